@@ -1,0 +1,1 @@
+"""Train under a holdout's guidance, and see what its make-up does to each group."""

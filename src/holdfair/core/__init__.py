@@ -1,0 +1,1 @@
+"""The types and plumbing that every other package shares."""

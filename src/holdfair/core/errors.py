@@ -1,0 +1,23 @@
+"""The one error that users are meant to see, and help in wording it."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class HoldfairError(ValueError):
+    """Input that holdfair cannot use. The message gives the cause, then the remedy."""
+
+
+def listing(names: Iterable[object], most: int = 8) -> str:
+    """Quote some names for a message: `'a', 'b' and 3 more`."""
+    quoted = [repr(str(name)[:60]) for name in names]
+    rest = f" and {len(quoted) - most} more" if len(quoted) > most else ""
+    return ", ".join(quoted[:most]) + rest
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name, or else lists them."""
+    by_folded = {option.casefold(): option for option in known}
+    if near := get_close_matches(name.casefold(), by_folded, n=1, cutoff=0.75):
+        return f"Did you mean {by_folded[near[0]]!r}?"
+    return f"Choose from {listing(by_folded.values(), most=20)}."

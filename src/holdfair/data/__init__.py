@@ -1,0 +1,1 @@
+"""Readers, encodings and draws: from a file to a `Split`."""

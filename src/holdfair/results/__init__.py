@@ -1,0 +1,1 @@
+"""What runs and studies store, and the statistics drawn from it."""

@@ -1,0 +1,1 @@
+"""The training loop, and everything that is fitted with it."""
