@@ -1,0 +1,31 @@
+"""Short hashes that say whether two things hold the same content."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+
+def fingerprint(*parts: object) -> str:
+    """Hash arrays by their bytes, and anything else by its JSON."""
+    digest = hashlib.sha256()
+    for part in parts:
+        if isinstance(part, np.ndarray):
+            content = part.tobytes()
+        else:
+            content = json.dumps(part, sort_keys=True).encode()
+        digest.update(hashlib.sha256(content).digest())
+    return digest.hexdigest()[:16]
+
+
+def row_digest(content: bytes) -> int:
+    """One row's content as an unsigned 64-bit number."""
+    return int.from_bytes(hashlib.sha256(content).digest()[:8], "little")
+
+
+def files_key(paths: Iterable[Path]) -> str:
+    """A cache key that changes when a file does, without reading the file."""
+    stats = [(str(path.resolve()), path.stat()) for path in paths]
+    return fingerprint([(name, stat.st_size, stat.st_mtime_ns) for name, stat in stats])

@@ -1,0 +1,90 @@
+"""What a holdout says about each training row."""
+
+import json
+from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from holdfair.core.errors import HoldfairError
+from holdfair.core.files import atomic
+from holdfair.core.formats import VERSIONS, check_format
+
+
+@dataclass(frozen=True, eq=False)
+class Reference:
+    """One value for each training row, in order, with the fingerprints of the data behind it.
+
+    `kind` is `irreducible_loss` or `weight`. `labels` lets a guide notice a batch from other data.
+    `details` holds what the fit measured, such as the checkpoint chosen or the effective sample.
+    """
+
+    kind: str
+    values: NDArray[np.float32] = field(repr=False)
+    train_fingerprint: str
+    holdout_fingerprint: str
+    labels: NDArray[np.int64] | None = field(default=None, repr=False)
+    details: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if len(broken := np.flatnonzero(~np.isfinite(self.values))):
+            raise HoldfairError(
+                f"The {self.kind} of row {broken[0]} is {self.values[broken[0]]}. "
+                "Check that row's inputs, or lower the learning rate."
+            )
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def to_frame(self) -> pd.DataFrame:
+        return pd.DataFrame({"row": np.arange(len(self)), self.kind: self.values})
+
+    def check(self, kind: str, train_fingerprint: str, holdout_fingerprint: str) -> None:
+        """Refuse a reference that was made for another method or from other rows."""
+        for matches, problem in [
+            (self.kind == kind, f"holds each row's {self.kind}, and this guide needs its {kind}"),
+            (self.train_fingerprint == train_fingerprint, "was made from other training rows"),
+            (self.holdout_fingerprint == holdout_fingerprint, "was made from another holdout"),
+        ]:
+            if not matches:
+                raise HoldfairError(
+                    f"The saved reference {problem}. Give the data that it was made from, in the "
+                    "same order, or name a new file to fit a new reference."
+                )
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write a Parquet file that any tool can read. Its metadata holds the provenance."""
+        frame = self.to_frame()
+        if self.labels is not None:
+            frame["label_id"] = self.labels
+        header = {
+            "format": VERSIONS["reference"],
+            "kind": self.kind,
+            "train_fingerprint": self.train_fingerprint,
+            "holdout_fingerprint": self.holdout_fingerprint,
+            "details": self.details,
+        }
+        table = pa.table(frame).replace_schema_metadata({"holdfair": json.dumps(header)})
+        with atomic(Path(path)) as scratch:
+            pq.write_table(table, scratch, write_page_checksum=True)
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> Self:
+        try:
+            table = pq.ParquetFile(path, page_checksum_verification=True).read()
+            header = json.loads(table.schema.metadata[b"holdfair"])
+        except (pa.ArrowException, OSError, KeyError, TypeError) as error:
+            raise HoldfairError(
+                f"{path} cannot be read as a reference ({error}). "
+                "`holdfair score --out FILE.parquet` makes one."
+            ) from None
+        check_format(header, "reference", path)
+        del header["format"]
+        labels = table["label_id"].to_numpy() if "label_id" in table.column_names else None
+        return cls(values=table[header["kind"]].to_numpy(), labels=labels, **header)

@@ -1,0 +1,62 @@
+"""A set of rows, ready to train on."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from holdfair.core.fingerprint import fingerprint
+from holdfair.core.values import intersect
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """Rows of a file. A row's id is its position in that file, and survives every draw.
+
+    `source` holds the inputs of the whole file, often memory-mapped, so that a draw copies none:
+    float32 features of shape (rows, width), or uint8 images of shape (rows, side, side, channels).
+    The other arrays have one entry for each row of the split.
+    """
+
+    source: NDArray[Any]
+    ids: NDArray[np.int64]
+    digests: NDArray[np.uint64]  # of the inputs as read, before scaling or a frozen encoder
+    labels: NDArray[np.int64] | None
+    classes: tuple[str, ...]
+    groups: pd.DataFrame  # one categorical column for each attribute
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of one row's input."""
+        return self.source.shape[1:]
+
+    @property
+    def holds_images(self) -> bool:
+        return len(self.shape) == 3
+
+    @property
+    def group(self) -> pd.Categorical | None:
+        """Each row's group: with several attributes, their intersection."""
+        return intersect(self.groups) if len(self.groups.columns) else None
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return fingerprint(self.digests, self.labels, self.classes)
+
+    def inputs(self, positions: NDArray[np.int64] | slice = slice(None)) -> NDArray[Any]:
+        return np.asarray(self.source[self.ids[positions]])
+
+    def take(self, positions: NDArray[np.int64]) -> Self:
+        return replace(
+            self,
+            ids=self.ids[positions],
+            digests=self.digests[positions],
+            labels=None if self.labels is None else self.labels[positions],
+            groups=self.groups.iloc[positions].reset_index(drop=True),
+        )

@@ -1,0 +1,85 @@
+"""Drawing rows of a stated make-up from a pool."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from holdfair.core.composition import Composition
+from holdfair.core.errors import HoldfairError
+from holdfair.core.split import Split
+from holdfair.core.values import as_categories, intersect
+
+Positions = NDArray[np.int64]
+
+
+def draw_holdout(
+    groups: Any, shares: Mapping[Any, float], rows: int, *, seed: int = 0, stratify: Any = None
+) -> Positions:
+    """The positions of `rows` rows of a pool, with each group at its share.
+
+    `groups` gives each pool row's group. With a data frame, groups are intersections, named like
+    `Female & Asian`. Within a group, the values of `stratify` keep their proportions. Draws with
+    one seed are nested: a group's smaller draw is part of its larger one, so two holdouts differ
+    in their make-up and in nothing else.
+    """
+    groups = intersect(groups) if isinstance(groups, pd.DataFrame) else as_categories(groups)
+    if rows < 1:
+        raise HoldfairError(f"Cannot draw {rows} rows. Ask for at least one.")
+    make_up = Composition(dict(zip(as_categories(shares), shares.values(), strict=True)))
+    order = shuffled(len(groups), seed, stratify)
+    in_order = groups[order]
+    drawn = []
+    for group, wanted in make_up.counts(rows).items():
+        members = order[in_order == group]
+        if wanted > len(members):
+            raise HoldfairError(
+                f"The draw needs {wanted:,} rows of {group!r}, and the pool has {len(members):,}. "
+                f"At this make-up the pool can give {largest_draw(groups, make_up):,} rows: ask "
+                "for fewer, or lower that group's share."
+            )
+        drawn.append(members[:wanted])
+    return np.sort(np.concatenate(drawn))
+
+
+def largest_draw(groups: pd.Categorical, make_up: Composition) -> int:
+    available = groups.value_counts()
+    limits = [available.get(group, 0) / share for group, share in make_up.shares.items() if share]
+    return int(min(limits) + 1e-6)
+
+
+def shuffled(rows: int, seed: int, stratify: Any = None) -> Positions:
+    """A random order, every start of which holds the strata in proportion."""
+    order = np.random.default_rng(seed).permutation(rows)
+    if stratify is None:
+        return order
+    codes = pd.Series(as_categories(stratify).codes[order])
+    strata = codes.groupby(codes)
+    quantile = (strata.cumcount() + 0.5) / strata.transform("size")
+    return order[np.argsort(quantile.to_numpy(), kind="stable")]
+
+
+def halves(
+    rows: int, seed: int, stratify: Any = None, entities: Any = None
+) -> tuple[Positions, Positions]:
+    """Two halves of a pool. All the rows of one entity, such as a person, stay on one side."""
+    owner = np.arange(rows) if entities is None else as_categories(entities).codes
+    _, first_rows, owner = np.unique(owner, return_index=True, return_inverse=True)
+    strata = None if stratify is None else as_categories(stratify)[first_rows]
+    order = shuffled(len(first_rows), seed, strata)
+    on_left = np.isin(owner, order[: len(order) // 2])
+    return np.flatnonzero(on_left), np.flatnonzero(~on_left)
+
+
+def with_label_noise(split: Split, share: float, seed: int) -> Split:
+    """Redraw a share of the labels uniformly. A redrawn label may come out right."""
+    if not share or split.labels is None:
+        return split
+    rng = np.random.default_rng(seed)
+    labels = split.labels.copy()
+    redrawn = rng.choice(len(labels), round(share * len(labels)), replace=False)
+    labels[redrawn] = rng.integers(len(split.classes), size=len(redrawn))
+    return replace(split, labels=labels)

@@ -1,0 +1,113 @@
+"""Images decoded once, to one shape, into a memory-mapped cache."""
+
+import io
+import warnings
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageOps
+
+from holdfair.core.errors import HoldfairError
+from holdfair.core.files import atomic, cache_folder
+from holdfair.core.fingerprint import fingerprint, row_digest
+from holdfair.core.formats import VERSIONS
+from holdfair.core.progress import log, progress
+from holdfair.data.rows import Picture, Pictures
+
+MAX_PIXELS = 80_000_000
+_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM")  # none starts an outside program
+_SURVEYED = 256
+
+
+@dataclass(frozen=True)
+class ImageShape:
+    side: int
+    channels: int
+
+
+def choose_shape(pictures: Pictures, side: int | None, largest_side: int) -> ImageShape:
+    """Keep the images' usual size up to `largest_side`, and one channel if they are grey."""
+    sides, grey = [], True
+    for picture in islice(pictures.read(), _SURVEYED):
+        image = _open(picture)
+        sides.append(min(image.size))
+        grey = grey and _is_grey(image)
+    return ImageShape(side or min(int(np.median(sides)), largest_side), 1 if grey else 3)
+
+
+def decode(pictures: Pictures, shape: ImageShape) -> tuple[NDArray[np.uint8], NDArray[np.uint64]]:
+    """Every row's pixels, as (rows, side, side, channels), and a digest of each."""
+    key = fingerprint(VERSIONS["cache"], pictures.key, shape.side, shape.channels)
+    pixels_path = cache_folder("pixels") / f"{key}.npy"
+    digests_path = pixels_path.with_suffix(".digests.npy")
+    if not (pixels_path.exists() and digests_path.exists()):
+        with atomic(digests_path) as digests_scratch, atomic(pixels_path) as pixels_scratch:
+            np.save(digests_scratch, _write_pixels(pictures, shape, pixels_scratch))
+    return np.load(pixels_path, mmap_mode="r"), np.load(digests_path)
+
+
+def to_bytes(values: NDArray[np.floating], low: float, high: float) -> NDArray[np.uint8]:
+    """Map a declared range onto 0 to 255. The range is never guessed from the values."""
+    return np.rint(np.clip((values - low) / (high - low), 0, 1) * 255).astype(np.uint8)
+
+
+def _write_pixels(pictures: Pictures, shape: ImageShape, path: Path) -> NDArray[np.uint64]:
+    dimensions = (pictures.count, shape.side, shape.side, shape.channels)
+    start = np.lib.format.open_memmap(path, "w+", np.uint8, dimensions).offset
+    digests = np.zeros(pictures.count, np.uint64)
+    greyed = 0
+    # Plain writes, unlike writes through the map, leave nothing resident in this process.
+    with path.open("r+b") as file, progress("Decoding", pictures.count, "image") as bar:
+        for picture in pictures.read():
+            image = _open(picture, shape.side)
+            image = ImageOps.fit(image, (shape.side, shape.side), Image.Resampling.BICUBIC)
+            greyed += shape.channels == 1 and not _is_grey(image)
+            content = image.convert("L" if shape.channels == 1 else "RGB").tobytes()
+            file.seek(start + picture.row * len(content))
+            file.write(content)
+            digests[picture.row] = row_digest(content)
+            bar.update()
+    if greyed:
+        log.warning(
+            "%d colour images were read as grey, to match the first %d training images.",
+            greyed,
+            _SURVEYED,
+        )
+    return digests
+
+
+def _open(picture: Picture, side: int | None = None) -> Image.Image:
+    """An upright image in mode L or RGB, with any transparency laid over white."""
+    if isinstance(picture.content, np.ndarray):
+        return Image.fromarray(picture.content)
+    too_large = HoldfairError(
+        f"The image {picture.name} has more than {MAX_PIXELS:,} pixels. Shrink or remove it."
+    )
+    try:
+        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+            file = Image.open(io.BytesIO(picture.content), formats=_FORMATS)
+        if file.width * file.height > MAX_PIXELS:
+            raise Image.DecompressionBombError
+        if side:
+            file.draft(None, (2 * side, 2 * side))  # JPEG can decode straight to a smaller size
+        image = ImageOps.exif_transpose(file)
+    except Image.DecompressionBombError:
+        raise too_large from None
+    except (OSError, SyntaxError, ValueError) as error:
+        cause = "its format is unknown" if isinstance(error, Image.UnidentifiedImageError) else error
+        raise HoldfairError(
+            f"The image {picture.name} is corrupt: {cause}. Replace or remove it."
+        ) from None
+    if image.mode.startswith("I;16"):  # Pillow's own conversion clips these to white
+        return Image.fromarray(to_bytes(np.asarray(image, np.float32), 0, 65535))
+    if image.has_transparency_data:
+        white = Image.new("RGBA", image.size, "white")
+        image = Image.alpha_composite(white, image.convert("RGBA"))
+    return image if image.mode == "L" else image.convert("RGB")
+
+
+def _is_grey(image: Image.Image) -> bool:
+    return image.mode == "L" or len({band.tobytes() for band in image.split()}) == 1

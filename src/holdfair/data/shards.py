@@ -1,0 +1,81 @@
+"""One table in one or many files, with its images where Parquet holds them."""
+
+import glob
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import pandas as pd
+import pyarrow.parquet as pq
+
+from holdfair.core.errors import HoldfairError, listing
+from holdfair.core.fingerprint import files_key
+from holdfair.core.progress import log
+from holdfair.data.rows import Picture, Pictures, Role, Rows
+from holdfair.data.tables import PARQUET, image_columns, read_table
+
+_SPLIT_NAME = re.compile(r"(train|val|valid|validation|holdout|test)\b", re.IGNORECASE)
+_ROLE_OF_SPLIT: dict[str, Role] = {"train": "train", "test": "test"}
+
+
+def find_shards(path: Path, role: Role) -> list[Path]:
+    """The files meant by a file's name, a pattern, or a folder of Parquet shards."""
+    if path.is_file():
+        return [path]
+    if not path.is_dir():
+        if matches := sorted(glob.glob(str(path))):  # noqa: PTH207 (the pattern may be absolute)
+            return [Path(match) for match in matches]
+        raise HoldfairError(f"{path} does not exist. Check the path.")
+    shards = sorted(file for file in path.rglob("*") if file.suffix.lower() in PARQUET)
+    if not shards:
+        raise HoldfairError(f"The folder {path} holds no Parquet files. Name the table itself.")
+    roles = {shard: _role_of(shard) for shard in shards}
+    if len(set(roles.values())) == 1:
+        return shards
+    chosen = [shard for shard in shards if roles[shard] == role]
+    if not chosen:
+        raise HoldfairError(
+            f"{path} holds several splits ({listing(shard.name for shard in shards)}) and none is "
+            f"the {role} split. Name the files with a pattern, such as '{path}/train-*.parquet'."
+        )
+    log.info("%s rows: %s", role.capitalize(), listing((shard.name for shard in chosen), most=3))
+    return chosen
+
+
+def read_shards(shards: list[Path], origin: str) -> Rows:
+    tables = [read_table(shard) for shard in shards]
+    for shard, table in zip(shards, tables, strict=True):
+        if differing := set(table) ^ set(tables[0]):
+            raise HoldfairError(
+                f"{shard} and {shards[0]} differ in the columns {listing(sorted(differing))}. "
+                "Name only the files of one table."
+            )
+    table = pd.concat(tables, ignore_index=True)
+    is_parquet = shards[0].suffix.lower() in PARQUET
+    columns = image_columns(pq.read_schema(shards[0])) if is_parquet else []
+    if not columns:
+        return Rows(origin, table)
+    if len(columns) > 1:
+        raise HoldfairError(f"{origin} has several image columns: {listing(columns)}. Keep one.")
+    pictures = Pictures(files_key(shards), len(table), lambda: _embedded(shards, columns[0]))
+    return Rows(origin, table, pictures)
+
+
+def _role_of(shard: Path) -> Role | None:
+    named = _SPLIT_NAME.match(shard.name) or _SPLIT_NAME.match(shard.parent.name)
+    return _ROLE_OF_SPLIT.get(named[1].lower(), "holdout") if named else None
+
+
+def _embedded(shards: list[Path], column: str) -> Iterator[Picture]:
+    row = 0
+    for shard in shards:
+        for batch in pq.ParquetFile(shard).iter_batches(256, columns=[column]):
+            for cell in batch[column].to_pylist():
+                name = f"row {row} of {shard}"
+                if not (cell and cell["bytes"]):
+                    raise HoldfairError(
+                        f"The image in {name} is missing. Export the data set with its images "
+                        "embedded, or remove that row."
+                    )
+                yield Picture(row, name, cell["bytes"])
+                row += 1
