@@ -1,0 +1,73 @@
+"""A classifier's accuracy, and how its errors fall on each group."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from holdfair.metrics.attributes import as_groups
+from holdfair.metrics.breakdown import Breakdown, break_down
+from holdfair.metrics.classes import class_name, convention, positive_class, read_classes
+from holdfair.metrics.columns import gather
+from holdfair.metrics.estimates import Estimate, rates
+
+
+@dataclass(frozen=True)
+class GroupMetrics(Breakdown):
+    """The breakdown by the attributes' intersection, and in `attributes` by each one alone."""
+
+    rows: int
+    accuracy: Estimate
+    attributes: list[Breakdown]
+
+    def to_dict(self) -> dict[str, Any]:
+        document = super().to_dict()
+        return {key: document[key] for key in ("rows", "accuracy")} | document
+
+
+def group_metrics(
+    label: Any,
+    prediction: Any,
+    group: Any = None,
+    *,
+    data: pd.DataFrame | None = None,
+    positive: str | int | None = None,
+    threshold: float | None = None,
+) -> GroupMetrics:
+    """Measure each group's TPR, FNR and FPR, and the gaps between groups, with 95% intervals.
+
+    With `data`, the first three arguments name its columns, and `group` may be a list. Without
+    it they hold one value for each row, and `group` may be a data frame or a mapping from
+    attribute name to values. With no `group`, the label is the group.
+
+    `positive` names the positive class. With `threshold`, the predictions are scores, and a
+    score at or above it predicts that class.
+    """
+    label, prediction, columns = gather(label, prediction, group, data)
+    positive = None if positive is None else class_name(positive)
+    labels, predictions, classes = read_classes(label, prediction, positive, threshold)
+    attributes = {name: as_groups(column) for name, column in columns.items()}
+    label_attributes = {name for name, groups in attributes.items() if _repeats(labels, groups)}
+    # Beside the label, another attribute keeps the positive class if one is known.
+    is_known = positive is not None or convention(classes) is not None
+    chosen = positive_class(classes, positive, bool(label_attributes) and not is_known)
+
+    def by(*names: str) -> Breakdown:
+        these = {name: attributes[name] for name in names}
+        return break_down(labels, predictions, these, chosen, label_attributes)
+
+    return GroupMetrics(
+        **vars(by(*attributes)),
+        rows=len(labels),
+        accuracy=rates((labels.codes == predictions.codes).sum(), len(labels))[0],
+        attributes=[by(name) for name in attributes] if len(attributes) > 1 else [],
+    )
+
+
+def _repeats(labels: pd.Categorical, groups: pd.Categorical) -> bool:
+    """Whether an attribute is the label, under whichever column name."""
+    as_label = labels.categories.get_indexer([class_name(name) for name in groups.categories])
+    return len(set(as_label)) == len(as_label) and np.array_equal(
+        as_label[groups.codes], labels.codes
+    )

@@ -1,0 +1,69 @@
+"""Turning what the caller passed into named columns of one length."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from holdfair.core.errors import HoldfairError, suggestion
+
+
+def gather(
+    label: Any, prediction: Any, group: Any, data: pd.DataFrame | None
+) -> tuple[pd.Series, pd.Series, dict[str, pd.Series]]:
+    """The labels, the predictions and each attribute. Rows pair by position, never by index."""
+    if data is not None:
+        names = group if isinstance(group, list | tuple) else [] if group is None else [group]
+        group = {name: _look_up(data, name) for name in names}
+        label, prediction = _look_up(data, label), _look_up(data, prediction)
+    labels, predictions = _column(label, "label"), _column(prediction, "prediction")
+    if isinstance(group, Mapping | pd.DataFrame):
+        attributes = [_column(group[name], "group").rename(str(name)) for name in group]
+    else:
+        attributes = [] if group is None else [_column(group, "group")]
+
+    for column in predictions, *attributes:
+        if len(column) != len(labels):
+            raise HoldfairError(
+                f"{labels.name!r} has {len(labels):,} rows but {column.name!r} has "
+                f"{len(column):,}. Give one label, one prediction and one group for each row."
+            )
+    if labels.empty:
+        raise HoldfairError("There are no rows to measure. Check the file, and any filter on it.")
+    return labels, predictions, {column.name: column for column in attributes or [labels]}
+
+
+def _look_up(data: pd.DataFrame, name: Any) -> pd.Series:
+    if not pd.api.types.is_scalar(name):
+        raise HoldfairError("With `data`, give column names. To pass arrays, leave `data` out.")
+    if name not in data.columns:
+        known = map(str, data.columns)
+        raise HoldfairError(f"There is no column {name!r}. {suggestion(str(name), known)}")
+    if isinstance(data[name], pd.DataFrame):
+        raise HoldfairError(f"Several columns are named {name!r}. Rename all but one.")
+    return data[name]
+
+
+def _column(values: Any, role: str) -> pd.Series:
+    if isinstance(values, str) or not isinstance(values, Iterable):
+        raise HoldfairError(
+            f"The {role} is the single value {values!r}. Give one value for each row, "
+            "or pass `data` if this is a column's name."
+        )
+    name = getattr(values, "name", None)
+    if not isinstance(values, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
+        # As objects, because NumPy would turn a NaN among strings into the word "nan".
+        is_array = hasattr(values, "__array__")
+        values = np.asarray(values) if is_array else np.array(list(values), dtype=object)
+        if values.shape[1:] not in ((), (1,)):
+            remedy = {
+                "prediction": "Reduce class scores to the predicted class, as with argmax.",
+                "group": "Pass several attributes as a mapping from name to values.",
+            }.get(role, "Give each row's class, not a one-hot vector.")
+            raise HoldfairError(
+                f"The {role}s have shape {values.shape}, not one value for each row. {remedy}"
+            )
+        values = values.ravel()
+    dtype = object if values.dtype == object else None  # inferring text would copy every string
+    return pd.Series(values, dtype=dtype, name=role if name is None else str(name), copy=False)

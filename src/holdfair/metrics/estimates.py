@@ -1,0 +1,59 @@
+"""A value with its 95% interval, and the exact interval of a rate."""
+
+from dataclasses import dataclass, is_dataclass
+from math import isfinite, nan
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import betaincinv
+
+from holdfair.core.errors import HoldfairError
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+
+ALPHA = 0.05
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A value and its 95% interval. What is undefined is NaN here, and null in JSON."""
+
+    value: float = nan
+    low: float = nan
+    high: float = nan
+
+    def to_dict(self) -> dict[str, Any]:
+        return as_json(self)
+
+
+def exact_interval(hits: ArrayLike, rows: ArrayLike, alpha: float = ALPHA) -> tuple[Floats, Floats]:
+    """Clopper-Pearson bounds `(low, high)`, with `alpha / 2` in each tail. No rows give NaN."""
+    hits, rows = np.asarray(hits, dtype=float), np.asarray(rows, dtype=float)
+    misses = rows - hits
+    if (hits < 0).any() or (misses < 0).any():
+        raise HoldfairError("Hits must lie between 0 and the number of rows. Pass hits first.")
+    low = np.where(hits > 0, betaincinv(hits, misses + 1, alpha / 2), 0)
+    high = np.where(misses > 0, 1 - betaincinv(misses, hits + 1, alpha / 2), 1)
+    return np.where(rows > 0, low, nan), np.where(rows > 0, high, nan)
+
+
+def rates(hits: ArrayLike, rows: ArrayLike) -> list[Estimate]:
+    """Each `hits / rows` with its exact interval."""
+    with np.errstate(invalid="ignore"):
+        table = np.column_stack([np.divide(hits, rows), *exact_interval(hits, rows)])
+    return [Estimate(*row) for row in table.tolist()]
+
+
+def as_json(value: Any) -> Any:
+    """Results as the plain values that strict JSON allows."""
+    if is_dataclass(value):
+        value = vars(value)
+    if isinstance(value, dict):
+        return {key: as_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [as_json(item) for item in value]
+    if isinstance(value, np.generic):
+        value = value.item()
+    return None if isinstance(value, float) and not isfinite(value) else value
