@@ -4,9 +4,10 @@ Picking the extremes biases both upward, so a lower bound has to hold for every 
 An upper bound has to hold only for the truly extreme groups, and pays nothing for the others.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from math import nan
+from functools import partial
+from math import comb, nan
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,6 +15,8 @@ from scipy.special import bdtr, chdtrc
 
 from holdfair.metrics.estimates import ALPHA, Estimate, Floats, Integers, exact_interval
 
+# Adding margins in quadrature is approximate. Aiming at 96% keeps the coverage above 95%.
+RANGE_ALPHA = 0.04
 SHUFFLES = 1999
 
 
@@ -63,14 +66,31 @@ def highest_rate(hits: ArrayLike, rows: ArrayLike) -> Estimate:
 
 
 def gap_interval(hits: Integers, rows: Integers) -> tuple[float, float]:
-    """Bound each pair's difference by adding its exact margins in quadrature (Newcombe, 1998)."""
-    rate = hits / rows
-    pairs = len(rows) * (len(rows) - 1) / 2
-    low, high = exact_interval(hits, rows, ALPHA / pairs)
-    at_least = _largest_difference(rate, rate - low, high - rate, sign=-1)
-    low, high = exact_interval(hits, rows)
-    at_most = _largest_difference(rate, high - rate, rate - low, sign=+1)
-    return max(at_least, 0.0), min(at_most, 1.0)
+    low, high = range_interval(hits / rows, partial(exact_interval, hits, rows), rows)
+    return low, min(high, 1.0)
+
+
+def range_interval(
+    values: Floats, interval: Callable[[float], tuple[Floats, Floats]], rows: Integers | None = None
+) -> tuple[float, float]:
+    """Bounds on the range of independent estimates, given their own `interval(alpha)`.
+
+    Each pair's difference is bounded by adding its margins in quadrature (Newcombe's method).
+    For rates, pass `rows`: two margins that point at 0 and 1 fall short by half a row.
+    """
+    count = len(values)
+    joint_low, joint_high = interval(RANGE_ALPHA / comb(count, 2))
+    low, high = interval(RANGE_ALPHA)
+    at_least = at_most = 0.0
+    for block in np.array_split(np.arange(count), 1 + count // 128):
+        i, j = block[:, None], np.arange(count)  # in blocks, as 10,000 groups make 10^8 pairs
+        lower = -np.hypot((values - joint_low)[i], joint_high - values)
+        upper = np.hypot((high - values)[i], values - low)
+        if rows is not None:
+            upper += 1 / (rows[i] + rows)
+        at_least = (values[i] - values + lower).max(initial=at_least)
+        at_most = (values[i] - values + upper).max(initial=at_most, where=i != j)
+    return float(at_least), float(at_most)
 
 
 def noise_floor(rows: Integers, rate: float) -> float:
@@ -94,16 +114,6 @@ def homogeneity(hits: Integers, rows: Integers) -> float:
     hits, rows = hits[order], rows[order]
     dealt = np.random.default_rng(0).multivariate_hypergeometric(rows, hits.sum(), SHUFFLES)
     return float((1 + (statistic(dealt) >= statistic(hits) - 1e-9).sum()) / (1 + SHUFFLES))
-
-
-def _largest_difference(rate: Floats, first: Floats, second: Floats, sign: int) -> float:
-    """The largest `rate[i] - rate[j] + sign * hypot(first[i], second[j])` over `i != j`."""
-    largest = -np.inf
-    for block in np.array_split(np.arange(len(rate)), 1 + len(rate) // 128):
-        bounds = rate[block, None] - rate + sign * np.sqrt(first[block, None] ** 2 + second**2)
-        bounds[np.arange(len(block)), block] = -np.inf
-        largest = max(largest, bounds.max())
-    return float(largest)
 
 
 def _mean_highest(rows: Integers, rate: float) -> float:
