@@ -1,0 +1,142 @@
+"""How close a generator's samples are to real rows, overall and for each group."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from holdfair.core.errors import HoldfairError
+from holdfair.core.values import as_categories
+from holdfair.metrics.comparison import Distance, compare, frechet_gap
+from holdfair.metrics.distances import as_features
+from holdfair.metrics.estimates import Estimate, Integers, as_json
+from holdfair.metrics.gaps import Gap
+from holdfair.metrics.matching import match
+from holdfair.metrics.shares import generated_shares
+
+FEWEST_ROWS = 10
+
+
+class _Pool(NamedTuple):
+    """The rows guessed to be one group. The first `matched` real ones have the generated mix."""
+
+    real: Integers
+    matched: int
+    generated: Integers
+
+
+def generative_metrics(
+    real: ArrayLike,
+    generated: ArrayLike,
+    *,
+    real_groups: Any = None,
+    real_guesses: Any = None,
+    generated_guesses: Any = None,
+    target: Mapping[str, float] | None = None,
+    distance_name: str,
+    group_size: int | None = None,
+    seed: int = 0,
+) -> dict[str, Any]:
+    """Distances, group shares and their gaps from two feature matrices, ready for JSON.
+
+    The guesses are an attribute classifier's, for real rows that it did not train on and for the
+    samples. Both sides are grouped by guess, so that both pass the same filter. `real_groups`,
+    the truth, corrects the shares and matches each group's strays on the two sides.
+
+    All groups are compared at `group_size` rows; fix it to compare models. The default is the
+    most that every group can supply, leaving out those that cannot supply `FEWEST_ROWS`.
+    """
+    real, generated = as_features(real, generated)
+    if group_size is not None and group_size < 2:
+        raise HoldfairError(f"The group size is {group_size}. A distance needs at least 2 rows.")
+    rng = np.random.default_rng(seed)
+    size = max(_room(len(real), len(generated)), 2)
+    overall = compare(real, generated, size, rng)
+    document = {
+        "distance_name": distance_name,
+        "samples": len(generated),
+        "size": size,
+        "frechet": overall.frechet,
+        "kid": overall.kid,
+        "classifier": None,
+        "groups": [],
+        "group_size": None,
+        "undefined": [],
+        "frechet_gap": Gap(),
+        "discrepancy": Estimate(),
+        "raw_discrepancy": None,
+        "shares_reason": None,
+    }
+    if real_groups is None:
+        return as_json(document)
+
+    for side, guesses, rows in (
+        ("real", real_guesses, real),
+        ("generated", generated_guesses, generated),
+    ):
+        if guesses is None or len(guesses) != len(rows):
+            raise HoldfairError(
+                f"`{side}_guesses` does not match the {len(rows):,} {side} rows. Give the "
+                "attribute classifier's guess for each one."
+            )
+    shares = generated_shares(real_groups, real_guesses, generated_guesses, target)
+    truth, real_guess, generated_guess = (
+        as_categories(names).set_categories(shares.groups).codes
+        for names in (real_groups, real_guesses, generated_guesses)
+    )
+    # Without corrected shares, the real rows keep their own mix.
+    mix = np.bincount(truth) if shares.reason else [share.value for share in shares.corrected]
+    pools = {
+        name: _Pool(
+            *match(np.flatnonzero(real_guess == code), truth, np.array(mix, dtype=float), rng),
+            np.flatnonzero(generated_guess == code),
+        )
+        for code, name in enumerate(shares.groups)
+    }
+    if group_size is None:
+        group_size = _common_size(pools.values())
+    compared = {}
+    for name, pool in pools.items():
+        if min(len(pool.real), len(pool.generated)) >= group_size:
+            leading = pool.real[: max(pool.matched, 2 * group_size)]
+            compared[name] = compare(real[leading], generated[pool.generated], group_size, rng)
+    groups = [
+        {
+            "group": name,
+            "real_rows": len(pools[name].real),
+            "generated_rows": len(pools[name].generated),
+            "raw_share": shares.raw[index],
+            "share": shares.corrected[index],
+            "target_share": shares.target[index],
+            "frechet": compared[name].frechet if name in compared else Distance(),
+            "kid": compared[name].kid if name in compared else Estimate(),
+        }
+        for index, name in enumerate(shares.groups)
+    ]
+    recall = dict(zip(shares.groups, shares.recall, strict=True))
+    document.update(
+        classifier={"accuracy": shares.accuracy, "recall": recall},
+        groups=groups,
+        group_size=group_size,
+        undefined=[name for name in pools if name not in compared],
+        frechet_gap=frechet_gap(compared),
+        discrepancy=shares.discrepancy,
+        raw_discrepancy=shares.raw_discrepancy,
+        shares_reason=shares.reason,
+    )
+    return as_json(document)
+
+
+def _common_size(pools: Iterable[_Pool]) -> int:
+    rooms = [
+        _room(pool.matched, len(pool.generated))
+        for pool in pools
+        if _room(len(pool.real), len(pool.generated)) >= FEWEST_ROWS
+    ]
+    return max(min(rooms, default=0), FEWEST_ROWS)
+
+
+def _room(real_rows: int, generated_rows: int) -> int:
+    """The largest size that leaves a second block of real rows for the floor."""
+    return min(real_rows // 2, generated_rows)
