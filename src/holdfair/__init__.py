@@ -1,1 +1,49 @@
-"""Train under a holdout's guidance, and see what its make-up does to each group."""
+"""Train under a holdout's guidance, and see what its make-up does to each group.
+
+Each name loads when it is first used, so measuring never waits for torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from holdfair.core.errors import HoldfairError
+    from holdfair.core.reference import Reference
+    from holdfair.data.draws import draw_holdout
+    from holdfair.guides.batch import indexed
+    from holdfair.guides.rho_loss import RhoLoss
+    from holdfair.guides.uniform import Uniform
+    from holdfair.metrics import group_metrics
+    from holdfair.training.own_data import fit_reference
+
+_HOMES = {
+    "HoldfairError": "core.errors",
+    "Reference": "core.reference",
+    "RhoLoss": "guides.rho_loss",
+    "Uniform": "guides.uniform",
+    "draw_holdout": "data.draws",
+    "fit_reference": "training.own_data",
+    "group_metrics": "metrics",
+    "indexed": "guides.batch",
+}
+
+__all__ = [
+    "HoldfairError",
+    "Reference",
+    "RhoLoss",
+    "Uniform",
+    "draw_holdout",
+    "fit_reference",
+    "group_metrics",
+    "indexed",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'holdfair' has no attribute {name!r}")
+    return getattr(import_module(f"holdfair.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

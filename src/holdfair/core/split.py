@@ -27,6 +27,7 @@ class Split:
     labels: NDArray[np.int64] | None
     classes: tuple[str, ...]
     groups: pd.DataFrame  # one categorical column for each attribute
+    encoder: str | None = None  # the frozen encoder that made `source`, if any
 
     def __len__(self) -> int:
         return len(self.ids)

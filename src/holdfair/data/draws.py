@@ -45,7 +45,7 @@ def draw_holdout(
     return np.sort(np.concatenate(drawn))
 
 
-def largest_draw(groups: pd.Categorical, make_up: Composition) -> int:
+def largest_draw(groups: pd.Categorical | pd.Series, make_up: Composition) -> int:
     available = groups.value_counts()
     limits = [available.get(group, 0) / share for group, share in make_up.shares.items() if share]
     return int(min(limits) + 1e-6)
@@ -78,7 +78,7 @@ def with_label_noise(split: Split, share: float, seed: int) -> Split:
     """Redraw a share of the labels uniformly. A redrawn label may come out right."""
     if not share or split.labels is None:
         return split
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng([seed, 2])  # apart from the stream that drew the rows
     labels = split.labels.copy()
     redrawn = rng.choice(len(labels), round(share * len(labels)), replace=False)
     labels[redrawn] = rng.integers(len(split.classes), size=len(redrawn))

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from holdfair.core.errors import HoldfairError, suggestion
 from holdfair.core.progress import log
+from holdfair.core.settings import Settings
 from holdfair.core.split import Split
 from holdfair.core.values import BLANK, as_categories
 from holdfair.data.columns import Column, fit_column
@@ -30,19 +31,13 @@ class Encoding:
     image: ImageShape | None = None
 
     @classmethod
-    def fit(
-        cls,
-        train: Rows,
-        label: str | None,
-        groups: Sequence[str],
-        image_size: int | None = None,
-        largest_side: int = 64,
-    ) -> Self:
+    def fit(cls, train: Rows, label: str | None, groups: Sequence[str], settings: Settings) -> Self:
         """An image is the only input. Otherwise every column is, bar the label and the groups."""
         classes = _classes(train, label) if label else ()
         reserved = {train.find(name) for name in [label, *groups] if name}
         if train.pictures:
-            return cls(label, classes, image=choose_shape(train.pictures, image_size, largest_side))
+            shape = choose_shape(train.pictures, settings.image_size, settings.largest_side)
+            return cls(label, classes, image=shape)
         names = [name for name in train.table if name not in reserved]
         if "(unnamed)" in names:
             log.info("%s: the column without a name is taken for row numbers.", train.origin)
@@ -53,7 +48,9 @@ class Encoding:
                 "inputs. Add columns to learn from."
             )
         names.sort(key=str.casefold)  # so that the order of a file's columns changes nothing
-        return cls(label, classes, tuple(fit_column(n, train.table[n], train.origin) for n in names))
+        return cls(
+            label, classes, tuple(fit_column(n, train.table[n], train.origin) for n in names)
+        )
 
     def apply(self, rows: Rows, groups: Sequence[str] = (), *, labelled: bool = True) -> Split:
         labels = self._labels(rows, self.label) if labelled and self.label else None

@@ -97,7 +97,9 @@ def _open(picture: Picture, side: int | None = None) -> Image.Image:
     except Image.DecompressionBombError:
         raise too_large from None
     except (OSError, SyntaxError, ValueError) as error:
-        cause = "its format is unknown" if isinstance(error, Image.UnidentifiedImageError) else error
+        cause = (
+            "its format is unknown" if isinstance(error, Image.UnidentifiedImageError) else error
+        )
         raise HoldfairError(
             f"The image {picture.name} is corrupt: {cause}. Replace or remove it."
         ) from None

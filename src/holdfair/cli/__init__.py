@@ -1,0 +1,55 @@
+"""The command line. Each command imports what it needs when it runs, so that help is instant."""
+
+import logging
+import sys
+from typing import Any
+
+import click
+
+from holdfair.cli.demo import demo
+from holdfair.cli.metrics import metrics
+from holdfair.cli.predict import predict
+from holdfair.cli.report import report
+from holdfair.cli.score import score
+from holdfair.cli.study import study
+from holdfair.cli.train import train
+from holdfair.core.errors import HoldfairError
+
+
+class _BadInput(click.ClickException):
+    exit_code = 2
+
+
+class _Messages(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        from tqdm import tqdm
+
+        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
+        tqdm.write(prefix + record.getMessage(), file=sys.stderr)
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except HoldfairError as error:
+            raise _BadInput(str(error)) from None
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise _BadInput(
+                f"{error}. Check the path, its permissions and the free space."
+            ) from None
+
+
+@click.group(
+    cls=_Commands,
+    commands=[demo, metrics, score, train, predict, study, report],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(package_name="holdfair")
+def main() -> None:
+    """Train under a holdout's guidance, and see what its make-up does to each group."""
+    log = logging.getLogger("holdfair")
+    log.handlers = [_Messages()]
+    log.setLevel(logging.INFO)

@@ -1,0 +1,83 @@
+"""Every setting of a run. Flags, recipes and `run.json` all use these names."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, Self, get_args, get_origin, get_type_hints
+
+from holdfair.core.errors import HoldfairError, suggestion
+from holdfair.core.structure import structure
+
+DEFAULT_ENCODER = "timm/resnet18.a1_in1k"
+
+# Where each model departs from the defaults in `Settings`.
+MODEL_DEFAULTS: dict[str, dict[str, Any]] = {
+    "mlp": {"steps": 600, "learning_rate": 2e-3},
+    "head": {"steps": 1200, "encoder": DEFAULT_ENCODER},
+    "cnn": {"steps": 4000, "learning_rate": 3e-3, "augment": True},
+    # Table 3 of the paper. Its 50 epochs are read as 50 x 25,000 rows trained on, 32 to a step.
+    "resnet18": {"steps": 39_000, "decay": "none", "augment": True},
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    guide: str = "rho-loss"
+    model: str = "mlp"
+    encoder: str | None = None
+    image_size: int | None = None
+    augment: bool = False
+
+    steps: int = 1000
+    batch_size: int = 32
+    learning_rate: float = 1e-3
+    weight_decay: float = 0.01
+    decay: Literal["cosine", "none"] = "cosine"
+    precision: Literal["auto", "float32", "bfloat16"] = "float32"
+    seed: int = 0
+
+    keep: float = 0.1
+    scoring: Literal["exact"] = "exact"
+    repair: Literal["none"] = "none"
+    reference_model: str | None = None
+    reference_steps: int | None = None
+
+    def __post_init__(self) -> None:
+        for name, (least, most) in _RANGES.items():
+            value = getattr(self, name)
+            if value is not None and not least <= value <= most:
+                bounds = f"{least:g} or more" if most == math.inf else f"{least:g} to {most:g}"
+                raise HoldfairError(f"{name} is {value}, and must be {bounds}.")
+        for name, hint in get_type_hints(type(self)).items():
+            if get_origin(hint) is Literal and (value := getattr(self, name)) not in get_args(hint):
+                raise HoldfairError(
+                    f"Unknown {name} {value!r}. {suggestion(value, get_args(hint))}"
+                )
+        for model in (self.model, self.reference_model):
+            if model is not None and model not in MODEL_DEFAULTS:
+                raise HoldfairError(f"Unknown model {model!r}. {suggestion(model, MODEL_DEFAULTS)}")
+
+    @classmethod
+    def resolve(cls, given: Mapping[str, Any], *, images: bool) -> Self:
+        """What was given, over the defaults of the model. The model's default suits the data."""
+        usual = "head" if given.get("encoder") else "cnn" if images else "mlp"
+        model = str(given.get("model", usual))
+        merged = {"model": model, **MODEL_DEFAULTS.get(model, {}), **given}
+        return structure(merged, cls, "the settings")
+
+    @property
+    def largest_side(self) -> int:
+        """How large images stay when `image_size` is not set."""
+        return 224 if self.encoder else 64
+
+
+_RANGES = {
+    "image_size": (4, 1024),
+    "steps": (1, math.inf),
+    "batch_size": (1, 1_000_000),
+    "learning_rate": (0, math.inf),
+    "weight_decay": (0, math.inf),
+    "seed": (0, 2**32 - 1),
+    "keep": (1e-4, 1),
+    "reference_steps": (1, math.inf),
+}

@@ -1,0 +1,71 @@
+"""Frozen pretrained encoders, from the Hugging Face Hub or a local folder. Safetensors only."""
+
+import json
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import torch
+import torch.nn.functional as F
+from huggingface_hub import hf_hub_download
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+from holdfair.core.errors import HoldfairError
+from holdfair.models.resnet import ResNet18
+
+_IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+class Encoder(nn.Module):
+    """Images to features. Images are first enlarged to `least_side`, if they are smaller."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(
+        self,
+        network: nn.Module,
+        embed: Callable[[Tensor], Tensor],
+        least_side: int,
+        mean: Sequence[float] = _IMAGENET_MEAN,
+        std: Sequence[float] = _IMAGENET_STD,
+    ) -> None:
+        super().__init__()
+        self.network, self.embed, self.least_side = network, embed, least_side
+        self.register_buffer("mean", torch.tensor(mean)[:, None, None])
+        self.register_buffer("std", torch.tensor(std)[:, None, None])
+
+    def forward(self, images: Tensor) -> Tensor:
+        if images.shape[-1] < self.least_side:
+            images = F.interpolate(images, self.least_side, mode="bicubic")
+        rgb = ((images + 1) / 2 - self.mean) / self.std  # one grey channel broadcasts to three
+        return self.embed(rgb.contiguous(memory_format=torch.channels_last))
+
+
+def load_encoder(name: str) -> Encoder:
+    config = json.loads(_fetch(name, "config.json").read_text(encoding="utf-8"))
+    if config.get("architecture") == "resnet18":
+        return _resnet18(name)
+    raise HoldfairError(f"The encoder {name!r} is not a timm ResNet-18.")
+
+
+def _resnet18(name: str) -> Encoder:
+    weights = load_file(_fetch(name, "model.safetensors"))
+    network = ResNet18(3, len(weights["fc.bias"]), small_images=False)
+    network.load_state_dict(weights)
+    network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    # On small images, the third stage adds much that the last one has lost.
+    return Encoder(network, lambda rgb: torch.cat(network.stages(rgb)[2:], dim=1), least_side=64)
+
+
+def _fetch(name: str, file: str) -> Path:
+    try:
+        if Path(name).is_dir():
+            return (Path(name) / file).resolve(strict=True)
+        return Path(hf_hub_download(name, file))
+    except Exception as error:  # the Hub client lets its HTTP library's own errors through
+        raise HoldfairError(
+            f"Cannot get {file} of the encoder {name!r}: {str(error).strip().splitlines()[0]}\n"
+            "Check the name. Without a network, run `hf download NAME --local-dir DIR` on a "
+            "machine that has one, copy DIR here, and give its path in place of the name."
+        ) from None

@@ -1,0 +1,154 @@
+"""The tables and charts of a classification experiment."""
+
+import pandas as pd
+
+from holdfair.report import charts
+from holdfair.report.arms import arm_name, holdout_name
+from holdfair.report.harm import harm_findings
+from holdfair.report.page import Chart, Section, Table
+from holdfair.report.training import mean_curve, pick_shares
+from holdfair.report.wording import METRIC_NAMES, counted, number, with_error
+from holdfair.results.grid import Grid
+from holdfair.results.study import Arm
+
+_HEADLINE = ("tprd", "max_fnr", "accuracy")
+_MOST_NAMED = 30
+
+
+def classification_section(grid: Grid) -> Section:
+    arms = grid.arms(next(iter(grid.runs)).train)
+    guided = [arm for arm in arms if arm.holdout]
+    evidence: list[Table | Chart] = (
+        [_against_paper(grid, guided)] if grid.experiment.published else []
+    )
+    evidence.append(_every_arm(grid))
+    if len(grid.experiment.train) > 1:
+        evidence.append(_heat_maps(grid))
+    if guided and (seeds := set(grid.runs[guided[0]]) & set(grid.runs[guided[-1]])):
+        seed = min(seeds)
+        evidence.append(_named_groups(grid, guided[0], guided[-1], seed))
+        if not isinstance(grid.experiment.holdout[guided[-1].holdout or ""], dict):
+            evidence.append(_ranked_groups(grid, arms, guided[-1]))
+        evidence.append(_picks(grid, [arm for arm in guided if seed in grid.runs[arm]], seed))
+    evidence.append(_curves(grid, arms))
+    return Section(grid.experiment.title, harm_findings(grid), evidence)
+
+
+def _against_paper(grid: Grid, arms: list[Arm]) -> Table:
+    header = [
+        "Holdout",
+        *(f"{METRIC_NAMES[m]}{side}" for m in _HEADLINE for side in ("", ", paper")),
+    ]
+    rows = []
+    for arm in arms:
+        paper = grid.experiment.published.get(arm.holdout or "", {})
+        pairs = [(with_error(grid.mean(arm, m)), number(paper.get(m), 1)) for m in _HEADLINE]
+        rows.append([holdout_name(grid, arm), *(cell for pair in pairs for cell in pair)])
+    note = (
+        "The paper trains a ResNet-18 from pixels, and gives neither its holdouts' size nor their "
+        "ratios. Compare the directions, not the values."
+    )
+    return Table("Beside the paper's Table 1", header, rows, note)
+
+
+def _every_arm(grid: Grid) -> Table:
+    has_fpr = any(grid.mean(arm, "fpr_gap").seeds for arm in grid.runs)
+    metrics = [*_HEADLINE, "fpr_gap"] if has_fpr else _HEADLINE
+    rows = [
+        [
+            arm.train,
+            holdout_name(grid, arm),
+            str(len(runs)),
+            number(grid.mean(arm, "tprd", "floor").value),
+            *(with_error(grid.mean(arm, metric)) for metric in metrics),
+        ]
+        for arm, runs in grid.runs.items()
+    ]
+    header = ["Training", "Holdout", "Seeds", "TPRD floor", *(METRIC_NAMES[m] for m in metrics)]
+    note = f"Percent, by {grid.experiment.skew}: mean ± standard error over seeds."
+    return Table("Every arm", header, rows, note, text_columns=2)
+
+
+def _heat_maps(grid: Grid) -> Chart:
+    def means(metric: str) -> pd.DataFrame:
+        cells: dict[str, dict[str, float]] = {}
+        for arm in grid.runs:
+            cells.setdefault(holdout_name(grid, arm), {})[arm.train] = grid.mean(arm, metric).value
+        return 100 * pd.DataFrame(cells)
+
+    return Chart(
+        "Training make-up against holdout make-up",
+        "Means over seeds, in percent. Darker is worse. A skewed training set is also a smaller "
+        "one, so compare along rows.",
+        lambda: charts.heat_maps(
+            {METRIC_NAMES[m]: (means(m), m == "accuracy") for m in _HEADLINE}, "Holdout", "Training"
+        ),
+    )
+
+
+def _named_groups(grid: Grid, before: Arm, after: Arm, seed: int) -> Chart:
+    """The paper's Figures 2a and 2b."""
+    frames = {arm_name(grid, arm): grid.groups(arm, "tpr").loc[seed] for arm in (before, after)}
+    held = frames[arm_name(grid, after)]["holdout_rows"].sort_values(ascending=False, kind="stable")
+    showcase = held[held.index.isin(grid.experiment.showcase)]
+    shown = showcase if len(showcase) else held[-_MOST_NAMED:]
+    names = {group: f"{group} ({counted(rows, 'row')})" for group, rows in shown.items()}
+    series = {
+        name: 100 * frame.reindex(shown.index).rename(names) for name, frame in frames.items()
+    }
+    which = "" if len(shown) == len(held) else f"{len(shown)} of {len(held)} groups. "
+    return Chart(
+        f"TPR by {grid.experiment.skew}",
+        f"{which}Seed {seed}, {before.train} training rows, with exact 95% intervals. Brackets "
+        f"give each group's rows in the {arm_name(grid, after)}.",
+        lambda: charts.dots(series, "TPR (%)"),
+    )
+
+
+def _ranked_groups(grid: Grid, arms: list[Arm], most_skewed: Arm) -> Chart:
+    """Which groups are rare changes with the seed, so seeds are averaged by rank, not by name."""
+    held = grid.groups(most_skewed, "tpr")["holdout_rows"]
+    rank = held.groupby("seed").rank(method="dense", ascending=False).rename("rank")
+
+    def by_rank(arm: Arm) -> pd.DataFrame:
+        tpr = grid.groups(arm, "tpr").join(rank, how="inner")
+        by_seed = tpr.groupby(["rank", "seed"])["value"].mean()
+        return 100 * by_seed.groupby("rank").agg(["mean", "sem"])
+
+    return Chart(
+        "TPR from the commonest groups to the rarest",
+        "Mean and standard error over seeds. Each seed makes other groups rare.",
+        lambda: charts.bands(
+            {arm_name(grid, arm): by_rank(arm) for arm in arms},
+            f"Rank by rows in the {arm_name(grid, most_skewed)} (1 is the commonest)",
+            "TPR (%)",
+        ),
+    )
+
+
+def _picks(grid: Grid, arms: list[Arm], seed: int) -> Chart:
+    def panel(arm: Arm) -> tuple[pd.DataFrame, list[str]]:
+        starved = grid.group_changes(arms[0], arm, "tpr").loc[seed].query("starved").index
+        return pick_shares(grid.runs[arm][seed], grid.experiment.skew), list(starved)
+
+    return Chart(
+        "Each group's share of picks over time",
+        f"One line for each group. Seed {seed}, {arms[0].train} training rows.",
+        lambda: charts.shares_over_time(
+            {arm_name(grid, arm): panel(arm) for arm in arms},
+            f"groups with under half of their rows in the {arm_name(grid, arms[0])}",
+        ),
+    )
+
+
+def _curves(grid: Grid, arms: list[Arm]) -> Chart:
+    return Chart(
+        "Learning curves",
+        f"Mean and standard error over seeds, on up to 2,000 test rows; {arms[0].train} training "
+        "rows. A step with a holdout costs more time than one without.",
+        lambda: charts.bands(
+            {arm_name(grid, a): mean_curve(grid.runs[a].values(), "accuracy", 100) for a in arms},
+            "Step",
+            "Accuracy (%)",
+        ),
+    )

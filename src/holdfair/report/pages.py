@@ -1,0 +1,94 @@
+"""The whole report of a run or a study."""
+
+from pathlib import Path
+
+from holdfair.core.errors import HoldfairError
+from holdfair.core.settings import Settings
+from holdfair.core.structure import plain
+from holdfair.report.classification import classification_section
+from holdfair.report.page import Page, Section
+from holdfair.report.rates import rate_sections
+from holdfair.report.training import training_section
+from holdfair.report.wording import RATE_GLOSSARY, counted
+from holdfair.results import run as run_files
+from holdfair.results import study as study_files
+from holdfair.results.grid import Grid
+from holdfair.results.run import Run
+from holdfair.results.study import Study
+
+_SEEDS_NOTE = (
+    "Arms are paired: within a seed they share the training pool, the initial weights and the test "
+    "rows. Ranges in brackets are 95% intervals over seeds. They cover the draws and the training, "
+    "and hold the test rows fixed."
+)
+
+
+def page_of(folder: Path) -> Page:
+    if (folder / study_files.RECORD).is_file():
+        return study_page(Study.open(folder))
+    if (folder / run_files.RECORD).is_file():
+        return run_page(Run.open(folder))
+    raise HoldfairError(
+        f"{folder} holds no finished run and no study. "
+        "Give a folder that `holdfair train` or `holdfair study` wrote."
+    )
+
+
+def run_page(run: Run) -> Page:
+    record = run.record
+    sections = [*rate_sections(run.metrics), training_section(run)]
+    if record.evaluated_on == "holdout":
+        caution = (
+            "There were no test rows, so these figures come from the holdout. They flatter a model "
+            "that the holdout steered, and say nothing of groups that it lacks. Give --test."
+        )
+        sections.insert(0, Section("Measured on the holdout", [caution]))
+    seconds = ", ".join(f"{phase} {spent:.1f} s" for phase, spent in record.seconds.items())
+    return Page(
+        title=f"{record.settings.model} trained with {record.settings.guide}",
+        sections=sections,
+        glossary=RATE_GLOSSARY,
+        provenance={
+            "Settings": _departures(record.settings),
+            "Time": seconds,
+            "Data": _listed(record.fingerprints),
+            **_platform(run),
+        },
+    )
+
+
+def study_page(study: Study) -> Page:
+    recipe, trials = study.record.recipe, study.record.trials
+    grids = [grid for name in recipe.experiments if (grid := Grid.of(study, name)).runs]
+    if not grids:
+        raise HoldfairError(
+            f"No run in {study.folder} has finished. Carry on with: {study.record.command}"
+        )
+    sections = [classification_section(grid) for grid in grids]
+    if waiting := {trial.run for trial in trials if not study.is_finished(trial)}:
+        note = f"{counted(len(waiting), 'run')} still to do. Carry on with: {study.record.command}"
+        sections.insert(0, Section("This study is unfinished", [note]))
+    provenance = {
+        "Command": study.record.command,
+        "Data": f"{recipe.data.credit} Holdouts have {recipe.data.holdout_rows:,} rows.".strip(),
+        "Settings": _listed(recipe.settings),
+        "Seeds": f"{', '.join(map(str, recipe.seeds))}. {_SEEDS_NOTE}",
+        **_platform(grids[0].any_run),
+    }
+    return Page(
+        f"holdfair study: {recipe.name}", sections, recipe.description, RATE_GLOSSARY, provenance
+    )
+
+
+def _departures(settings: Settings) -> str:
+    usual = plain(Settings())
+    always = ("guide", "model", "steps", "seed")
+    return _listed({k: v for k, v in plain(settings).items() if k in always or v != usual[k]})
+
+
+def _platform(run: Run) -> dict[str, str]:
+    return {"Device": run.record.device, "Versions": _listed(run.record.versions)}
+
+
+def _listed(entries: dict[str, object] | dict[str, str]) -> str:
+    return ", ".join(f"{name} {value}" for name, value in entries.items())

@@ -1,0 +1,95 @@
+"""What happened during a run: whom the guide picked, and how the model learned."""
+
+from collections.abc import Iterable
+
+import pandas as pd
+
+from holdfair.report import charts
+from holdfair.report.page import Chart, Section, Table
+from holdfair.report.wording import counted, number
+from holdfair.results.run import Run
+
+_TIME_POINTS = 16
+_STARVED_BELOW = 0.5
+
+
+def pick_shares(run: Run, attribute: str) -> pd.DataFrame:
+    """Percent of picks, with a row for each stretch of steps and a column for each group."""
+    picks = pd.DataFrame(run.history["picks"])
+    shares = picks[picks["attribute"] == attribute].pivot(
+        index="step", columns="group", values="pick_share"
+    )
+    stretch = pd.RangeIndex(len(shares)) * _TIME_POINTS // len(shares)
+    ends = shares.index.to_series().groupby(stretch).max()
+    return 100 * shares.groupby(stretch).mean().set_axis(ends.to_numpy())
+
+
+def mean_curve(runs: Iterable[Run], column: str, scale: float = 1) -> pd.DataFrame:
+    curves = pd.concat(pd.DataFrame(run.history["curve"]) for run in runs)
+    return scale * curves.groupby("step")[column].agg(["mean", "sem"])
+
+
+def training_section(run: Run) -> Section:
+    findings: list[str] = []
+    evidence: list[Table | Chart] = []
+    for attribute, counts in run.record.counts.items():
+        if "train" not in counts:
+            continue
+        shares = _make_up(run, attribute)
+        evidence += [_make_up_table(attribute, counts, shares), _picks_chart(run, attribute)]
+        kept = shares["picks"] / shares["train"]
+        if len(starved := kept[kept < _STARVED_BELOW].sort_values()):
+            group = shares.loc[starved.index[0]]
+            holdout = (
+                f" and {number(group['holdout'])}% of the holdout" if "holdout" in group else ""
+            )
+            others = (
+                f" It also passed over {counted(len(starved) - 1, 'other group')}."
+                if len(starved) > 1
+                else ""
+            )
+            findings.append(
+                f"Training passed over {attribute} {starved.index[0]!r}: it is "
+                f"{number(group['train'])}% of the training rows{holdout}, and got "
+                f"{number(group['picks'])}% of the picks.{others}"
+            )
+    column, scale, axis = ("accuracy", 100, "Accuracy (%)")
+    if column not in run.history["curve"]:
+        column, scale, axis = ("loss", 1, "Training loss")
+    evidence.append(
+        Chart(
+            "Learning curve",
+            "Shown only: the model that is kept is always the last.",
+            lambda: charts.bands({axis: mean_curve([run], column, scale)}, "Step", axis),
+        )
+    )
+    return Section("Training", findings, evidence)
+
+
+def _make_up(run: Run, attribute: str) -> pd.DataFrame:
+    counts = pd.DataFrame(run.record.counts[attribute]).fillna(0)
+    return (counts / counts.sum()).assign(picks=pick_shares(run, attribute).mean() / 100).fillna(0)
+
+
+def _make_up_table(
+    attribute: str, counts: dict[str, dict[str, int]], shares: pd.DataFrame
+) -> Table:
+    splits = [split for split in ("train", "holdout") if split in counts]
+    rows = [
+        (
+            group,
+            *(f"{counts[split].get(group, 0):,} ({number(share[split])}%)" for split in splits),
+            f"{number(share['picks'])}%",
+        )
+        for group, share in shares.iterrows()
+    ]
+    header = [attribute, *(f"{split.capitalize()} rows" for split in splits), "Share of picks"]
+    return Table(f"Who was trained on, by {attribute}", header, rows, detail=len(rows) > 20)
+
+
+def _picks_chart(run: Run, attribute: str) -> Chart:
+    return Chart(
+        f"Share of picks over time, by {attribute}",
+        "One line for each group. A weighted row counts as its weight in picks.",
+        lambda: charts.shares_over_time({"": (pick_shares(run, attribute), ())}, ""),
+    )

@@ -1,0 +1,85 @@
+"""One experiment's finished runs, and the comparisons between its arms."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from math import nan
+from typing import Any, Self
+
+import pandas as pd
+
+from holdfair.metrics.seeds import Mean
+from holdfair.results.recipe import Experiment
+from holdfair.results.run import Run
+from holdfair.results.study import Arm, Study
+
+STARVED_BELOW = 0.5  # of the rows that the group has in the baseline holdout
+
+
+@dataclass(frozen=True)
+class Grid:
+    experiment: Experiment
+    runs: dict[Arm, dict[int, Run]]
+
+    @classmethod
+    def of(cls, study: Study, name: str) -> Self:
+        return cls(study.record.recipe.experiments[name], study.finished(name))
+
+    @property
+    def any_run(self) -> Run:
+        return next(run for runs in self.runs.values() for run in runs.values())
+
+    def arms(self, train: str) -> list[Arm]:
+        return [arm for arm in self.runs if arm.train == train]
+
+    def baseline(self, arm: Arm) -> Arm | None:
+        """A skewed holdout is set against the first holdout, and the first against none."""
+        first = next(iter(self.experiment.holdout))
+        if arm.holdout == first:
+            return next((other for other in self.arms(arm.train) if other.holdout is None), None)
+        other = replace(arm, holdout=first)
+        return other if arm.holdout and other in self.runs else None
+
+    def by_seed(self, arm: Arm, read: Callable[[dict[str, Any]], float | None]) -> dict[int, float]:
+        """A figure that `read` takes from each seed's metrics for the skewed attribute."""
+        skew = self.experiment.skew
+        figures = {seed: read(run.metrics_by(skew)) for seed, run in self.runs[arm].items()}
+        return {seed: nan if figure is None else figure for seed, figure in figures.items()}
+
+    def mean(self, arm: Arm, metric: str, part: str = "value") -> Mean:
+        return Mean.of(self.by_seed(arm, lambda metrics: metrics[metric][part]).values())
+
+    def change(self, before: Arm, after: Arm, metric: str) -> Mean:
+        sides = (
+            self.by_seed(arm, lambda metrics: metrics[metric]["value"]) for arm in (before, after)
+        )
+        return Mean.of_change(*sides)
+
+    def groups(self, arm: Arm, metric: str) -> pd.DataFrame:
+        """By seed and group: the metric's `value`, `low` and `high`, and the `holdout_rows`."""
+        skew = self.experiment.skew
+        records = [
+            {
+                "seed": seed,
+                "group": group["group"],
+                "holdout_rows": run.record.counts[skew].get("holdout", {}).get(group["group"], 0),
+                **group[metric],
+            }
+            for seed, run in self.runs[arm].items()
+            for group in run.metrics_by(skew)["groups"]
+        ]
+        return pd.DataFrame(records).set_index(["seed", "group"]).astype(float)
+
+    def group_changes(self, before: Arm, after: Arm, metric: str) -> pd.DataFrame:
+        """By seed and group: `before`, `after`, `change`, `holdout_rows` and `starved`."""
+        was, now = self.groups(before, metric).align(self.groups(after, metric), join="inner")
+        frame = pd.DataFrame({"before": was["value"], "after": now["value"]})
+        return frame.assign(
+            change=frame["after"] - frame["before"],
+            holdout_rows=now["holdout_rows"],
+            starved=now["holdout_rows"] < STARVED_BELOW * was["holdout_rows"],
+        ).dropna()
+
+
+def mean_over_seeds(values: pd.Series) -> Mean:
+    """Average within each seed first: groups of one run are not independent trials."""
+    return Mean.of(values.groupby(level="seed").mean())

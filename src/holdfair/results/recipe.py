@@ -1,0 +1,94 @@
+"""A study's description, as written in TOML and as frozen in `study.json`."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from holdfair.core.composition import Composition
+from holdfair.core.errors import HoldfairError, suggestion
+from holdfair.core.structure import converter
+
+# The ratio of the largest group to the smallest, or each group's share.
+MakeUp = float | dict[str, float]
+
+converter.register_structure_hook_func(
+    lambda hint: hint == MakeUp,
+    lambda value, _: converter.structure(
+        value, dict[str, float] if isinstance(value, dict) else float
+    ),
+)
+
+
+@dataclass(frozen=True)
+class Data:
+    source: Literal["files", "cifar100", "digits"]
+    groups: tuple[str, ...]
+    holdout_rows: int
+    train_rows: int | None = None  # at most; a skewed training set takes what the pool allows
+    test_rows: int | None = None
+    train: str = ""  # for `files`: paths under --data
+    test: str = ""
+    entity: str | None = None
+    label_noise: float = 0.0
+    credit: str = ""
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.label_noise <= 1:
+            raise HoldfairError("label_noise is a share, from 0 to 1")
+        if any(
+            n is not None and n < 1 for n in (self.holdout_rows, self.train_rows, self.test_rows)
+        ):
+            raise HoldfairError("numbers of rows must be 1 or more")
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """Every training make-up, by every holdout make-up, by every guide.
+
+    The first make-up in `train` and in `holdout` is the one that the others are compared with.
+    """
+
+    title: str
+    skew: str
+    train: dict[str, MakeUp]
+    holdout: dict[str, MakeUp]
+    guides: tuple[str, ...]
+    label: str | None = None
+    positive: str | None = None
+    within: str | None = None  # apply a ratio among the groups of each value of this column
+    showcase: tuple[str, ...] = ()  # groups to name in a chart, where there are too many for one
+    settings: dict[str, Any] = field(default_factory=dict)
+    published: dict[str, dict[str, float]] = field(default_factory=dict)  # by holdout, then metric
+
+    def __post_init__(self) -> None:
+        if not (self.train and self.holdout and self.guides):
+            raise HoldfairError("train, holdout and guides each need at least one entry")
+        for make_up in (*self.train.values(), *self.holdout.values()):
+            if isinstance(make_up, dict):
+                Composition(make_up)
+            elif not 1 <= make_up <= 1e9:
+                raise HoldfairError(f"the ratio {make_up:g} must be 1 or more")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    format: int
+    name: str
+    seeds: tuple[int, ...]
+    data: Data
+    experiments: dict[str, Experiment]
+    description: str = ""
+    settings: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not self.seeds or len(set(self.seeds)) < len(self.seeds) or min(self.seeds) < 0:
+            raise HoldfairError("seeds must list one or more different numbers, none negative")
+        if not self.experiments:
+            raise HoldfairError("there must be at least one experiment")
+        for experiment in self.experiments.values():
+            for column in (experiment.skew, experiment.within):
+                if column is not None and column not in self.data.groups:
+                    raise HoldfairError(
+                        f"{column!r} is not among data.groups. {suggestion(column, self.data.groups)}"
+                    )
+            if chosen := {"seed", "guide"} & {*self.settings, *experiment.settings}:
+                raise HoldfairError(f"give `{chosen.pop()}s` as a list, not as a setting")

@@ -1,0 +1,68 @@
+"""A study's folder: its recipe, its arms, and the runs that have finished."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from holdfair.core.files import write_json
+from holdfair.core.formats import VERSIONS, read_versioned
+from holdfair.core.structure import plain, structure
+from holdfair.results import run
+from holdfair.results.recipe import Recipe
+from holdfair.results.run import Run
+
+RECORD = "study.json"
+
+
+@dataclass(frozen=True)
+class Arm:
+    """One cell of an experiment's grid. A guide that reads no holdout has none."""
+
+    experiment: str
+    train: str
+    holdout: str | None
+    guide: str
+
+
+@dataclass(frozen=True)
+class Trial:
+    arm: Arm
+    seed: int
+    run: str  # the hash of the run's identity, so arms that coincide share a run
+
+
+@dataclass(frozen=True)
+class StudyRecord:
+    recipe: Recipe
+    fingerprints: dict[str, str]
+    trials: tuple[Trial, ...]
+    command: str
+    format: int = VERSIONS["study"]
+
+
+@dataclass(frozen=True)
+class Study:
+    folder: Path
+    record: StudyRecord
+
+    @classmethod
+    def open(cls, folder: Path) -> Self:
+        path = folder / RECORD
+        return cls(folder, structure(read_versioned(path, "study"), StudyRecord, path))
+
+    def save(self) -> None:
+        write_json(self.folder / RECORD, plain(self.record))
+
+    def folder_of(self, trial: Trial) -> Path:
+        return self.folder / "runs" / trial.run
+
+    def is_finished(self, trial: Trial) -> bool:
+        return (self.folder_of(trial) / run.RECORD).is_file()
+
+    def finished(self, experiment: str) -> dict[Arm, dict[int, Run]]:
+        """Each arm's finished runs, by seed."""
+        runs: dict[Arm, dict[int, Run]] = {}
+        for trial in self.record.trials:
+            if trial.arm.experiment == experiment and self.is_finished(trial):
+                runs.setdefault(trial.arm, {})[trial.seed] = Run.open(self.folder_of(trial))
+        return runs

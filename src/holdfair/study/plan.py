@@ -1,0 +1,115 @@
+"""Expanding a recipe into jobs. Within a seed, arms differ only in what the arm names."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from holdfair.core.composition import Composition
+from holdfair.core.fingerprint import fingerprint
+from holdfair.core.settings import Settings
+from holdfair.core.split import Split
+from holdfair.core.structure import plain
+from holdfair.core.values import intersect
+from holdfair.data.draws import draw_holdout, halves, largest_draw, shuffled, with_label_noise
+from holdfair.data.encoding import Encoding
+from holdfair.data.rows import Rows
+from holdfair.guides import guide_named
+from holdfair.results.recipe import Experiment, MakeUp, Recipe
+from holdfair.results.study import Arm, Trial
+from holdfair.training.features import embedded
+from holdfair.training.job import Job
+
+
+def plan(recipe: Recipe, pool: Rows, test: Rows) -> tuple[dict[Trial, Job], dict[str, str]]:
+    """The jobs, and the fingerprints of the data that they are drawn from.
+
+    Jobs come seed by seed, so that a study that is stopped early has whole seeds to compare.
+    """
+    jobs, fingerprints = {}, {}
+    for name, experiment in recipe.experiments.items():
+        whole = _whole_data(recipe, experiment, pool, test)
+        fingerprints[name] = fingerprint(whole.identity.fingerprints)
+        entities = pool.column(recipe.data.entity) if recipe.data.entity else None
+        for seed in recipe.seeds:
+            for arm, job in _arms(recipe, name, whole, entities, seed):
+                jobs[Trial(arm, seed, fingerprint(plain(job.identity)))] = job
+    in_order = sorted(jobs, key=lambda trial: recipe.seeds.index(trial.seed))
+    return {trial: jobs[trial] for trial in in_order}, fingerprints
+
+
+def _whole_data(recipe: Recipe, experiment: Experiment, pool: Rows, test: Rows) -> Job:
+    """A job on the whole pool, for each arm to take its rows from."""
+    data = recipe.data
+    given = recipe.settings | experiment.settings | {"guide": "uniform"}
+    settings = Settings.resolve(given, images=pool.pictures is not None)
+    for guide in experiment.guides:
+        guide_named(guide)
+    encoding = Encoding.fit(pool, experiment.label, data.groups, settings)
+    whole, tested = encoding.apply(pool, data.groups), encoding.apply(test, data.groups)
+    if data.test_rows:
+        tested = tested.take(np.sort(shuffled(len(tested), 0, _strata(tested))[: data.test_rows]))
+    whole, tested = embedded(whole, settings.encoder), embedded(tested, settings.encoder)
+    return Job(settings, encoding, whole, None, tested, experiment.positive)
+
+
+def _arms(
+    recipe: Recipe, name: str, whole: Job, entities: Any, seed: int
+) -> Iterator[tuple[Arm, Job]]:
+    data, experiment, pool = recipe.data, recipe.experiments[name], whole.train
+    train_pool, holdout_pool = map(pool.take, halves(len(pool), seed, _strata(pool), entities))
+    skew = _Skew(experiment, _ranking(experiment, pool, seed), seed)
+    holdouts = {
+        key: skew.draw(holdout_pool, make_up, data.holdout_rows)
+        for key, make_up in experiment.holdout.items()
+    }
+    for train_name, make_up in experiment.train.items():
+        rows = min(skew.most(train_pool, make_up), data.train_rows or len(train_pool))
+        train = with_label_noise(skew.draw(train_pool, make_up, rows), data.label_noise, seed)
+        for guide in experiment.guides:
+            job = replace(whole, train=train)
+            settings = replace(whole.settings, guide=guide, seed=seed)
+            for key in holdouts if guide_named(guide).reads_holdout else [None]:
+                holdout = None if key is None else holdouts[key]
+                yield (
+                    Arm(name, train_name, key, guide),
+                    replace(job, settings=settings, holdout=holdout),
+                )
+
+
+@dataclass(frozen=True)
+class _Skew:
+    experiment: Experiment
+    ranking: list[list[str]]
+    seed: int
+
+    def composition(self, make_up: MakeUp) -> Composition:
+        if isinstance(make_up, dict):
+            return Composition(make_up)
+        families = (Composition.geometric(groups, make_up).shares for groups in self.ranking)
+        return Composition({group: share for family in families for group, share in family.items()})
+
+    def most(self, pool: Split, make_up: MakeUp) -> int:
+        # At least one row, so that a group that the pool lacks is named by the draw.
+        return max(1, largest_draw(pool.groups[self.experiment.skew], self.composition(make_up)))
+
+    def draw(self, pool: Split, make_up: MakeUp, rows: int) -> Split:
+        groups, shares = pool.groups[self.experiment.skew], self.composition(make_up).amounts
+        return pool.take(draw_holdout(groups, shares, rows, seed=self.seed, stratify=_strata(pool)))
+
+
+def _ranking(experiment: Experiment, pool: Split, seed: int) -> list[list[str]]:
+    """Groups from common to rare, in one list for each value of `within`. It varies by seed."""
+    groups = pool.groups[experiment.skew]
+    families = pool.groups[experiment.within] if experiment.within else np.zeros(len(pool))
+    rng = np.random.default_rng([seed, 1])
+    return [
+        rng.permutation(sorted(set(members))).tolist() for _, members in groups.groupby(families)
+    ]
+
+
+def _strata(split: Split) -> pd.Categorical:
+    labels = {} if split.labels is None else {"": split.labels}
+    return intersect(split.groups.assign(**labels))

@@ -1,0 +1,46 @@
+"""Finding and reading a recipe."""
+
+import tomllib
+from collections.abc import Sequence
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from holdfair.core.errors import HoldfairError, suggestion
+from holdfair.core.formats import check_format
+from holdfair.core.structure import structure
+from holdfair.results.recipe import Recipe
+
+
+def load_recipe(name: str, overrides: Sequence[str] = ()) -> Recipe:
+    """A shipped recipe or a TOML file. Each override is a line of TOML: `settings.steps=100`."""
+    shipped = {
+        file.name.removesuffix(".toml"): file
+        for file in (files("holdfair") / "recipes").iterdir()
+        if file.name.endswith(".toml")
+    }
+    source = Path(name) if Path(name).is_file() else shipped.get(name)
+    if source is None:
+        raise HoldfairError(
+            f"{name!r} is no file and no recipe. {suggestion(name, sorted(shipped))}"
+        )
+    document = _parse(source.read_bytes(), name)
+    check_format(document, "recipe", name)
+    for override in overrides:
+        _merge(document, _parse(override.encode(), f"--set {override} (text needs quotes)"))
+    return structure(document, Recipe, f"the recipe {name}")
+
+
+def _parse(content: bytes, origin: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(content.decode("utf-8-sig"))
+    except ValueError as error:
+        raise HoldfairError(f"Correct the TOML in {origin}: {error}.") from None
+
+
+def _merge(document: dict[str, Any], changes: dict[str, Any]) -> None:
+    for key, value in changes.items():
+        if isinstance(value, dict) and isinstance(document.get(key), dict):
+            _merge(document[key], value)
+        else:
+            document[key] = value

@@ -1,0 +1,87 @@
+"""Running the trials that a study's folder does not hold yet."""
+
+import logging
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import joblib
+
+from holdfair.core.progress import log, progress
+from holdfair.core.structure import plain
+from holdfair.results.folder import require_same, require_unused
+from holdfair.results.recipe import Recipe
+from holdfair.results.study import RECORD, Study, StudyRecord, Trial
+from holdfair.study.plan import plan
+from holdfair.study.sources import read_source
+from holdfair.study.timing import estimate_seconds, in_words
+from holdfair.training.device import best_device, describe
+from holdfair.training.job import Job
+from holdfair.training.runner import run_job
+
+# Short runs go side by side. Long ones go in turn, with every core and progress of their own.
+_LONG_RUN_SECONDS = 900
+_MOST_WORKERS = 8
+
+
+def run_study(
+    recipe: Recipe, place: Path | None, folder: Path, command: str, workers: int | None = None
+) -> Study:
+    stored = Study.open(folder).record if (folder / RECORD).exists() else None
+    if stored:
+        require_same(folder, "study", _without_seeds(stored.recipe), _without_seeds(recipe))
+    else:
+        require_unused(folder)
+    jobs, fingerprints = plan(recipe, *read_source(recipe, place))
+    if stored:
+        was, now = ({"fingerprints": each} for each in (stored.fingerprints, fingerprints))
+        require_same(folder, "study", was, now)
+    study = Study(folder, StudyRecord(recipe, fingerprints, tuple(jobs), command))
+
+    distinct = {trial.run: trial for trial in jobs}.values()
+    waiting = {trial: jobs[trial] for trial in distinct if not study.is_finished(trial)}
+    log.info(
+        "%s: %d runs, %d of them finished.",
+        recipe.name,
+        len(distinct),
+        len(distinct) - len(waiting),
+    )
+    seconds = estimate_seconds(waiting.values())
+    study.save()
+    if waiting:
+        log.info(
+            "Estimated time: roughly %s on %s.", in_words(sum(seconds)), describe(best_device())
+        )
+        _run_all(study, waiting, workers or _workers_for(seconds))
+    return study
+
+
+def _without_seeds(recipe: Recipe) -> dict[str, Any]:
+    """Seeds may be added to a study. Any other change makes it another one."""
+    return plain(recipe) | {"seeds": None}
+
+
+def _workers_for(seconds: list[float]) -> int:
+    if best_device().type != "cpu" or max(seconds) > _LONG_RUN_SECONDS or sum(seconds) < 30:
+        return 1
+    return min(joblib.cpu_count(only_physical_cores=True), len(seconds), _MOST_WORKERS)
+
+
+def _run_all(study: Study, jobs: dict[Trial, Job], workers: int) -> None:
+    parallel = joblib.Parallel(workers, return_as="generator_unordered", batch_size=1)
+    finishing: Iterable[None] = parallel(
+        joblib.delayed(_run_one)(job, study.folder_of(trial), quiet=workers > 1)
+        for trial, job in jobs.items()
+    )
+    with progress("Study", len(jobs), "run") as bar:
+        for _ in finishing:
+            bar.update()
+
+
+def _run_one(job: Job, folder: Path, quiet: bool) -> None:
+    if quiet:
+        log.setLevel(logging.WARNING)
+    # Kept outside the run until it finishes, so that an interrupted run does not fit it again.
+    reference = folder.with_suffix(".reference.parquet")
+    run_job(job, folder, reference)
+    reference.unlink(missing_ok=True)

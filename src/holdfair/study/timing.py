@@ -1,0 +1,42 @@
+"""A rough estimate of how long jobs will take, from a few timed steps."""
+
+import time
+from collections.abc import Iterable
+from dataclasses import replace
+
+from holdfair.core.settings import Settings
+from holdfair.guides import guide_named
+from holdfair.guides.uniform import Uniform
+from holdfair.training import loop
+from holdfair.training.job import Job
+from holdfair.training.runner import task_for
+
+_WARM_UP, _TIMED = 2, 4
+
+
+def estimate_seconds(jobs: Iterable[Job]) -> list[float]:
+    """For each job, with the whole machine to itself. Evaluation is not counted."""
+    step_seconds: dict[Settings, float] = {}
+    estimates = []
+    for job in jobs:
+        alike = replace(job.settings, guide="uniform", seed=0, steps=_WARM_UP + _TIMED)
+        if alike not in step_seconds:
+            step_seconds[alike] = _time_step(replace(job, settings=alike))
+        estimates.append(step_seconds[alike] * guide_named(job.settings.guide).cost(job.settings))
+    return estimates
+
+
+def in_words(seconds: float) -> str:
+    for unit, length in (("days", 86_400), ("hours", 3600), ("minutes", 60)):
+        if seconds >= 2 * length:
+            return f"{seconds / length:.0f} {unit}"
+    return f"{max(seconds, 2):.0f} seconds"
+
+
+def _time_step(job: Job) -> float:
+    task = task_for(job)
+    model = loop.initialise(lambda: task.make_model(job.settings.model), 0, task.device)
+    guide, feed = Uniform(loss_fn=task.loss_fn), task.feed(task.job.train, training=True)
+    steps = loop.train(model, guide, feed, job.settings, pause_at=[_WARM_UP], title="Timing")
+    warm, done = (time.perf_counter() for _ in steps)
+    return (done - warm) / _TIMED

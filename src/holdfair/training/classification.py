@@ -1,0 +1,86 @@
+"""Training a classifier, and predicting with a finished one."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from torch import Tensor, nn
+
+from holdfair.core.errors import HoldfairError
+from holdfair.data.rows import Rows
+from holdfair.guides.losses import cross_entropy
+from holdfair.metrics import group_metrics
+from holdfair.models import build_classifier
+from holdfair.results.run import PREDICTIONS, WEIGHTS, Run
+from holdfair.training.device import best_device
+from holdfair.training.features import embedded
+from holdfair.training.feeds import SplitFeed
+from holdfair.training.inference import class_probabilities
+from holdfair.training.job import Job
+from holdfair.training.randomness import probe_rows
+from holdfair.training.task import Task
+from holdfair.training.weights import load_weights, save_weights
+
+
+class Classification(Task):
+    def __init__(self, job: Job) -> None:
+        if job.encoding.label is None:
+            raise HoldfairError("A classifier needs labels. Name their column with --label.")
+        super().__init__(job.as_model_reads())
+
+    def check_measurable(self) -> None:
+        split = self.job.evaluated
+        labels = pd.Categorical.from_codes(split.labels, split.classes)
+        group_metrics(labels, labels, split.groups, positive=self.job.positive)
+
+    def make_model(self, name: str) -> nn.Module:
+        return build_classifier(
+            name, self.feed(self.job.train).sample(), len(self.job.train.classes)
+        )
+
+    def loss_fn(self, model: nn.Module, data: Any) -> Tensor:
+        return cross_entropy(model, data)
+
+    def probe(self, model: nn.Module) -> dict[str, float]:
+        split = self.job.evaluated.take(probe_rows(len(self.job.evaluated), seed=0))
+        guesses = class_probabilities(model, self.feed(split)).argmax(axis=1)
+        return {"accuracy": float(np.mean(guesses == split.labels))}
+
+    def finish(self, model: nn.Module, folder: Path) -> dict[str, Any]:
+        split = self.job.evaluated
+        frame = _predictions(model, self.feed(split))
+        frame.insert(1, "label", pd.Categorical.from_codes(split.labels, split.classes))
+        metrics = group_metrics(
+            frame["label"], frame["prediction"], split.groups, positive=self.job.positive
+        )
+        groups = split.groups.rename(
+            columns=lambda name: f"group_{name}" if name in frame else name
+        )
+        frame.join(groups).to_parquet(folder / PREDICTIONS, index=False)
+        save_weights(model, folder / WEIGHTS)
+        return metrics.to_dict()
+
+
+def predict(run: Run, rows: Rows) -> pd.DataFrame:
+    """One row for each row given, in order. Labels and groups are not needed."""
+    record = run.record
+    split = embedded(record.encoding.apply(rows, labelled=False), record.settings.encoder)
+    feed = SplitFeed(split, best_device())
+    model = build_classifier(record.settings.model, feed.sample(), len(split.classes))
+    load_weights(model, run.folder / WEIGHTS)
+    return _predictions(model.to(feed.device), feed)
+
+
+def _predictions(model: nn.Module, feed: SplitFeed) -> pd.DataFrame:
+    probabilities, classes = class_probabilities(model, feed), feed.split.classes
+    if not np.isfinite(probabilities).all():
+        raise HoldfairError("The model's outputs are NaN. Train it with a lower learning rate.")
+    columns = {
+        "row": feed.split.ids,
+        "prediction": pd.Categorical.from_codes(probabilities.argmax(axis=1), classes),
+        "confidence": probabilities.max(axis=1),
+    }
+    if len(classes) == 2:
+        columns[f"probability_of_{classes[1]}"] = probabilities[:, 1]
+    return pd.DataFrame(columns)

@@ -1,0 +1,41 @@
+"""One pass over rows, in evaluation mode and without gradients."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from holdfair.core.progress import progress
+from holdfair.guides.batch import Batch
+from holdfair.training.feeds import Feed
+
+_CHUNK = 128
+
+
+@torch.no_grad()
+def map_rows(
+    function: Callable[[Batch], Tensor],
+    model: nn.Module,
+    feed: Feed,
+    rows: NDArray[np.int64] | None = None,
+    title: str = "Evaluating",
+) -> NDArray[np.float32]:
+    rows = np.arange(len(feed)) if rows is None else rows
+    modes = {module: module.training for module in model.modules()}
+    model.eval()
+    outputs = []
+    with progress(title, len(rows), "row") as bar:
+        for start in range(0, len(rows), _CHUNK):
+            outputs.append(function(feed.batch(rows[start : start + _CHUNK])).float())
+            bar.update(len(outputs[-1]))
+    for module, training in modes.items():
+        module.training = training
+    return torch.cat(outputs).cpu().numpy()
+
+
+def class_probabilities(
+    model: nn.Module, feed: Feed, rows: NDArray[np.int64] | None = None
+) -> NDArray[np.float32]:
+    return map_rows(lambda batch: model(batch.data[0]).softmax(dim=1), model, feed, rows)

@@ -1,0 +1,79 @@
+"""Everything that one run is made from."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from holdfair.core.errors import HoldfairError
+from holdfair.core.fingerprint import fingerprint
+from holdfair.core.settings import Settings
+from holdfair.core.split import Split
+from holdfair.data.encoding import Encoding
+from holdfair.guides import guide_named
+from holdfair.results.run import Identity
+from holdfair.training.features import embedded
+
+
+@dataclass(frozen=True)
+class Job:
+    settings: Settings
+    encoding: Encoding
+    train: Split
+    holdout: Split | None = None
+    test: Split | None = None
+    positive: str | None = None
+
+    def __post_init__(self) -> None:
+        if guide_named(self.settings.guide).reads_holdout and self.holdout is None:
+            raise HoldfairError(
+                f"The guide {self.settings.guide!r} needs a holdout: give --holdout."
+            )
+
+    @property
+    def splits(self) -> dict[str, Split]:
+        named = {"train": self.train, "holdout": self.holdout, "test": self.test}
+        return {name: split for name, split in named.items() if split is not None}
+
+    @property
+    def evaluated(self) -> Split:
+        split = self.test or self.holdout
+        if split is None:
+            raise HoldfairError("There are no rows to evaluate the model on. Give --test.")
+        return split
+
+    @cached_property
+    def identity(self) -> Identity:
+        groups = [
+            pd.util.hash_array(np.asarray(split.groups[name]))
+            for split in self.splits.values()
+            for name in split.groups
+        ]
+        fingerprints = {name: split.fingerprint for name, split in self.splits.items()}
+        return Identity(
+            settings=self.settings,
+            label=self.encoding.label,
+            groups=tuple(self.evaluated.groups),
+            positive=self.positive,
+            fingerprints=fingerprints | {"groups": fingerprint(*groups)},
+        )
+
+    @property
+    def counts(self) -> dict[str, dict[str, dict[str, int]]]:
+        return {
+            attribute: {
+                name: split.groups[attribute].value_counts(sort=False).to_dict()
+                for name, split in self.splits.items()
+                if attribute in split.groups
+            }
+            for attribute in self.evaluated.groups
+        }
+
+    def as_model_reads(self) -> Self:
+        """With a frozen encoder's features in place of pixels, if the settings name one."""
+        encoded = {
+            name: embedded(split, self.settings.encoder) for name, split in self.splits.items()
+        }
+        return replace(self, **encoded)  # type: ignore[arg-type]

@@ -1,0 +1,83 @@
+"""From a job to a finished run folder."""
+
+import platform
+import time
+from importlib.metadata import version
+from pathlib import Path
+
+import pandas as pd
+
+from holdfair.core.errors import HoldfairError
+from holdfair.core.files import write_json
+from holdfair.core.progress import log
+from holdfair.core.reference import Reference
+from holdfair.core.structure import plain
+from holdfair.guides import GUIDES, guide_named
+from holdfair.results.folder import require_same, staged
+from holdfair.results.run import HISTORY, METRICS, PICKS, RECORD, REFERENCE, Run, RunRecord
+from holdfair.training import loop
+from holdfair.training.bench import Bench
+from holdfair.training.classification import Classification
+from holdfair.training.device import describe
+from holdfair.training.job import Job
+from holdfair.training.task import Task
+
+
+def task_for(job: Job) -> Task:
+    return Classification(job)
+
+
+def run_job(job: Job, folder: Path, saved_reference: Path | None = None) -> Run:
+    """Train, unless the folder already holds this very run."""
+    identity = plain(job.identity)
+    if (folder / RECORD).exists():
+        stored = plain(Run.open(folder).record)
+        require_same(folder, "run", {key: stored[key] for key in identity}, identity)
+        log.info("%s already holds this run.", folder)
+    else:
+        with staged(folder, last=RECORD) as stage:
+            _train(task_for(job), stage, saved_reference)
+    return Run.open(folder)
+
+
+def score_job(job: Job) -> Reference:
+    kind = guide_named(job.settings.guide).reference_kind
+    if kind is None:
+        scoring = " or ".join(name for name, guide in GUIDES.items() if guide.reference_kind)
+        raise HoldfairError(f"The guide {job.settings.guide!r} gives rows no score. Use {scoring}.")
+    return Bench(task_for(job)).reference(kind)
+
+
+def _train(task: Task, folder: Path, saved_reference: Path | None) -> None:
+    job, settings = task.job, task.settings
+    task.check_measurable()
+    model = loop.initialise(lambda: task.make_model(settings.model), settings.seed, task.device)
+    bench = Bench(task, saved_reference)
+    guide = guide_named(settings.guide).for_run(bench)
+
+    started = time.perf_counter()
+    feed = task.feed(job.train, training=True)
+    steps = loop.train(
+        model, guide, feed, settings, pause_at=task.curve_steps, after_step=task.after_step
+    )
+    curve = [{"step": step, "loss": loss, **task.probe(model)} for step, loss in steps]
+    seconds = {"reference": bench.seconds, "train": time.perf_counter() - started}
+
+    write_json(folder / METRICS, task.finish(model, folder))
+    history = {"curve": pd.DataFrame(curve), "picks": guide.tally.over_time().round(5)}
+    write_json(folder / HISTORY, {name: frame.to_dict("list") for name, frame in history.items()})
+    picks = pd.DataFrame({"row": job.train.ids, "picks": guide.tally.by_row(len(job.train))})
+    picks.to_parquet(folder / PICKS, index=False)
+    if bench.used:
+        bench.used.save(folder / REFERENCE)
+    RunRecord(
+        **vars(job.identity),
+        encoding=job.encoding,
+        evaluated_on="test" if job.test else "holdout",
+        counts=job.counts,
+        reference=bench.used.details if bench.used else {},
+        seconds=seconds,
+        device=describe(task.device),
+        versions={"python": platform.python_version()}
+        | {package: version(package) for package in ("holdfair", "torch", "numpy")},
+    ).save(folder)

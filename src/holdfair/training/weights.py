@@ -1,0 +1,24 @@
+"""A model's weights on disk, as safetensors."""
+
+from pathlib import Path
+
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+from torch import nn
+
+from holdfair.core.errors import HoldfairError
+
+
+def save_weights(model: nn.Module, path: Path) -> None:
+    # safetensors takes no channels-last tensors.
+    save_file({name: tensor.contiguous() for name, tensor in model.state_dict().items()}, path)
+
+
+def load_weights(model: nn.Module, path: Path) -> None:
+    try:
+        model.load_state_dict(load_file(path))
+    except (SafetensorError, RuntimeError) as error:
+        raise HoldfairError(
+            f"{path} is damaged, or belongs to another model ({str(error)[:200]}). "
+            "Restore it, or train again."
+        ) from None
