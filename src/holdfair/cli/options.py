@@ -68,6 +68,11 @@ settings = _together(
     click.option("--keep", type=float, help="The share of candidates that rho-loss trains on."),
     click.option("--scoring", metavar="exact", help="How rho-loss finds candidates' losses."),
     click.option("--repair", metavar="none", help="What to do about a skewed holdout."),
+    click.option(
+        "--checkpoint",
+        metavar="robust-loss|loss",
+        help="How the reference's checkpoint is chosen; `loss` is the published rule.",
+    ),
     click.option("--reference-model", metavar="NAME", help="By default, the same as --model."),
     click.option("--reference-steps", type=int, help="By default, the same as --steps."),
 )

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, Self, get_args, get_origin, get_type_hints
+from typing import Any, Literal, Self
 
 from holdfair.core.errors import HoldfairError, suggestion
 from holdfair.core.structure import structure
@@ -39,6 +39,7 @@ class Settings:
     keep: float = 0.1
     scoring: Literal["exact"] = "exact"
     repair: Literal["none"] = "none"
+    checkpoint: Literal["robust-loss", "loss"] = "robust-loss"
     reference_model: str | None = None
     reference_steps: int | None = None
 
@@ -48,11 +49,6 @@ class Settings:
             if value is not None and not least <= value <= most:
                 bounds = f"{least:g} or more" if most == math.inf else f"{least:g} to {most:g}"
                 raise HoldfairError(f"{name} is {value}, and must be {bounds}.")
-        for name, hint in get_type_hints(type(self)).items():
-            if get_origin(hint) is Literal and (value := getattr(self, name)) not in get_args(hint):
-                raise HoldfairError(
-                    f"Unknown {name} {value!r}. {suggestion(value, get_args(hint))}"
-                )
         for model in (self.model, self.reference_model):
             if model is not None and model not in MODEL_DEFAULTS:
                 raise HoldfairError(f"Unknown model {model!r}. {suggestion(model, MODEL_DEFAULTS)}")

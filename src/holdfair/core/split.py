@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from holdfair.core.attributes import groups_of
 from holdfair.core.fingerprint import fingerprint
-from holdfair.core.values import intersect
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +44,7 @@ class Split:
     @property
     def group(self) -> pd.Categorical | None:
         """Each row's group: with several attributes, their intersection."""
-        return intersect(self.groups) if len(self.groups.columns) else None
+        return groups_of(self.groups) if len(self.groups.columns) else None
 
     @cached_property
     def fingerprint(self) -> str:

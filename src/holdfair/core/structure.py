@@ -2,13 +2,13 @@
 
 import json
 from dataclasses import asdict
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar, get_args, get_origin
 
 import cattrs
 from cattrs.strategies import configure_union_passthrough
 from cattrs.v import format_exception
 
-from holdfair.core.errors import HoldfairError
+from holdfair.core.errors import HoldfairError, suggestion
 
 T = TypeVar("T")
 
@@ -27,8 +27,15 @@ def _scalar(value: Any, wanted: type) -> Any:
     return wanted(value)
 
 
+def _choice(value: Any, wanted: Any) -> str:
+    if value not in get_args(wanted):
+        raise HoldfairError(f"unknown choice {value!r}. {suggestion(str(value), get_args(wanted))}")
+    return value
+
+
 converter = cattrs.Converter(forbid_extra_keys=True)
 configure_union_passthrough(bool | int | float | str | None, converter)
+converter.register_structure_hook_func(lambda hint: get_origin(hint) is Literal, _choice)
 for scalar in _ACCEPTED:
     converter.register_structure_hook(scalar, _scalar)
 
@@ -41,7 +48,8 @@ def structure(document: Any, cls: type[T], origin: object) -> T:
         return converter.structure(document, cls)
     except (cattrs.BaseValidationError, cattrs.ForbiddenExtraKeysError) as error:
         problems = cattrs.transform_error(error, path="", format_exception=explain)
-        listed = "; ".join(text.replace(" @ .", " at ").removesuffix(" @ ") for text in problems)
+        parts = (problem.rpartition(" @ ") for problem in problems)
+        listed = "; ".join(f"{place[1:]}: {text}" if place else text for text, _, place in parts)
         raise HoldfairError(f"Correct {origin}: {listed}") from None
 
 

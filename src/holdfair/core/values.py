@@ -22,15 +22,6 @@ def as_categories(values: Any) -> pd.Categorical:
     return pd.Categorical.from_codes(pd.Index(ordered).get_indexer(names)[codes], ordered)
 
 
-def intersect(attributes: pd.DataFrame) -> pd.Categorical:
-    """Each row's group across all the columns, named like `Female & Asian`."""
-    first, *others = (as_categories(attributes[name]) for name in attributes)
-    if not others:
-        return first
-    codes, cells = pd.MultiIndex.from_arrays([first, *others]).factorize()
-    return as_categories([" & ".join(cell) for cell in cells]).take(codes)
-
-
 def in_natural_order(names: Iterable[str]) -> list[str]:
     """The distinct names: numbers by value, then words, then the blank."""
 

@@ -55,7 +55,7 @@ def download_cifar() -> Path:
 def read_cifar(place: Path, role: Role) -> Rows:
     if role == "holdout":
         raise HoldfairError(
-            "CIFAR-100 has no holdout split. `holdfair study` draws holdouts from its training rows."
+            "CIFAR-100 has no holdout split. `holdfair study` draws one from its training rows."
         )
     names = [f"{role}.bin", *(f"{level}_names.txt" for level in _LEVELS)]
     try:

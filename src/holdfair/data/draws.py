@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from holdfair.core.attributes import groups_of
 from holdfair.core.composition import Composition
 from holdfair.core.errors import HoldfairError
 from holdfair.core.split import Split
-from holdfair.core.values import as_categories, intersect
+from holdfair.core.values import as_categories
 
 Positions = NDArray[np.int64]
 
@@ -26,7 +27,7 @@ def draw_holdout(
     one seed are nested: a group's smaller draw is part of its larger one, so two holdouts differ
     in their make-up and in nothing else.
     """
-    groups = intersect(groups) if isinstance(groups, pd.DataFrame) else as_categories(groups)
+    groups = groups_of(groups) if isinstance(groups, pd.DataFrame) else as_categories(groups)
     if rows < 1:
         raise HoldfairError(f"Cannot draw {rows} rows. Ask for at least one.")
     make_up = Composition(dict(zip(as_categories(shares), shares.values(), strict=True)))

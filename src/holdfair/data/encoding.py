@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from holdfair.core.attributes import as_groups
 from holdfair.core.errors import HoldfairError, suggestion
 from holdfair.core.progress import log
 from holdfair.core.settings import Settings
@@ -18,7 +19,6 @@ from holdfair.data.pixels import ImageShape, choose_shape, decode
 from holdfair.data.rows import Rows
 
 MAX_CLASSES = 10_000
-MAX_GROUPS = 10_000
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Encoding:
 
     def apply(self, rows: Rows, groups: Sequence[str] = (), *, labelled: bool = True) -> Split:
         labels = self._labels(rows, self.label) if labelled and self.label else None
-        attributes = {name: _attribute(rows, name) for name in groups}
+        attributes = {name: as_groups(rows.column(name)) for name in groups}
         source, digests = self._inputs(rows)
         return Split(
             source=source,
@@ -116,13 +116,3 @@ def _classes(train: Rows, label: str) -> tuple[str, ...]:
                 "Spell them alike if they are one class, or further apart if they are two."
             )
     return classes
-
-
-def _attribute(rows: Rows, name: str) -> pd.Categorical:
-    groups = as_categories(rows.column(name))
-    if len(groups.categories) > MAX_GROUPS:
-        raise HoldfairError(
-            f"The group column {name!r} has {len(groups.categories):,} values, and the limit is "
-            f"{MAX_GROUPS:,}. It looks like an id: give --group a column that many rows share."
-        )
-    return groups

@@ -47,7 +47,8 @@ def write_table(frame: pd.DataFrame, path: Path) -> None:
         if path.suffix.lower() in PARQUET:
             frame.to_parquet(scratch, index=False)
         else:
-            frame.map(_inert).rename(columns=_inert).to_csv(scratch, index=False)
+            text = {name: frame[name].map(_inert) for name in frame.select_dtypes(exclude="number")}
+            frame.assign(**text).rename(columns=_inert).to_csv(scratch, index=False)
 
 
 def image_columns(schema: pa.Schema) -> list[str]:

@@ -37,6 +37,7 @@ class RhoLoss(Guide):
         if not 0 < keep <= 1:
             raise HoldfairError(f"keep is {keep}. It is a share of the batch: above 0, at most 1.")
         self.keep = keep
+        self._largest = 0
         self._irreducible = Lookup(reference, self.reference_kind)
         self.tally.check_length(len(reference))
 
@@ -59,7 +60,10 @@ class RhoLoss(Guide):
             reducible = row_losses(self.loss_fn, model, batch) - irreducible
         # Weights that autocast cached under no_grad would reach the next pass with no gradient.
         torch.clear_autocast_cache()
-        count = max(1, round(self.keep * len(reducible)))
+        self._largest = max(self._largest, len(reducible))
+        # An epoch's short last batch must not shrink to one row, which BatchNorm cannot train on.
+        least = 2 if self.keep * self._largest >= 2 else 1
+        count = max(least, round(self.keep * len(reducible)))
         return batch.take(reducible.argsort(descending=True, stable=True)[:count])
 
     def _loss(self, model: nn.Module, batch: Batch) -> Tensor:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from holdfair.metrics.attributes import intersect, joined
+from holdfair.core.attributes import intersect, joined
 from holdfair.metrics.estimates import Estimate, Integers, as_json, rates
 from holdfair.metrics.gaps import Gap, highest_rate, rate_gap
 

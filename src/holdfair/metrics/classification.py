@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from holdfair.metrics.attributes import as_groups
+from holdfair.core.attributes import as_groups
 from holdfair.metrics.breakdown import Breakdown, break_down
 from holdfair.metrics.classes import class_name, convention, positive_class, read_classes
 from holdfair.metrics.columns import gather

@@ -88,7 +88,7 @@ class Recipe:
             for column in (experiment.skew, experiment.within):
                 if column is not None and column not in self.data.groups:
                     raise HoldfairError(
-                        f"{column!r} is not among data.groups. {suggestion(column, self.data.groups)}"
+                        f"{column!r} is not in data.groups. {suggestion(column, self.data.groups)}"
                     )
             if chosen := {"seed", "guide"} & {*self.settings, *experiment.settings}:
                 raise HoldfairError(f"give `{chosen.pop()}s` as a list, not as a setting")

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from holdfair.core.attributes import groups_of
 from holdfair.core.composition import Composition
 from holdfair.core.fingerprint import fingerprint
 from holdfair.core.settings import Settings
 from holdfair.core.split import Split
 from holdfair.core.structure import plain
-from holdfair.core.values import intersect
 from holdfair.data.draws import draw_holdout, halves, largest_draw, shuffled, with_label_noise
 from holdfair.data.encoding import Encoding
 from holdfair.data.rows import Rows
@@ -112,4 +112,4 @@ def _ranking(experiment: Experiment, pool: Split, seed: int) -> list[list[str]]:
 
 def _strata(split: Split) -> pd.Categorical:
     labels = {} if split.labels is None else {"": split.labels}
-    return intersect(split.groups.assign(**labels))
+    return groups_of(split.groups.assign(**labels))

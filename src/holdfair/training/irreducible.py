@@ -19,6 +19,7 @@ from holdfair.training.inference import map_rows
 from holdfair.training.randomness import Stream, derive, probe_rows, seeded
 
 _CHECKPOINTS = 12
+_NOISE_RATES = np.array([0.001, 0.01, 0.03, 0.1, 0.2, 0.3, 0.4, 0.5])[:, None]
 
 
 def irreducible_losses(
@@ -46,11 +47,24 @@ def irreducible_losses(
     # A small holdout is overfitted early, so early checkpoints lie closer together.
     steps = set(np.geomspace(settings.steps / 40, settings.steps, _CHECKPOINTS).round().tolist())
     probe = probe_rows(len(train), seed)
+    chance = float(losses(probe).mean())
     best: dict[str, Any] = {}
     guide = Uniform(loss_fn=loss_fn)
     for step, _ in loop.train(model, guide, holdout, settings, pause_at=steps, title="Reference"):
-        loss = float(losses(probe).mean())
+        seen = losses(probe)
+        loss = float(seen.mean()) if settings.checkpoint == "loss" else _robust(seen, chance)
         if not best or loss < best["loss"]:
             best, weights = {"step": step, "loss": loss}, copy.deepcopy(model.state_dict())
     model.load_state_dict(weights)
     return losses(None), best
+
+
+def _robust(losses: NDArray[np.float32], chance: float) -> float:
+    """The mean loss, if some best-fitting share of labels were random and had the loss `chance`.
+
+    Wrong labels punish confidence, so on noisy rows the plain mean prefers a model that has barely
+    begun to learn, and RHO-Loss then holds the learner down to its level.
+    """
+    losses = np.nan_to_num(losses, nan=np.inf)
+    mixed = np.logaddexp(np.log1p(-_NOISE_RATES) - losses, np.log(_NOISE_RATES) - chance)
+    return float(-mixed.mean(axis=1).max())

@@ -51,6 +51,11 @@ def intersect(attributes: Sequence[pd.Categorical]) -> pd.Categorical:
     return pd.Categorical.from_codes(codes, list(names))
 
 
+def groups_of(attributes: pd.DataFrame) -> pd.Categorical:
+    """Each row's group across all the columns, named like `Female & Asian`."""
+    return intersect([as_categories(attributes[name]) for name in attributes])
+
+
 def joined(names: Iterable[str]) -> str:
     """`a & b`, with quotes round any name that could be misread as two."""
     return " & ".join(

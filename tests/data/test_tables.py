@@ -1,0 +1,75 @@
+import pandas as pd
+import pytest
+
+from holdfair import HoldfairError
+from holdfair.data.reading import read_rows
+from holdfair.data.tables import read_table, write_table
+
+CLEAN = {"code": ["01", "1", "#7"], "area": ["NA", "None", "EU"], "note": ["'a", "b'", "c, d"]}
+
+
+def read(tmp_path, content, name="rows.csv"):
+    (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return read_table(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "code,area,note\n01,NA,'a\n1,None,b'\n#7,EU,\"c, d\"\n",
+        "\ufeffcode;area;note\r\n01;NA;'a\r\n1;None;b'\r\n#7;EU;c, d\r\n",
+        "code\tarea\tnote\n01\tNA\t'a\n1\tNone\tb'\n#7\tEU\tc, d",
+        "Staff list\n\ncode,area,note\n01,NA,'a\n1,None,b'\n#7,EU,\"c, d\"\n",
+        "Staff list,,\n,,\ncode,area,note\n01,NA,'a\n\n1,None,b'\n,,\n#7,EU,\"c, d\"\n,,\n",
+        "code, area, note,\n01, NA, 'a,\n1, None, b',\n#7, EU,\"c, d\",\n",
+    ],
+    ids=["plain", "excel", "tabs", "title", "padded title and empty rows", "spaces"],
+)
+def test_however_a_table_is_saved_its_text_is_kept(tmp_path, content):
+    assert read(tmp_path, content).to_dict("list") == CLEAN
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("a,b,c\n1,2,3\n4,5\n7,8,9\n", "Line 3 .* has 2 fields"),
+        ("a,b,c\n1,2,3\n4,5,6,7\n7,8,9\n", "Line 3 .* has 4 fields"),
+        ("a,b,c\n1,2,3\n4,5,6\n7,8,9,1\n", "Line 4 .* has 4 fields"),
+        ("a,b\n" + "1,2\n" * 30_000 + "1,2,3\n", "Line: 30002"),
+        ("<!DOCTYPE html>\n<html><body>404, not found</body></html>", "is a web page"),
+        ("a,a\n1,2\n", "repeats 'a'"),
+        ("a,b\n", "no rows"),
+        ("", "no rows"),
+        (",\n,\n", "no rows"),
+        ("a,b\ncafé,2\n".encode("cp1252"), "UTF-8"),
+    ],
+    ids=lambda value: repr(value[:20]),
+)
+def test_a_broken_table_is_refused_with_its_cause(tmp_path, content, cause):
+    with pytest.raises(HoldfairError, match=cause):
+        read(tmp_path, content)
+
+
+def test_a_web_page_saved_as_parquet_is_named(tmp_path):
+    with pytest.raises(HoldfairError, match="is a web page"):
+        read(tmp_path, "<html><body>Sign in</body></html>", "rows.parquet")
+
+
+def test_a_name_with_brackets_is_not_a_pattern(tmp_path):
+    read(tmp_path, "a,b\nwrong,file\n", "rows1.csv")
+    assert read(tmp_path, "a,b\n1,2\n", "rows[1].csv").to_dict("list") == {"a": ["1"], "b": ["2"]}
+
+
+def test_shards_join_in_name_order_and_splits_stay_apart(tmp_path):
+    for name, values in {"train-1": [3], "train-0": [1, 2], "test-0": [9]}.items():
+        pd.DataFrame({"x": values}).to_parquet(tmp_path / f"{name}.parquet")
+    assert read_rows(tmp_path, "train").table["x"].tolist() == [1, 2, 3]
+    assert read_rows(tmp_path, "test").table["x"].tolist() == [9]
+    assert read_rows(tmp_path / "train-*.parquet", "holdout").table["x"].tolist() == [1, 2, 3]
+    with pytest.raises(HoldfairError, match="none is the holdout split"):
+        read_rows(tmp_path, "holdout")
+
+
+def test_written_text_cannot_run_in_a_spreadsheet(tmp_path):
+    write_table(pd.DataFrame({"class": ["=1+1", "-1", "ok"], "x": [-1, 2, 3]}), tmp_path / "o.csv")
+    assert (tmp_path / "o.csv").read_text().split() == ["class,x", "'=1+1,-1", "-1,2", "ok,3"]

@@ -1,0 +1,117 @@
+import json
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from holdfair import HoldfairError
+from holdfair.data.rows import Rows
+from holdfair.results.grid import Grid
+from holdfair.results.study import Arm, Study
+from holdfair.study.plan import plan
+from holdfair.study.recipes import load_recipe
+
+SHORT = ["--set", "settings.steps=15", "--set", "seeds=[0]"]
+
+
+@pytest.fixture(scope="module")
+def cifar_plan():
+    """The real grid, planned on a table with CIFAR-100's class structure."""
+    fine = np.arange(50_000) % 100
+    table = pd.DataFrame({"x": np.arange(50_000), "fine_label": fine, "coarse_label": fine // 5})
+    recipe = load_recipe("cifar-paper", ["settings.model='mlp'", "seeds=[0, 1]"])
+    jobs, _ = plan(recipe, Rows("pool", table), Rows("test", table[:1000]))
+    return jobs
+
+
+def job_of(jobs, experiment, train, holdout, seed=0):
+    arm = Arm(experiment, train, holdout, "rho-loss")
+    return next(job for trial, job in jobs.items() if (trial.arm, trial.seed) == (arm, seed))
+
+
+def test_the_grid_is_whole_and_arms_that_coincide_share_a_run(cifar_plan):
+    assert len(cifar_plan) == 2 * 2 * 3 * 4
+    assert len({trial.run for trial in cifar_plan}) == 2 * (2 * 3 * 4 - 2)
+
+
+def test_holdouts_are_of_equal_size_and_apart_from_the_training_rows(cifar_plan):
+    for job in cifar_plan.values():
+        if job.holdout:
+            assert len(job.holdout) == 5000
+            assert not np.isin(job.holdout.ids, job.train.ids).any()
+
+
+def test_arms_share_training_rows_and_seeds_make_other_groups_rare(cifar_plan):
+    balanced, skewed = (job_of(cifar_plan, "coarse", "balanced", h) for h in ("balanced", "100:1"))
+    assert balanced.train.ids.tolist() == skewed.train.ids.tolist()
+    assert set(balanced.holdout.groups["fine_label"].value_counts()) == {50}
+    counts = skewed.holdout.groups["coarse_label"].value_counts()
+    assert (counts.iloc[0], counts.iloc[-1]) == (1085, 11)
+    other = job_of(cifar_plan, "coarse", "balanced", "100:1", seed=1).holdout
+    assert list(other.groups["coarse_label"].value_counts().index) != list(counts.index)
+
+
+def test_fine_skew_leaves_the_coarse_classes_balanced(cifar_plan):
+    groups = job_of(cifar_plan, "fine", "balanced", "100:1").holdout.groups
+    assert groups["coarse_label"].value_counts().between(249, 251).all()
+    assert groups["fine_label"].value_counts().iloc[[0, -1]].tolist() == [172, 2]
+
+
+def test_the_demo_shows_the_harm(cli, tmp_path):
+    summary = " ".join(cli("demo", "--out", tmp_path / "demo").stdout.split())
+    assert "the TPR of digit '3', '5' and '8' fell" in summary
+    grid = Grid.of(Study.open(tmp_path / "demo"), "digits")
+    uniform, balanced, skewed = grid.runs
+    assert grid.change(uniform, balanced, "accuracy").low > 0
+    assert grid.change(balanced, skewed, "max_fnr").low > 0.3
+
+    accuracies = [run.metrics["accuracy"]["value"] for run in grid.runs[skewed].values()]
+    assert f"{100 * np.mean(accuracies):.1f} ± {100 * pd.Series(accuracies).sem():.1f}" in summary
+
+
+def test_a_rerun_does_only_what_is_missing(cli, tmp_path):
+    cli("study", "demo", *SHORT, "--out", tmp_path)
+    lost, *kept = sorted((tmp_path / "runs").iterdir())
+    weights, records = (
+        (lost / "model.safetensors").read_bytes(),
+        [(k / "run.json").read_text() for k in kept],
+    )
+    shutil.rmtree(lost)
+    assert "1 run still to do" in cli("report", tmp_path).stdout
+    assert "3 runs, 2 of them finished" in cli("study", "demo", *SHORT, "--out", tmp_path).stderr
+    assert (lost / "model.safetensors").read_bytes() == weights
+    assert [(k / "run.json").read_text() for k in kept] == records
+
+    more = cli("study", "demo", *SHORT, "--set", "seeds=[0, 1]", "--workers", 2, "--out", tmp_path)
+    assert "6 runs, 3 of them finished" in more.stderr
+    assert len(list(tmp_path.glob("runs/*/run.json"))) == 6
+    assert "steps is 15, not 300" in cli("study", "demo", "--out", tmp_path, status=2).stderr
+    assert json.loads((tmp_path / "study.json").read_text())["recipe"]["settings"]["steps"] == 15
+
+
+@pytest.mark.parametrize(
+    ("override", "cause"),
+    [
+        ("data.holdout_rows=600", "rows of '0', and the pool has"),
+        ("data.holdout_row=5", "holdout_row"),
+        ("data.label_noise='0.2'", "label_noise"),
+        ("settings.model=cnn", "text needs quotes"),
+        ("settings.seed=3", "`seeds`"),
+        ("seeds=[]", "one or more"),
+        ("experiments.digits.skew='digits'", "Did you mean 'digit'"),
+        ("experiments.digits.guides=['rho']", "Unknown guide"),
+        ("experiments.digits.holdout.skewed=0.5", "must be 1 or more"),
+    ],
+)
+def test_a_bad_recipe_is_refused_before_anything_is_written(cli, tmp_path, override, cause):
+    result = cli("study", "demo", "--set", override, "--out", tmp_path / "study", status=2)
+    assert cause in result.stderr
+    assert not (tmp_path / "study").exists()
+
+
+def test_a_recipe_states_a_format_that_can_be_read(tmp_path):
+    for content, cause in {"name = 'x'": "no format version", "format = 2": "Upgrade"}.items():
+        (tmp_path / "recipe.toml").write_text(content)
+        with pytest.raises(HoldfairError, match=cause):
+            load_recipe(str(tmp_path / "recipe.toml"))
