@@ -11,29 +11,34 @@ if TYPE_CHECKING:
     from holdfair.core.reference import Reference
     from holdfair.data.draws import draw_holdout
     from holdfair.guides.batch import indexed
+    from holdfair.guides.fairgen import FairGen
     from holdfair.guides.rho_loss import RhoLoss
     from holdfair.guides.uniform import Uniform
     from holdfair.metrics import group_metrics
-    from holdfair.training.own_data import fit_reference
+    from holdfair.training.own_data import fit_reference, fit_weights
 
 _HOMES = {
+    "FairGen": "guides.fairgen",
     "HoldfairError": "core.errors",
     "Reference": "core.reference",
     "RhoLoss": "guides.rho_loss",
     "Uniform": "guides.uniform",
     "draw_holdout": "data.draws",
     "fit_reference": "training.own_data",
+    "fit_weights": "training.own_data",
     "group_metrics": "metrics",
     "indexed": "guides.batch",
 }
 
 __all__ = [
+    "FairGen",
     "HoldfairError",
     "Reference",
     "RhoLoss",
     "Uniform",
     "draw_holdout",
     "fit_reference",
+    "fit_weights",
     "group_metrics",
     "indexed",
 ]

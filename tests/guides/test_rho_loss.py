@@ -127,5 +127,5 @@ def test_common_mistakes_name_their_remedy(problem):
         guide.loss(model, whole(TensorDataset(x, y)))
     with pytest.raises(hf.HoldfairError, match="share of the batch"):
         hf.RhoLoss(reference, keep=32)
-    with pytest.raises(hf.HoldfairError, match="2 values for 60 training rows"):
+    with pytest.raises(hf.HoldfairError, match="2 values for 60 rows"):
         hf.RhoLoss(reference, groups=["a", "b"])

@@ -11,6 +11,7 @@ from holdfair.results.grid import Grid
 from holdfair.results.study import Arm, Study
 from holdfair.study.plan import plan
 from holdfair.study.recipes import load_recipe
+from holdfair.study.sources import Source
 
 SHORT = ["--set", "settings.steps=15", "--set", "seeds=[0]"]
 
@@ -21,7 +22,7 @@ def cifar_plan():
     fine = np.arange(50_000) % 100
     table = pd.DataFrame({"x": np.arange(50_000), "fine_label": fine, "coarse_label": fine // 5})
     recipe = load_recipe("cifar-paper", ["settings.model='mlp'", "seeds=[0, 1]"])
-    jobs, _ = plan(recipe, Rows("pool", table), Rows("test", table[:1000]))
+    jobs, _ = plan(recipe, Source(Rows("pool", table), Rows("test", table[:1000])))
     return jobs
 
 

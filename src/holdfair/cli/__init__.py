@@ -10,6 +10,7 @@ from holdfair.cli.demo import demo
 from holdfair.cli.metrics import metrics
 from holdfair.cli.predict import predict
 from holdfair.cli.report import report
+from holdfair.cli.sample import sample
 from holdfair.cli.score import score
 from holdfair.cli.study import study
 from holdfair.cli.train import train
@@ -44,7 +45,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[demo, metrics, score, train, predict, study, report],
+    commands=[demo, metrics, score, train, predict, sample, study, report],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="holdfair")

@@ -37,21 +37,37 @@ positive = click.option(
     help="The positive class, unless labels are 0/1, -1/1 or true/false.",
 )
 
+images = click.option(
+    "--images", type=PATH, help="The folder or archive of the images that a table names."
+)
+
 data = _together(
     click.option("--train", type=PATH, required=True, help="The training rows."),
     click.option("--holdout", type=PATH, help="The rows that steer training."),
     click.option("--label", metavar="COL", help="The column of classes."),
     group,
     positive,
+    images,
+)
+
+sampling = _together(
+    click.option("--solver", metavar="dpm|ddpm", help="The fast solver, or ancestral sampling."),
+    click.option("--sampling-steps", type=int),
+    click.option("--temperature", type=float, help="Scales the noise that sampling draws."),
 )
 
 # No flag has a default of its own: what is not given comes from `Settings` and the model.
 settings = _together(
-    click.option("--guide", metavar="NAME", help="rho-loss (the default) or uniform."),
+    click.option(
+        "--guide",
+        metavar="NAME",
+        help="rho-loss (the default), uniform, fairgen (for a U-Net) or tiw.",
+    ),
     click.option(
         "--model",
         metavar="NAME",
-        help="mlp (the default for tables), cnn (for images), resnet18, or head (on an encoder).",
+        help="mlp (the default for tables), cnn (for images), resnet18, head (on an encoder), "
+        "unet or unet-paper.",
     ),
     click.option(
         "--encoder", metavar="NAME", help="A frozen image encoder: a Hub name or a folder."
@@ -63,6 +79,8 @@ settings = _together(
     click.option("--learning-rate", type=float),
     click.option("--weight-decay", type=float),
     click.option("--decay", metavar="cosine|none", help="How the learning rate falls."),
+    click.option("--warmup", type=float, help="The share of steps in which the rate rises."),
+    click.option("--max-grad-norm", type=float),
     click.option("--precision", metavar="float32|bfloat16|auto"),
     click.option("--seed", type=int),
     click.option("--keep", type=float, help="The share of candidates that rho-loss trains on."),
@@ -75,4 +93,23 @@ settings = _together(
     ),
     click.option("--reference-model", metavar="NAME", help="By default, the same as --model."),
     click.option("--reference-steps", type=int, help="By default, the same as --steps."),
+    click.option(
+        "--match-groups/--no-match-groups",
+        default=None,
+        help="Whether fairgen's weights use --group, or only report on it. By default they use it.",
+    ),
+    click.option(
+        "--sharpen/--no-sharpen",
+        default=None,
+        help="Push fairgen's weights further, where the sets differ in two hard-to-see groups.",
+    ),
+    click.option("--flatten", type=float, help="Raise fairgen's weights to this power, 0 to 1."),
+    click.option("--clip", type=float, help="The largest weight; the mean is 1."),
+    click.option("--width", type=int, help="The U-Net's channels at full resolution."),
+    click.option("--noise-schedule", metavar="cosine|linear|geometric"),
+    sampling,
+    click.option("--samples", type=int, help="Images generated to measure a U-Net."),
+    click.option("--extractor", metavar="NAME", help="patches, inception, or an encoder."),
+    click.option("--group-size", type=int, help="Images at which groups' distances are compared."),
+    click.option("--attribute-steps", type=int, help="Steps for the attribute classifier."),
 )

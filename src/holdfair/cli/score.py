@@ -17,18 +17,24 @@ def score(
     label: str | None,
     groups: tuple[str, ...],
     positive: str | None,
+    images: Path | None,
     out: Path,
     **settings: Any,
 ) -> None:
     """Write what the holdout says about each training row."""
     from holdfair.data.tables import PARQUET, write_table
+    from holdfair.report.page import Page
+    from holdfair.report.terminal import print_page
+    from holdfair.report.weights import weights_section
     from holdfair.training.inputs import read_job
     from holdfair.training.runner import score_job
 
     check_output_table(out, train, holdout)
-    reference = score_job(read_job(train, holdout, None, label, groups, positive, settings))
+    reference = score_job(read_job(train, holdout, None, label, groups, positive, images, settings))
     if out.suffix.lower() in PARQUET:
         reference.save(out)
     else:
         write_table(reference.to_frame(), out)
+    if "effective_share" in reference.details:
+        print_page(Page("", [weights_section(reference.details)]))
     click.echo(f"Wrote the {reference.kind} of {len(reference):,} rows to {out}")

@@ -25,7 +25,8 @@ def study(
 ) -> None:
     """Run a grid of training and holdout make-ups.
 
-    RECIPE is a TOML file, or one of cifar-quick, cifar-pixels and cifar-paper.
+    RECIPE is a TOML file, or one of cifar-quick, cifar-pixels, faces-quick, cifar-paper,
+    cifar-generative-paper and celeba-paper.
     """
     from holdfair.study.recipes import load_recipe
 

@@ -24,6 +24,7 @@ def train(
     label: str | None,
     groups: tuple[str, ...],
     positive: str | None,
+    images: Path | None,
     out: Path,
     reference: Path | None,
     **settings: Any,
@@ -32,5 +33,7 @@ def train(
     from holdfair.training.inputs import read_job
     from holdfair.training.runner import run_job
 
-    run_job(read_job(train, holdout, test, label, groups, positive, settings), out, reference)
+    run_job(
+        read_job(train, holdout, test, label, groups, positive, images, settings), out, reference
+    )
     present(out)

@@ -2,7 +2,8 @@
 
 import json
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -49,6 +50,23 @@ def intersect(attributes: Sequence[pd.Categorical]) -> pd.Categorical:
     example[codes] = np.arange(len(codes))
     names = map(joined, zip(*(attribute[example] for attribute in attributes), strict=True))
     return pd.Categorical.from_codes(codes, list(names))
+
+
+def attribute_frame(groups: Any, rows: int | None = None) -> pd.DataFrame:
+    """A column for each attribute, from one array of groups, a mapping or data frame, or None."""
+    if not isinstance(groups, Mapping | pd.DataFrame):
+        groups = {} if groups is None else {"group": groups}
+    columns = {}
+    for name, values in groups.items():
+        is_tensor = hasattr(values, "detach")
+        columns[str(name)] = as_categories(values.tolist() if is_tensor else values)
+        rows = len(values) if rows is None else rows
+        if len(values) != rows:
+            raise HoldfairError(
+                f"{name!r} has {len(values):,} values for {rows:,} rows. "
+                "Give one group for each row, in order."
+            )
+    return pd.DataFrame(columns, index=range(rows or 0))
 
 
 def groups_of(attributes: pd.DataFrame) -> pd.Categorical:

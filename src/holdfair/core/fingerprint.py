@@ -27,5 +27,5 @@ def row_digest(content: bytes) -> int:
 
 def files_key(paths: Iterable[Path]) -> str:
     """A cache key that changes when a file does, without reading the file."""
-    stats = [(str(path.resolve()), path.stat()) for path in paths]
+    stats = ((str(path.absolute()), path.stat()) for path in paths)
     return fingerprint([(name, stat.st_size, stat.st_mtime_ns) for name, stat in stats])

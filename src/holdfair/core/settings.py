@@ -10,6 +10,8 @@ from holdfair.core.structure import structure
 
 DEFAULT_ENCODER = "timm/resnet18.a1_in1k"
 
+_DIFFUSION = {"guide": "fairgen", "warmup": 0.05, "max_grad_norm": 1.0, "precision": "auto"}
+
 # Where each model departs from the defaults in `Settings`.
 MODEL_DEFAULTS: dict[str, dict[str, Any]] = {
     "mlp": {"steps": 600, "learning_rate": 2e-3},
@@ -17,6 +19,15 @@ MODEL_DEFAULTS: dict[str, dict[str, Any]] = {
     "cnn": {"steps": 4000, "learning_rate": 3e-3, "augment": True},
     # Table 3 of the paper. Its 50 epochs are read as 50 x 25,000 rows trained on, 32 to a step.
     "resnet18": {"steps": 39_000, "decay": "none", "augment": True},
+    "unet": {**_DIFFUSION, "steps": 4000, "learning_rate": 3e-3, "weight_decay": 0.0},
+    # Table 4 of the paper. Its 100 epochs are 39,000 steps on 25,000 rows.
+    "unet-paper": {
+        **_DIFFUSION,
+        "steps": 39_000,
+        "batch_size": 64,
+        "width": 128,
+        "noise_schedule": "geometric",
+    },
 }
 
 
@@ -33,6 +44,8 @@ class Settings:
     learning_rate: float = 1e-3
     weight_decay: float = 0.01
     decay: Literal["cosine", "none"] = "cosine"
+    warmup: float = 0.0
+    max_grad_norm: float | None = None
     precision: Literal["auto", "float32", "bfloat16"] = "float32"
     seed: int = 0
 
@@ -43,12 +56,29 @@ class Settings:
     reference_model: str | None = None
     reference_steps: int | None = None
 
+    match_groups: bool = True
+    sharpen: bool = False
+    flatten: float = 1.0
+    clip: float | None = None
+
+    width: int = 16
+    noise_schedule: Literal["cosine", "linear", "geometric"] = "cosine"
+    solver: Literal["dpm", "ddpm"] = "dpm"
+    sampling_steps: int = 20
+    temperature: float = 1.0
+    samples: int = 1000
+    extractor: str = "patches"
+    group_size: int | None = None
+    attribute_steps: int = 1000
+
     def __post_init__(self) -> None:
         for name, (least, most) in _RANGES.items():
             value = getattr(self, name)
             if value is not None and not least <= value <= most:
                 bounds = f"{least:g} or more" if most == math.inf else f"{least:g} to {most:g}"
                 raise HoldfairError(f"{name} is {value}, and must be {bounds}.")
+        if self.width % 8:
+            raise HoldfairError(f"width is {self.width}, and must be a multiple of 8.")
         for model in (self.model, self.reference_model):
             if model is not None and model not in MODEL_DEFAULTS:
                 raise HoldfairError(f"Unknown model {model!r}. {suggestion(model, MODEL_DEFAULTS)}")
@@ -56,15 +86,20 @@ class Settings:
     @classmethod
     def resolve(cls, given: Mapping[str, Any], *, images: bool) -> Self:
         """What was given, over the defaults of the model. The model's default suits the data."""
+        given = {name: value for name, value in given.items() if value is not None}
         usual = "head" if given.get("encoder") else "cnn" if images else "mlp"
         model = str(given.get("model", usual))
         merged = {"model": model, **MODEL_DEFAULTS.get(model, {}), **given}
         return structure(merged, cls, "the settings")
 
     @property
+    def generates(self) -> bool:
+        return self.model.startswith("unet")
+
+    @property
     def largest_side(self) -> int:
         """How large images stay when `image_size` is not set."""
-        return 224 if self.encoder else 64
+        return 224 if self.encoder and not self.generates else 64
 
 
 _RANGES = {
@@ -76,4 +111,14 @@ _RANGES = {
     "seed": (0, 2**32 - 1),
     "keep": (1e-4, 1),
     "reference_steps": (1, math.inf),
+    "warmup": (0, 1),
+    "max_grad_norm": (1e-6, math.inf),
+    "flatten": (0, 1),
+    "clip": (1.01, math.inf),
+    "width": (8, 1024),
+    "sampling_steps": (1, 1000),
+    "temperature": (0, 10),
+    "samples": (1, 10_000_000),
+    "group_size": (2, math.inf),
+    "attribute_steps": (1, math.inf),
 }

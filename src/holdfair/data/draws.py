@@ -84,3 +84,10 @@ def with_label_noise(split: Split, share: float, seed: int) -> Split:
     redrawn = rng.choice(len(labels), round(share * len(labels)), replace=False)
     labels[redrawn] = rng.integers(len(split.classes), size=len(redrawn))
     return replace(split, labels=labels)
+
+
+def resampled(weights: NDArray[np.floating], rows: int, seed: int) -> Positions:
+    """Positions in proportion to `weights`, with repeats. Each count is within one of its mean."""
+    edges = np.cumsum(weights, dtype=np.float64)
+    points = (np.random.default_rng(seed).random() + np.arange(rows)) * edges[-1] / rows
+    return np.searchsorted(edges, points, side="right")

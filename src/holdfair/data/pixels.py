@@ -54,6 +54,19 @@ def to_bytes(values: NDArray[np.floating], low: float, high: float) -> NDArray[n
     return np.rint(np.clip((values - low) / (high - low), 0, 1) * 255).astype(np.uint8)
 
 
+def as_image(pixels: NDArray[np.uint8]) -> Image.Image:
+    return Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
+
+
+def contact_sheet(images: NDArray[np.uint8], across: int = 8) -> Image.Image:
+    images = np.pad(
+        images, ((0, -len(images) % across), (0, 1), (0, 1), (0, 0)), constant_values=255
+    )
+    _, side, _, channels = images.shape
+    grid = images.reshape(-1, across, side, side, channels).swapaxes(1, 2)
+    return as_image(grid.reshape(-1, across * side, channels)[:-1, :-1])
+
+
 def _write_pixels(pictures: Pictures, shape: ImageShape, path: Path) -> NDArray[np.uint64]:
     dimensions = (pictures.count, shape.side, shape.side, shape.channels)
     start = np.lib.format.open_memmap(path, "w+", np.uint8, dimensions).offset

@@ -1,5 +1,6 @@
 """What every reader gives: a table, and perhaps an image for each of its rows."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -12,6 +13,14 @@ from holdfair.core.errors import HoldfairError, suggestion
 
 # Where one path holds several splits, as a data set's folder does, the role chooses among them.
 Role = Literal["train", "holdout", "test"]
+
+_SPLIT_NAME = re.compile(r"(?:(train)(?:ing)?|(test)|val|valid|validation|holdout)(?![a-z])")
+
+
+def role_named(name: str, *, whole: bool = False) -> Role | None:
+    """The role of a shard or folder with a name like `train-00000` or `validation`."""
+    named = (_SPLIT_NAME.fullmatch if whole else _SPLIT_NAME.match)(name.lower())
+    return None if named is None else "train" if named[1] else "test" if named[2] else "holdout"
 
 
 class Picture(NamedTuple):

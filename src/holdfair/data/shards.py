@@ -1,7 +1,6 @@
 """One table in one or many files, with its images where Parquet holds them."""
 
 import glob
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,11 +10,12 @@ import pyarrow.parquet as pq
 from holdfair.core.errors import HoldfairError, listing
 from holdfair.core.fingerprint import files_key
 from holdfair.core.progress import log
-from holdfair.data.rows import Picture, Pictures, Role, Rows
+from holdfair.data.rows import Picture, Pictures, Role, Rows, role_named
 from holdfair.data.tables import PARQUET, image_columns, read_table
 
-_SPLIT_NAME = re.compile(r"(train|val|valid|validation|holdout|test)\b", re.IGNORECASE)
-_ROLE_OF_SPLIT: dict[str, Role] = {"train": "train", "test": "test"}
+
+def parquet_files(folder: Path) -> list[Path]:
+    return sorted(file for file in folder.rglob("*") if file.suffix.lower() in PARQUET)
 
 
 def find_shards(path: Path, role: Role) -> list[Path]:
@@ -26,10 +26,13 @@ def find_shards(path: Path, role: Role) -> list[Path]:
         if matches := sorted(glob.glob(str(path))):  # noqa: PTH207 (the pattern may be absolute)
             return [Path(match) for match in matches]
         raise HoldfairError(f"{path} does not exist. Check the path.")
-    shards = sorted(file for file in path.rglob("*") if file.suffix.lower() in PARQUET)
+    shards = parquet_files(path)
     if not shards:
         raise HoldfairError(f"The folder {path} holds no Parquet files. Name the table itself.")
-    roles = {shard: _role_of(shard) for shard in shards}
+    roles = {
+        shard: role_named(shard.name) or role_named(shard.parent.name, whole=True)
+        for shard in shards
+    }
     if len(set(roles.values())) == 1:
         return shards
     chosen = [shard for shard in shards if roles[shard] == role]
@@ -59,11 +62,6 @@ def read_shards(shards: list[Path], origin: str) -> Rows:
         raise HoldfairError(f"{origin} has several image columns: {listing(columns)}. Keep one.")
     pictures = Pictures(files_key(shards), len(table), lambda: _embedded(shards, columns[0]))
     return Rows(origin, table, pictures)
-
-
-def _role_of(shard: Path) -> Role | None:
-    named = _SPLIT_NAME.match(shard.name) or _SPLIT_NAME.match(shard.parent.name)
-    return _ROLE_OF_SPLIT.get(named[1].lower(), "holdout") if named else None
 
 
 def _embedded(shards: list[Path], column: str) -> Iterator[Picture]:

@@ -22,6 +22,10 @@ class Workbench(Protocol):
 
     def reference(self, kind: str) -> Reference: ...
 
+    def noised_classifier(self) -> nn.Module: ...
+
+    def draw_holdout(self, rows: int) -> Batch: ...
+
 
 class Guide(ABC):
     """Turns a batch into the loss to train on. The model and the optimiser stay the caller's.
@@ -33,11 +37,14 @@ class Guide(ABC):
 
     reference_kind: ClassVar[str | None] = None  # what `holdfair score` writes for this guide
     reads_holdout: ClassVar[bool] = True
+    trains: ClassVar[tuple[str, ...]] = ("classifier",)
     keep = 1.0  # the share of a batch that is trained on
 
-    def __init__(self, *, loss_fn: LossFn = cross_entropy, groups: Any = None) -> None:
+    def __init__(
+        self, *, loss_fn: LossFn = cross_entropy, groups: Any = None, rows: int | None = None
+    ) -> None:
         self.loss_fn = loss_fn
-        self.tally = Tally(groups)
+        self.tally = Tally(groups, rows)
 
     @classmethod
     @abstractmethod

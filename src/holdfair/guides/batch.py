@@ -55,6 +55,8 @@ def indexed(dataset: Dataset[Any]) -> Dataset[Batch]:
             f"A {type(dataset).__name__} has no row ids. Give a data set that has a length and can "
             "be indexed, such as a TensorDataset."
         )
+    if hasattr(dataset, "iloc"):
+        raise HoldfairError("Give a data frame's numbers as an array: `frame.to_numpy('float32')`.")
     return _Indexed(dataset)
 
 

@@ -33,13 +33,12 @@ class RhoLoss(Guide):
         loss_fn: LossFn = cross_entropy,
         groups: Any = None,
     ) -> None:
-        super().__init__(loss_fn=loss_fn, groups=groups)
+        super().__init__(loss_fn=loss_fn, groups=groups, rows=len(reference))
         if not 0 < keep <= 1:
             raise HoldfairError(f"keep is {keep}. It is a share of the batch: above 0, at most 1.")
         self.keep = keep
         self._largest = 0
         self._irreducible = Lookup(reference, self.reference_kind)
-        self.tally.check_length(len(reference))
 
     @classmethod
     def for_run(cls, bench: Workbench) -> Self:

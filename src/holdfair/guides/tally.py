@@ -1,6 +1,5 @@
 """Whom a guide trained on, and how much, over time."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,8 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from holdfair.core.errors import HoldfairError
-from holdfair.core.values import as_categories
+from holdfair.core.attributes import attribute_frame
 
 _MOST_WINDOWS = 64
 
@@ -22,12 +20,9 @@ class Tally:
     bounded, and the device is only waited for when a window closes.
     """
 
-    def __init__(self, groups: Any = None) -> None:
-        if not isinstance(groups, Mapping | pd.DataFrame):
-            groups = {} if groups is None else {"group": groups}
+    def __init__(self, groups: Any = None, rows: int | None = None) -> None:
         self._attributes = {
-            str(name): as_categories(values.tolist() if torch.is_tensor(values) else values)
-            for name, values in groups.items()
+            name: column.array for name, column in attribute_frame(groups, rows).items()
         }
         self.steps = 0
         self._width = 8
@@ -37,14 +32,6 @@ class Tally:
             name: np.zeros((_MOST_WINDOWS, len(values.categories)))
             for name, values in self._attributes.items()
         }
-
-    def check_length(self, rows: int) -> None:
-        for name, values in self._attributes.items():
-            if len(values) != rows:
-                raise HoldfairError(
-                    f"{name!r} has {len(values):,} values for {rows:,} training rows. "
-                    "Give one group for each training row, in order."
-                )
 
     def add(self, rows: Tensor, weights: Tensor | None = None) -> None:
         if self.steps == self._width * _MOST_WINDOWS:

@@ -11,6 +11,7 @@ class Uniform(Guide):
     """Ordinary training: every row counts once. The baseline, and the way references are fitted."""
 
     reads_holdout = False
+    trains = ("classifier", "generator")
 
     @classmethod
     def for_run(cls, bench: Workbench) -> Self:

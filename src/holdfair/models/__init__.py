@@ -21,6 +21,8 @@ _ON_PIXELS: dict[str, Callable[[Tensor, int], nn.Module]] = {
 def build_classifier(name: str, sample: Tensor, classes: int) -> nn.Module:
     if name in _ON_FEATURES:
         return _ON_FEATURES[name](sample, classes)
+    if name not in _ON_PIXELS:
+        raise HoldfairError(f"{name!r} is not a classifier. Use mlp, head, cnn or resnet18.")
     if sample.ndim != 4:
         raise HoldfairError(
             f"The model {name!r} reads pixels, and these inputs are a table or an encoder's "

@@ -15,9 +15,12 @@ from holdfair.models.resnet import ResNet18
 
 _IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
+# The sides that each type of model is fed. DINOv2's are multiples of its 14-pixel patch.
+_TRANSFORMERS = {"dinov2": (112, 224), "resnet": (64, 224)}
+
 
 class Encoder(nn.Module):
-    """Images to features. Images are first enlarged to `least_side`, if they are smaller."""
+    """Images to features. Images are first resized into the range `sides`, if they lie outside."""
 
     mean: Tensor
     std: Tensor
@@ -26,18 +29,19 @@ class Encoder(nn.Module):
         self,
         network: nn.Module,
         embed: Callable[[Tensor], Tensor],
-        least_side: int,
+        sides: tuple[int, int],
         mean: Sequence[float] = _IMAGENET_MEAN,
         std: Sequence[float] = _IMAGENET_STD,
     ) -> None:
         super().__init__()
-        self.network, self.embed, self.least_side = network, embed, least_side
+        self.network, self.embed, self.sides = network, embed, sides
         self.register_buffer("mean", torch.tensor(mean)[:, None, None])
         self.register_buffer("std", torch.tensor(std)[:, None, None])
 
     def forward(self, images: Tensor) -> Tensor:
-        if images.shape[-1] < self.least_side:
-            images = F.interpolate(images, self.least_side, mode="bicubic")
+        side = min(max(images.shape[-1], self.sides[0]), self.sides[1])
+        if side != images.shape[-1]:
+            images = F.interpolate(images, side, mode="bicubic", antialias=side < images.shape[-1])
         rgb = ((images + 1) / 2 - self.mean) / self.std  # one grey channel broadcasts to three
         return self.embed(rgb.contiguous(memory_format=torch.channels_last))
 
@@ -46,7 +50,31 @@ def load_encoder(name: str) -> Encoder:
     config = json.loads(_fetch(name, "config.json").read_text(encoding="utf-8"))
     if config.get("architecture") == "resnet18":
         return _resnet18(name)
-    raise HoldfairError(f"The encoder {name!r} is not a timm ResNet-18.")
+    if config.get("model_type") in _TRANSFORMERS:
+        return _transformer(name, config["model_type"])
+    raise HoldfairError(
+        f"The encoder {name!r} is of an unknown kind. Use a timm ResNet-18, or a transformers "
+        f"model of the type {' or '.join(_TRANSFORMERS)}, such as facebook/dinov2-small."
+    )
+
+
+def _transformer(name: str, kind: str) -> Encoder:
+    try:
+        from transformers import AutoModel
+    except ImportError:
+        raise HoldfairError(
+            f"The encoder {name!r} needs transformers. In holdfair's folder, run "
+            "`pip install '.[transformers]'`."
+        ) from None
+    scaling = json.loads(_fetch(name, "preprocessor_config.json").read_text(encoding="utf-8"))
+    folder = Path(name) if Path(name).is_dir() else _fetch(name, "config.json").parent
+    _fetch(name, "model.safetensors")
+    network = AutoModel.from_pretrained(folder, use_safetensors=True, trust_remote_code=False)
+
+    def embed(rgb: Tensor) -> Tensor:
+        return network(pixel_values=rgb).pooler_output.flatten(1)
+
+    return Encoder(network, embed, _TRANSFORMERS[kind], scaling["image_mean"], scaling["image_std"])
 
 
 def _resnet18(name: str) -> Encoder:
@@ -55,7 +83,7 @@ def _resnet18(name: str) -> Encoder:
     network.load_state_dict(weights)
     network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     # On small images, the third stage adds much that the last one has lost.
-    return Encoder(network, lambda rgb: torch.cat(network.stages(rgb)[2:], dim=1), least_side=64)
+    return Encoder(network, lambda rgb: torch.cat(network.stages(rgb)[2:], dim=1), sides=(64, 224))
 
 
 def _fetch(name: str, file: str) -> Path:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import cycle
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -41,6 +42,43 @@ def dots(series: Mapping[str, pd.DataFrame], axis: str) -> "Figure":
     axes.set(xlabel=axis, ylim=(len(names) - 0.4, -0.6))
     axes.grid()
     _legend(figure, axes)
+    return figure
+
+
+def points(values: Any) -> pd.DataFrame:
+    """Values without intervals, for `dots`."""
+    return pd.DataFrame({"value": pd.Series(values, dtype=float), "low": np.nan, "high": np.nan})
+
+
+def bars(frame: pd.DataFrame, axis: str) -> "Figure":
+    """A cluster for each row of the frame, with a bar for each column."""
+    figure, (axes,) = _panels(1, 2.9)
+    width = 0.8 / frame.shape[1]
+    for place, (label, column, look) in enumerate(_styled(dict(frame.items()))):
+        centres = np.arange(len(frame)) - 0.4 + (place + 0.5) * width
+        drawn = axes.bar(centres, column, width, label=_short(label), color=look["color"])
+        if frame.size <= 24:
+            axes.bar_label(drawn, fmt="%.3g", fontsize=8)
+    axes.set_xticks(range(len(frame)), [str(name).replace(", ", ",\n") for name in frame.index])
+    axes.set_ylabel(axis)
+    axes.margins(y=0.12)
+    _legend(figure, axes)
+    return figure
+
+
+def pictures(files: Mapping[str, Path]) -> "Figure":
+    """Image files side by side, at most three across, with their pixels left sharp."""
+    from PIL import Image
+
+    across = 2 if len(files) == 4 else min(len(files), 3)
+    down = -(-len(files) // across)
+    figure, all_axes = _panels(across, down * min(4.5, _WIDTH / across + 0.3), down=down)
+    for axes in all_axes:
+        axes.set_axis_off()
+    for axes, (title, path) in zip(all_axes, files.items(), strict=False):
+        with Image.open(path) as image:
+            axes.imshow(image.convert("RGB"), interpolation="none")
+        axes.set_title(title)
     return figure
 
 
@@ -107,11 +145,13 @@ def heat_maps(panels: Mapping[str, tuple[pd.DataFrame, bool]], x: str, y: str) -
     return figure
 
 
-def _panels(count: int, height: float, sharey: bool = False) -> tuple["Figure", list[Any]]:
+def _panels(
+    count: int, height: float, sharey: bool = False, down: int = 1
+) -> tuple["Figure", list[Any]]:
     from matplotlib.figure import Figure  # slow to load, and the terminal needs no charts
 
     figure = Figure((_WIDTH, height), layout="constrained")
-    return figure, list(figure.subplots(1, count, sharey=sharey, squeeze=False)[0])
+    return figure, list(figure.subplots(down, count, sharey=sharey, squeeze=False).flat)
 
 
 def _styled(series: Mapping[str, Any]) -> list[tuple[str, Any, dict[str, Any]]]:

@@ -6,9 +6,12 @@ from holdfair.core.errors import HoldfairError
 from holdfair.core.settings import Settings
 from holdfair.core.structure import plain
 from holdfair.report.classification import classification_section
+from holdfair.report.generation import generation_section
 from holdfair.report.page import Page, Section
 from holdfair.report.rates import rate_sections
+from holdfair.report.samples import SAMPLE_GLOSSARY, sample_sections
 from holdfair.report.training import training_section
+from holdfair.report.weights import weights_section
 from holdfair.report.wording import RATE_GLOSSARY, counted
 from holdfair.results import run as run_files
 from holdfair.results import study as study_files
@@ -36,7 +39,10 @@ def page_of(folder: Path) -> Page:
 
 def run_page(run: Run) -> Page:
     record = run.record
-    sections = [*rate_sections(run.metrics), training_section(run)]
+    sections = sample_sections(run) if record.settings.generates else rate_sections(run.metrics)
+    if "effective_share" in record.reference:
+        sections.append(weights_section(record.reference))
+    sections.append(training_section(run))
     if record.evaluated_on == "holdout":
         caution = (
             "There were no test rows, so these figures come from the holdout. They flatter a model "
@@ -47,7 +53,7 @@ def run_page(run: Run) -> Page:
     return Page(
         title=f"{record.settings.model} trained with {record.settings.guide}",
         sections=sections,
-        glossary=RATE_GLOSSARY,
+        glossary=_glossary([run]),
         provenance={
             "Settings": _departures(record.settings),
             "Time": seconds,
@@ -64,7 +70,12 @@ def study_page(study: Study) -> Page:
         raise HoldfairError(
             f"No run in {study.folder} has finished. Carry on with: {study.record.command}"
         )
-    sections = [classification_section(grid) for grid in grids]
+    sections = [
+        generation_section(grid)
+        if grid.any_run.record.settings.generates
+        else classification_section(grid)
+        for grid in grids
+    ]
     if waiting := {trial.run for trial in trials if not study.is_finished(trial)}:
         note = f"{counted(len(waiting), 'run')} still to do. Carry on with: {study.record.command}"
         sections.insert(0, Section("This study is unfinished", [note]))
@@ -76,8 +87,17 @@ def study_page(study: Study) -> Page:
         **_platform(grids[0].any_run),
     }
     return Page(
-        f"holdfair study: {recipe.name}", sections, recipe.description, RATE_GLOSSARY, provenance
+        f"holdfair study: {recipe.name}",
+        sections,
+        recipe.description,
+        _glossary([grid.any_run for grid in grids]),
+        provenance,
     )
+
+
+def _glossary(runs: list[Run]) -> dict[str, str]:
+    parts = (SAMPLE_GLOSSARY if run.record.settings.generates else RATE_GLOSSARY for run in runs)
+    return {term: meaning for part in parts for term, meaning in part.items()}
 
 
 def _departures(settings: Settings) -> str:

@@ -44,6 +44,8 @@ def moved(
     """`TPRD rose 19.1 points (17.0 to 21.2)`. A change that chance could explain says so."""
     if isnan(change.value):
         return f"{subject} could not be compared"
+    if change.value == 0:
+        return f"{subject} did not change"
     size = number(abs(change.value), scale, digits)
     verb = "rose" if change.value > 0 else "fell"
     if change.seeds < 2:

@@ -27,6 +27,8 @@ class Data:
     test_rows: int | None = None
     train: str = ""  # for `files`: paths under --data
     test: str = ""
+    holdout: str | None = None  # by default, holdouts come from half of `train`
+    rename: dict[str, dict[str, str]] = field(default_factory=dict)  # by column, then value
     entity: str | None = None
     label_noise: float = 0.0
     credit: str = ""

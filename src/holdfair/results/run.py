@@ -18,6 +18,7 @@ HISTORY = "history.json"
 PREDICTIONS = "predictions.parquet"
 PICKS = "picks.parquet"
 WEIGHTS = "model.safetensors"
+SAMPLES = "samples.png"
 REFERENCE = "reference.parquet"
 
 

@@ -15,24 +15,23 @@ from holdfair.core.split import Split
 from holdfair.core.structure import plain
 from holdfair.data.draws import draw_holdout, halves, largest_draw, shuffled, with_label_noise
 from holdfair.data.encoding import Encoding
-from holdfair.data.rows import Rows
 from holdfair.guides import guide_named
 from holdfair.results.recipe import Experiment, MakeUp, Recipe
 from holdfair.results.study import Arm, Trial
-from holdfair.training.features import embedded
+from holdfair.study.sources import Source
 from holdfair.training.job import Job
 
 
-def plan(recipe: Recipe, pool: Rows, test: Rows) -> tuple[dict[Trial, Job], dict[str, str]]:
+def plan(recipe: Recipe, source: Source) -> tuple[dict[Trial, Job], dict[str, str]]:
     """The jobs, and the fingerprints of the data that they are drawn from.
 
     Jobs come seed by seed, so that a study that is stopped early has whole seeds to compare.
     """
     jobs, fingerprints = {}, {}
     for name, experiment in recipe.experiments.items():
-        whole = _whole_data(recipe, experiment, pool, test)
+        whole = _whole_data(recipe, experiment, source)
         fingerprints[name] = fingerprint(whole.identity.fingerprints)
-        entities = pool.column(recipe.data.entity) if recipe.data.entity else None
+        entities = source.pool.column(recipe.data.entity) if recipe.data.entity else None
         for seed in recipe.seeds:
             for arm, job in _arms(recipe, name, whole, entities, seed):
                 jobs[Trial(arm, seed, fingerprint(plain(job.identity)))] = job
@@ -40,26 +39,30 @@ def plan(recipe: Recipe, pool: Rows, test: Rows) -> tuple[dict[Trial, Job], dict
     return {trial: jobs[trial] for trial in in_order}, fingerprints
 
 
-def _whole_data(recipe: Recipe, experiment: Experiment, pool: Rows, test: Rows) -> Job:
+def _whole_data(recipe: Recipe, experiment: Experiment, source: Source) -> Job:
     """A job on the whole pool, for each arm to take its rows from."""
-    data = recipe.data
+    data, pool = recipe.data, source.pool
     given = recipe.settings | experiment.settings | {"guide": "uniform"}
     settings = Settings.resolve(given, images=pool.pictures is not None)
     for guide in experiment.guides:
         guide_named(guide)
     encoding = Encoding.fit(pool, experiment.label, data.groups, settings)
-    whole, tested = encoding.apply(pool, data.groups), encoding.apply(test, data.groups)
+    whole, tested = encoding.apply(pool, data.groups), encoding.apply(source.test, data.groups)
+    held = encoding.apply(source.holdout_pool, data.groups) if source.holdout_pool else None
     if data.test_rows:
         tested = tested.take(np.sort(shuffled(len(tested), 0, _strata(tested))[: data.test_rows]))
-    whole, tested = embedded(whole, settings.encoder), embedded(tested, settings.encoder)
-    return Job(settings, encoding, whole, None, tested, experiment.positive)
+    if settings.generates:
+        return Job(settings, encoding, whole, held, tested, pool=whole)
+    return Job(settings, encoding, whole, held, tested, experiment.positive).as_model_reads()
 
 
 def _arms(
     recipe: Recipe, name: str, whole: Job, entities: Any, seed: int
 ) -> Iterator[tuple[Arm, Job]]:
     data, experiment, pool = recipe.data, recipe.experiments[name], whole.train
-    train_pool, holdout_pool = map(pool.take, halves(len(pool), seed, _strata(pool), entities))
+    train_pool, holdout_pool = pool, whole.holdout
+    if holdout_pool is None:
+        train_pool, holdout_pool = map(pool.take, halves(len(pool), seed, _strata(pool), entities))
     skew = _Skew(experiment, _ranking(experiment, pool, seed), seed)
     holdouts = {
         key: skew.draw(holdout_pool, make_up, data.holdout_rows)

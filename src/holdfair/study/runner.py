@@ -32,7 +32,7 @@ def run_study(
         require_same(folder, "study", _without_seeds(stored.recipe), _without_seeds(recipe))
     else:
         require_unused(folder)
-    jobs, fingerprints = plan(recipe, *read_source(recipe, place))
+    jobs, fingerprints = plan(recipe, read_source(recipe, place))
     if stored:
         was, now = ({"fingerprints": each} for each in (stored.fingerprints, fingerprints))
         require_same(folder, "study", was, now)

@@ -4,6 +4,8 @@ import time
 from collections.abc import Iterable
 from dataclasses import replace
 
+import numpy as np
+
 from holdfair.core.settings import Settings
 from holdfair.guides import guide_named
 from holdfair.guides.uniform import Uniform
@@ -11,7 +13,8 @@ from holdfair.training import loop
 from holdfair.training.job import Job
 from holdfair.training.runner import task_for
 
-_WARM_UP, _TIMED = 2, 4
+_FEWEST_STEPS, _MOST_STEPS = 5, 50
+_ENOUGH_SECONDS = 1.0
 
 
 def estimate_seconds(jobs: Iterable[Job]) -> list[float]:
@@ -19,7 +22,7 @@ def estimate_seconds(jobs: Iterable[Job]) -> list[float]:
     step_seconds: dict[Settings, float] = {}
     estimates = []
     for job in jobs:
-        alike = replace(job.settings, guide="uniform", seed=0, steps=_WARM_UP + _TIMED)
+        alike = replace(job.settings, guide="uniform", seed=0, steps=_MOST_STEPS)
         if alike not in step_seconds:
             step_seconds[alike] = _time_step(replace(job, settings=alike))
         estimates.append(step_seconds[alike] * guide_named(job.settings.guide).cost(job.settings))
@@ -37,6 +40,10 @@ def _time_step(job: Job) -> float:
     task = task_for(job)
     model = loop.initialise(lambda: task.make_model(job.settings.model), 0, task.device)
     guide, feed = Uniform(loss_fn=task.loss_fn), task.feed(task.job.train, training=True)
-    steps = loop.train(model, guide, feed, job.settings, pause_at=[_WARM_UP], title="Timing")
-    warm, done = (time.perf_counter() for _ in steps)
-    return (done - warm) / _TIMED
+    steps = range(_MOST_STEPS)
+    ends = [time.perf_counter()]
+    for _ in loop.train(model, guide, feed, job.settings, pause_at=steps, title="Timing"):
+        ends.append(time.perf_counter())
+        if len(ends) > _FEWEST_STEPS and ends[-1] - ends[1] > _ENOUGH_SECONDS:
+            break
+    return float(np.median(np.diff(ends)))  # the first steps also warm up

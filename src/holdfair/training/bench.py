@@ -6,14 +6,23 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
+from torch import nn
 
 from holdfair.core.progress import log
 from holdfair.core.reference import Reference
 from holdfair.core.split import Split
+from holdfair.guides.batch import Batch
+from holdfair.guides.denoising import Denoising
 from holdfair.guides.losses import LossFn
+from holdfair.training.descriptors import describe_rows
+from holdfair.training.features import embedded
+from holdfair.training.feeds import Feed
 from holdfair.training.irreducible import irreducible_losses
+from holdfair.training.ratios import density_ratios
 from holdfair.training.task import Task
+from holdfair.training.time_classifier import fit_noised_classifier
 
 Fitted = tuple[NDArray[np.float32], dict[str, Any]]
 
@@ -34,7 +43,10 @@ class Bench:
         if self.saved and self.saved.exists():
             self.used = Reference.load(self.saved)
             self.used.check(kind, train.fingerprint, holdout.fingerprint)
-            log.info("Reusing the reference in %s.", self.saved)
+            log.info(
+                "Reusing the reference in %s, with the settings that it was fitted with.",
+                self.saved,
+            )
             return self.used
         started = time.perf_counter()
         values, details = _FITTERS[kind](self.task, train, holdout)
@@ -46,8 +58,29 @@ class Bench:
             self.used.save(self.saved)
         return self.used
 
+    def noised_classifier(self) -> nn.Module:
+        assert isinstance(self.loss_fn, Denoising)
+        train, started = self.task.job.train, time.perf_counter()
+        feeds = self.task.feed(train), self._holdout
+        model = fit_noised_classifier(*feeds, self.loss_fn, len(train.classes), self.settings)
+        self.seconds += time.perf_counter() - started
+        return model
+
+    def draw_holdout(self, rows: int) -> Batch:
+        return self._holdout.batch(torch.randint(len(self._holdout), (rows,)).numpy())
+
+    @property
+    def _holdout(self) -> Feed:
+        return self.task.feed(self.task.job.splits["holdout"], training=True)
+
+
+def _weight(task: Task, train: Split, holdout: Split) -> Fitted:
+    feeds = (task.feed(embedded(split, task.settings.encoder)) for split in (train, holdout))
+    return density_ratios(describe_rows(*feeds), train.groups, holdout.groups, task.settings)
+
 
 def _irreducible_loss(task: Task, train: Split, holdout: Split) -> Fitted:
+    task.job.require_labels()
     name = task.settings.reference_model or task.settings.model
     feeds = task.feed(train), task.feed(holdout, training=True)
     return irreducible_losses(lambda: task.make_model(name), *feeds, task.loss_fn, task.settings)
@@ -55,4 +88,5 @@ def _irreducible_loss(task: Task, train: Split, holdout: Split) -> Fitted:
 
 _FITTERS: dict[str, Callable[[Task, Split, Split], Fitted]] = {
     "irreducible_loss": _irreducible_loss,
+    "weight": _weight,
 }

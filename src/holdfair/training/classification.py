@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from torch import Tensor, nn
+from numpy.typing import NDArray
+from torch import nn
 
 from holdfair.core.errors import HoldfairError
 from holdfair.data.rows import Rows
@@ -24,12 +25,13 @@ from holdfair.training.weights import load_weights, save_weights
 
 
 class Classification(Task):
+    kind = "classifier"
+
     def __init__(self, job: Job) -> None:
-        if job.encoding.label is None:
-            raise HoldfairError("A classifier needs labels. Name their column with --label.")
-        super().__init__(job.as_model_reads())
+        super().__init__(job.as_model_reads(), cross_entropy)
 
     def check_measurable(self) -> None:
+        self.job.require_labels()
         split = self.job.evaluated
         labels = pd.Categorical.from_codes(split.labels, split.classes)
         group_metrics(labels, labels, split.groups, positive=self.job.positive)
@@ -39,15 +41,12 @@ class Classification(Task):
             name, self.feed(self.job.train).sample(), len(self.job.train.classes)
         )
 
-    def loss_fn(self, model: nn.Module, data: Any) -> Tensor:
-        return cross_entropy(model, data)
-
     def probe(self, model: nn.Module) -> dict[str, float]:
         split = self.job.evaluated.take(probe_rows(len(self.job.evaluated), seed=0))
         guesses = class_probabilities(model, self.feed(split)).argmax(axis=1)
         return {"accuracy": float(np.mean(guesses == split.labels))}
 
-    def finish(self, model: nn.Module, folder: Path) -> dict[str, Any]:
+    def finish(self, model: nn.Module, picks: NDArray[np.float64], folder: Path) -> dict[str, Any]:
         split = self.job.evaluated
         frame = _predictions(model, self.feed(split))
         frame.insert(1, "label", pd.Categorical.from_codes(split.labels, split.classes))
@@ -65,6 +64,8 @@ class Classification(Task):
 def predict(run: Run, rows: Rows) -> pd.DataFrame:
     """One row for each row given, in order. Labels and groups are not needed."""
     record = run.record
+    if record.settings.generates:
+        raise HoldfairError(f"{run.folder} holds a generator. Use `holdfair sample` with it.")
     split = embedded(record.encoding.apply(rows, labelled=False), record.settings.encoder)
     feed = SplitFeed(split, best_device())
     model = build_classifier(record.settings.model, feed.sample(), len(split.classes))

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.utils.data import Dataset, default_collate
 
+from holdfair.core.errors import HoldfairError
 from holdfair.core.split import Split
 from holdfair.guides.batch import Batch, indexed
 
@@ -59,6 +60,17 @@ class DatasetFeed:
     def batch(self, rows: NDArray[np.int64]) -> Batch:
         data = default_collate([self.dataset[row] for row in rows.tolist()])
         return Batch(torch.tensor(rows), data).to(self.device)
+
+
+def first_input(data: Any) -> Tensor:
+    """The inputs of a batch that is a tensor, or a tuple that starts with one."""
+    inputs = data[0] if isinstance(data, tuple | list) else data
+    if not torch.is_tensor(inputs):
+        raise HoldfairError(
+            "Each row must be an array or a tensor, or a tuple that starts with one. "
+            "For other data, pass an array of features with one row for each."
+        )
+    return inputs
 
 
 def as_model_input(images: Tensor) -> Tensor:

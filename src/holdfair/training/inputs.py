@@ -23,11 +23,11 @@ def read_job(
     label: str | None,
     groups: Sequence[str],
     positive: str | None,
+    images: Path | None,
     given: Mapping[str, Any],
 ) -> Job:
     """`given` holds settings by name, with None for those that were not given."""
-    rows = read_rows(train, "train")
-    given = {name: value for name, value in given.items() if value is not None}
+    rows = read_rows(train, "train", images)
     settings = Settings.resolve(given, images=rows.pictures is not None)
     label = label and rows.find(label)
     groups = list(dict.fromkeys(map(rows.find, groups))) or ([label] if label else [])
@@ -36,8 +36,8 @@ def read_job(
         settings,
         encoding,
         train=encoding.apply(rows, groups),
-        holdout=encoding.apply(read_rows(holdout, "holdout"), groups) if holdout else None,
-        test=encoding.apply(read_rows(test, "test"), groups) if test else None,
+        holdout=encoding.apply(read_rows(holdout, "holdout", images), groups) if holdout else None,
+        test=encoding.apply(read_rows(test, "test", images), groups) if test else None,
         positive=positive,
     )
     for name, split in job.splits.items():

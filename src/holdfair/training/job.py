@@ -25,12 +25,17 @@ class Job:
     holdout: Split | None = None
     test: Split | None = None
     positive: str | None = None
+    pool: Split | None = None  # real rows for the attribute classifier, if not the training rows
 
     def __post_init__(self) -> None:
         if guide_named(self.settings.guide).reads_holdout and self.holdout is None:
             raise HoldfairError(
                 f"The guide {self.settings.guide!r} needs a holdout: give --holdout."
             )
+
+    def require_labels(self) -> None:
+        if self.encoding.label is None:
+            raise HoldfairError("A classifier needs labels. Name their column with --label.")
 
     @property
     def splits(self) -> dict[str, Split]:
@@ -52,6 +57,8 @@ class Job:
             for name in split.groups
         ]
         fingerprints = {name: split.fingerprint for name, split in self.splits.items()}
+        if self.pool:
+            fingerprints["pool"] = self.pool.fingerprint
         return Identity(
             settings=self.settings,
             label=self.encoding.label,

@@ -51,6 +51,8 @@ def train(
                     loss = guide.loss(model, batch)
             optimiser.zero_grad()
             loss.backward()
+            if settings.max_grad_norm:
+                nn.utils.clip_grad_norm_(model.parameters(), settings.max_grad_norm, foreach=True)
             optimiser.step()
             after_step(model)
             total += loss.detach()
@@ -69,6 +71,8 @@ def train(
 
 
 def learning_rate_at(step: int, settings: Settings) -> float:
-    if settings.decay == "none":
-        return settings.learning_rate
-    return settings.learning_rate * (1 + math.cos(math.pi * step / settings.steps)) / 2
+    rising = min(1.0, (step + 1) / max(1.0, settings.warmup * settings.steps))
+    falling = (
+        (1 + math.cos(math.pi * step / settings.steps)) / 2 if settings.decay == "cosine" else 1
+    )
+    return settings.learning_rate * rising * falling

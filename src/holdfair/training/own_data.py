@@ -11,16 +11,19 @@ from numpy.typing import NDArray
 from torch import nn
 from torch.utils.data import Dataset
 
+from holdfair.core.attributes import attribute_frame
 from holdfair.core.errors import HoldfairError
 from holdfair.core.fingerprint import fingerprint
 from holdfair.core.progress import log
 from holdfair.core.reference import Reference
 from holdfair.core.settings import Settings
 from holdfair.guides.losses import LossFn, cross_entropy
+from holdfair.training.descriptors import describe_rows
 from holdfair.training.device import best_device
 from holdfair.training.feeds import DatasetFeed
 from holdfair.training.irreducible import irreducible_losses
 from holdfair.training.randomness import seeded
+from holdfair.training.ratios import density_ratios
 
 _CPU = torch.device("cpu")
 
@@ -68,6 +71,39 @@ def fit_reference(
     if path is not None:
         reference.save(path)
     return reference
+
+
+def fit_weights(
+    train: Any,
+    holdout: Any,
+    *,
+    groups: Any = None,
+    holdout_groups: Any = None,
+    match_groups: bool = True,
+    sharpen: bool = False,
+    flatten: float = 1.0,
+    clip: float | None = None,
+    seed: int = 0,
+) -> Reference:
+    """Estimate how much likelier each training row is in the holdout. No labels are needed.
+
+    `train` and `holdout` are arrays, tensors or data sets, of features or of images with channels
+    first. Given the groups of both, the weights imply the holdout's shares exactly; with
+    `match_groups=False` the groups are only reported on. `flatten` raises weights to a power and
+    `clip` caps them. The result's `details` hold the effective sample and the implied shares.
+    """
+    if (groups is None) != (holdout_groups is None):
+        raise HoldfairError("Give both `groups` and `holdout_groups`, or neither.")
+    train_fingerprint, labels = survey(train, "train")
+    holdout_fingerprint, _ = survey(holdout, "holdout")
+    attributes = attribute_frame(groups, len(train)), attribute_frame(holdout_groups, len(holdout))
+    settings = Settings(
+        match_groups=match_groups, sharpen=sharpen, flatten=flatten, clip=clip, seed=seed
+    )
+    with seeded(seed, _CPU):
+        features = describe_rows(DatasetFeed(train, _CPU), DatasetFeed(holdout, _CPU))
+    values, details = density_ratios(features, *attributes, settings)
+    return Reference("weight", values, train_fingerprint, holdout_fingerprint, labels, details)
 
 
 def survey(dataset: Dataset[Any], name: str) -> tuple[str, NDArray[np.int64] | None]:

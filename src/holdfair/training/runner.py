@@ -19,12 +19,13 @@ from holdfair.training import loop
 from holdfair.training.bench import Bench
 from holdfair.training.classification import Classification
 from holdfair.training.device import describe
+from holdfair.training.diffusion import Diffusion
 from holdfair.training.job import Job
 from holdfair.training.task import Task
 
 
 def task_for(job: Job) -> Task:
-    return Classification(job)
+    return Diffusion(job) if job.settings.generates else Classification(job)
 
 
 def run_job(job: Job, folder: Path, saved_reference: Path | None = None) -> Run:
@@ -63,11 +64,11 @@ def _train(task: Task, folder: Path, saved_reference: Path | None) -> None:
     curve = [{"step": step, "loss": loss, **task.probe(model)} for step, loss in steps]
     seconds = {"reference": bench.seconds, "train": time.perf_counter() - started}
 
-    write_json(folder / METRICS, task.finish(model, folder))
+    picks = guide.tally.by_row(len(job.train))
+    write_json(folder / METRICS, task.finish(model, picks, folder))
     history = {"curve": pd.DataFrame(curve), "picks": guide.tally.over_time().round(5)}
     write_json(folder / HISTORY, {name: frame.to_dict("list") for name, frame in history.items()})
-    picks = pd.DataFrame({"row": job.train.ids, "picks": guide.tally.by_row(len(job.train))})
-    picks.to_parquet(folder / PICKS, index=False)
+    pd.DataFrame({"row": job.train.ids, "picks": picks}).to_parquet(folder / PICKS, index=False)
     if bench.used:
         bench.used.save(folder / REFERENCE)
     RunRecord(

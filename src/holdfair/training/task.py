@@ -3,12 +3,16 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
-from torch import Tensor, nn
+from numpy.typing import NDArray
+from torch import nn
 
+from holdfair.core.errors import HoldfairError
 from holdfair.core.split import Split
+from holdfair.guides import GUIDES, guide_named
+from holdfair.guides.losses import LossFn
 from holdfair.training.device import best_device
 from holdfair.training.feeds import SplitFeed
 from holdfair.training.job import Job
@@ -17,8 +21,19 @@ _CURVE_POINTS = 20
 
 
 class Task(ABC):
-    def __init__(self, job: Job) -> None:
-        self.job, self.settings, self.device = job, job.settings, best_device()
+    kind: ClassVar[str]
+
+    def __init__(self, job: Job, loss_fn: LossFn) -> None:
+        self.job, self.settings, self.loss_fn = job, job.settings, loss_fn
+        self.device = best_device()
+        if self.kind not in guide_named(job.settings.guide).trains:
+            suited = " or ".join(
+                name for name, guide in GUIDES.items() if self.kind in guide.trains
+            )
+            raise HoldfairError(
+                f"The guide {job.settings.guide!r} cannot train a {self.kind} such as "
+                f"{job.settings.model!r}. Use {suited}, or another --model."
+            )
 
     def feed(self, split: Split, *, training: bool = False) -> SplitFeed:
         return SplitFeed(split, self.device, augment=training and self.settings.augment)
@@ -34,16 +49,13 @@ class Task(ABC):
     @abstractmethod
     def make_model(self, name: str) -> nn.Module: ...
 
-    @abstractmethod
-    def loss_fn(self, model: nn.Module, data: Any) -> Tensor: ...
-
     def after_step(self, model: nn.Module) -> None:  # noqa: B027 (most tasks need nothing here)
         pass
 
-    @abstractmethod
     def probe(self, model: nn.Module) -> dict[str, float]:
         """A point on the learning curve. It is only ever shown, and chooses nothing."""
+        return {}
 
     @abstractmethod
-    def finish(self, model: nn.Module, folder: Path) -> dict[str, Any]:
+    def finish(self, model: nn.Module, picks: NDArray[np.float64], folder: Path) -> dict[str, Any]:
         """Write the model and its outputs, and return its metrics."""

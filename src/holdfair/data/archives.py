@@ -1,0 +1,63 @@
+"""Files read straight out of a zip or tar archive. Nothing is ever unpacked to disk."""
+
+import stat
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path, PureWindowsPath
+
+from holdfair.core.errors import HoldfairError
+
+MAX_FILE_BYTES = 256 << 20
+_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
+
+
+def is_archive(path: Path) -> bool:
+    return path.name.lower().endswith(_SUFFIXES) and path.is_file()
+
+
+def members(archive: Path, is_wanted: Callable[[str], object]) -> Iterator[tuple[str, bytes]]:
+    """The name and content of each wanted file, in one pass."""
+    try:
+        for name, size, is_link, read in _entries(archive):
+            parts = PureWindowsPath(name)  # which knows both kinds of slash, and drive letters
+            if is_link or parts.anchor or ".." in parts.parts:
+                raise HoldfairError(
+                    f"The entry {name!r} of {archive} is a link or points outside the archive. "
+                    "Pack the images again, as plain files."
+                )
+            if is_wanted(parts.as_posix()):
+                if size > MAX_FILE_BYTES:
+                    raise HoldfairError(
+                        f"The entry {name!r} of {archive} is over {MAX_FILE_BYTES >> 20} MB. "
+                        "Shrink or remove it."
+                    )
+                yield parts.as_posix(), read()
+    except (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+        raise HoldfairError(f"{archive} cannot be read: {error}. Copy it again.") from None
+
+
+def entry_names(archive: Path) -> list[str]:
+    names: list[str] = []
+    list(members(archive, names.append))  # which wants none of them
+    return names
+
+
+def _entries(archive: Path) -> Iterator[tuple[str, int, bool, Callable[[], bytes]]]:
+    if archive.suffix.lower() == ".zip":
+        with zipfile.ZipFile(archive) as zipped:
+            for info in zipped.infolist():
+                is_link = stat.S_ISLNK(info.external_attr >> 16)
+                yield info.filename, info.file_size, is_link, partial(zipped.read, info)
+        return
+    with tarfile.open(archive) as tarred:
+        for entry in tarred:
+            file = tarred.extractfile(entry) if entry.isfile() else None
+            yield (
+                entry.name,
+                entry.size,
+                entry.issym() or entry.islnk(),
+                file.read if file else bytes,
+            )

@@ -1,0 +1,104 @@
+"""Images that a table names, in a folder or an archive."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from holdfair.core.errors import HoldfairError, listing
+from holdfair.core.fingerprint import files_key, fingerprint
+from holdfair.data.archives import is_archive, members
+from holdfair.data.rows import Picture, Pictures
+
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".ppm", ".pgm")
+_TRIED = 20
+
+
+def file_column(table: pd.DataFrame, origin: str) -> str | None:
+    """The column that names image files, if there is one."""
+    start = table.head(_TRIED).select_dtypes(exclude="number")
+    named = [
+        name
+        for name in start
+        if start[name].astype("str").str.lower().str.endswith(IMAGE_SUFFIXES).mean() > 0.5
+    ]
+    if len(named) > 1:
+        raise HoldfairError(f"Several columns of {origin} name images: {listing(named)}. Keep one.")
+    return named[0] if named else None
+
+
+def named_pictures(column: pd.Series, table: Path, place: Path | None) -> Pictures:
+    """Without a `place`, images are looked for beside the table."""
+    if column.isna().any():
+        raise HoldfairError(
+            f"Row {column.isna().argmax() + 1} of {table} names no image. Fill it in, or remove it."
+        )
+    names = column.str.replace("\\", "/").str.removeprefix("./").tolist()
+    return pictures_in(place or _locate(names, table), names)
+
+
+def pictures_in(place: Path, names: Sequence[str]) -> Pictures:
+    if is_archive(place):
+        key = fingerprint(files_key([place]), names)
+        return Pictures(key, len(names), lambda: _unpacked(place, names))
+    paths = [place / name for name in names]
+    if missing := [name for name, path in zip(names, paths, strict=True) if not path.is_file()]:
+        raise _missing(missing, place)
+
+    def read() -> Iterator[Picture]:
+        return (Picture(row, str(path), path.read_bytes()) for row, path in enumerate(paths))
+
+    return Pictures(files_key(paths), len(paths), read)
+
+
+def visible(folder: Path) -> list[Path]:
+    """A folder's entries, less those that tools leave behind, such as `.ipynb_checkpoints`."""
+    return sorted(path for path in folder.iterdir() if not path.name.startswith((".", "__")))
+
+
+def _locate(names: Sequence[str], table: Path) -> Path:
+    beside = visible(table.parent)
+    for folders in ([table.parent], [path for path in beside if path.is_dir()]):
+        places = [f for f in folders if any((f / name).is_file() for name in names[:_TRIED])]
+        if places:
+            break
+    places = places or [path for path in beside if is_archive(path)]
+    if len(places) != 1:
+        found = f"could be in any of {listing(places)}" if places else "are not beside it"
+        raise HoldfairError(
+            f"{table} names images, such as {names[0]!r}, which {found}. "
+            "Give their folder or archive with --images."
+        )
+    return places[0]
+
+
+def _unpacked(archive: Path, names: Sequence[str]) -> Iterator[Picture]:
+    rows_of = defaultdict(list)
+    for row, name in enumerate(names):
+        rows_of[name].append(row)
+
+    def listed_as(entry: str) -> str:
+        """Archives often add folders above the names that the table uses."""
+        while entry and entry not in rows_of:
+            entry = entry.partition("/")[2]
+        return entry
+
+    found: dict[str, str] = {}
+    for entry, content in members(archive, listed_as):
+        name = listed_as(entry)
+        if found.setdefault(name, entry) != entry:
+            raise HoldfairError(
+                f"{name!r} could be {found[name]!r} or {entry!r} in {archive}. "
+                "Write the folder into the table's names."
+            )
+        yield from (Picture(row, f"{entry} in {archive}", content) for row in rows_of[name])
+    if missing := [name for name in rows_of if name not in found]:
+        raise _missing(missing, archive)
+
+
+def _missing(names: Sequence[str], place: Path) -> HoldfairError:
+    return HoldfairError(
+        f"{len(names):,} image(s) are missing from {place}: {listing(names, most=3)}. "
+        "Add them, remove their rows, or name another place with --images."
+    )

@@ -1,0 +1,61 @@
+from collections.abc import Callable
+from typing import Any, Self
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from holdfair.core.settings import Settings
+from holdfair.guides.base import Guide, Workbench
+from holdfair.guides.batch import Batch
+from holdfair.guides.denoising import Denoising, Noised
+
+# Gives the logit that a noised row came from the holdout, from the row, its signal and its label.
+Classifier = Callable[[Tensor, Tensor, Tensor | None], Tensor]
+
+
+class TimeWeighting(Guide):
+    """Time-dependent importance weighting for diffusion (TIW-DSM; Kim et al., 2024).
+
+    FairGen weighs clean rows, where the two sets may barely overlap. This weighs noised rows, which
+    always do, and corrects the denoiser's target to match. Half of each batch is replaced by
+    holdout rows: unlike FairGen, the model trains on the holdout itself, and may memorise a small
+    one. A step adds a forward and backward pass of the classifier.
+    """
+
+    trains = ("generator",)
+
+    def __init__(
+        self,
+        classifier: Classifier,
+        draw_holdout: Callable[[int], Batch],
+        denoising: Denoising,
+        groups: Any = None,
+    ) -> None:
+        super().__init__(loss_fn=denoising, groups=groups)
+        self._classifier, self._draw_holdout, self._denoising = classifier, draw_holdout, denoising
+
+    @classmethod
+    def for_run(cls, bench: Workbench) -> Self:
+        assert isinstance(bench.loss_fn, Denoising)
+        return cls(bench.noised_classifier(), bench.draw_holdout, bench.loss_fn, bench.groups)
+
+    @classmethod
+    def cost(cls, settings: Settings) -> float:
+        return 1.2 * settings.steps
+
+    def weights_and_target(self, noised: Noised) -> tuple[Tensor, Tensor]:
+        """With `d` the classifier's probability: weight `2d`, and the score gains `grad log d`."""
+        with torch.enable_grad(), torch.autocast(noised.noisy.device.type, enabled=False):
+            noisy = noised.noisy.detach().requires_grad_()
+            log_d = F.logsigmoid(self._classifier(noisy, noised.signal, noised.labels))
+            (slope,) = torch.autograd.grad(log_d.sum(), noisy)
+        return 2 * log_d.detach().exp(), noised.velocity - noised.spread / noised.signal * slope
+
+    def _loss(self, model: nn.Module, batch: Batch) -> Tensor:
+        half = (len(batch.rows) + 1) // 2
+        parts = zip(batch.data, self._draw_holdout(half).data, strict=True)
+        noised = self._denoising.noise([torch.cat([ours[:half], held]) for ours, held in parts])
+        weights, target = self.weights_and_target(noised)
+        self.tally.add(batch.rows[:half], weights[:half])
+        return (weights * self._denoising.error(model, noised, target)).mean()

@@ -1,0 +1,32 @@
+"""The classifier behind time-dependent weighting: is this noised row from the holdout?"""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+_WIDTH = 64
+
+
+class NoisedClassifier(nn.Module):
+    """Smooth throughout, since its gradient becomes part of the denoiser's target."""
+
+    def __init__(self, channels: int, side: int, classes: int) -> None:
+        super().__init__()
+        self.level = nn.Sequential(nn.Linear(2, _WIDTH), nn.SiLU(), nn.Linear(_WIDTH, 3 * _WIDTH))
+        self.label = nn.Embedding(max(classes, 1), 3 * _WIDTH)
+        stride = 2 if side > 4 else 1
+        self.layers = nn.ModuleList(
+            nn.Conv2d(before, _WIDTH, 3, stride, padding=1) for before in (channels, _WIDTH, _WIDTH)
+        )
+        self.out = nn.Linear(_WIDTH, 1)
+        nn.init.zeros_(self.label.weight)
+
+    def forward(self, noisy: Tensor, signal: Tensor, labels: Tensor | None) -> Tensor:
+        # Scaling by the signal makes the gradient vanish with it, as the true gradient does.
+        x, level = noisy * signal, signal.flatten()
+        shifts = self.level(torch.stack([level, (1 - level**2).sqrt()], dim=1))
+        if labels is not None:
+            shifts = shifts + self.label(labels)
+        for layer, shift in zip(self.layers, shifts.chunk(3, dim=1), strict=True):
+            x = F.silu(layer(x) + shift[:, :, None, None])
+        return self.out(x.mean(dim=(2, 3)))[:, 0]

@@ -1,0 +1,211 @@
+"""The findings, tables and charts of a generative experiment."""
+
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any
+
+import pandas as pd
+
+from holdfair.metrics.seeds import Mean
+from holdfair.report import charts
+from holdfair.report.arms import arm_name, holdout_name
+from holdfair.report.page import Chart, Section, Table
+from holdfair.report.samples import classifier_note, group_shares
+from holdfair.report.wording import counted, moved, number, series, with_error
+from holdfair.results.grid import Grid, mean_over_seeds
+from holdfair.results.run import SAMPLES
+from holdfair.results.study import Arm
+
+_MOST_NAMED = 6
+
+
+def generation_section(grid: Grid) -> Section:
+    findings = [_finding(grid, before, arm) for arm in grid.runs if (before := grid.baseline(arm))]
+    seed = min(next(iter(grid.runs.values())))
+    runs = {
+        _label(grid, arm): by_seed[seed] for arm, by_seed in grid.runs.items() if seed in by_seed
+    }
+    evidence: list[Table | Chart] = [_every_arm(grid)]
+    if len(_named(grid)) <= _MOST_NAMED:
+        evidence += [_each_group(grid), _generated_shares(grid)]
+    evidence += [
+        *_make_up_and_weights(grid, seed),
+        Chart(
+            "Samples",
+            f"Seed {seed}. Every arm starts from the same noise, so differences are training's.",
+            lambda: charts.pictures({name: run.folder / SAMPLES for name, run in runs.items()}),
+        ),
+    ]
+    return Section(grid.experiment.title, findings, evidence)
+
+
+def _label(grid: Grid, arm: Arm) -> str:
+    several = len(grid.experiment.train) > 1
+    return f"{arm.train} training, {arm_name(grid, arm)}" if several else arm_name(grid, arm)
+
+
+def _metrics(grid: Grid) -> dict[str, Any]:
+    return grid.any_run.metrics_by(grid.experiment.skew)
+
+
+def _named(grid: Grid) -> list[str]:
+    groups = [group["group"] for group in _metrics(grid)["groups"]]
+    return [group for group in groups if group in grid.experiment.showcase] or groups
+
+
+def _finding(grid: Grid, before: Arm, after: Arm) -> str:
+    """Follows the groups whose share the holdout pulls down or, against no holdout, up."""
+    name, first = _metrics(grid)["distance_name"], next(iter(grid.runs[after].values()))
+    skew = grid.experiment.skew
+    if before.holdout:
+        opening = f"With the {arm_name(grid, after)} in place of the {before.holdout} one"
+    else:
+        opening = (
+            f"On {after.train} training rows, with the {arm_name(grid, after)} rather than none"
+        )
+    parts = []
+    for metric in ("share", "frechet"):
+        changes = grid.group_changes(before, after, metric)
+        if isinstance(grid.experiment.holdout[after.holdout or ""], dict):
+            rarest = group_shares(first, skew, "holdout" if before.holdout else "train").idxmin()
+            chosen, who = changes[changes.index.isin([rarest], level="group")], repr(rarest)
+        else:
+            chosen, who = (
+                changes[changes["starved"]],
+                "each group left with under half as many rows",
+            )
+        if len(chosen):
+            change = mean_over_seeds(chosen["change"])
+            parts.append(
+                moved(f"the generated share of {who}", change)
+                if metric == "share"
+                else moved(f"the {name} of {who}", change, 1, 2, "")
+            )
+    overall, gap = (grid.change(before, after, metric) for metric in ("frechet", "frechet_gap"))
+    totals = series(
+        [moved(name, overall, 1, 2, ""), moved("the gap between groups", gap, 1, 2, "")]
+    )
+    return f"{opening}, {series(parts)}. Overall, {totals}." if parts else f"{opening}, {totals}."
+
+
+def _every_arm(grid: Grid) -> Table:
+    metrics, published = _metrics(grid), grid.experiment.published
+    name = metrics["distance_name"]
+    header = ["Training", "Holdout", "Seeds", name, "Gap", "KID x 1000", "Discrepancy"]
+    rows = []
+    for arm, runs in grid.runs.items():
+        paper = (
+            published.get(arm.holdout or "", {})
+            if arm.train == next(iter(grid.experiment.train))
+            else {}
+        )
+        rows.append(
+            [
+                arm.train,
+                holdout_name(grid, arm),
+                str(len(runs)),
+                *(
+                    with_error(grid.mean(arm, metric), 1, 2)
+                    for metric in ("frechet", "frechet_gap")
+                ),
+                with_error(grid.mean(arm, "kid"), 1000, 2),
+                with_error(grid.mean(arm, "discrepancy"), 1, 2),
+                *(number(paper.get(m), 1, 2) for m in ("frechet", "frechet_gap") if published),
+            ]
+        )
+    first = next(iter(grid.runs))
+    floors = [number(grid.mean(first, m, "floor").value, 1, 2) for m in ("frechet", "frechet_gap")]
+    note = (
+        f"Mean ± standard error over seeds. Real images get {floors[0]} on "
+        f"{counted(metrics['size'], 'image')}, and a gap of {floors[1]} on "
+        f"{metrics['group_size']:,} of each group."
+    )
+    if published:
+        header += ["Paper's FID", "Paper's FID-D"]
+        note += " The paper's Table 2 has other features or sizes: compare orderings, not values."
+    return Table("Every arm", header, rows, note, text_columns=2)
+
+
+def _by_group(grid: Grid, arm: Arm, metric: str) -> dict[str, Mean]:
+    values = grid.groups(arm, metric)["value"]
+    return {group: Mean.of(values.xs(group, level="group")) for group in _named(grid)}
+
+
+def _each_group(grid: Grid) -> Table:
+    metrics = _metrics(grid)
+    rows = [
+        [
+            _label(grid, arm),
+            group,
+            with_error(share),
+            with_error(frechet[group], 1, 2),
+            with_error(kid[group], 1000, 2),
+        ]
+        for arm in grid.runs
+        for frechet, kid in [(_by_group(grid, arm, "frechet"), _by_group(grid, arm, "kid"))]
+        for group, share in _by_group(grid, arm, "share").items()
+    ]
+    header = ["Arm", "Group", "Generated (%)", metrics["distance_name"], "KID x 1000"]
+    return Table("Each group", header, rows, classifier_note(metrics), text_columns=2)
+
+
+def _generated_shares(grid: Grid) -> Chart:
+    skew, targets = (
+        grid.experiment.skew,
+        {g["group"]: g["target_share"] for g in _metrics(grid)["groups"]},
+    )
+    groups = _named(grid)[-1:] if len(targets) == 2 else _named(grid)
+    generated, held, target = {}, {}, {}
+    for arm, runs in grid.runs.items():
+        holdouts = pd.DataFrame([group_shares(run, skew) for run in runs.values()]).mean()
+        for group, share in _by_group(grid, arm, "share").items():
+            if group in groups:
+                key = f"{_label(grid, arm)}: {group}"
+                generated[key], held[key], target[key] = (
+                    asdict(share),
+                    holdouts.get(group),
+                    targets[group],
+                )
+    frames = {
+        "generated": pd.DataFrame(generated).T,
+        "holdout": charts.points(held),
+        "target": charts.points(target),
+    }
+    return Chart(
+        "Generated shares against the holdout's and the target's",
+        "Means with 95% intervals over seeds, corrected for the attribute classifier's errors.",
+        lambda: charts.dots({name: 100 * frame for name, frame in frames.items()}, "Share (%)"),
+    )
+
+
+def _make_up_and_weights(grid: Grid, seed: int) -> list[Chart]:
+    """The paper's Figures 3a and 3b."""
+    skew, named = grid.experiment.skew, _named(grid)[:20]
+    runs = {arm: by_seed[seed] for arm, by_seed in grid.runs.items() if seed in by_seed}
+    make_up = {
+        f"{arm.train} training": group_shares(run, skew, "train") for arm, run in runs.items()
+    }
+    make_up |= {arm_name(grid, a): group_shares(run, skew) for a, run in runs.items() if a.holdout}
+    weights = {
+        _label(grid, arm): {
+            group: shares["implied"] / shares["train"]
+            for group, shares in run.record.reference["shares"][skew].items()
+            if shares["train"]
+        }
+        for arm, run in runs.items()
+        if "shares" in run.record.reference
+    }
+    effective = [
+        f"{number(run.record.reference['effective_share'], digits=0)}%"
+        for run in runs.values()
+        if "effective_share" in run.record.reference
+    ]
+
+    def drawn(columns: dict[str, Any], scale: float, axis: str) -> Callable[[], Any]:
+        return lambda: charts.bars(scale * pd.DataFrame(columns).reindex(named).T, axis)
+
+    figures = [Chart("Make-up of each set", f"Seed {seed}.", drawn(make_up, 100, "Share (%)"))]
+    if weights:
+        caption = f"Seed {seed}. From left to right, the effective sample is {series(effective)}."
+        figures.append(Chart("Mean weight of each group", caption, drawn(weights, 1, "Weight")))
+    return figures

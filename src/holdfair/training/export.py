@@ -1,0 +1,48 @@
+"""Writing images from a finished diffusion run."""
+
+from collections.abc import Mapping
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from holdfair.core.errors import HoldfairError, suggestion
+from holdfair.core.settings import Settings
+from holdfair.core.structure import plain
+from holdfair.data.pixels import as_image
+from holdfair.data.tables import write_table
+from holdfair.models.unet import build_unet
+from holdfair.results.folder import staged
+from holdfair.results.run import WEIGHTS, Run
+from holdfair.training.device import best_device
+from holdfair.training.sampling import class_plan, generate
+from holdfair.training.weights import load_weights
+
+
+def write_samples(run: Run, folder: Path, only_class: str | None, given: Mapping[str, Any]) -> None:
+    """PNG files, and a `samples.csv` that names them. `given` overrides the run's settings."""
+    shape, classes = run.record.encoding.image, run.record.encoding.classes
+    if not run.record.settings.generates or shape is None:
+        raise HoldfairError(f"{run.folder} holds a classifier. Use `holdfair predict` with it.")
+    settings = Settings.resolve(plain(run.record.settings) | dict(given), images=True)
+    shares = run.metrics["class_shares"]
+    if only_class is not None:
+        if only_class not in classes:
+            remedy = (
+                suggestion(only_class, classes) if classes else "It was trained without --label."
+            )
+            raise HoldfairError(f"The model has no class {only_class!r}. {remedy}")
+        shares = {name: float(name == only_class) for name in classes}
+    labels = class_plan(shares, settings.samples)
+
+    unet = build_unet(shape.side, shape.channels, len(classes), settings)
+    load_weights(unet, run.folder / WEIGHTS)
+    table = pd.DataFrame({"file": [f"{index:06}.png" for index in range(settings.samples)]})
+    if labels is not None:
+        table["label"] = pd.Categorical.from_codes(labels, classes)
+    with staged(folder) as stage:
+        chunks = generate(unet.eval().to(best_device()), shape, labels, settings)
+        for name, pixels in zip(table["file"], chain.from_iterable(chunks), strict=True):
+            as_image(pixels).save(stage / name)
+        write_table(table, stage / "samples.csv")

@@ -1,0 +1,63 @@
+"""The features in which real and generated images are compared."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import nn
+
+from holdfair.core.errors import HoldfairError
+from holdfair.core.files import atomic, cache_folder
+from holdfair.core.fingerprint import files_key, fingerprint
+from holdfair.core.formats import VERSIONS
+from holdfair.models.encoders import load_encoder
+from holdfair.models.inception import Inception
+from holdfair.models.patches import PatchEncoder
+from holdfair.training.feeds import SplitFeed
+from holdfair.training.inference import map_rows
+from holdfair.training.randomness import probe_rows
+
+
+@dataclass(frozen=True)
+class Extractor:
+    name: str
+    network: nn.Module
+    resize: str
+
+    @property
+    def distance_name(self) -> str:
+        """Only the 2015 Inception weights give figures that can be set beside published FIDs."""
+        return "FID" if self.name == "inception" else f"FD ({Path(self.name).name})"
+
+    def features(self, images: SplitFeed) -> NDArray[np.float32]:
+        network = self.network.to(images.device)
+        return map_rows(lambda batch: network(batch.data[0]), network, images, title="Features")
+
+    def real_features(self, images: SplitFeed) -> NDArray[np.float32]:
+        """Cached under everything that made them."""
+        made_by = f"{self.name}, {images.split.shape[0]} px to {self.resize}"
+        local = files_key(sorted(Path(self.name).glob("*.safetensors")))
+        key = fingerprint(VERSIONS["cache"], made_by, local, images.split.digests)
+        path = cache_folder("real") / f"{key}.npz"
+        if not path.exists():
+            with atomic(path) as scratch:
+                np.savez(scratch, features=self.features(images), made_by=made_by)
+        with np.load(path) as stored:
+            if stored["made_by"] != made_by:
+                raise HoldfairError(
+                    f"{path} holds statistics made by {stored['made_by']}, not by {made_by}. "
+                    "Delete it."
+                )
+            return stored["features"]
+
+
+def load_extractor(name: str, real: SplitFeed) -> Extractor:
+    """`patches` is fitted on the real images, so its distances compare models on those alone."""
+    if name == "patches":
+        sample = real.batch(probe_rows(len(real), seed=0, most=500)).data[0]
+        return Extractor(name, PatchEncoder(sample, atoms=16, grid=2), "at most 32, bilinear")
+    if name == "inception":
+        return Extractor(name, Inception(), "299, TensorFlow's bilinear")
+    encoder = load_encoder(name)
+    return Extractor(name, encoder, f"{encoder.sides}, bicubic")

@@ -1,0 +1,138 @@
+"""FairGen's reference: how much likelier each training row is in the holdout."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.optimize import brentq
+
+from holdfair.core.attributes import groups_of
+from holdfair.core.errors import HoldfairError, listing
+from holdfair.core.progress import log
+from holdfair.core.settings import Settings
+from holdfair.core.values import as_categories, in_natural_order
+from holdfair.metrics.weights import effective_share, implied_shares, matching_weights
+from holdfair.training.membership import Floats, calibrated, condensed, membership_scores
+from holdfair.training.sharpening import sharpened
+
+_FEWEST_ROWS = 10
+_FEWEST_WITHIN_GROUP = 100
+_MOST_UNCOVERED = 0.25
+_LEAST_EFFECTIVE_SHARE = 0.1
+_MOST_SHORTFALL = 0.05
+
+
+def density_ratios(
+    features: Floats, train_groups: pd.DataFrame, holdout_groups: pd.DataFrame, settings: Settings
+) -> tuple[NDArray[np.float32], dict[str, Any]]:
+    """Weights of mean 1, and what they amount to. `features` has the training rows first."""
+    rows = len(train_groups)
+    if min(rows, len(holdout_groups)) < _FEWEST_ROWS:
+        raise HoldfairError(
+            f"Weights need {_FEWEST_ROWS} training and {_FEWEST_ROWS} holdout rows or more."
+        )
+    features = condensed(features, settings.seed)
+    if settings.match_groups and len(train_groups.columns):
+        groups = groups_of(train_groups), groups_of(holdout_groups)
+        weights, uncovered = _by_group(features[:rows], features[rows:], *groups, settings)
+    else:
+        weights, uncovered = _by_row(features[:rows], features[rows:], settings)
+    weights = tempered(weights, settings.flatten, settings.clip)
+    details = {
+        "effective_share": effective_share(weights),
+        "uncovered": uncovered,
+        "shares": {
+            name: _shares(weights, train_groups[name], holdout_groups[name])
+            for name in train_groups
+        },
+    }
+    _report(details, rows)
+    return weights.astype(np.float32), details
+
+
+def tempered(weights: Floats, flatten: float, clip: float | None) -> Floats:
+    """Raised to the power `flatten`, and scaled to mean 1 with none above `clip`."""
+    weights = np.maximum(weights / weights.mean(), 1e-12) ** flatten
+    weights /= weights.mean()
+    if clip is None or weights.max() <= clip:
+        return weights
+    # Clipping lowers the mean, and scaling back up would lift the clipped weights past the limit.
+    scale = brentq(lambda s: np.minimum(np.exp(s) * weights, clip).mean() - 1, 0, 50)
+    return np.minimum(np.exp(scale) * weights, clip)
+
+
+def _by_row(train: Floats, holdout: Floats, settings: Settings) -> tuple[Floats, float]:
+    """The ratios, and the share of holdout rows that lie beyond nearly every training row."""
+    from sklearn.metrics import roc_auc_score
+
+    n, m = len(train), len(holdout)
+    is_held = np.arange(n + m) >= n
+    scores = membership_scores(np.concatenate([train, holdout]), is_held, settings.seed)
+    # Three standard errors of the AUC. Without evidence that the sets differ, weights are noise.
+    if roc_auc_score(is_held, scores) - 0.5 < 3 * np.sqrt((n + m + 1) / (12 * n * m)):
+        return np.ones(n), 0.0
+    chance = calibrated(scores, is_held)[:n]
+    ratios = chance / (1 - chance) + 1e-6
+    if settings.sharpen:
+        ratios = sharpened(ratios, scores, is_held)
+    return ratios / ratios.mean(), float(np.mean(scores[n:] > np.quantile(scores[:n], 0.99)))
+
+
+def _by_group(
+    train: Floats, holdout: Floats, ours: pd.Categorical, theirs: pd.Categorical, settings: Settings
+) -> tuple[Floats, float]:
+    """The ratio of the groups' shares, times the ratio within each group that is large enough."""
+    shares = implied_shares(np.ones(len(theirs)), theirs)
+    weights = matching_weights(ours, shares)
+    if not weights.any():
+        raise HoldfairError(
+            f"The holdout's groups, {listing(shares)}, are not among the training rows', "
+            f"{listing(ours.categories)}. Spell each group alike in both."
+        )
+    uncovered = 0.0
+    for group, share in shares.items():
+        members, held = ours == group, theirs == group
+        if min(members.sum(), held.sum()) >= _FEWEST_WITHIN_GROUP:
+            within, beyond = _by_row(train[members], holdout[held], settings)
+            weights[members] *= within
+            uncovered += share * beyond
+        elif not members.any():
+            uncovered += share
+    return weights, uncovered
+
+
+def _shares(weights: Floats, train: pd.Series, holdout: pd.Series) -> dict[str, dict[str, float]]:
+    ours, theirs = as_categories(train), as_categories(holdout)
+    columns = {
+        "train": implied_shares(np.ones(len(ours)), ours),
+        "holdout": implied_shares(np.ones(len(theirs)), theirs),
+        "implied": implied_shares(weights, ours),
+    }
+    groups = in_natural_order([*ours.categories, *theirs.categories])
+    return {g: {name: shares.get(g, 0.0) for name, shares in columns.items()} for g in groups}
+
+
+def _report(details: dict[str, Any], rows: int) -> None:
+    effective = details["effective_share"]
+    log.info(
+        "Weights: an effective sample of %.0f rows (%.0f%%).", effective * rows, 100 * effective
+    )
+    if details["uncovered"] > _MOST_UNCOVERED or effective < _LEAST_EFFECTIVE_SHARE:
+        log.warning(
+            "The training rows and the holdout barely overlap: %.0f%% of holdout rows resemble "
+            "almost no training row, and the effective sample is %.0f%%. Weights cannot make up "
+            "for missing rows: add training rows like the holdout's.",
+            100 * details["uncovered"],
+            100 * effective,
+        )
+    for attribute, groups in details["shares"].items():
+        group, share = max(groups.items(), key=lambda item: item[1]["holdout"] - item[1]["implied"])
+        if share["holdout"] - share["implied"] > _MOST_SHORTFALL:
+            log.warning(
+                "The weights make %s %r %.0f%% of training, against %.0f%% of the holdout.",
+                attribute,
+                group,
+                100 * share["implied"],
+                100 * share["holdout"],
+            )

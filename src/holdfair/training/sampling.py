@@ -1,0 +1,64 @@
+"""Drawing images from a diffusion model."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import nn
+
+from holdfair.core.composition import Composition
+from holdfair.core.errors import HoldfairError
+from holdfair.core.progress import progress
+from holdfair.core.settings import Settings
+from holdfair.data.pixels import ImageShape, to_bytes
+from holdfair.models.unet import build_scheduler
+from holdfair.training.device import autocast
+from holdfair.training.randomness import Stream, derive
+
+_CHUNK = 100
+
+
+def class_plan(shares: Mapping[str, float], count: int) -> NDArray[np.int64] | None:
+    """Class ids in the given proportions, interleaved. An unconditional model has none."""
+    if not shares:
+        return None
+    counts = list(Composition(shares).counts(count).values())
+    place = np.concatenate([(np.arange(each) + 0.5) / max(each, 1) for each in counts])
+    return np.repeat(np.arange(len(counts)), counts)[np.argsort(place, kind="stable")]
+
+
+@torch.no_grad()
+def generate(
+    unet: nn.Module,
+    shape: ImageShape,
+    labels: NDArray[np.int64] | None,
+    settings: Settings,
+) -> Iterator[NDArray[np.uint8]]:
+    """Yield `settings.samples` images in chunks. Seed and position fix an image's noise."""
+    device, scheduler = next(unet.parameters()).device, build_scheduler(settings)
+    with progress("Sampling", settings.samples, "image") as bar:
+        for start in range(0, settings.samples, _CHUNK):
+            count = min(_CHUNK, settings.samples - start)
+            generator = torch.Generator().manual_seed(derive(settings.seed, Stream.SAMPLES, start))
+
+            def noise(count: int = count, generator: torch.Generator = generator) -> torch.Tensor:
+                full = torch.randn(
+                    _CHUNK, shape.channels, shape.side, shape.side, generator=generator
+                )
+                return settings.temperature * full[:count].to(device)
+
+            classes = (
+                None if labels is None else torch.tensor(labels[start:][:count], device=device)
+            )
+            scheduler.set_timesteps(settings.sampling_steps, device)
+            images = noise()
+            for level in scheduler.timesteps:
+                with autocast(device, settings.precision):
+                    velocity = unet(images, level, class_labels=classes).sample
+                fresh = noise() if settings.solver == "ddpm" else None
+                images = scheduler.step(velocity.float(), level, images, variance_noise=fresh)[0]
+            if not images.isfinite().all():
+                raise HoldfairError("The samples are NaN. Train again with a lower learning rate.")
+            yield to_bytes(images.permute(0, 2, 3, 1).cpu().numpy(), -1, 1)
+            bar.update(count)
