@@ -47,6 +47,13 @@ data = _together(
     click.option("--label", metavar="COL", help="The column of classes."),
     group,
     positive,
+    click.option(
+        "--target",
+        metavar="auto|equal|train|FILE",
+        default="auto",
+        help="The groups' shares in the population to serve. `auto` takes the holdout's, as far as "
+        "they lie between the training rows' shares and equal ones.",
+    ),
     images,
 )
 

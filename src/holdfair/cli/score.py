@@ -17,6 +17,7 @@ def score(
     label: str | None,
     groups: tuple[str, ...],
     positive: str | None,
+    target: str,
     images: Path | None,
     out: Path,
     **settings: Any,

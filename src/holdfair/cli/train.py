@@ -24,6 +24,7 @@ def train(
     label: str | None,
     groups: tuple[str, ...],
     positive: str | None,
+    target: str,
     images: Path | None,
     out: Path,
     reference: Path | None,
