@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from holdfair.audit import audit_holdout, plan_holdout
     from holdfair.core.errors import HoldfairError
     from holdfair.core.reference import Reference
     from holdfair.data.draws import draw_holdout
@@ -23,11 +24,13 @@ _HOMES = {
     "Reference": "core.reference",
     "RhoLoss": "guides.rho_loss",
     "Uniform": "guides.uniform",
+    "audit_holdout": "audit",
     "draw_holdout": "data.draws",
     "fit_reference": "training.own_data",
     "fit_weights": "training.own_data",
     "group_metrics": "metrics",
     "indexed": "guides.batch",
+    "plan_holdout": "audit",
 }
 
 __all__ = [
@@ -36,11 +39,13 @@ __all__ = [
     "Reference",
     "RhoLoss",
     "Uniform",
+    "audit_holdout",
     "draw_holdout",
     "fit_reference",
     "fit_weights",
     "group_metrics",
     "indexed",
+    "plan_holdout",
 ]
 
 

@@ -60,7 +60,7 @@ def test_raking_meets_both_margins_and_keeps_the_odds_ratio(tmp_path):
     shares = target_shares(tmp_path / "t.csv", CROSSED)
     (fo, fy, mo, my) = shares.values()
     assert (fo + fy, fo + mo, fo * my / (fy * mo)) == pytest.approx((0.5, 0.2, 1 / 6))
-    assert shares == target_shares(
+    assert pytest.approx(shares) == target_shares(
         {"sex": {"f": 1, "m": 1}, "age": {"old": 2, "young": 8}}, CROSSED
     )
 

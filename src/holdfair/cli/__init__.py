@@ -6,8 +6,10 @@ from typing import Any
 
 import click
 
+from holdfair.cli.audit import audit
 from holdfair.cli.demo import demo
 from holdfair.cli.metrics import metrics
+from holdfair.cli.plan import plan
 from holdfair.cli.predict import predict
 from holdfair.cli.report import report
 from holdfair.cli.sample import sample
@@ -45,7 +47,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[demo, metrics, score, train, predict, sample, study, report],
+    commands=[demo, metrics, audit, plan, score, train, predict, sample, study, report],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="holdfair")

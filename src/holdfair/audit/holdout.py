@@ -1,0 +1,100 @@
+"""The whole audit of a holdout's rows."""
+
+from dataclasses import replace
+
+import pandas as pd
+
+from holdfair.audit import leakage
+from holdfair.audit.coverage import audit_counts
+from holdfair.audit.frames import Names, Table, as_rows, attribute_names, attributes
+from holdfair.audit.identity import Keys, content_keys, is_distinctive, text_codes
+from holdfair.audit.result import Audit
+from holdfair.core.attributes import as_groups, groups_of
+from holdfair.core.errors import HoldfairError, suggestion
+from holdfair.core.settings import Settings
+from holdfair.core.values import BLANK
+from holdfair.data.pixels import choose_shape, decode
+from holdfair.data.rows import Rows
+from holdfair.data.targets import Target
+
+
+def audit_holdout(
+    train: Table,
+    holdout: Table,
+    *,
+    label: str | None = None,
+    group: Names = None,
+    target: Target = "auto",
+    entity: str | None = None,
+    test: Table | None = None,
+) -> Audit:
+    """Check a holdout's make-up against the target, and look for rows that splits share.
+
+    `group` names one column or several, and defaults to the label. `target` is `auto`, `equal`,
+    `train`, a file or a mapping from group to share. `entity` names a column, such as a person's
+    id, whose values must each stay in one split. `test` is only checked for leaks.
+    """
+    given = {"train": train, "holdout": holdout} | ({} if test is None else {"test": test})
+    splits = {role: as_rows(table, f"`{role}`") for role, table in given.items()}
+    names = attribute_names(splits["train"], group, label)
+    groups = {role: attributes(rows, names) for role, rows in splits.items() if names}
+    if groups:
+        labels = _labels(splits["train"], splits["holdout"], label) if label else (None, None)
+        audit = audit_counts(groups["train"], groups["holdout"], *labels, target)
+    elif target == "auto":
+        audit = Audit(len(train), len(holdout), "auto", notes=("No --group or --label to count.",))
+    else:
+        raise HoldfairError("A target gives the shares of groups. Name their column with --group.")
+
+    checks: list[leakage.Checked] = []
+    reserved = {splits["train"].find(name) for name in [label, entity, *names] if name}
+    inputs = [name for name in splits["train"].table if name not in {*reserved, "(unnamed)"}]
+    if keys := _keys(splits, inputs):
+        strata = {role: pd.Series(groups_of(frame)) for role, frame in groups.items()}
+        first = splits["train"]
+        distinctive = first.pictures is not None or is_distinctive(first.table[inputs])
+        checks += leakage.shared_inputs(keys, strata, distinctive)
+        checks += leakage.repeated_inputs(keys["train"], keys["holdout"])
+    else:
+        audit = replace(audit, notes=(*audit.notes, "Without inputs, shared rows cannot be found."))
+    if entity:
+        codes = text_codes([rows.column(entity) for rows in splits.values()])
+        checks += leakage.shared_entities(dict(zip(splits, codes, strict=True)))
+    return replace(
+        audit,
+        overlaps=tuple(overlap for overlap, _ in checks),
+        findings=(*(finding for _, finding in checks if finding), *audit.findings),
+    )
+
+
+def _labels(train: Rows, holdout: Rows, label: str) -> tuple[pd.Categorical, pd.Categorical]:
+    """Refuses what training would refuse."""
+    ours, theirs = as_groups(train.column(label)), as_groups(holdout.column(label))
+    for rows, labels in (train, ours), (holdout, theirs):
+        if BLANK in labels.categories:
+            raise HoldfairError(
+                f"Row {(labels == BLANK).argmax() + 1} of {rows.origin} has no value for the label "
+                f"{label!r}. Label or remove that row."
+            )
+    if len(strays := theirs.categories.difference(ours.categories)):
+        raise HoldfairError(
+            f"{holdout.origin} has the class {strays[0]!r}, which no training row has. "
+            f"{suggestion(strays[0], ours.categories)} Spell each class alike in every file."
+        )
+    return ours, theirs
+
+
+def _keys(splits: dict[str, Rows], inputs: list[str]) -> dict[str, Keys]:
+    """Of the pixels, where rows have images, and otherwise of the input columns."""
+    if pictures := splits["train"].pictures:
+        shape, keys = choose_shape(pictures, None, Settings().largest_side), {}
+        for role, rows in splits.items():
+            if not rows.pictures:
+                raise HoldfairError(
+                    f"{rows.origin} has no images, and the training rows do. Give it images too."
+                )
+            keys[role] = decode(rows.pictures, shape)[1]
+        return keys
+    columns = ([rows.column(name) for rows in splits.values()] for name in inputs)
+    digests = content_keys(columns, [len(rows) for rows in splits.values()])
+    return dict(zip(splits, digests, strict=True)) if inputs else {}

@@ -1,0 +1,46 @@
+"""A number for each row of several tables, which is equal where the rows are."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+Keys = NDArray[np.uint64]
+
+_SURVEYED = 10_000
+
+
+def content_keys(columns: Iterable[Sequence[pd.Series]], sizes: Sequence[int]) -> list[Keys]:
+    """Each item of `columns` is one column from every table. `1.50` in a CSV matches 1.5."""
+    keys = np.zeros(sum(sizes), np.uint64)
+    for parts in columns:
+        try:
+            numbers = [pc.cast(pa.array(part), pa.float64()) for part in parts]
+            values = np.concatenate([part.to_numpy(zero_copy_only=False) for part in numbers]) + 0.0
+        except (pa.ArrowException, OverflowError):
+            values = np.concatenate(text_codes(parts))
+        keys = pd.util.hash_array(keys) + pd.util.hash_array(values)
+    return np.split(keys, np.cumsum(sizes[:-1]))
+
+
+def text_codes(parts: Sequence[pd.Series]) -> list[NDArray[np.int64]]:
+    """One code for each spelling, and -1 for a blank. Fast even where every value is distinct."""
+    codes, _ = pd.factorize(pd.concat(map(_text, parts)))
+    return np.split(codes, np.cumsum([len(part) for part in parts[:-1]]))
+
+
+def is_distinctive(table: pd.DataFrame) -> bool:
+    """Whether rows cannot be equal by chance: two columns differ in most of them."""
+    head = table.head(_SURVEYED)
+    distinct = (_text(head[name]).nunique() for name in head)
+    return sum(count > max(len(head) / 2, 50) for count in distinct) >= 2
+
+
+def _text(column: pd.Series) -> pd.Series:
+    if pd.api.types.is_float_dtype(column):
+        column = column.convert_dtypes()  # one missing value turns integers into floats
+    text = column.astype("str").str.strip()
+    return text.mask(text == "")

@@ -1,0 +1,102 @@
+"""Rows and entities that are in two splits, or twice in the holdout.
+
+Real tables repeat some rows by chance. How often a split repeats its own rows tells how often an
+honest sample from the same source would repeat them too, and only an excess is a finding.
+"""
+
+from collections.abc import Iterator, Mapping
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.special import betainc
+
+from holdfair.audit.identity import Keys
+from holdfair.audit.result import Overlap
+from holdfair.core.finding import Finding
+from holdfair.metrics.estimates import exact_interval
+
+_ALPHA = 0.0025  # for each of at most four tests
+_NOUNS = {"train": "training", "holdout": "holdout", "test": "test"}
+
+Checked = tuple[Overlap, Finding | None]
+
+
+def shared_inputs(
+    keys: Mapping[str, Keys], groups: Mapping[str, pd.Series], distinctive: bool
+) -> Iterator[Checked]:
+    """`distinctive` says that equal rows are copies, as images and fine measurements are."""
+    for other, split in combinations(keys, 2):
+        ours, theirs = pd.Series(keys[split]), pd.Series(keys[other])
+        is_shared, has_twin = ours.isin(theirs), theirs.duplicated(keep=False)
+        rate = has_twin.mean()
+        if groups:  # a balanced holdout may favour the groups whose rows repeat most
+            by_group = has_twin.groupby(groups[other], observed=True).mean()
+            rate = max(rate, (by_group * groups[split].value_counts(normalize=True)).sum())
+        overlap = Overlap(split, other, "inputs", int(is_shared.sum()), rate * len(ours))
+        is_leak = _is_excess(overlap.rows, rate * len(ours), odds=2 * len(ours) / len(theirs))
+        is_leak |= bool(distinctive and overlap.rows and not rate)
+        yield overlap, _finding(overlap, is_shared.to_numpy()) if is_leak else None
+
+
+def repeated_inputs(train: Keys, holdout: Keys) -> Iterator[Checked]:
+    """Repeats make a holdout look larger, or better balanced, than it is."""
+    copies = pd.Series(train).value_counts(sort=False).to_numpy()
+    repeats, fraction = len(train) - len(copies), len(holdout) / len(train)
+    yield Overlap("train", "train", "inputs", repeats), None
+
+    if fraction < 1:  # the repeats in a random part of the training rows
+        copies = copies[copies > 1]
+        expected = float((fraction * copies - 1 + (1 - fraction) ** copies).sum())
+    else:  # pairs grow with the square of the rows
+        expected = min(repeats * fraction**2, len(holdout) - 1)
+    is_repeat = pd.Series(holdout).duplicated().to_numpy()
+    overlap = Overlap("holdout", "holdout", "inputs", int(is_repeat.sum()), expected)
+    is_padded = _is_excess(overlap.rows, 2 * expected, odds=fraction**2)
+    yield overlap, _finding(overlap, is_repeat) if is_padded else None
+
+
+def shared_entities(codes: Mapping[str, NDArray[np.int64]]) -> Iterator[Checked]:
+    """A blank entity, coded -1, matches nothing."""
+    for other, split in combinations(codes, 2):
+        is_shared = np.isin(codes[split], codes[other]) & (codes[split] >= 0)
+        overlap = Overlap(split, other, "entity", int(is_shared.sum()))
+        yield overlap, _finding(overlap, is_shared) if overlap.rows else None
+
+
+def _is_excess(count: int, expected: float, odds: float) -> bool:
+    """Is the pair of equal rows too often here, against the split that gave `expected`?
+
+    By chance, such a pair lands here rather than there at `odds` to one.
+    """
+    if count <= 1.25 * expected:
+        return False
+    return bool(betainc(count, expected / odds + 1, odds / (1 + odds)) < _ALPHA)
+
+
+def _finding(overlap: Overlap, matches: NDArray[np.bool_]) -> Finding:
+    split, other = _NOUNS[overlap.split], _NOUNS[overlap.other]
+    if overlap.matched_by == "entity":
+        kind, fault = "shared_entities", f"have the entity of a {other} row"
+        remedy = "Split by entity, so that all of one entity's rows are on one side."
+    elif split == other:
+        kind, fault = "duplicates", "repeat an earlier one"
+        remedy = "Remove the copies and audit again: they make groups look better covered."
+    else:
+        kind, fault = "shared_rows", f"have the inputs of a {other} row"
+        remedy = "Remove them from one side: a row that was learned from cannot also judge."
+    chance = f", where chance explains {overlap.by_chance:,.0f}" if overlap.by_chance else ""
+    low, high = exact_interval(overlap.rows, len(matches))
+    return Finding(
+        kind,
+        f"{overlap.rows:,} of the {len(matches):,} {split} rows {fault}{chance}. "
+        f"The first is row {matches.argmax() + 1}, counting from 1.",
+        remedy,
+        measured=f"share of the {split} rows that {fault}",
+        support=len(matches),
+        value=overlap.rows / len(matches),
+        low=float(low),
+        high=float(high),
+        expected=(overlap.by_chance or 0) / len(matches),
+    )

@@ -1,0 +1,142 @@
+"""Which rows to label, to build a holdout or to mend one."""
+
+import heapq
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import islice
+from math import inf
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from holdfair.audit.frames import Names, Table, as_rows, attribute_names, attributes
+from holdfair.core.attributes import groups_of
+from holdfair.core.composition import Composition
+from holdfair.core.errors import HoldfairError, listing
+from holdfair.data.draws import shuffled
+from holdfair.data.rows import Rows
+from holdfair.data.targets import Target, target_shares
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """Both tables are in order of priority, so their first rows are the plan for a smaller budget.
+
+    `rows` is None without a pool. Its first column counts the pool's rows from 0.
+    """
+
+    groups: pd.DataFrame
+    rows: pd.DataFrame | None
+    notes: tuple[str, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        rows = None if self.rows is None else self.rows.iloc[:, 0].tolist()
+        return {"groups": self.groups.to_dict("records"), "rows": rows, "notes": list(self.notes)}
+
+
+def rows_to_add(
+    counts: Mapping[str, int],
+    target: Mapping[str, float],
+    budget: int,
+    available: Mapping[str, int] | None = None,
+) -> dict[str, int]:
+    """Water-filling: each row goes to the group that is furthest below its share.
+
+    Gives the groups that get rows, neediest first. They total `budget`, if that is `available`.
+    """
+    return dict(Counter(_turns(counts, target, budget, available)))
+
+
+def plan_holdout(
+    pool: Table | None = None,
+    *,
+    budget: int,
+    group: Names = None,
+    label: str | None = None,
+    target: Target = "auto",
+    holdout: Table | None = None,
+    train: Table | None = None,
+    seed: int = 0,
+) -> Plan:
+    """Spend `budget` labels on a new holdout, or on the one given. With a `pool`, choose the rows.
+
+    `train` stands for the population; without it, the pool does. Within a group, the chosen rows
+    keep the pool's mix of `label`.
+    """
+    given = {"train": train, "pool": pool, "holdout": holdout}
+    splits = {role: as_rows(t, f"`{role}`") for role, t in given.items() if t is not None}
+    if not (source := next((role for role in ("train", "pool") if role in splits), None)):
+        raise HoldfairError("Give --pool to choose rows from, or --train to stand for the target.")
+    names = attribute_names(splits[source], group, label)
+    groups = {role: attributes(rows, names) for role, rows in splits.items()}
+    shares = target_shares(target, groups[source], groups.get("holdout"))
+    tallies = {role: groups_of(frame).value_counts().to_dict() for role, frame in groups.items()}
+    held, available = tallies.get("holdout", {}), tallies.get("pool")
+
+    turns = _turns(held, shares, budget, available)
+    added, ideal = Counter(turns), rows_to_add(held, shares, budget)
+    table = pd.DataFrame(
+        [
+            (name, held.get(name, 0), added[name], ideal.get(name, 0), shares[name])
+            for name in dict.fromkeys([*ideal, *added, *shares])
+        ],
+        columns=["group", "holdout_rows", "add", "wanted", "target_share"],
+    )
+    rows = None if pool is None else _choose(splits["pool"], groups["pool"], label, turns, seed)
+    return Plan(table, rows, tuple(_notes(table, budget, available or {})))
+
+
+def _turns(
+    counts: Mapping[str, int],
+    target: Mapping[str, float],
+    budget: int,
+    available: Mapping[str, int] | None,
+) -> list[str]:
+    """The group of each row in turn, by Sainte-Laguë's rule, after one row for each empty group."""
+    if budget < 1:
+        raise HoldfairError(f"The budget is {budget} rows. Give at least 1.")
+
+    def claims(name: str, share: float) -> Iterator[tuple[float, float, str]]:
+        rows = counts.get(name, 0)
+        most = rows + (inf if available is None else available.get(name, 0))
+        while share and rows < most:
+            yield (rows + 0.5) / share if rows else 0, -share, name
+            rows += 1
+
+    queue = heapq.merge(*(claims(*item) for item in Composition(target).shares.items()))
+    return [name for *_, name in islice(queue, budget)]
+
+
+def _choose(
+    pool: Rows, groups: pd.DataFrame, label: str | None, turns: list[str], seed: int
+) -> pd.DataFrame:
+    names = groups_of(groups)
+    columns = attributes(pool, [*groups, *([pool.find(label)] if label else [])])
+    order = shuffled(len(pool), seed, columns.groupby(list(columns), observed=True).ngroup())
+    queues = {name: iter(rows) for name, rows in pd.Series(order).groupby(np.asarray(names[order]))}
+    chosen = [next(queues[name]) for name in turns]
+    rows = columns.iloc[chosen].astype("str").reset_index(drop=True)
+    rows.insert(0, "pool_row" if "row" in rows else "row", chosen)
+    return rows
+
+
+def _notes(table: pd.DataFrame, budget: int, available: Mapping[str, int]) -> Iterator[str]:
+    short = table[table["add"] < table["wanted"]]
+    if len(short):
+        lacking, unspent = (short["wanted"] - short["add"]).sum(), budget - table["add"].sum()
+        outcome = (
+            f"{unspent:,} of the budget is unspent"
+            if unspent
+            else "The other groups fill the budget, each in line with its share"
+        )
+        yield (
+            f"The pool is {lacking:,} row(s) short of {listing(short['group'])}, and all that it "
+            f"has of them are chosen. {outcome}. Collect more, or train with --repair auto."
+        )
+    is_empty = (table["holdout_rows"] + table["wanted"] == 0) & (table["target_share"] > 0)
+    if empty := list(table["group"][is_empty & (table["add"] == 0)]):
+        yield f"The budget is too small to give {listing(empty)} even one row."
+    if strays := sorted(set(available) - set(table["group"])):
+        yield f"The pool's {listing(strays)} are not in the training rows, so none is chosen."

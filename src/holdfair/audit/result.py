@@ -1,0 +1,161 @@
+"""What an audit found."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Self
+
+import pandas as pd
+
+from holdfair.core.errors import HoldfairError, suggestion
+from holdfair.core.finding import Finding
+from holdfair.metrics.estimates import Estimate, as_json
+
+HARM = -0.02  # a forecast is a finding when its whole interval lies below this
+
+
+@dataclass(frozen=True)
+class Count:
+    """A group, a class, or a class within a group. `target_share` is of the whole holdout."""
+
+    group: str | None
+    label: str | None
+    train_rows: int
+    holdout_rows: int
+    target_share: float
+    status: Literal["ok", "at_risk", "absent"]
+    forecast: Estimate | None = None
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """The groups of one attribute, or of the intersection of several."""
+
+    attribute: str
+    groups: tuple[Count, ...]
+    cells: tuple[Count, ...] = ()
+
+
+@dataclass(frozen=True)
+class Overlap:
+    """The rows of `split` that are also in `other`, which may be the split itself."""
+
+    split: str
+    other: str
+    matched_by: Literal["inputs", "entity"]
+    rows: int
+    by_chance: float | None = None
+
+
+@dataclass(frozen=True)
+class Region:
+    """Neighbouring training rows of one class. `examples` are row numbers, most central first."""
+
+    label: str | None
+    train_rows: int
+    holdout_rows: int
+    expected_rows: float
+    p_value: float  # corrected for every region tried
+    examples: tuple[int, ...]
+    members: tuple[int, ...] = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Audit:
+    """Any finding fails the audit. Notes are worth knowing, and fail nothing."""
+
+    train_rows: int
+    holdout_rows: int
+    target: str
+    coverage: tuple[Coverage, ...] = ()  # each attribute alone, then their intersection
+    classes: tuple[Count, ...] = ()
+    overlaps: tuple[Overlap, ...] = ()
+    regions: tuple[Region, ...] | None = None
+    findings: tuple[Finding, ...] = ()
+    notes: tuple[str, ...] = ()
+    forecast_note: str | None = None
+
+    @property
+    def passed(self) -> bool:
+        return not self.findings
+
+    @property
+    def groups(self) -> tuple[Count, ...]:
+        """With several attributes, their intersections."""
+        return self.coverage[-1].groups if self.coverage else ()
+
+    @property
+    def shared_rows(self) -> int | None:
+        """Holdout rows with the inputs of a training row. None if there are no inputs."""
+        rows = {(o.split, o.other, o.matched_by): o.rows for o in self.overlaps}
+        return rows.get(("holdout", "train", "inputs"))
+
+    def with_forecast(self, forecasts: Mapping[str, Mapping[str, Estimate]], note: str) -> Self:
+        """Add each group's expected change in TPR, by attribute. Clear harm is a finding."""
+        known = [level.attribute for level in self.coverage]
+        if unknown := [name for name in forecasts if name not in known]:
+            raise HoldfairError(f"{unknown[0]!r} was not audited. {suggestion(unknown[0], known)}")
+        coverage, harms = [], []
+        for level in self.coverage:
+            given = {str(name): value for name, value in forecasts.get(level.attribute, {}).items()}
+            groups = []
+            for count in level.groups:
+                change = given.get(str(count.group))
+                if change and change.high < HARM:
+                    harms.append(_harm(level.attribute, count, change))
+                    count = replace(count, status="at_risk") if count.status == "ok" else count
+                groups.append(replace(count, forecast=change))
+            coverage.append(replace(level, groups=tuple(groups)))
+        findings = (*self.findings, *sorted(harms, key=lambda harm: (harm.attribute, harm.value)))
+        return replace(self, coverage=tuple(coverage), findings=findings, forecast_note=note)
+
+    def with_regions(self, regions: tuple[Region, ...]) -> Self:
+        findings = (*self.findings, _uncovered(regions)) if regions else self.findings
+        return replace(self, regions=regions, findings=findings)
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row for each group."""
+        columns = ["group", "train_rows", "holdout_rows", "target_share", "status"]
+        frame = pd.DataFrame(map(vars, self.groups), columns=columns).set_index("group")
+        if self.forecast_note is not None:
+            changes = [list(vars(group.forecast or Estimate()).values()) for group in self.groups]
+            frame[["forecast", "forecast_low", "forecast_high"]] = changes
+        return frame
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `holdfair audit --json` prints."""
+        regions = [{**vars(region)} for region in self.regions or ()]
+        for region in regions:
+            del region["members"]
+        document = as_json({**vars(self), "regions": None if self.regions is None else regions})
+        *alone, together = document.pop("coverage") or [as_json(Coverage("", ()))]
+        summary = {"passed": self.passed, "shared_rows": self.shared_rows}
+        return {**summary, **document, **together, "attributes": alone}
+
+
+def _harm(attribute: str, count: Count, change: Estimate) -> Finding:
+    return Finding(
+        "forecast",
+        f"This holdout is forecast to cost {count.group!r} {-100 * change.value:.1f} points of TPR "
+        f"({-100 * change.high:.1f} to {-100 * change.low:.1f}).",
+        "Train with --repair auto, or label the rows that `holdfair plan` asks for.",
+        measured="change in TPR",
+        support=count.holdout_rows,
+        attribute=attribute,
+        group=count.group,
+        **vars(change),
+    )
+
+
+def _uncovered(regions: tuple[Region, ...]) -> Finding:
+    held = sum(region.holdout_rows for region in regions)
+    expected = sum(region.expected_rows for region in regions)
+    return Finding(
+        "uncovered_regions",
+        f"In {len(regions)} region(s) of the training data the holdout has {held:,} rows, where a "
+        f"representative one would have {expected:,.0f}.",
+        "Label rows like the examples for the holdout, unless they are junk or mislabelled.",
+        measured="holdout rows in the regions",
+        support=sum(region.train_rows for region in regions),
+        value=held,
+        expected=expected,
+    )

@@ -1,0 +1,174 @@
+"""Whom a holdout leaves out, and what to label next."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from holdfair.data.pixels import contact_sheet
+from holdfair.report import charts
+from holdfair.report.page import Chart, Section, Table
+from holdfair.report.wording import counted, number, with_interval
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_MOST_ALIKE = 3
+_MOST_COLUMNS = 12
+_STATUS_ORDER = ("absent", "at_risk", "ok")
+_TARGETS = {
+    "auto": "The target lies between the training rows' shares and equal shares, as near to the "
+    "holdout as it can. To hold it to one of them, set --target.",
+    "equal": "The target is equal shares.",
+    "train": "The target is the training rows' shares.",
+    "given": "The target is the shares that were given.",
+}
+
+
+def audit_sections(
+    audit: Mapping[str, Any], train: pd.DataFrame | NDArray[np.uint8] | None = None
+) -> list[Section]:
+    """`train` is the training table or its pixels, from which regions show their examples."""
+    rows = audit["holdout_rows"]
+    sections = [_verdict(audit)]
+    sections += [
+        _coverage(level, audit) for level in [*audit["attributes"], audit] if level["groups"]
+    ]
+    if audit["classes"]:
+        table = _counts("Each class", audit["classes"], rows, {"Class": "label"})
+        sections.append(Section("By class", evidence=[table]))
+    if audit["overlaps"]:
+        sections.append(Section("Rows in two places", evidence=[_overlaps(audit["overlaps"])]))
+    if audit["regions"] is not None:
+        sections.append(_regions(audit["regions"], train))
+    return sections
+
+
+def plan_section(plan: Mapping[str, Any]) -> Section:
+    groups = plan["groups"]
+    total = sum(group["holdout_rows"] + group["add"] for group in groups) or 1
+    rows = [
+        (
+            group["group"],
+            f"{group['holdout_rows']:,}",
+            f"{group['add']:,}",
+            number((group["holdout_rows"] + group["add"]) / total),
+            number(group["target_share"]),
+        )
+        for group in groups
+    ]
+    header = ("Group", "In the holdout", "To label", "Then (%)", "Target (%)")
+    return Section("Rows to label", plan["notes"], [Table("Neediest first", header, rows)])
+
+
+def _verdict(audit: Mapping[str, Any]) -> Section:
+    findings = audit["findings"]
+    verdict = f"fails the audit, with {counted(len(findings), 'finding')}" if findings else "passes"
+    opening = (
+        f"The holdout of {counted(audit['holdout_rows'], 'row')}, against "
+        f"{counted(audit['train_rows'], 'training row')}, {verdict}."
+    )
+    forecast = [audit["forecast_note"]] if audit["forecast_note"] else []
+    return Section("Audit", [opening, *_worst_of_each_kind(findings), *forecast, *audit["notes"]])
+
+
+def _worst_of_each_kind(findings: Sequence[Mapping[str, Any]]) -> Iterator[str]:
+    for _, run in groupby(findings, lambda f: (f["kind"], f["attribute"])):
+        alike = list(run)
+        lines = [f"{finding['message']} {finding['remedy']}" for finding in alike[:_MOST_ALIKE]]
+        if rest := alike[_MOST_ALIKE:]:
+            lines[-1] += f" The tables show {len(rest):,} more like this."
+        yield from lines
+
+
+def _coverage(level: Mapping[str, Any], audit: Mapping[str, Any]) -> Section:
+    rows, note = audit["holdout_rows"], _TARGETS[audit["target"]] if level is audit else ""
+    tables = [_counts("Each group, worst first", level["groups"], rows, {"Group": "group"}, note)]
+    if cells := level["cells"]:
+        names = {"Group": "group", "Class": "label"}
+        tables.append(_counts("Each class within each group", cells, rows, names))
+    return Section(f"By {level['attribute']}", evidence=tables)
+
+
+def _counts(
+    title: str, counts: Sequence[Any], rows: int, names: Mapping[str, str], note: str = ""
+) -> Table:
+    def severity(count: Mapping[str, Any]) -> tuple[int, float]:
+        share = count["target_share"]
+        return _STATUS_ORDER.index(count["status"]), count["holdout_rows"] / (share or 1e-12)
+
+    counts = sorted(counts, key=severity)
+    columns = {
+        **{heading: [count[key] for count in counts] for heading, key in names.items()},
+        "Status": [count["status"].replace("_", " ") for count in counts],
+        "Training": [f"{count['train_rows']:,}" for count in counts],
+        "Holdout": [f"{count['holdout_rows']:,}" for count in counts],
+        "Holdout (%)": [number(count["holdout_rows"] / rows) for count in counts],
+        "Target (%)": [number(count["target_share"]) for count in counts],
+    }
+    if any(count["forecast"] for count in counts):
+        changes = [with_interval(c["forecast"]) if c["forecast"] else number(None) for c in counts]
+        columns["Forecast change in TPR (points)"] = changes
+    body = list(zip(*columns.values(), strict=True))
+    return Table(title, list(columns), body, note, len(names) + 1, detail=len(names) > 1)
+
+
+def _overlaps(overlaps: Sequence[Mapping[str, Any]]) -> Table:
+    rows = [
+        (
+            overlap["split"],
+            "itself" if overlap["other"] == overlap["split"] else overlap["other"],
+            overlap["matched_by"],
+            f"{overlap['rows']:,}",
+            number(overlap["by_chance"], scale=1),
+        )
+        for overlap in overlaps
+    ]
+    header = ("Split", "Also in", "Matched by", "Rows", "By chance")
+    note = "Chance is judged by how often the other split, or training, repeats its own rows."
+    return Table("Shared and repeated rows", header, rows, note, text_columns=3)
+
+
+def _regions(regions: Sequence[Any], train: pd.DataFrame | NDArray[np.uint8] | None) -> Section:
+    title = "Regions that the holdout does not cover"
+    if not regions:
+        return Section(title, ["No region has fewer holdout rows than chance explains."])
+    rows = [
+        (
+            str(place),
+            region["label"] or "",
+            ", ".join(map(str, region["examples"][:4])),
+            f"{region['train_rows']:,}",
+            f"{region['holdout_rows']:,}",
+            number(region["expected_rows"], scale=1),
+        )
+        for place, region in enumerate(regions, 1)
+    ]
+    header = ("Region", "Class", "Example rows", "Training", "Holdout", "Expected")
+    evidence: list[Table | Chart] = [Table("Barest first", header, rows, "Rows count from 0.", 3)]
+    examples = {
+        f"Region {place} {label}".strip(): region["examples"]
+        for (place, label, *_), region in zip(rows, regions, strict=True)
+    }
+    if isinstance(train, pd.DataFrame):
+        for name, ids in examples.items():
+            shown = train.iloc[ids, :_MOST_COLUMNS].astype("str").fillna("")
+            body = shown.to_numpy().tolist()
+            evidence.append(Table(name, list(shown), body, "", _MOST_COLUMNS, detail=True))
+    elif train is not None:
+        caption = "The training images nearest the centre of each region."
+        evidence.append(Chart("Examples", caption, lambda: _sheets(train, examples)))
+    return Section(title, evidence=evidence)
+
+
+def _sheets(pixels: NDArray[np.uint8], examples: Mapping[str, list[int]]) -> "Figure":
+    with TemporaryDirectory() as folder:
+        files = {name: Path(folder, f"{place}.png") for place, name in enumerate(examples)}
+        for name, ids in examples.items():
+            contact_sheet(pixels[ids], across=3).save(files[name])
+        return charts.pictures(files)
