@@ -5,6 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 _WIDTH = 64
+_PIXEL_SPREAD = 0.4
 
 
 class NoisedClassifier(nn.Module):
@@ -22,8 +23,10 @@ class NoisedClassifier(nn.Module):
         nn.init.zeros_(self.label.weight)
 
     def forward(self, noisy: Tensor, signal: Tensor, labels: Tensor | None) -> Tensor:
-        # Scaling by the signal makes the gradient vanish with it, as the true gradient does.
-        x, level = noisy * signal, signal.flatten()
+        # Between two Gaussians the true logit is linear in this input, at every noise level. Its
+        # gradient also vanishes with the signal, which keeps the denoiser's target bounded.
+        x = noisy * signal / (1 - signal**2 + (_PIXEL_SPREAD * signal) ** 2)
+        level = signal.flatten()
         shifts = self.level(torch.stack([level, (1 - level**2).sqrt()], dim=1))
         if labels is not None:
             shifts = shifts + self.label(labels)

@@ -26,7 +26,9 @@ def classification_section(grid: Grid) -> Section:
         evidence.append(_heat_maps(grid))
     if guided and (seeds := set(grid.runs[guided[0]]) & set(grid.runs[guided[-1]])):
         seed = min(seeds)
-        evidence.append(_named_groups(grid, guided[0], guided[-1], seed))
+        evidence.append(
+            _named_groups(grid, [arm for arm in guided if seed in grid.runs[arm]], seed)
+        )
         if not isinstance(grid.experiment.holdout[guided[-1].holdout or ""], dict):
             evidence.append(_ranked_groups(grid, arms, guided[-1]))
         evidence.append(_picks(grid, [arm for arm in guided if seed in grid.runs[arm]], seed))
@@ -42,7 +44,10 @@ def _against_paper(grid: Grid, arms: list[Arm]) -> Table:
     rows = []
     for arm in arms:
         paper = grid.experiment.published.get(arm.holdout or "", {})
-        pairs = [(with_error(grid.mean(arm, m)), number(paper.get(m), 1)) for m in _HEADLINE]
+        pairs = [
+            (with_error(grid.mean(arm, m)), number(paper.get(m), 1, 2).removesuffix("0"))
+            for m in _HEADLINE
+        ]
         rows.append([holdout_name(grid, arm), *(cell for pair in pairs for cell in pair)])
     note = (
         "The paper trains a ResNet-18 from pixels, and gives neither its holdouts' size nor their "
@@ -86,9 +91,10 @@ def _heat_maps(grid: Grid) -> Chart:
     )
 
 
-def _named_groups(grid: Grid, before: Arm, after: Arm, seed: int) -> Chart:
+def _named_groups(grid: Grid, arms: list[Arm], seed: int) -> Chart:
     """The paper's Figures 2a and 2b."""
-    frames = {arm_name(grid, arm): grid.groups(arm, "tpr").loc[seed] for arm in (before, after)}
+    before, after = arms[0], arms[-1]
+    frames = {arm_name(grid, arm): grid.groups(arm, "tpr").loc[seed] for arm in arms}
     held = frames[arm_name(grid, after)]["holdout_rows"].sort_values(ascending=False, kind="stable")
     showcase = held[held.index.isin(grid.experiment.showcase)]
     shown = showcase if len(showcase) else held[-_MOST_NAMED:]

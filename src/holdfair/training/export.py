@@ -25,7 +25,8 @@ def write_samples(run: Run, folder: Path, only_class: str | None, given: Mapping
     shape, classes = run.record.encoding.image, run.record.encoding.classes
     if not run.record.settings.generates or shape is None:
         raise HoldfairError(f"{run.folder} holds a classifier. Use `holdfair predict` with it.")
-    settings = Settings.resolve(plain(run.record.settings) | dict(given), images=True)
+    changes = {name: value for name, value in given.items() if value is not None}
+    settings = Settings.resolve(plain(run.record.settings) | changes, images=True)
     shares = run.metrics["class_shares"]
     if only_class is not None:
         if only_class not in classes:

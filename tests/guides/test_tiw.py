@@ -1,0 +1,77 @@
+"""Checked on a mixture of two Gaussians, whose noised densities and scores have closed forms."""
+
+import numpy as np
+import pytest
+import torch
+from torch.distributions import Normal
+from torch.utils.data import TensorDataset
+
+from holdfair.core.settings import Settings
+from holdfair.guides.denoising import Denoising, Noised
+from holdfair.guides.tiw import TimeWeighting
+from holdfair.models.unet import build_scheduler
+from holdfair.training.feeds import DatasetFeed
+from holdfair.training.time_classifier import fit_noised_classifier
+
+CENTRE, SPREAD = 0.6, 0.15
+TRAIN, HOLDOUT = 0.1, 0.5  # the share of the right-hand component
+
+
+def log_density(x, signal, right):
+    scale = (signal**2 * SPREAD**2 + 1 - signal**2).sqrt()
+    sides = [Normal(sign * CENTRE * signal, scale).log_prob(x) for sign in (-1, 1)]
+    return torch.logaddexp(np.log(1 - right) + sides[0], np.log(right) + sides[1]).flatten()
+
+
+def true_logit(x, signal, labels=None):
+    return log_density(x, signal, HOLDOUT) - log_density(x, signal, TRAIN)
+
+
+def draw(rows, right):
+    sign = torch.where(torch.arange(rows) < right * rows, 1.0, -1.0)
+    return (sign * CENTRE + SPREAD * torch.randn(rows)).view(-1, 1, 1, 1)
+
+
+def learned_velocity_error(classifier, signal):
+    """How far the best denoiser under the guide's loss is from the holdout's own."""
+    torch.manual_seed(0)
+    clean = torch.cat([draw(200_000, TRAIN), draw(200_000, HOLDOUT)])
+    signal, noise = torch.full_like(clean, signal), torch.randn_like(clean)
+    spread = (1 - signal**2).sqrt()
+    noisy = signal * clean + spread * noise
+    noised = Noised(noisy, None, signal, spread, signal * noise - spread * clean, None)
+    weights, target = TimeWeighting(classifier, None, None).weights_and_target(noised)
+
+    x = noisy.clone().requires_grad_()
+    (score,) = torch.autograd.grad(log_density(x, signal, HOLDOUT).sum(), x)
+    ideal = -spread / signal * (score + noisy)
+    bins = torch.bucketize(noisy.flatten(), torch.linspace(-1, 1, 9))
+    error = torch.bincount(bins, weights * (target - ideal).flatten()) / torch.bincount(
+        bins, weights
+    )
+    right = (weights * (noisy.flatten() > 0)).sum() / weights.sum()
+    return error.abs().max().item(), right.item()
+
+
+@pytest.mark.parametrize("signal", [0.3, 0.7, 0.9])
+def test_with_the_true_classifier_the_loss_is_least_at_the_holdouts_score(signal):
+    error, right = learned_velocity_error(true_logit, signal)
+    assert error < 0.02
+    assert right == pytest.approx(HOLDOUT, abs=0.005)
+    unguided, _ = learned_velocity_error(lambda x, *_: 0 * x.flatten(), signal)
+    assert unguided > 0.15
+
+
+def test_the_fitted_classifier_is_near_the_true_one():
+    torch.manual_seed(0)
+    cpu = torch.device("cpu")
+    feeds = [DatasetFeed(TensorDataset(draw(3000, share)), cpu) for share in (TRAIN, HOLDOUT)]
+    settings = Settings(reference_steps=600)
+    fitted = fit_noised_classifier(
+        *feeds, Denoising(build_scheduler(settings).alphas_cumprod), 0, settings
+    )
+    x = torch.tensor([-0.6, -0.4, 0.4, 0.6]).view(-1, 1, 1, 1)
+    for level in (0.05, 0.6, 0.95):
+        signal = torch.full_like(x, level)
+        truth = true_logit(x, signal).sigmoid()
+        torch.testing.assert_close(fitted(x, signal, None).sigmoid(), truth, atol=0.06, rtol=0)
