@@ -18,6 +18,8 @@ def content_keys(columns: Iterable[Sequence[pd.Series]], sizes: Sequence[int]) -
     keys = np.zeros(sum(sizes), np.uint64)
     for parts in columns:
         try:
+            # A cast that fails is slow, so try it on a few rows first.
+            pc.cast(pa.array(parts[0].head(100)), pa.float64())
             numbers = [pc.cast(pa.array(part), pa.float64()) for part in parts]
             values = np.concatenate([part.to_numpy(zero_copy_only=False) for part in numbers]) + 0.0
         except (pa.ArrowException, OverflowError):
