@@ -11,6 +11,7 @@ from holdfair.cli.demo import demo
 from holdfair.cli.metrics import metrics
 from holdfair.cli.plan import plan
 from holdfair.cli.predict import predict
+from holdfair.cli.repair import repair
 from holdfair.cli.report import report
 from holdfair.cli.sample import sample
 from holdfair.cli.score import score
@@ -47,7 +48,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[demo, metrics, audit, plan, score, train, predict, sample, study, report],
+    commands=[demo, metrics, audit, plan, repair, score, train, predict, sample, study, report],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="holdfair")

@@ -1,10 +1,12 @@
-import json
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from holdfair.cli import options
+from holdfair.cli.outputs import print_json
 from holdfair.core.errors import HoldfairError
 
 if TYPE_CHECKING:
@@ -12,17 +14,19 @@ if TYPE_CHECKING:
     from holdfair.data.rows import Rows
 
 CHECK_FAILED = 3
+_RECORD = "audit.json"
 
 
 @click.command()
 @options.data
 @click.option("--test", type=options.PATH, help="Test rows, to check for leaks.")
 @click.option("--entity", metavar="COL", help="A column of ids that must each stay in one split.")
+@click.option("--forecast", is_flag=True, help="Predict each group's change in TPR. Needs --label.")
 @click.option("--regions", is_flag=True, help="Look for gaps that no group column names.")
-@click.option("--encoder", metavar="NAME", help="The frozen image encoder; by default ResNet-18.")
 @click.option("--check", is_flag=True, help="Exit with status 3 if there is any finding.")
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+@options.as_json
 @options.out("A folder for report.html and audit.json.", required=False)
+@options.model
 def audit(
     train: Path,
     holdout: Path | None,
@@ -33,13 +37,17 @@ def audit(
     images: Path | None,
     test: Path | None,
     entity: str | None,
+    forecast: bool,
     regions: bool,
-    encoder: str | None,
     check: bool,
     as_json: bool,
     out: Path | None,
+    **settings: Any,
 ) -> None:
-    """Check whom a holdout leaves out, before training."""
+    """Check whom a holdout leaves out, before training.
+
+    --model and the flags after it describe the run to forecast. --regions also uses --encoder.
+    """
     from holdfair.audit import audit_holdout
     from holdfair.data.reading import read_rows
 
@@ -47,15 +55,26 @@ def audit(
         raise HoldfairError("There is no holdout to audit. Name it with --holdout.")
     if not (label or groups or regions):
         raise HoldfairError("Name what to count with --group or --label, or else use --regions.")
+    if out and not (out / _RECORD).exists():
+        from holdfair.results.folder import require_unused
+
+        require_unused(out)
     rows, held = read_rows(train, "train", images), read_rows(holdout, "holdout", images)
     tested = read_rows(test, "test", images) if test else None
     result = audit_holdout(
         rows, held, label=label, group=groups, target=target, entity=entity, test=tested
     )
+    if entity and rows.find(entity) not in map(rows.find, groups):  # an id is no input
+        rows, held = (replace(r, table=r.table.drop(columns=r.find(entity))) for r in (rows, held))
+    if forecast:
+        from holdfair.training.forecast import with_forecast
+        from holdfair.training.inputs import job_of
+
+        job = job_of({"train": rows, "holdout": held}, settings, label, groups, positive, target)
+        result = with_forecast(result, job)
     examples = None
     if regions:
-        ignored = [*groups, *([entity] if entity else [])]
-        found, examples = _regions(rows, held, label, ignored, encoder)
+        found, examples = _regions(rows, held, label, groups, settings["encoder"])
         result = result.with_regions(found)
     _present(result.to_dict(), examples, as_json, out)
     if check and not result.passed:
@@ -63,7 +82,7 @@ def audit(
 
 
 def _regions(
-    train: "Rows", holdout: "Rows", label: str | None, ignored: list[str], encoder: str | None
+    train: "Rows", holdout: "Rows", label: str | None, groups: Sequence[str], encoder: str | None
 ) -> tuple[tuple["Region", ...], Any]:
     """The regions, and the table or the pixels that their examples are in."""
     import numpy as np
@@ -73,7 +92,7 @@ def _regions(
     from holdfair.data.encoding import Encoding
 
     encoder = encoder or (DEFAULT_ENCODER if train.pictures else None)
-    encoding = Encoding.fit(train, label, ignored, Settings(encoder=encoder))
+    encoding = Encoding.fit(train, label, groups, Settings(encoder=encoder))
     ours, theirs = encoding.apply(train), encoding.apply(holdout)
     examples = ours.source if ours.holds_images else train.table
     if encoder:
@@ -92,12 +111,12 @@ def _present(document: dict[str, Any], examples: Any, as_json: bool, out: Path |
 
     page = Page("Holdout audit", audit_sections(document, examples))
     if as_json:
-        click.echo(json.dumps(document, indent=1, allow_nan=False))
+        print_json(document)
     else:
         print_page(page)
     if out:
         from holdfair.report.html import write_page
 
-        write_json(out / "audit.json", document)
+        write_json(out / _RECORD, document)
         write_page(page, out / "report.html")
         click.echo(f"\nReport: {out / 'report.html'}", err=as_json)

@@ -10,5 +10,5 @@ from holdfair.cli.study import study
 @options.out("The demo's folder.", default="holdfair-demo", show_default=True)
 @click.pass_context
 def demo(context: click.Context, out: Path) -> None:
-    """See a skewed holdout do harm. Needs no download."""
+    """Audit a skewed holdout, forecast its harm, see it, and repair it. Needs no download."""
     context.invoke(study, recipe="demo", out=out)

@@ -1,9 +1,9 @@
-import json
 from pathlib import Path
 
 import click
 
 from holdfair.cli import options
+from holdfair.cli.outputs import print_json
 
 
 @click.command()
@@ -13,7 +13,7 @@ from holdfair.cli import options
 @options.group
 @options.positive
 @click.option("--threshold", type=float, help="Read predictions as scores, and cut them here.")
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+@options.as_json
 def metrics(
     file: Path,
     label: str,
@@ -40,6 +40,6 @@ def metrics(
         threshold=threshold,
     ).to_dict()
     if as_json:
-        click.echo(json.dumps(measured, indent=1, allow_nan=False))
+        print_json(measured)
     else:
         print_page(Page(str(file), rate_sections(measured)))

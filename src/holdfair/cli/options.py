@@ -41,21 +41,31 @@ images = click.option(
     "--images", type=PATH, help="The folder or archive of the images that a table names."
 )
 
+target = click.option(
+    "--target",
+    metavar="auto|equal|train|FILE",
+    default="auto",
+    help="The groups' shares in the population to serve. `auto` takes the holdout's, as far as "
+    "they lie between the training rows' shares and equal ones.",
+)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+
 data = _together(
     click.option("--train", type=PATH, required=True, help="The training rows."),
     click.option("--holdout", type=PATH, help="The rows that steer training."),
     click.option("--label", metavar="COL", help="The column of classes."),
     group,
     positive,
-    click.option(
-        "--target",
-        metavar="auto|equal|train|FILE",
-        default="auto",
-        help="The groups' shares in the population to serve. `auto` takes the holdout's, as far as "
-        "they lie between the training rows' shares and equal ones.",
-    ),
+    target,
     images,
 )
+
+
+def take_data(flags: dict[str, Any]) -> dict[str, Any]:
+    """Remove the values of `data` from a command's flags, which leaves its settings."""
+    names = ("train", "holdout", "label", "groups", "positive", "target", "images")
+    return {name: flags.pop(name) for name in names}
+
 
 sampling = _together(
     click.option("--solver", metavar="dpm|ddpm", help="The fast solver, or ancestral sampling."),
@@ -64,12 +74,7 @@ sampling = _together(
 )
 
 # No flag has a default of its own: what is not given comes from `Settings` and the model.
-settings = _together(
-    click.option(
-        "--guide",
-        metavar="NAME",
-        help="rho-loss (the default), uniform, fairgen (for a U-Net) or tiw.",
-    ),
+model = _together(
     click.option(
         "--model",
         metavar="NAME",
@@ -80,8 +85,18 @@ settings = _together(
         "--encoder", metavar="NAME", help="A frozen image encoder: a Hub name or a folder."
     ),
     click.option("--image-size", type=int, help="Crop and resize images to this side."),
-    click.option("--augment/--no-augment", default=None, help="Random crops and flips."),
     click.option("--steps", type=int, help="Optimiser steps."),
+    click.option("--seed", type=int),
+)
+
+settings = _together(
+    click.option(
+        "--guide",
+        metavar="NAME",
+        help="rho-loss (the default), uniform, pooled, fairgen (the default for a U-Net) or tiw.",
+    ),
+    model,
+    click.option("--augment/--no-augment", default=None, help="Random crops and flips."),
     click.option("--batch-size", type=int, help="Rows trained on at each step."),
     click.option("--learning-rate", type=float),
     click.option("--weight-decay", type=float),
@@ -89,10 +104,17 @@ settings = _together(
     click.option("--warmup", type=float, help="The share of steps in which the rate rises."),
     click.option("--max-grad-norm", type=float),
     click.option("--precision", metavar="float32|bfloat16|auto"),
-    click.option("--seed", type=int),
     click.option("--keep", type=float, help="The share of candidates that rho-loss trains on."),
     click.option("--scoring", metavar="exact", help="How rho-loss finds candidates' losses."),
-    click.option("--repair", metavar="none", help="What to do about a skewed holdout."),
+    click.option(
+        "--repair",
+        metavar="NAME",
+        help="What to do about a skewed holdout: auto (the default, except for `score`), none, "
+        "resample, quotas, prior, cross-fit or vetted.",
+    ),
+    click.option(
+        "--steer", type=float, help="0 to 1. Trade accuracy for the worst groups' recall."
+    ),
     click.option(
         "--checkpoint",
         metavar="robust-loss|loss",

@@ -1,6 +1,8 @@
 """What commands hand back."""
 
+import json
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -19,8 +21,12 @@ def check_output_table(out: Path, *inputs: Path | None) -> None:
             raise HoldfairError(f"--out would replace {out}, which is an input. Give another name.")
 
 
+def print_json(document: Any) -> None:
+    click.echo(json.dumps(document, indent=1, allow_nan=False))
+
+
 def present(folder: Path) -> None:
-    """Write a run's or a study's report, and summarise it."""
+    """Write the report of the runs in a folder, and summarise it."""
     from holdfair.report.html import write_page
     from holdfair.report.pages import page_of
     from holdfair.report.terminal import print_page

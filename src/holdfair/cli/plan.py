@@ -1,10 +1,9 @@
-import json
 from pathlib import Path
 
 import click
 
 from holdfair.cli import options
-from holdfair.cli.outputs import check_output_table
+from holdfair.cli.outputs import check_output_table, print_json
 
 
 @click.command()
@@ -14,12 +13,10 @@ from holdfair.cli.outputs import check_output_table
 @click.option("--train", type=options.PATH, help="The training rows; by default, the pool.")
 @options.group
 @click.option("--label", metavar="COL", help="Keep the pool's mix of these classes in each group.")
-@click.option(
-    "--target", metavar="auto|equal|train|FILE", default="auto", help="The groups' shares."
-)
+@options.target
 @options.images
 @click.option("--seed", type=click.IntRange(0), default=0)
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+@options.as_json
 @options.out("A .csv or .parquet file for the rows; without a pool, the counts.", required=False)
 def plan(
     budget: int,
@@ -55,7 +52,7 @@ def plan(
         seed=seed,
     )
     if as_json:
-        click.echo(json.dumps(planned.to_dict(), indent=1, allow_nan=False))
+        print_json(planned.to_dict())
     else:
         print_page(Page("", [plan_section(planned.to_dict())]))
     if out:

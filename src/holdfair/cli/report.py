@@ -9,5 +9,5 @@ from holdfair.cli.outputs import present
 @click.command()
 @click.argument("folder", metavar="DIR", type=options.PATH)
 def report(folder: Path) -> None:
-    """Write the report of a run or a study again. A study need not be finished."""
+    """Write the report of a run or a study again, or compare the runs that DIR holds."""
     present(folder)

@@ -14,27 +14,18 @@ from holdfair.cli.outputs import present
 @click.option(
     "--reference",
     type=options.PATH,
-    help="A .parquet reference to reuse. If there is none yet, the fitted one is saved there.",
+    help="A folder from `holdfair repair`, or a .parquet reference, to reuse. If there is none "
+    "yet, the fitted one is saved there.",
 )
 @options.settings
-def train(
-    train: Path,
-    holdout: Path | None,
-    test: Path | None,
-    label: str | None,
-    groups: tuple[str, ...],
-    positive: str | None,
-    target: str,
-    images: Path | None,
-    out: Path,
-    reference: Path | None,
-    **settings: Any,
-) -> None:
+def train(test: Path | None, out: Path, reference: Path | None, **flags: Any) -> None:
     """Train a model under a holdout's guidance, and report on each group."""
+    from holdfair.core.reference import Reference
     from holdfair.training.inputs import read_job
     from holdfair.training.runner import run_job
 
-    run_job(
-        read_job(train, holdout, test, label, groups, positive, images, settings), out, reference
-    )
+    data = options.take_data(flags)
+    if reference and reference.exists():
+        flags["repair"] = flags["repair"] or Reference.load(reference).repair.get("asked", "none")
+    run_job(read_job(flags, test=test, **data), out, reference)
     present(out)

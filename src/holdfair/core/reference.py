@@ -16,6 +16,8 @@ from holdfair.core.errors import HoldfairError
 from holdfair.core.files import atomic
 from holdfair.core.formats import VERSIONS, check_format
 
+FILE_NAME = "reference.parquet"
+
 
 @dataclass(frozen=True, eq=False)
 class Reference:
@@ -41,6 +43,11 @@ class Reference:
 
     def __len__(self) -> int:
         return len(self.values)
+
+    @property
+    def repair(self) -> dict[str, Any]:
+        """What was `asked` for and `applied`, the `target`, and the `reasons`. Empty if none."""
+        return self.details.get("repair", {})
 
     def to_frame(self) -> pd.DataFrame:
         return pd.DataFrame({"row": np.arange(len(self)), self.kind: self.values})
@@ -76,13 +83,15 @@ class Reference:
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
+        """From a file that `save` wrote, or the folder of a repair or a run."""
+        path = Path(path) / FILE_NAME if Path(path).is_dir() else path
         try:
             table = pq.ParquetFile(path, page_checksum_verification=True).read()
             header = json.loads(table.schema.metadata[b"holdfair"])
         except (pa.ArrowException, OSError, KeyError, TypeError) as error:
             raise HoldfairError(
                 f"{path} cannot be read as a reference ({error}). "
-                "`holdfair score --out FILE.parquet` makes one."
+                "`holdfair repair` and `holdfair score --out FILE.parquet` each make one."
             ) from None
         check_format(header, "reference", path)
         del header["format"]

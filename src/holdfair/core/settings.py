@@ -10,6 +10,8 @@ from holdfair.core.structure import structure
 
 DEFAULT_ENCODER = "timm/resnet18.a1_in1k"
 
+Repair = Literal["auto", "none", "resample", "quotas", "prior", "cross-fit", "vetted"]
+
 _DIFFUSION = {"guide": "fairgen", "warmup": 0.05, "max_grad_norm": 1.0, "precision": "auto"}
 
 # Where each model departs from the defaults in `Settings`.
@@ -51,7 +53,8 @@ class Settings:
 
     keep: float = 0.1
     scoring: Literal["exact"] = "exact"
-    repair: Literal["none"] = "none"
+    repair: Repair = "auto"
+    steer: float = 0.0
     checkpoint: Literal["robust-loss", "loss"] = "robust-loss"
     reference_model: str | None = None
     reference_steps: int | None = None
@@ -110,6 +113,7 @@ _RANGES = {
     "weight_decay": (0, math.inf),
     "seed": (0, 2**32 - 1),
     "keep": (1e-4, 1),
+    "steer": (0, 1),
     "reference_steps": (1, math.inf),
     "warmup": (0, 1),
     "max_grad_norm": (1e-6, math.inf),

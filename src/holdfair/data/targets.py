@@ -47,6 +47,14 @@ def target_shares(
     return Composition(shares.to_dict()).shares
 
 
+def stated_target(
+    target: Target, train: pd.DataFrame, holdout: pd.DataFrame | None = None
+) -> str | dict[str, float]:
+    """A rule's name, or else the checked shares: a target that no longer depends on a file."""
+    is_rule = isinstance(target, str) and target in RULES
+    return str(target) if is_rule else target_shares(target, train, holdout)
+
+
 def _census(
     train: pd.DataFrame, holdout: pd.DataFrame | None
 ) -> tuple[pd.DataFrame, pd.Series, pd.Series]:

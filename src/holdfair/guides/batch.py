@@ -19,13 +19,21 @@ class Batch(NamedTuple):
     def to(self, device: torch.device | str) -> "Batch":
         return Batch(*_map_columns(lambda c: c.to(device) if torch.is_tensor(c) else c, (*self,)))
 
-    def take(self, positions: Tensor) -> "Batch":
+    def take(self, positions: Tensor | slice) -> "Batch":
         def take(column: Any) -> Any:
+            if isinstance(positions, slice):
+                return column[positions]
             if torch.is_tensor(column):
                 return column[positions.to(column.device)]
             return [column[position] for position in positions.tolist()]
 
         return Batch(*_map_columns(take, (*self,)))
+
+    def joined(self, other: "Batch") -> "Batch":
+        def join(ours: Any, theirs: Any) -> Any:
+            return torch.cat([ours, theirs]) if torch.is_tensor(ours) else [*ours, *theirs]
+
+        return Batch(*_map_columns(join, (*self,), (*other,)))
 
     @property
     def labels(self) -> Tensor | None:
@@ -60,11 +68,11 @@ def indexed(dataset: Dataset[Any]) -> Dataset[Batch]:
     return _Indexed(dataset)
 
 
-def _map_columns(function: Callable[[Any], Any], data: Any) -> Any:
-    """Apply `function` to each column of a collated batch: a tensor, or a list of strings."""
+def _map_columns(function: Callable[..., Any], data: Any, *others: Any) -> Any:
+    """Apply `function` to each column of collated batches: a tensor, or a list of strings."""
     if isinstance(data, Mapping):
-        return {key: _map_columns(function, value) for key, value in data.items()}
+        return {key: _map_columns(function, data[key], *(o[key] for o in others)) for key in data}
     if isinstance(data, tuple | list) and not isinstance(data[0], str | bytes):
-        parts = [_map_columns(function, part) for part in data]
+        parts = [_map_columns(function, *part) for part in zip(data, *others, strict=True)]
         return type(data)(*parts) if hasattr(data, "_fields") else type(data)(parts)
-    return function(data)
+    return function(data, *others)

@@ -25,7 +25,7 @@ class FairGen(Guide):
     def __init__(
         self, reference: Reference, *, loss_fn: LossFn = cross_entropy, groups: Any = None
     ) -> None:
-        super().__init__(loss_fn=loss_fn, groups=groups, rows=len(reference))
+        super().__init__(loss_fn=loss_fn, groups=groups, reference=reference)
         self._weights = Lookup(reference, self.reference_kind)
         self._mean = float(reference.values.mean())
 

@@ -12,7 +12,7 @@ _CHECKED_BATCHES = 20  # checking waits on the device, and wrong data shows at o
 
 class Lookup:
     def __init__(self, reference: Reference, kind: str) -> None:
-        if not isinstance(reference, Reference) or reference.kind != kind:
+        if reference.kind != kind:
             raise HoldfairError(f"This guide needs a Reference that holds each row's {kind}.")
         self._values = torch.tensor(reference.values, dtype=torch.float32)
         self._labels = reference.labels

@@ -10,6 +10,8 @@ from holdfair.guides.base import Guide, Workbench
 from holdfair.guides.batch import Batch
 from holdfair.guides.lookup import Lookup
 from holdfair.guides.losses import LossFn, cross_entropy, row_losses
+from holdfair.guides.quotas import Quotas
+from holdfair.guides.steering import Steering
 
 
 class RhoLoss(Guide):
@@ -21,6 +23,9 @@ class RhoLoss(Guide):
 
     A step costs a forward pass over the whole batch, then an ordinary step on the picks. As
     published, scoring leaves the model in the mode it is in, so BatchNorm sees the candidates too.
+
+    `steer`, from 0 to 1, is not in the paper: it trades accuracy for the recall of the `groups`
+    that are behind. Recall is over the class `positive`; with two classes, that defaults to 1.
     """
 
     reference_kind = "irreducible_loss"
@@ -32,38 +37,55 @@ class RhoLoss(Guide):
         *,
         loss_fn: LossFn = cross_entropy,
         groups: Any = None,
+        steer: float = 0.0,
+        positive: int | None = None,
     ) -> None:
-        super().__init__(loss_fn=loss_fn, groups=groups, rows=len(reference))
+        super().__init__(loss_fn=loss_fn, groups=groups, reference=reference)
         if not 0 < keep <= 1:
             raise HoldfairError(f"keep is {keep}. It is a share of the batch: above 0, at most 1.")
         self.keep = keep
         self._largest = 0
         self._irreducible = Lookup(reference, self.reference_kind)
+        self._steering = Steering.of(steer, self.tally.attributes, reference.labels, positive)
+        self._quotas = Quotas.of(reference, self.tally.attributes)
 
     @classmethod
     def for_run(cls, bench: Workbench) -> Self:
-        reference = bench.reference(cls.reference_kind)
+        reference, settings = bench.reference(cls.reference_kind), bench.settings
         # With too few rows to fill a draw, keep a larger share rather than train on fewer.
-        keep = min(1.0, max(bench.settings.keep, bench.settings.batch_size / len(reference)))
-        return cls(reference, keep, loss_fn=bench.loss_fn, groups=bench.groups)
+        keep = min(1.0, max(settings.keep, settings.batch_size / len(reference)))
+        return cls(
+            reference,
+            keep,
+            loss_fn=bench.loss_fn,
+            groups=bench.groups,
+            steer=settings.steer,
+            positive=bench.positive,
+        )
 
     @classmethod
     def cost(cls, settings: Settings) -> float:
         scoring = 1 / settings.keep / 3  # a forward pass is a third of a step
-        return settings.steps * (1 + scoring) + (settings.reference_steps or settings.steps)
+        fits = 3 if settings.repair in ("auto", "cross-fit", "vetted") else 1
+        return settings.steps * (1 + scoring) + fits * (settings.reference_steps or settings.steps)
 
     def select(self, model: nn.Module, batch: Batch) -> Batch:
         """The rows to train on, best first. Ties go to the earlier row."""
         irreducible = self._irreducible(batch)
         with torch.no_grad():
-            reducible = row_losses(self.loss_fn, model, batch) - irreducible
+            losses = row_losses(self.loss_fn, model, batch)
         # Weights that autocast cached under no_grad would reach the next pass with no gradient.
         torch.clear_autocast_cache()
-        self._largest = max(self._largest, len(reducible))
+        scores = losses - irreducible
+        if self._steering:
+            scores += self._steering.bonus(batch.rows, losses)
+        self._largest = max(self._largest, len(scores))
         # An epoch's short last batch must not shrink to one row, which BatchNorm cannot train on.
         least = 2 if self.keep * self._largest >= 2 else 1
-        count = max(least, round(self.keep * len(reducible)))
-        return batch.take(reducible.argsort(descending=True, stable=True)[:count])
+        count = max(least, round(self.keep * len(scores)))
+        ranked = scores.argsort(descending=True, stable=True)
+        chosen = self._quotas.choose(batch.rows[ranked], count) if self._quotas else slice(count)
+        return batch.take(ranked[chosen])
 
     def _loss(self, model: nn.Module, batch: Batch) -> Tensor:
         picks = self.select(model, batch)

@@ -21,9 +21,8 @@ class Tally:
     """
 
     def __init__(self, groups: Any = None, rows: int | None = None) -> None:
-        self._attributes = {
-            name: column.array for name, column in attribute_frame(groups, rows).items()
-        }
+        self.attributes = attribute_frame(groups, rows)
+        self._attributes = {name: column.array for name, column in self.attributes.items()}
         self.steps = 0
         self._width = 8
         self._picks = np.zeros(0)
@@ -76,7 +75,7 @@ class Tally:
             return
         rows, weights = (torch.cat(part).cpu().numpy() for part in zip(*self._pending, strict=True))
         self._pending.clear()
-        if (needed := rows.max() + 1) > len(self._picks):
+        if (needed := rows.max(initial=0) + 1) > len(self._picks):
             self._picks = np.pad(self._picks, (0, needed))
         np.add.at(self._picks, rows, weights)
         window = (self.steps - 1) // self._width

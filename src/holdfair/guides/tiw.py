@@ -28,7 +28,7 @@ class TimeWeighting(Guide):
     def __init__(
         self,
         classifier: Classifier,
-        draw_holdout: Callable[[int], Batch],
+        draw_holdout: Callable[[int, int], Batch],
         denoising: Denoising,
         groups: Any = None,
     ) -> None:
@@ -54,8 +54,8 @@ class TimeWeighting(Guide):
 
     def _loss(self, model: nn.Module, batch: Batch) -> Tensor:
         half = (len(batch.rows) + 1) // 2
-        parts = zip(batch.data, self._draw_holdout(half).data, strict=True)
-        noised = self._denoising.noise([torch.cat([ours[:half], held]) for ours, held in parts])
+        both = batch.take(slice(half)).joined(self._draw_holdout(self.tally.steps, half))
+        noised = self._denoising.noise(both.data)
         weights, target = self.weights_and_target(noised)
         self.tally.add(batch.rows[:half], weights[:half])
         return (weights * self._denoising.error(model, noised, target)).mean()

@@ -7,7 +7,8 @@ from holdfair.results.study import Arm
 def holdout_name(grid: Grid, arm: Arm) -> str:
     """For a table's holdout column. The guide is named only to tell arms apart."""
     peers = {other.guide for other in grid.runs if (other.holdout is None) == (arm.holdout is None)}
-    return (arm.holdout or "none") + (f", {arm.guide}" if len(peers) > 1 else "")
+    detail = arm.variant or (arm.guide if len(peers) > 1 else "")
+    return (arm.holdout or "none") + (f", {detail}" if detail else "")
 
 
 def arm_name(grid: Grid, arm: Arm) -> str:

@@ -31,17 +31,38 @@ _WIDTH = 8.6
 
 def dots(series: Mapping[str, pd.DataFrame], axis: str) -> "Figure":
     """A line for each index entry, with each series' `value` and its `low` to `high`."""
-    names = next(iter(series.values())).index
-    figure, (axes,) = _panels(1, 1.1 + (0.16 + 0.05 * len(series)) * len(names))
-    for place, (label, frame, look) in enumerate(_styled(series)):
-        rows = np.arange(len(names)) + 0.5 * ((place + 0.5) / len(series) - 0.5)
-        frame = frame.reindex(names).astype(float)
-        axes.hlines(rows, frame["low"], frame["high"], color=look["color"], linewidth=1.2)
-        axes.plot(frame["value"], rows, label=label, **look | {"linestyle": "none"})
-    axes.set_yticks(range(len(names)), [_short(name) for name in names])
-    axes.set(xlabel=axis, ylim=(len(names) - 0.4, -0.6))
+    return dot_panels({axis: series})
+
+
+def dot_panels(panels: Mapping[str, Mapping[str, pd.DataFrame]]) -> "Figure":
+    """Several `dots` side by side, by the name of their axis."""
+    first = next(iter(panels.values()))
+    names = next(iter(first.values())).index
+    height = 1.1 + (0.16 + 0.05 * len(first)) * len(names)
+    figure, all_axes = _panels(len(panels), height, sharey=True)
+    for axes, (axis, series) in zip(all_axes, panels.items(), strict=True):
+        for place, (label, frame, look) in enumerate(_styled(series)):
+            rows = np.arange(len(names)) + 0.5 * ((place + 0.5) / len(series) - 0.5)
+            frame = frame.reindex(names).astype(float)
+            axes.hlines(rows, frame["low"], frame["high"], color=look["color"], linewidth=1.2)
+            axes.plot(frame["value"], rows, label=label, **look | {"linestyle": "none"})
+        axes.set_yticks(range(len(names)), [_short(name) for name in names])
+        axes.set(xlabel=axis, ylim=(len(names) - 0.4, -0.6))
+        axes.grid()
+    _legend(figure, all_axes[0])
+    return figure
+
+
+def path(frame: pd.DataFrame, x: str, y: str) -> "Figure":
+    """Named points in order, from the columns `x`, `y`, `x_error` and `y_error`."""
+    figure, (axes,) = _panels(1, 3.3)
+    errors = frame[["y_error", "x_error"]].fillna(0).to_numpy().T
+    axes.errorbar(frame["x"], frame["y"], *errors, "o-", color=COLOURS[0], elinewidth=0.7)
+    for name, point in frame.iterrows():
+        axes.annotate(name, (point["x"], point["y"]), (5, 6), textcoords="offset points")
+    axes.set(xlabel=x, ylabel=y)
+    axes.margins(0.15)
     axes.grid()
-    _legend(figure, axes)
     return figure
 
 

@@ -1,6 +1,7 @@
 """Who was harmed in a classification experiment, and by how much, in plain words."""
 
 from holdfair.report.arms import arm_name
+from holdfair.report.changes import overall_change
 from holdfair.report.wording import counted, moved, number, series
 from holdfair.results.grid import Grid, mean_over_seeds
 from holdfair.results.study import Arm
@@ -18,10 +19,10 @@ def harm_findings(grid: Grid) -> list[str]:
     skewed = [(b, a) for b, a in pairs if a.train == first_train and a.holdout != first_holdout]
     guided = [(b, a) for b, a in pairs if a.holdout == first_holdout]
     return [
-        *(f"{_who(grid, *pair)} Overall, {_totals(grid, *pair)}" for pair in reversed(skewed)),
+        *(f"{_who(grid, *pair)} Overall, {overall_change(grid, *pair)}" for pair in reversed(skewed)),
         *(
             f"On {arm.train} training rows, with the {arm_name(grid, arm)} rather than none, "
-            f"{_totals(grid, before, arm)}"
+            f"{overall_change(grid, before, arm)}"
             for before, arm in guided
         ),
     ]
@@ -53,16 +54,4 @@ def _who(grid: Grid, before: Arm, after: Arm) -> str:
             f"{counted(worst['holdout_rows'], 'holdout row')}, it fell from "
             f"{number(worst['before'], digits=0)}% to {number(worst['after'], digits=0)}%."
         )
-    return text
-
-
-def _totals(grid: Grid, before: Arm, after: Arm) -> str:
-    accuracy, tprd, max_fnr = (
-        grid.change(before, after, m) for m in ("accuracy", "tprd", "max_fnr")
-    )
-    text = (
-        series([moved("accuracy", accuracy), moved("TPRD", tprd), moved("maxFNR", max_fnr)]) + "."
-    )
-    if tprd.is_resolved and tprd.value < 0 and max_fnr.value >= 0:
-        text += " The gap closed only because the best group got worse."
     return text

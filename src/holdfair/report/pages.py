@@ -1,22 +1,28 @@
 """The whole report of a run or a study."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from holdfair.core.errors import HoldfairError
+from holdfair.core.formats import read_json
 from holdfair.core.settings import Settings
 from holdfair.core.structure import plain
+from holdfair.report.audit import audit_sections
 from holdfair.report.classification import classification_section
+from holdfair.report.forecast import forecast_section
 from holdfair.report.generation import generation_section
 from holdfair.report.page import Page, Section
 from holdfair.report.rates import rate_sections
+from holdfair.report.reference import reference_sections
 from holdfair.report.samples import SAMPLE_GLOSSARY, sample_sections
 from holdfair.report.training import training_section
-from holdfair.report.weights import weights_section
+from holdfair.report.variants import variants_section
 from holdfair.report.wording import RATE_GLOSSARY, counted
 from holdfair.results import run as run_files
 from holdfair.results import study as study_files
 from holdfair.results.grid import Grid
 from holdfair.results.run import Run
+from holdfair.results.siblings import sibling_grid
 from holdfair.results.study import Study
 
 _SEEDS_NOTE = (
@@ -31,6 +37,10 @@ def page_of(folder: Path) -> Page:
         return study_page(Study.open(folder))
     if (folder / run_files.RECORD).is_file():
         return run_page(Run.open(folder))
+    if grid := sibling_grid(folder):
+        sections = [variants_section(grid, grid.experiment.title)]
+        provenance = {"Runs": ", ".join(r.folder.name for s in grid.runs.values() for r in s.values())}
+        return Page("Runs compared", sections, glossary=RATE_GLOSSARY, provenance=provenance)
     raise HoldfairError(
         f"{folder} holds no finished run and no study. "
         "Give a folder that `holdfair train` or `holdfair study` wrote."
@@ -40,9 +50,7 @@ def page_of(folder: Path) -> Page:
 def run_page(run: Run) -> Page:
     record = run.record
     sections = sample_sections(run) if record.settings.generates else rate_sections(run.metrics)
-    if "effective_share" in record.reference:
-        sections.append(weights_section(record.reference))
-    sections.append(training_section(run))
+    sections += [*reference_sections(record.reference), training_section(run)]
     if record.evaluated_on == "holdout":
         caution = (
             "There were no test rows, so these figures come from the holdout. They flatter a model "
@@ -65,17 +73,13 @@ def run_page(run: Run) -> Page:
 
 def study_page(study: Study) -> Page:
     recipe, trials = study.record.recipe, study.record.trials
-    grids = [grid for name in recipe.experiments if (grid := Grid.of(study, name)).runs]
+    grids = [Grid.of(study, name) for name in recipe.experiments]
+    grids = [grid for grid in grids if grid.without_variants.runs]
     if not grids:
         raise HoldfairError(
             f"No run in {study.folder} has finished. Carry on with: {study.record.command}"
         )
-    sections = [
-        generation_section(grid)
-        if grid.any_run.record.settings.generates
-        else classification_section(grid)
-        for grid in grids
-    ]
+    sections = [section for grid in grids for section in _experiment_sections(study, grid)]
     if waiting := {trial.run for trial in trials if not study.is_finished(trial)}:
         note = f"{counted(len(waiting), 'run')} still to do. Carry on with: {study.record.command}"
         sections.insert(0, Section("This study is unfinished", [note]))
@@ -93,6 +97,27 @@ def study_page(study: Study) -> Page:
         _glossary([grid.any_run for grid in grids]),
         provenance,
     )
+
+
+def _experiment_sections(study: Study, grid: Grid) -> list[Section]:
+    """In the order of events: audit and forecast, harm, the forecast's test, and repair."""
+    if grid.any_run.record.settings.generates:
+        return [generation_section(grid)]
+    audits = {
+        trial: read_json(study.audit_of(trial))
+        for trial in study.audited
+        if trial.arm in grid.runs and study.audit_of(trial).exists()
+    }
+    sections = []
+    if audits:
+        shown = max(audits, key=lambda trial: len(audits[trial]["findings"]))
+        verdict, *evidence = audit_sections(audits[shown])
+        title = f"Before training: an audit of the {shown.arm.holdout} holdout, seed {shown.seed}"
+        sections.append(replace(verdict, title=title, evidence=evidence[0].evidence))
+    sections += [classification_section(grid.without_variants), *forecast_section(grid, audits)]
+    if any(arm.variant for arm in grid.runs):
+        sections.append(variants_section(grid, f"{grid.experiment.title}: the remedies"))
+    return sections
 
 
 def _glossary(runs: list[Run]) -> dict[str, str]:

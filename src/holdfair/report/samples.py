@@ -44,7 +44,7 @@ def sample_sections(run: Run) -> list[Section]:
 
 
 def group_shares(run: Run, attribute: str, split: str = "holdout") -> pd.Series:
-    counts = pd.Series(run.record.counts.get(attribute, {}).get(split, {}), dtype=float)
+    counts = pd.Series(run.rows_of(attribute, split), dtype=float)
     return counts / counts.sum()
 
 

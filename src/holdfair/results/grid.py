@@ -25,6 +25,10 @@ class Grid:
         return cls(study.record.recipe.experiments[name], study.finished(name))
 
     @property
+    def without_variants(self) -> Self:
+        return replace(self, runs={arm: runs for arm, runs in self.runs.items() if not arm.variant})
+
+    @property
     def any_run(self) -> Run:
         return next(run for runs in self.runs.values() for run in runs.values())
 
@@ -38,6 +42,11 @@ class Grid:
             return next((other for other in self.arms(arm.train) if other.holdout is None), None)
         other = replace(arm, holdout=first)
         return other if arm.holdout and other in self.runs else None
+
+    def unvaried(self, arm: Arm) -> Arm | None:
+        """The arm that a variant is a variant of."""
+        plain = replace(arm, variant="")
+        return plain if arm.variant and plain in self.runs else None
 
     def by_seed(self, arm: Arm, read: Callable[[dict[str, Any]], float | None]) -> dict[int, float]:
         """A figure that `read` takes from each seed's metrics for the skewed attribute."""
@@ -61,7 +70,7 @@ class Grid:
             {
                 "seed": seed,
                 "group": group["group"],
-                "holdout_rows": run.record.counts[skew].get("holdout", {}).get(group["group"], 0),
+                "holdout_rows": run.rows_of(skew, "holdout").get(group["group"], 0),
                 **group[metric],
             }
             for seed, run in self.runs[arm].items()

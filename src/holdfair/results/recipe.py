@@ -43,6 +43,15 @@ class Data:
 
 
 @dataclass(frozen=True)
+class Variant:
+    """One more arm for each make-up, with other settings: a repair, or a baseline to beat."""
+
+    guide: str
+    settings: dict[str, Any] = field(default_factory=dict)
+    holdouts: tuple[str, ...] | None = None  # by default, all
+
+
+@dataclass(frozen=True)
 class Experiment:
     """Every training make-up, by every holdout make-up, by every guide.
 
@@ -60,6 +69,9 @@ class Experiment:
     showcase: tuple[str, ...] = ()  # groups to name in a chart, where there are too many for one
     settings: dict[str, Any] = field(default_factory=dict)
     published: dict[str, dict[str, float]] = field(default_factory=dict)  # by holdout, then metric
+    variants: dict[str, Variant] = field(default_factory=dict)
+    target: str = "auto"
+    audited_seeds: int = 0  # on this many seeds, skewed holdouts get an audit and a forecast
 
     def __post_init__(self) -> None:
         if not (self.train and self.holdout and self.guides):
@@ -69,6 +81,9 @@ class Experiment:
                 Composition(make_up)
             elif not 1 <= make_up <= 1e9:
                 raise HoldfairError(f"the ratio {make_up:g} must be 1 or more")
+        for name in (name for each in self.variants.values() for name in each.holdouts or ()):
+            if name not in self.holdout:
+                raise HoldfairError(f"there is no holdout {name!r}. {suggestion(name, self.holdout)}")
 
 
 @dataclass(frozen=True)
@@ -92,5 +107,6 @@ class Recipe:
                     raise HoldfairError(
                         f"{column!r} is not in data.groups. {suggestion(column, self.data.groups)}"
                     )
-            if chosen := {"seed", "guide"} & {*self.settings, *experiment.settings}:
+            varied = (name for each in experiment.variants.values() for name in each.settings)
+            if chosen := {"seed", "guide"} & {*self.settings, *experiment.settings, *varied}:
                 raise HoldfairError(f"give `{chosen.pop()}s` as a list, not as a setting")

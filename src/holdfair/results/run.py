@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Self
 
+from holdfair.core import reference
 from holdfair.core.errors import HoldfairError
 from holdfair.core.files import write_json
 from holdfair.core.formats import VERSIONS, read_json, read_versioned
@@ -19,7 +20,7 @@ PREDICTIONS = "predictions.parquet"
 PICKS = "picks.parquet"
 WEIGHTS = "model.safetensors"
 SAMPLES = "samples.png"
-REFERENCE = "reference.parquet"
+REFERENCE = reference.FILE_NAME
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,10 @@ class Run:
     def history(self) -> dict[str, Any]:
         """`curve`: columns of step, loss and so on. `picks`: columns of `Tally.over_time`."""
         return read_json(self.folder / HISTORY)
+
+    def rows_of(self, attribute: str, split: str) -> dict[str, int]:
+        """Each group's rows in a split."""
+        return self.record.counts.get(attribute, {}).get(split, {})
 
     def metrics_by(self, attribute: str) -> dict[str, Any]:
         """The metrics for one attribute alone."""

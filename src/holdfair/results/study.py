@@ -22,6 +22,7 @@ class Arm:
     train: str
     holdout: str | None
     guide: str
+    variant: str = ""
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,23 @@ class Study:
 
     def folder_of(self, trial: Trial) -> Path:
         return self.folder / "runs" / trial.run
+
+    def audit_of(self, trial: Trial) -> Path:
+        return self.folder / "audits" / f"{trial.run}.json"
+
+    @property
+    def audited(self) -> list[Trial]:
+        """The trials with a skewed holdout that the recipe wants audited before they are run."""
+        recipe = self.record.recipe
+        return [
+            trial
+            for trial in self.record.trials
+            for arm, experiment in [(trial.arm, recipe.experiments[trial.arm.experiment])]
+            if trial.seed in recipe.seeds[: experiment.audited_seeds]
+            and arm.train == next(iter(experiment.train))
+            and arm.holdout in list(experiment.holdout)[1:]
+            and not arm.variant
+        ]
 
     def is_finished(self, trial: Trial) -> bool:
         return (self.folder_of(trial) / run.RECORD).is_file()

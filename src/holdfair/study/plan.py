@@ -15,8 +15,9 @@ from holdfair.core.split import Split
 from holdfair.core.structure import plain
 from holdfair.data.draws import draw_holdout, halves, largest_draw, shuffled, with_label_noise
 from holdfair.data.encoding import Encoding
+from holdfair.data.targets import stated_target
 from holdfair.guides import guide_named
-from holdfair.results.recipe import Experiment, MakeUp, Recipe
+from holdfair.results.recipe import Experiment, MakeUp, Recipe, Variant
 from holdfair.results.study import Arm, Trial
 from holdfair.study.sources import Source
 from holdfair.training.job import Job
@@ -44,16 +45,14 @@ def _whole_data(recipe: Recipe, experiment: Experiment, source: Source) -> Job:
     data, pool = recipe.data, source.pool
     given = recipe.settings | experiment.settings | {"guide": "uniform"}
     settings = Settings.resolve(given, images=pool.pictures is not None)
-    for guide in experiment.guides:
-        guide_named(guide)
     encoding = Encoding.fit(pool, experiment.label, data.groups, settings)
     whole, tested = encoding.apply(pool, data.groups), encoding.apply(source.test, data.groups)
     held = encoding.apply(source.holdout_pool, data.groups) if source.holdout_pool else None
     if data.test_rows:
         tested = tested.take(np.sort(shuffled(len(tested), 0, _strata(tested))[: data.test_rows]))
-    if settings.generates:
-        return Job(settings, encoding, whole, held, tested, pool=whole)
-    return Job(settings, encoding, whole, held, tested, experiment.positive).as_model_reads()
+    target = stated_target(experiment.target, whole.groups[[experiment.skew]])
+    job = Job(settings, encoding, whole, held, tested, experiment.positive, target)
+    return replace(job, pool=whole) if settings.generates else job.as_model_reads()
 
 
 def _arms(
@@ -65,21 +64,32 @@ def _arms(
         train_pool, holdout_pool = map(pool.take, halves(len(pool), seed, _strata(pool), entities))
     skew = _Skew(experiment, _ranking(experiment, pool, seed), seed)
     holdouts = {
-        key: skew.draw(holdout_pool, make_up, data.holdout_rows)
+        key: _as_guides_see(skew.draw(holdout_pool, make_up, data.holdout_rows), experiment)
         for key, make_up in experiment.holdout.items()
     }
+    variants = [("", Variant(guide)) for guide in experiment.guides]
     for train_name, make_up in experiment.train.items():
         rows = min(skew.most(train_pool, make_up), data.train_rows or len(train_pool))
         train = with_label_noise(skew.draw(train_pool, make_up, rows), data.label_noise, seed)
-        for guide in experiment.guides:
-            job = replace(whole, train=train)
-            settings = replace(whole.settings, guide=guide, seed=seed)
-            for key in holdouts if guide_named(guide).reads_holdout else [None]:
+        train = _as_guides_see(train, experiment)
+        for variant_name, variant in [*variants, *experiment.variants.items()]:
+            given = plain(whole.settings) | variant.settings | {"guide": variant.guide, "seed": seed}
+            settings = Settings.resolve(given, images=False)
+            reads_holdout = guide_named(variant.guide).reads_holdout
+            for key in variant.holdouts or holdouts if reads_holdout else [None]:
                 holdout = None if key is None else holdouts[key]
                 yield (
-                    Arm(name, train_name, key, guide),
-                    replace(job, settings=settings, holdout=holdout),
+                    Arm(name, train_name, key, variant.guide, variant_name),
+                    replace(whole, settings=settings, train=train, holdout=holdout),
                 )
+
+
+def _as_guides_see(split: Split, experiment: Experiment) -> Split:
+    """With the skewed attribute alone. If that is the label, it is as noisy as the label is."""
+    groups = split.groups[[experiment.skew]]
+    if experiment.skew == experiment.label:
+        groups = pd.DataFrame({experiment.skew: pd.Categorical.from_codes(split.labels, split.classes)})
+    return replace(split, groups=groups)
 
 
 @dataclass(frozen=True)

@@ -1,21 +1,26 @@
 """Running the trials that a study's folder does not hold yet."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import joblib
 
+from holdfair.audit import audit_counts
+from holdfair.core.files import write_json
 from holdfair.core.progress import log, progress
 from holdfair.core.structure import plain
+from holdfair.guides import guard
 from holdfair.results.folder import require_same, require_unused
 from holdfair.results.recipe import Recipe
-from holdfair.results.study import RECORD, Study, StudyRecord, Trial
+from holdfair.results.study import RECORD, Study, StudyRecord
 from holdfair.study.plan import plan
 from holdfair.study.sources import read_source
 from holdfair.study.timing import estimate_seconds, in_words
 from holdfair.training.device import best_device, describe
+from holdfair.training.forecast import with_forecast
 from holdfair.training.job import Job
 from holdfair.training.runner import run_job
 
@@ -48,11 +53,17 @@ def run_study(
     )
     seconds = estimate_seconds(waiting.values())
     study.save()
+    tasks = [
+        partial(_audit, jobs[trial], study.audit_of(trial))
+        for trial in study.audited
+        if not study.audit_of(trial).exists()
+    ]
+    tasks += [partial(_train, job, study.folder_of(trial)) for trial, job in waiting.items()]
     if waiting:
         log.info(
             "Estimated time: roughly %s on %s.", in_words(sum(seconds)), describe(best_device())
         )
-        _run_all(study, waiting, workers or _workers_for(seconds))
+    _run_all(tasks, workers or _workers_for(seconds))
     return study
 
 
@@ -62,26 +73,39 @@ def _without_seeds(recipe: Recipe) -> dict[str, Any]:
 
 
 def _workers_for(seconds: list[float]) -> int:
-    if best_device().type != "cpu" or max(seconds) > _LONG_RUN_SECONDS or sum(seconds) < 30:
+    if best_device().type != "cpu" or sum(seconds) < 30 or max(seconds) > _LONG_RUN_SECONDS:
         return 1
     return min(joblib.cpu_count(only_physical_cores=True), len(seconds), _MOST_WORKERS)
 
 
-def _run_all(study: Study, jobs: dict[Trial, Job], workers: int) -> None:
+def _run_all(tasks: Sequence[Callable[[], None]], workers: int) -> None:
     parallel = joblib.Parallel(workers, return_as="generator_unordered", batch_size=1)
-    finishing: Iterable[None] = parallel(
-        joblib.delayed(_run_one)(job, study.folder_of(trial), quiet=workers > 1)
-        for trial, job in jobs.items()
-    )
-    with progress("Study", len(jobs), "run") as bar:
+    finishing = parallel(joblib.delayed(_run_one)(task, quiet=workers > 1) for task in tasks)
+    with progress("Study", len(tasks), "run") as bar:
         for _ in finishing:
             bar.update()
 
 
-def _run_one(job: Job, folder: Path, quiet: bool) -> None:
+def _run_one(task: Callable[[], None], quiet: bool) -> None:
     if quiet:
         log.setLevel(logging.WARNING)
+    guard.log.disabled = True  # a study starves groups on purpose, and its report says which
+    try:
+        task()
+    finally:
+        guard.log.disabled = False
+
+
+def _train(job: Job, folder: Path) -> None:
     # Kept outside the run until it finishes, so that an interrupted run does not fit it again.
     reference = folder.with_suffix(".reference.parquet")
     run_job(job, folder, reference)
     reference.unlink(missing_ok=True)
+
+
+def _audit(job: Job, path: Path) -> None:
+    sides = job.train, job.splits["holdout"]
+    audit = audit_counts(*(side.groups for side in sides), target=job.target)
+    if not job.settings.generates:
+        audit = with_forecast(audit, job)
+    write_json(path, audit.to_dict())

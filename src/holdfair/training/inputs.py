@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
@@ -10,6 +10,8 @@ from holdfair.core.progress import log
 from holdfair.core.settings import Settings
 from holdfair.data.encoding import Encoding
 from holdfair.data.reading import read_rows
+from holdfair.data.rows import Role, Rows
+from holdfair.data.targets import stated_target
 from holdfair.training.job import Job
 
 # Real tables repeat a few rows by chance; more than this share is a leak.
@@ -17,29 +19,21 @@ _SHARED_BY_CHANCE = 0.2
 
 
 def read_job(
+    given: Mapping[str, Any],
+    *,
     train: Path,
     holdout: Path | None,
-    test: Path | None,
     label: str | None,
     groups: Sequence[str],
     positive: str | None,
+    target: str,
     images: Path | None,
-    given: Mapping[str, Any],
+    test: Path | None = None,
 ) -> Job:
     """`given` holds settings by name, with None for those that were not given."""
-    rows = read_rows(train, "train", images)
-    settings = Settings.resolve(given, images=rows.pictures is not None)
-    label = label and rows.find(label)
-    groups = list(dict.fromkeys(map(rows.find, groups))) or ([label] if label else [])
-    encoding = Encoding.fit(rows, label, groups, settings)
-    job = Job(
-        settings,
-        encoding,
-        train=encoding.apply(rows, groups),
-        holdout=encoding.apply(read_rows(holdout, "holdout", images), groups) if holdout else None,
-        test=encoding.apply(read_rows(test, "test", images), groups) if test else None,
-        positive=positive,
-    )
+    paths = zip(get_args(Role), (train, holdout, test), strict=True)
+    rows = {role: read_rows(path, role, images) for role, path in paths if path}
+    job = job_of(rows, given, label, groups, positive, target)
     for name, split in job.splits.items():
         shared = int(np.isin(split.digests, job.train.digests).sum())
         if name != "train" and shared > _SHARED_BY_CHANCE * len(split):
@@ -51,3 +45,23 @@ def read_job(
                 name,
             )
     return job
+
+
+def job_of(
+    rows: Mapping[str, Rows],
+    given: Mapping[str, Any],
+    label: str | None,
+    groups: Sequence[str],
+    positive: str | None,
+    target: str,
+) -> Job:
+    """`rows` holds the splits by role. Without groups, the classes are the groups."""
+    train = rows["train"]
+    settings = Settings.resolve(given, images=train.pictures is not None)
+    label = label and train.find(label)
+    groups = list(dict.fromkeys(map(train.find, groups))) or ([label] if label else [])
+    encoding = Encoding.fit(train, label, groups, settings)
+    splits = {role: encoding.apply(each, groups) for role, each in rows.items()}
+    held = splits["holdout"].groups if "holdout" in splits else None
+    stated = stated_target(target, splits["train"].groups, held)
+    return Job(settings, encoding, positive=positive, target=stated, **splits)

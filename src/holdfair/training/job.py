@@ -13,6 +13,7 @@ from holdfair.core.settings import Settings
 from holdfair.core.split import Split
 from holdfair.data.encoding import Encoding
 from holdfair.guides import guide_named
+from holdfair.metrics import positive_class
 from holdfair.results.run import Identity
 from holdfair.training.features import embedded
 
@@ -25,6 +26,7 @@ class Job:
     holdout: Split | None = None
     test: Split | None = None
     positive: str | None = None
+    target: str | dict[str, float] = "auto"  # a rule, or each group's share
     pool: Split | None = None  # real rows for the attribute classifier, if not the training rows
 
     def __post_init__(self) -> None:
@@ -49,6 +51,13 @@ class Job:
             raise HoldfairError("There are no rows to evaluate the model on. Give --test.")
         return split
 
+    @property
+    def positive_id(self) -> int | None:
+        """The class that TPRs are taken over, if there is one."""
+        classes = self.train.classes
+        name = positive_class(classes, self.positive, self.encoding.label in self.train.groups)
+        return classes.index(name) if name in classes else None
+
     @cached_property
     def identity(self) -> Identity:
         groups = [
@@ -59,6 +68,8 @@ class Job:
         fingerprints = {name: split.fingerprint for name, split in self.splits.items()}
         if self.pool:
             fingerprints["pool"] = self.pool.fingerprint
+        if self.target != "auto":
+            fingerprints["target"] = fingerprint(self.target)
         return Identity(
             settings=self.settings,
             label=self.encoding.label,

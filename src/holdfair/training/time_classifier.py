@@ -1,6 +1,7 @@
 """Fitting the classifier of noised rows that time-dependent weighting needs."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from holdfair.training.feeds import Feed
 from holdfair.training.randomness import Stream, derive
 
 _CHECKED_SHARE = 0.15
+_cross_entropy = partial(F.binary_cross_entropy_with_logits, reduction="none")
 
 
 @dataclass(frozen=True)
@@ -52,9 +54,19 @@ def fit_noised_classifier(
             "Time-dependent weighting needs 20 training and 20 holdout rows or more."
         )
 
+    def one_side(model: nn.Module, data: Any, is_held: bool) -> Tensor:
+        noised = denoising.noise(data)
+        logits = model(noised.noisy, noised.signal, noised.labels)
+        truth = torch.full_like(logits, is_held)
+        if not model.training:
+            return _cross_entropy(logits, truth)
+        # A noised row's chance is the mean of its clean sources' chances. Those vary far less than
+        # the 0 or 1 of the truth, which drowns the faint signal that is left under heavy noise.
+        clean = model(data[0], torch.ones_like(noised.signal), noised.labels)
+        return _cross_entropy(clean, truth) + _cross_entropy(logits, clean.detach().sigmoid())
+
     def loss_fn(model: nn.Module, pair: Any) -> Tensor:
-        ours, held = (model(n.noisy, n.signal, n.labels) for n in map(denoising.noise, pair))
-        return (F.softplus(ours) + F.softplus(-held)) / 2
+        return (one_side(model, pair[0], False) + one_side(model, pair[1], True)) / 2
 
     seed = derive(settings.seed, Stream.REFERENCE)
     rng = np.random.default_rng(seed)

@@ -1,0 +1,57 @@
+"""A warning, while there is still time to stop, that a group is hardly being trained on."""
+
+import logging
+from collections.abc import Mapping
+
+import numpy as np
+from scipy.special import gammaincc
+
+from holdfair.core.errors import listing
+from holdfair.guides.tally import Tally
+
+log = logging.getLogger("holdfair.guard")
+
+# Under a sound holdout, easy groups and hard ones still differ in their picks by about this much.
+STARVED_BELOW = 0.35
+_ALPHA = 0.01
+_FIRST_CHECK = 64
+
+
+class Guard:
+    """Looks at the tally at steps 64, 128, 256 and so on, and warns at most once.
+
+    A group is due its share of the rows. Where an equal share or its share of `target` is smaller,
+    it is due only that, so that rebalancing on purpose raises no alarm.
+    """
+
+    def __init__(self, tally: Tally, target: Mapping[str, float] | None = None) -> None:
+        self._tally, self._target = tally, dict(target or {})
+        self._next_check = _FIRST_CHECK
+        self.starved: list[str] = []
+
+    def watch(self) -> None:
+        if self.starved or self._tally.steps < self._next_check:
+            return
+        self._next_check *= 2
+        groups = self._tally.by_group()
+        peers = groups.groupby("attribute")["picks"]
+        wanted = groups["group"].map(self._target).astype(float)
+        due = np.fmin(np.minimum(groups["row_share"], 1 / peers.transform("size")), wanted)
+        # The Poisson chance of so few picks, were the group just on the line.
+        chance = gammaincc(groups["picks"] + 1, STARVED_BELOW * due * peers.transform("sum"))
+        starved = groups.assign(kept=groups["pick_share"] / due)[chance * len(groups) < _ALPHA]
+        if starved.empty:
+            return
+        starved = starved.sort_values("kept")
+        self.starved, worst = starved["group"].tolist(), starved.iloc[0]
+        log.warning(
+            "By step %d, training is passing over %s %r: it is %.1f%% of the rows and has had "
+            "%.1f%% of the picks or weight.%s The holdout probably lacks it. Check with "
+            "`holdfair audit`, and repair the reference (--repair auto, or repair='auto').",
+            self._tally.steps,
+            worst["attribute"],
+            worst["group"],
+            100 * worst["row_share"],
+            100 * worst["pick_share"],
+            f" So it is with {listing(self.starved[1:], most=5)}." if len(starved) > 1 else "",
+        )

@@ -1,0 +1,43 @@
+"""Selection that gives each group a fixed share of the picks."""
+
+from collections.abc import Mapping
+from typing import Self
+
+import pandas as pd
+import torch
+from torch import Tensor
+
+from holdfair.core.attributes import groups_of
+from holdfair.core.errors import HoldfairError, listing
+from holdfair.core.reference import Reference
+
+
+class Quotas:
+    """What a group is owed carries over, so the shares come out right with small batches too."""
+
+    def __init__(self, groups: pd.Categorical, shares: Mapping[str, float]) -> None:
+        self._codes = torch.tensor(groups.codes.astype("int64"))
+        self._shares = torch.tensor([shares[group] for group in groups.categories]).double()
+        self._picked = torch.zeros_like(self._shares)
+
+    @classmethod
+    def of(cls, reference: Reference, attributes: pd.DataFrame) -> Self | None:
+        """The quotas that a reference's repair calls for, if any."""
+        if reference.repair.get("applied") != "quotas":
+            return None
+        shares = reference.repair["target"]
+        if attributes.empty or not set(groups_of(attributes).categories) <= set(shares):
+            raise HoldfairError(
+                f"This reference sets quotas for {listing(shares)}. Give each training row's "
+                "group, as it was given to the repair."
+            )
+        return cls(groups_of(attributes), shares)
+
+    def choose(self, ranked: Tensor, count: int) -> Tensor:
+        """Positions among `ranked`, which holds the candidates' row ids, best first."""
+        codes = self._codes[ranked.cpu()]
+        turn = torch.tensor(pd.Series(codes).groupby(codes.numpy()).cumcount().to_numpy())
+        claims = (self._picked[codes] + turn + 0.5) / self._shares[codes]
+        chosen = claims.argsort(stable=True)[:count].sort().values
+        self._picked += torch.bincount(codes[chosen], minlength=len(self._picked))
+        return chosen.to(ranked.device)

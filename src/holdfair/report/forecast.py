@@ -1,0 +1,55 @@
+"""What an audit forecast, beside what training then did."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from holdfair.report import charts
+from holdfair.report.page import Chart, Section
+from holdfair.report.wording import counted, number
+from holdfair.results.grid import Grid
+from holdfair.results.study import Trial
+
+_MOST_NAMED = 30
+
+
+def forecast_against_outcome(grid: Grid, audits: Mapping[Trial, Mapping[str, Any]]) -> pd.DataFrame:
+    """By holdout, seed and group: the forecast's `value`, `low` and `high`, and the `outcome`."""
+    records = []
+    for trial, audit in audits.items():
+        before = grid.baseline(trial.arm) if trial.arm in grid.runs else None
+        if before is None:
+            continue
+        outcomes = grid.group_changes(before, trial.arm, "tpr")["change"]
+        records += [
+            {"holdout": trial.arm.holdout, "seed": trial.seed, "group": group["group"]}
+            | group["forecast"]
+            | {"outcome": outcomes[key]}
+            for group in audit["groups"]
+            if group["forecast"] and (key := (trial.seed, group["group"])) in outcomes
+        ]
+    columns = ["holdout", "seed", "group", "value", "low", "high", "outcome"]
+    return pd.DataFrame(records, columns=columns).set_index(columns[:3])
+
+
+def forecast_section(grid: Grid, audits: Mapping[Trial, Mapping[str, Any]]) -> list[Section]:
+    table = forecast_against_outcome(grid, audits)
+    if table.empty:
+        return []
+    inside = table["outcome"].between(table["low"], table["high"]).sum()
+    finding = (
+        f"The forecast, made without test rows, missed each group's change in TPR by "
+        f"{number((table['value'] - table['outcome']).abs().mean())} points on average. "
+        f"Its 90% intervals hold {inside:,} of {counted(len(table), 'outcome')}."
+    )
+    holdout, seed, _ = table["value"].idxmin()
+    shown = 100 * table.xs((holdout, seed)).nsmallest(_MOST_NAMED, "value")
+    series = {"forecast": shown, "outcome": charts.points(shown["outcome"])}
+    chart = Chart(
+        "Forecast against outcome",
+        f"The {holdout} holdout against the {next(iter(grid.experiment.holdout))} one, seed "
+        f"{seed}. Outcomes are measured on the test rows, whose own noise the intervals leave out.",
+        lambda: charts.dots(series, "Change in TPR (points)"),
+    )
+    return [Section("Did the forecast come true?", [finding], [chart])]

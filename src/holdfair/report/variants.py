@@ -1,0 +1,123 @@
+"""Before against after: what repairs and steering changed, beside the baselines."""
+
+from dataclasses import replace
+
+import pandas as pd
+
+from holdfair.metrics.seeds import Mean
+from holdfair.report import charts
+from holdfair.report.changes import is_levelled_down, overall_change
+from holdfair.report.page import Chart, Section, Table
+from holdfair.report.wording import METRIC_NAMES, counted, number, with_error
+from holdfair.results.grid import Grid
+from holdfair.results.study import Arm
+
+_MOST_NAMED = 30
+
+
+def variants_section(grid: Grid, title: str) -> Section:
+    pairs = [(before, arm) for arm in grid.runs if (before := grid.unvaried(arm))]
+    # The most skewed holdout comes last in a recipe, and matters most.
+    order = list(grid.experiment.holdout)
+    pairs.sort(key=lambda pair: -order.index(pair[0].holdout or order[0]))
+    repairs = [(before, arm) for before, arm in pairs if arm.holdout and not _steer(grid, arm)]
+    evidence: list[Table | Chart] = [_every_arm(grid)]
+    if repairs and (seeds := set(grid.runs[repairs[0][0]]) & set(grid.runs[repairs[0][1]])):
+        evidence += _each_group(grid, *repairs[0], min(seeds))
+    findings = [_finding(grid, *pair) for pair in repairs if pair[1].variant == repairs[0][1].variant]
+    if curve := _steered_arms(grid):
+        evidence.append(_steering_curve(grid, curve))
+        findings.append(
+            f"Steering at {_steer(grid, curve[-1]):g} rather than {_steer(grid, curve[0]):g}, "
+            f"{overall_change(grid, curve[0], curve[-1])}"
+        )
+    return Section(title, findings, evidence)
+
+
+def _finding(grid: Grid, before: Arm, after: Arm) -> str:
+    text = (
+        f"With the {before.holdout} holdout and {after.variant!r}, "
+        f"{overall_change(grid, before, after)}"
+    )
+    sound = grid.baseline(before)
+    if sound and sound.holdout:
+        text += (
+            f" Against the {sound.holdout} holdout as it is, {overall_change(grid, sound, after)}"
+        )
+    return text
+
+
+def _every_arm(grid: Grid) -> Table:
+    has_fpr = any(grid.mean(arm, "fpr_gap").seeds for arm in grid.runs)
+    metrics = ["accuracy", "tprd", "max_fnr", *(["fpr_gap"] if has_fpr else [])]
+    trains, holdouts = list(grid.experiment.train), [None, *grid.experiment.holdout]
+    rows = []
+    for arm in sorted(grid.runs, key=lambda a: (trains.index(a.train), holdouts.index(a.holdout))):
+        before = grid.unvaried(arm)
+        flag = " †" if before and is_levelled_down(grid, before, arm) else ""
+        make_up = (f"{arm.train} training, " if len(trains) > 1 else "") + (arm.holdout or "none")
+        seconds = Mean.of(sum(run.record.seconds.values()) for run in grid.runs[arm].values())
+        figures = [with_error(grid.mean(arm, metric)) for metric in metrics]
+        rows.append([make_up, (arm.variant or arm.guide) + flag, *figures, number(seconds.value, 1)])
+    note = f"Percent, by {grid.experiment.skew}: mean ± standard error over seeds."
+    if any(row[1].endswith("†") for row in rows):
+        note += " † The gap closed only because the best group fell."
+    header = ["Holdout", "Arm", *(METRIC_NAMES[metric] for metric in metrics), "Seconds"]
+    return Table("Before and after, beside the baselines", header, rows, note, text_columns=2)
+
+
+def _each_group(grid: Grid, before: Arm, after: Arm, seed: int) -> list[Table | Chart]:
+    """FPR stands beside TPR, since flagging more of a group's rows raises both."""
+    rates = {
+        rate.upper(): {
+            name: 100 * grid.groups(arm, rate).loc[seed][["value", "low", "high"]]
+            for name, arm in (("before", before), ("after", after))
+        }
+        for rate in ("tpr", "fpr")
+    }
+    rates = {name: arms for name, arms in rates.items() if arms["before"]["value"].notna().any()}
+    worst_first = rates["TPR"]["before"]["value"].sort_values(kind="stable").index
+    columns = {f"{r} {name} (%)": f["value"] for r, arms in rates.items() for name, f in arms.items()}
+    rows = [[g, *(number(column[g], 1) for column in columns.values())] for g in worst_first]
+    shown = {
+        f"{rate} (%)": {name: frame.loc[worst_first[:_MOST_NAMED]] for name, frame in arms.items()}
+        for rate, arms in rates.items()
+    }
+    caption = (
+        f"The {before.holdout} holdout, before and after {after.variant!r}. Seed {seed}, the "
+        f"{counted(min(len(rows), _MOST_NAMED), 'group')} worst off, with exact 95% intervals."
+    )
+    return [
+        Chart("Each group, before and after", caption, lambda: charts.dot_panels(shown)),
+        Table("Each group's rates", ["Group", *columns], rows, f"Seed {seed}.", detail=True),
+    ]
+
+
+def _steer(grid: Grid, arm: Arm) -> float:
+    return next(iter(grid.runs[arm].values())).record.settings.steer
+
+
+def _steered_arms(grid: Grid) -> list[Arm]:
+    """The most steered arm, after those that differ from it in steering alone."""
+
+    def otherwise(arm: Arm) -> object:
+        settings = next(iter(grid.runs[arm].values())).record.settings
+        return arm.train, arm.holdout, replace(settings, steer=0, seed=0)
+
+    arms = sorted(grid.runs, key=lambda arm: _steer(grid, arm))
+    alike = [arm for arm in arms if otherwise(arm) == otherwise(arms[-1])]
+    return alike if _steer(grid, arms[-1]) and len(alike) > 1 else []
+
+
+def _steering_curve(grid: Grid, arms: list[Arm]) -> Chart:
+    points = {
+        f"steer {_steer(grid, arm):g}": (accuracy.value, accuracy.error, 1 - fnr.value, fnr.error)
+        for arm in arms
+        for accuracy, fnr in [(grid.mean(arm, "accuracy"), grid.mean(arm, "max_fnr"))]
+    }
+    frame = 100 * pd.DataFrame(points, ["x", "x_error", "y", "y_error"]).T
+    return Chart(
+        "What steering buys, and what it costs",
+        f"The {arms[0].holdout} holdout. Bars, where there are several seeds, are standard errors.",
+        lambda: charts.path(frame, "Accuracy (%)", "The worst group's TPR (%)"),
+    )
