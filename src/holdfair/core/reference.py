@@ -52,17 +52,19 @@ class Reference:
     def to_frame(self) -> pd.DataFrame:
         return pd.DataFrame({"row": np.arange(len(self)), self.kind: self.values})
 
-    def check(self, kind: str, train_fingerprint: str, holdout_fingerprint: str) -> None:
-        """Refuse a reference that was made for another method or from other rows."""
+    def check(self, kind: str, train: str, holdout: str, repair: str) -> None:
+        """Refuse a reference that was made for another method, or from other rows."""
+        asked = self.repair.get("asked", "none")
         for matches, problem in [
             (self.kind == kind, f"holds each row's {self.kind}, and this guide needs its {kind}"),
-            (self.train_fingerprint == train_fingerprint, "was made from other training rows"),
-            (self.holdout_fingerprint == holdout_fingerprint, "was made from another holdout"),
+            (self.train_fingerprint == train, "was made from other training rows"),
+            (self.holdout_fingerprint == holdout, "was made from another holdout"),
+            (asked == repair, f"was made with the repair {asked!r}, not {repair!r}"),
         ]:
             if not matches:
                 raise HoldfairError(
-                    f"The saved reference {problem}. Give the data that it was made from, in the "
-                    "same order, or name a new file to fit a new reference."
+                    f"The saved reference {problem}. Give what it was made from, with the rows in "
+                    "the same order, or name a new file to fit a new reference."
                 )
 
     def save(self, path: str | PathLike[str]) -> None:

@@ -30,7 +30,7 @@ class Guard:
         self.starved: list[str] = []
 
     def watch(self) -> None:
-        if self.starved or self._tally.steps < self._next_check:
+        if self.starved or self._tally.steps < self._next_check or self._tally.attributes.empty:
             return
         self._next_check *= 2
         groups = self._tally.by_group()

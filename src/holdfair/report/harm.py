@@ -19,7 +19,10 @@ def harm_findings(grid: Grid) -> list[str]:
     skewed = [(b, a) for b, a in pairs if a.train == first_train and a.holdout != first_holdout]
     guided = [(b, a) for b, a in pairs if a.holdout == first_holdout]
     return [
-        *(f"{_who(grid, *pair)} Overall, {overall_change(grid, *pair)}" for pair in reversed(skewed)),
+        *(
+            f"{_who(grid, *pair)} Overall, {overall_change(grid, *pair)}"
+            for pair in reversed(skewed)
+        ),
         *(
             f"On {arm.train} training rows, with the {arm_name(grid, arm)} rather than none, "
             f"{overall_change(grid, before, arm)}"

@@ -39,7 +39,9 @@ def page_of(folder: Path) -> Page:
         return run_page(Run.open(folder))
     if grid := sibling_grid(folder):
         sections = [variants_section(grid, grid.experiment.title)]
-        provenance = {"Runs": ", ".join(r.folder.name for s in grid.runs.values() for r in s.values())}
+        provenance = {
+            "Runs": ", ".join(r.folder.name for s in grid.runs.values() for r in s.values())
+        }
         return Page("Runs compared", sections, glossary=RATE_GLOSSARY, provenance=provenance)
     raise HoldfairError(
         f"{folder} holds no finished run and no study. "

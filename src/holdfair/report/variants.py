@@ -24,7 +24,9 @@ def variants_section(grid: Grid, title: str) -> Section:
     evidence: list[Table | Chart] = [_every_arm(grid)]
     if repairs and (seeds := set(grid.runs[repairs[0][0]]) & set(grid.runs[repairs[0][1]])):
         evidence += _each_group(grid, *repairs[0], min(seeds))
-    findings = [_finding(grid, *pair) for pair in repairs if pair[1].variant == repairs[0][1].variant]
+    findings = [
+        _finding(grid, *pair) for pair in repairs if pair[1].variant == repairs[0][1].variant
+    ]
     if curve := _steered_arms(grid):
         evidence.append(_steering_curve(grid, curve))
         findings.append(
@@ -58,7 +60,9 @@ def _every_arm(grid: Grid) -> Table:
         make_up = (f"{arm.train} training, " if len(trains) > 1 else "") + (arm.holdout or "none")
         seconds = Mean.of(sum(run.record.seconds.values()) for run in grid.runs[arm].values())
         figures = [with_error(grid.mean(arm, metric)) for metric in metrics]
-        rows.append([make_up, (arm.variant or arm.guide) + flag, *figures, number(seconds.value, 1)])
+        rows.append(
+            [make_up, (arm.variant or arm.guide) + flag, *figures, number(seconds.value, 1)]
+        )
     note = f"Percent, by {grid.experiment.skew}: mean ± standard error over seeds."
     if any(row[1].endswith("†") for row in rows):
         note += " † The gap closed only because the best group fell."
@@ -77,7 +81,9 @@ def _each_group(grid: Grid, before: Arm, after: Arm, seed: int) -> list[Table | 
     }
     rates = {name: arms for name, arms in rates.items() if arms["before"]["value"].notna().any()}
     worst_first = rates["TPR"]["before"]["value"].sort_values(kind="stable").index
-    columns = {f"{r} {name} (%)": f["value"] for r, arms in rates.items() for name, f in arms.items()}
+    columns = {
+        f"{r} {name} (%)": f["value"] for r, arms in rates.items() for name, f in arms.items()
+    }
     rows = [[g, *(number(column[g], 1) for column in columns.values())] for g in worst_first]
     shown = {
         f"{rate} (%)": {name: frame.loc[worst_first[:_MOST_NAMED]] for name, frame in arms.items()}

@@ -83,7 +83,9 @@ class Experiment:
                 raise HoldfairError(f"the ratio {make_up:g} must be 1 or more")
         for name in (name for each in self.variants.values() for name in each.holdouts or ()):
             if name not in self.holdout:
-                raise HoldfairError(f"there is no holdout {name!r}. {suggestion(name, self.holdout)}")
+                raise HoldfairError(
+                    f"there is no holdout {name!r}. {suggestion(name, self.holdout)}"
+                )
 
 
 @dataclass(frozen=True)

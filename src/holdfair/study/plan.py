@@ -73,7 +73,9 @@ def _arms(
         train = with_label_noise(skew.draw(train_pool, make_up, rows), data.label_noise, seed)
         train = _as_guides_see(train, experiment)
         for variant_name, variant in [*variants, *experiment.variants.items()]:
-            given = plain(whole.settings) | variant.settings | {"guide": variant.guide, "seed": seed}
+            given = (
+                plain(whole.settings) | variant.settings | {"guide": variant.guide, "seed": seed}
+            )
             settings = Settings.resolve(given, images=False)
             reads_holdout = guide_named(variant.guide).reads_holdout
             for key in variant.holdouts or holdouts if reads_holdout else [None]:
@@ -88,7 +90,9 @@ def _as_guides_see(split: Split, experiment: Experiment) -> Split:
     """With the skewed attribute alone. If that is the label, it is as noisy as the label is."""
     groups = split.groups[[experiment.skew]]
     if experiment.skew == experiment.label:
-        groups = pd.DataFrame({experiment.skew: pd.Categorical.from_codes(split.labels, split.classes)})
+        groups = pd.DataFrame(
+            {experiment.skew: pd.Categorical.from_codes(split.labels, split.classes)}
+        )
     return replace(split, groups=groups)
 
 

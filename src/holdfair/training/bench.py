@@ -2,11 +2,11 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from torch import nn
 
@@ -19,8 +19,10 @@ from holdfair.guides.losses import LossFn
 from holdfair.training.descriptors import describe_rows
 from holdfair.training.features import embedded
 from holdfair.training.feeds import Feed
-from holdfair.training.irreducible import irreducible_losses
+from holdfair.training.randomness import Stream, derive, rows_at
 from holdfair.training.ratios import density_ratios
+from holdfair.training.repairs import irreducible_losses
+from holdfair.training.repairs.material import Material, Side
 from holdfair.training.task import Task
 from holdfair.training.time_classifier import fit_noised_classifier
 
@@ -38,11 +40,19 @@ class Bench:
         self.used: Reference | None = None
         self.seconds = 0.0
 
+    @property
+    def positive(self) -> int | None:
+        return self.task.job.positive_id
+
+    @property
+    def holdout_share(self) -> float:
+        return len(self._holdout) / (len(self._holdout) + len(self.task.job.train))
+
     def reference(self, kind: str) -> Reference:
         train, holdout = self.task.job.train, self.task.job.splits["holdout"]
         if self.saved and self.saved.exists():
             self.used = Reference.load(self.saved)
-            self.used.check(kind, train.fingerprint, holdout.fingerprint)
+            self.used.check(kind, train.fingerprint, holdout.fingerprint, self.settings.repair)
             log.info(
                 "Reusing the reference in %s, with the settings that it was fitted with.",
                 self.saved,
@@ -66,8 +76,9 @@ class Bench:
         self.seconds += time.perf_counter() - started
         return model
 
-    def draw_holdout(self, rows: int) -> Batch:
-        return self._holdout.batch(torch.randint(len(self._holdout), (rows,)).numpy())
+    def draw_holdout(self, step: int, rows: int) -> Batch:
+        held, seed = len(self._holdout), derive(self.settings.seed, Stream.HOLDOUT)
+        return self._holdout.batch(np.resize(rows_at(step, held, min(rows, held), seed), rows))
 
     @property
     def _holdout(self) -> Feed:
@@ -76,14 +87,22 @@ class Bench:
 
 def _weight(task: Task, train: Split, holdout: Split) -> Fitted:
     feeds = (task.feed(embedded(split, task.settings.encoder)) for split in (train, holdout))
-    return density_ratios(describe_rows(*feeds), train.groups, holdout.groups, task.settings)
+    groups = train.groups, holdout.groups
+    return density_ratios(describe_rows(*feeds), *groups, task.settings, task.job.target)
 
 
 def _irreducible_loss(task: Task, train: Split, holdout: Split) -> Fitted:
+    return irreducible_losses(material_of(task, train, holdout))
+
+
+def material_of(task: Task, train: Split, holdout: Split) -> Material:
     task.job.require_labels()
-    name = task.settings.reference_model or task.settings.model
-    feeds = task.feed(train), task.feed(holdout, training=True)
-    return irreducible_losses(lambda: task.make_model(name), *feeds, task.loss_fn, task.settings)
+    ours, theirs = (
+        Side(task.feed(split), task.feed(split, training=True), split.labels, split.groups)
+        for split in (train, holdout)
+    )
+    make_model = partial(task.make_model, task.settings.reference_model or task.settings.model)
+    return Material(make_model, ours, theirs, task.loss_fn, task.settings, task.job.target)
 
 
 _FITTERS: dict[str, Callable[[Task, Split, Split], Fitted]] = {

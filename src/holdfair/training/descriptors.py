@@ -15,7 +15,7 @@ _MOST_VALUES = 160_000_000  # 640 MB of features; more rows get a coarser grid
 
 
 @torch.no_grad()
-def describe_rows(*feeds: Feed) -> NDArray[np.float32]:
+def describe_rows(*feeds: Feed, coarse: bool = False) -> NDArray[np.float32]:
     """The rows of each feed in turn. Images become patch features; anything else is flattened."""
 
     def inputs(feed: Feed, rows: NDArray[np.int64]) -> torch.Tensor:
@@ -30,7 +30,7 @@ def describe_rows(*feeds: Feed) -> NDArray[np.float32]:
     encoder: torch.nn.Module = torch.nn.Flatten()
     if sample.ndim == 4:
         grid = np.clip(min(sample.shape[-1] // 4, np.sqrt(_MOST_VALUES / total / 128)), 1, 7)
-        encoder = PatchEncoder(sample, atoms=64, grid=int(grid))
+        encoder = PatchEncoder(sample, *((32, 3) if coarse else (64, int(grid))))
     features, done = np.empty((total, encoder(sample[:1]).shape[1]), np.float32), 0
     with progress("Features", total, "row") as bar:
         for feed in feeds:

@@ -62,6 +62,30 @@ class DatasetFeed:
         return Batch(torch.tensor(rows), data).to(self.device)
 
 
+@dataclass(frozen=True)
+class JoinedFeed:
+    """Some `rows` of two feeds, numbered through the first and on into the second."""
+
+    first: Feed
+    second: Feed
+    rows: NDArray[np.int64]
+
+    @property
+    def device(self) -> torch.device:
+        return self.first.device
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def batch(self, rows: NDArray[np.int64]) -> Batch:
+        """The first feed's rows come first, so only ascending rows keep their order."""
+        chosen, border = self.rows[rows], len(self.first)
+        ours, theirs = chosen[chosen < border], chosen[chosen >= border] - border
+        if len(ours) and len(theirs):
+            return self.first.batch(ours).joined(self.second.batch(theirs))
+        return self.first.batch(ours) if len(ours) else self.second.batch(theirs)
+
+
 def first_input(data: Any) -> Tensor:
     """The inputs of a batch that is a tensor, or a tuple that starts with one."""
     inputs = data[0] if isinstance(data, tuple | list) else data

@@ -3,27 +3,30 @@
 from collections.abc import Callable, Iterator, Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, cast, get_args
 
 import numpy as np
+import pandas as pd
 import torch
 from numpy.typing import NDArray
 from torch import nn
 from torch.utils.data import Dataset
 
 from holdfair.core.attributes import attribute_frame
-from holdfair.core.errors import HoldfairError
+from holdfair.core.errors import HoldfairError, suggestion
 from holdfair.core.fingerprint import fingerprint
 from holdfair.core.progress import log
 from holdfair.core.reference import Reference
-from holdfair.core.settings import Settings
+from holdfair.core.settings import Repair, Settings
+from holdfair.data.targets import Target
 from holdfair.guides.losses import LossFn, cross_entropy
 from holdfair.training.descriptors import describe_rows
 from holdfair.training.device import best_device
 from holdfair.training.feeds import DatasetFeed
-from holdfair.training.irreducible import irreducible_losses
 from holdfair.training.randomness import seeded
 from holdfair.training.ratios import density_ratios
+from holdfair.training.repairs import irreducible_losses
+from holdfair.training.repairs.material import Material, Side
 
 _CPU = torch.device("cpu")
 
@@ -34,6 +37,10 @@ def fit_reference(
     holdout: Dataset[Any],
     *,
     loss_fn: LossFn = cross_entropy,
+    repair: str = "none",
+    groups: Any = None,
+    holdout_groups: Any = None,
+    target: Target = "auto",
     steps: int = 1000,
     batch_size: int = 32,
     learning_rate: float = 1e-3,
@@ -47,24 +54,35 @@ def fit_reference(
     The model can be much smaller than the one that you will train. torch's global generator is
     left as it was.
 
+    `repair="auto"` makes up for what the holdout lacks; the default is the published method. A
+    repair aims at `target`'s shares of the `groups`, which default to the classes, and the
+    result's `repair` says what was done.
+
     With `path`, the reference is saved there, and later calls load it instead of fitting. A saved
-    reference that was made from other data is refused.
+    reference that was made from other data, or with another repair, is refused.
     """
     if isinstance(make_model, nn.Module):
         raise HoldfairError("make_model must build a new model. Pass `lambda: Net()`, not `Net()`.")
+    settings = _settings(
+        repair=repair, steps=steps, batch_size=batch_size, learning_rate=learning_rate, seed=seed
+    )
     train_fingerprint, labels = survey(train, "train")
-    holdout_fingerprint, _ = survey(holdout, "holdout")
+    holdout_fingerprint, holdout_labels = survey(holdout, "holdout")
     if path is not None and Path(path).exists():
         reference = Reference.load(path)
-        reference.check("irreducible_loss", train_fingerprint, holdout_fingerprint)
+        reference.check("irreducible_loss", train_fingerprint, holdout_fingerprint, repair)
         return reference
     if _is_random(train):
         log.warning("`train` is randomly augmented. Score unaugmented rows for a better reference.")
 
-    settings = Settings(steps=steps, batch_size=batch_size, learning_rate=learning_rate, seed=seed)
+    if groups is None and holdout_groups is None and loss_fn is cross_entropy:
+        groups, holdout_groups = labels, holdout_labels
     device = torch.device(device or best_device())
     feeds = DatasetFeed(train, device), DatasetFeed(holdout, device)
-    values, details = irreducible_losses(make_model, *feeds, loss_fn, settings)
+    attributes = _attributes(groups, holdout_groups, *map(len, feeds))
+    ours, theirs = map(Side, feeds, feeds, (labels, holdout_labels), attributes)
+    material = Material(make_model, ours, theirs, loss_fn, settings, target)
+    values, details = irreducible_losses(material)
     reference = Reference(
         "irreducible_loss", values, train_fingerprint, holdout_fingerprint, labels, details
     )
@@ -77,8 +95,10 @@ def fit_weights(
     train: Any,
     holdout: Any,
     *,
+    repair: str = "none",
     groups: Any = None,
     holdout_groups: Any = None,
+    target: Target = "auto",
     match_groups: bool = True,
     sharpen: bool = False,
     flatten: float = 1.0,
@@ -88,22 +108,43 @@ def fit_weights(
     """Estimate how much likelier each training row is in the holdout. No labels are needed.
 
     `train` and `holdout` are arrays, tensors or data sets, of features or of images with channels
-    first. Given the groups of both, the weights imply the holdout's shares exactly; with
-    `match_groups=False` the groups are only reported on. `flatten` raises weights to a power and
-    `clip` caps them. The result's `details` hold the effective sample and the implied shares.
+    first. Given the groups of both, the weights imply the holdout's shares exactly, or `target`'s
+    with `repair="auto"`; with `match_groups=False` the groups are only reported on. `flatten`
+    raises weights to a power and `clip` caps them. The result's `details` hold the effective
+    sample and the implied shares.
     """
-    if (groups is None) != (holdout_groups is None):
-        raise HoldfairError("Give both `groups` and `holdout_groups`, or neither.")
+    settings = _settings(
+        repair=repair,
+        match_groups=match_groups,
+        sharpen=sharpen,
+        flatten=flatten,
+        clip=clip,
+        seed=seed,
+    )
     train_fingerprint, labels = survey(train, "train")
     holdout_fingerprint, _ = survey(holdout, "holdout")
-    attributes = attribute_frame(groups, len(train)), attribute_frame(holdout_groups, len(holdout))
-    settings = Settings(
-        match_groups=match_groups, sharpen=sharpen, flatten=flatten, clip=clip, seed=seed
-    )
+    attributes = _attributes(groups, holdout_groups, len(train), len(holdout))
     with seeded(seed, _CPU):
         features = describe_rows(DatasetFeed(train, _CPU), DatasetFeed(holdout, _CPU))
-    values, details = density_ratios(features, *attributes, settings)
+    values, details = density_ratios(features, *attributes, settings, target)
     return Reference("weight", values, train_fingerprint, holdout_fingerprint, labels, details)
+
+
+def _settings(repair: str, **others: Any) -> Settings:
+    if repair not in get_args(Repair):
+        raise HoldfairError(
+            f"Unknown repair {repair!r}. {suggestion(str(repair), get_args(Repair))}"
+        )
+    return Settings(repair=cast(Repair, repair), **others)
+
+
+def _attributes(
+    groups: Any, holdout_groups: Any, rows: int, holdout_rows: int
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    ours, theirs = attribute_frame(groups, rows), attribute_frame(holdout_groups, holdout_rows)
+    if set(ours) != set(theirs):
+        raise HoldfairError("Give both `groups` and `holdout_groups`, with the same attributes.")
+    return ours, theirs[ours.columns]
 
 
 def survey(dataset: Dataset[Any], name: str) -> tuple[str, NDArray[np.int64] | None]:

@@ -19,6 +19,10 @@ class Stream(IntEnum):
     REFERENCE = auto()
     PROBE = auto()
     SAMPLES = auto()
+    HOLDOUT = auto()
+    FOLDS = auto()
+    VETTING = auto()
+    FORECAST = auto()
 
 
 def derive(seed: int, stream: Stream, index: int = 0) -> int:

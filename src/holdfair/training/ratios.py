@@ -12,9 +12,11 @@ from holdfair.core.errors import HoldfairError, listing
 from holdfair.core.progress import log
 from holdfair.core.settings import Settings
 from holdfair.core.values import as_categories, in_natural_order
+from holdfair.data.targets import Target
 from holdfair.metrics.weights import effective_share, implied_shares, matching_weights
 from holdfair.training.membership import Floats, calibrated, condensed, membership_scores
 from holdfair.training.sharpening import sharpened
+from holdfair.training.weight_repair import weight_repair
 
 _FEWEST_ROWS = 10
 _FEWEST_WITHIN_GROUP = 100
@@ -24,7 +26,11 @@ _MOST_SHORTFALL = 0.05
 
 
 def density_ratios(
-    features: Floats, train_groups: pd.DataFrame, holdout_groups: pd.DataFrame, settings: Settings
+    features: Floats,
+    train_groups: pd.DataFrame,
+    holdout_groups: pd.DataFrame,
+    settings: Settings,
+    target: Target = "auto",
 ) -> tuple[NDArray[np.float32], dict[str, Any]]:
     """Weights of mean 1, and what they amount to. `features` has the training rows first."""
     rows = len(train_groups)
@@ -32,10 +38,13 @@ def density_ratios(
         raise HoldfairError(
             f"Weights need {_FEWEST_ROWS} training and {_FEWEST_ROWS} holdout rows or more."
         )
+    repair = weight_repair(train_groups, holdout_groups, settings, target)
+    aim = repair["target"] if repair.get("applied") == "resample" else None
     features = condensed(features, settings.seed)
     if settings.match_groups and len(train_groups.columns):
-        groups = groups_of(train_groups), groups_of(holdout_groups)
-        weights, uncovered = _by_group(features[:rows], features[rows:], *groups, settings)
+        ours, theirs = groups_of(train_groups), groups_of(holdout_groups)
+        shares = aim or implied_shares(np.ones(len(theirs)), theirs)
+        weights, uncovered = _by_group(features, ours, theirs, shares, settings)
     else:
         weights, uncovered = _by_row(features[:rows], features[rows:], settings)
     weights = tempered(weights, settings.flatten, settings.clip)
@@ -48,7 +57,13 @@ def density_ratios(
         },
     }
     _report(details, rows)
-    return weights.astype(np.float32), details
+    if aim:
+        _warn_if_short(implied_shares(weights, groups_of(train_groups)), aim, "the target")
+    else:
+        for groups in details["shares"].values():
+            implied, held = ({g: groups[g][key] for g in groups} for key in ("implied", "holdout"))
+            _warn_if_short(implied, held, "the holdout")
+    return weights.astype(np.float32), details | ({"repair": repair} if repair else {})
 
 
 def tempered(weights: Floats, flatten: float, clip: float | None) -> Floats:
@@ -80,10 +95,14 @@ def _by_row(train: Floats, holdout: Floats, settings: Settings) -> tuple[Floats,
 
 
 def _by_group(
-    train: Floats, holdout: Floats, ours: pd.Categorical, theirs: pd.Categorical, settings: Settings
+    features: Floats,
+    ours: pd.Categorical,
+    theirs: pd.Categorical,
+    shares: dict[str, float],
+    settings: Settings,
 ) -> tuple[Floats, float]:
-    """The ratio of the groups' shares, times the ratio within each group that is large enough."""
-    shares = implied_shares(np.ones(len(theirs)), theirs)
+    """What gives each group its share, times the ratio within each group that is large enough."""
+    train, holdout = features[: len(ours)], features[len(ours) :]
     weights = matching_weights(ours, shares)
     if not weights.any():
         raise HoldfairError(
@@ -126,13 +145,15 @@ def _report(details: dict[str, Any], rows: int) -> None:
             100 * details["uncovered"],
             100 * effective,
         )
-    for attribute, groups in details["shares"].items():
-        group, share = max(groups.items(), key=lambda item: item[1]["holdout"] - item[1]["implied"])
-        if share["holdout"] - share["implied"] > _MOST_SHORTFALL:
-            log.warning(
-                "The weights make %s %r %.0f%% of training, against %.0f%% of the holdout.",
-                attribute,
-                group,
-                100 * share["implied"],
-                100 * share["holdout"],
-            )
+
+
+def _warn_if_short(implied: dict[str, float], wanted: dict[str, float], whose: str) -> None:
+    group = max(wanted, key=lambda name: wanted[name] - implied.get(name, 0))
+    if wanted[group] - implied.get(group, 0) > _MOST_SHORTFALL:
+        log.warning(
+            "The weights make %r %.0f%% of training, against %.0f%% of %s.",
+            group,
+            100 * implied.get(group, 0),
+            100 * wanted[group],
+            whose,
+        )

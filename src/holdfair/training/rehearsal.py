@@ -1,0 +1,121 @@
+"""A small copy of a guided run, made twice: with the real holdout, and with a sound one."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from holdfair.core.composition import Composition
+from holdfair.core.reference import Reference
+from holdfair.core.settings import Settings
+from holdfair.core.split import Split
+from holdfair.data.draws import Positions, resampled, shuffled
+from holdfair.guides.rho_loss import RhoLoss
+from holdfair.training import loop
+from holdfair.training.bench import material_of
+from holdfair.training.classification import Classification
+from holdfair.training.descriptors import describe_rows
+from holdfair.training.device import best_device
+from holdfair.training.feeds import SplitFeed
+from holdfair.training.job import Job
+from holdfair.training.randomness import Stream, derive
+from holdfair.training.repairs.material import Material
+from holdfair.training.repairs.population import Population
+from holdfair.training.repairs.vetting import Vetting
+
+REHEARSALS = 3
+_MOST_STEPS = 400
+_MOST_ROWS = 30_000
+_LEARNING_RATE = 2e-3
+
+
+def stand_in(job: Job) -> Job:
+    """The same job at a small size. Pixels give way to patch features, under a head."""
+    real = job.settings
+    if len(job.train) > _MOST_ROWS:
+        kept = shuffled(len(job.train), real.seed, job.train.group)[:_MOST_ROWS]
+        job = replace(job, train=job.train.take(np.sort(kept)))
+    job = replace(job, test=None).as_model_reads()
+    train, holdout, model = job.train, job.splits["holdout"], real.model
+    if train.holds_images:
+        feeds = (SplitFeed(split, best_device()) for split in (train, holdout))
+        features = describe_rows(*feeds, coarse=True)
+        train, holdout = map(_described, (train, holdout), np.split(features, [len(train)]))
+        model = "head"
+    settings = Settings(
+        model=model,
+        steps=min(real.steps, _MOST_STEPS),
+        learning_rate=_LEARNING_RATE,
+        keep=real.keep,
+        checkpoint=real.checkpoint,
+        seed=derive(real.seed, Stream.FORECAST),
+    )
+    return replace(job, settings=settings, train=train, holdout=holdout)
+
+
+def _described(split: Split, features: NDArray[np.float32]) -> Split:
+    return replace(split, source=features, ids=np.arange(len(split)))
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    material: Material
+    population: Population
+    trusted: Positions  # only these training rows serve as holdout rows or as test rows
+
+    @classmethod
+    def of(cls, job: Job) -> Self:
+        material = material_of(Classification(job), job.train, job.splits["holdout"])
+        trusted = Vetting.of(material).trusted
+        return cls(material, Population.of(material, trusted), trusted)
+
+    def run(self, turn: int) -> tuple[Positions, NDArray[np.float64]]:
+        """The rows tested in this turn, and the real holdout's change to each: 1, 0 or -1."""
+        material, settings = self.material, self.material.settings
+        order = shuffled(
+            len(material.train_rows), settings.seed, material.strata[material.train_rows]
+        )
+        dealt = order[np.argsort(material.strata[order], kind="stable")]
+        set_aside = dealt[turn::REHEARSALS]
+        tested = np.intersect1d(set_aside, self.trusted)
+        seed = derive(settings.seed, Stream.FORECAST, turn)
+        sound = self._sound_holdout(np.setdiff1d(self.trusted, set_aside), seed)
+        if np.array_equal(sound, material.holdout_rows):
+            return tested, np.zeros(len(tested))
+        learned = self._in_usual_mix(np.setdiff1d(dealt, np.union1d(set_aside, sound)), seed)
+        material = replace(material, settings=replace(settings, seed=seed))
+        real, ideal = (
+            _guided_hits(material, held, learned, tested) for held in (material.holdout_rows, sound)
+        )
+        return tested, real - ideal
+
+    def _sound_holdout(self, spare: Positions, seed: int) -> Positions:
+        """Real holdout rows first. A group lends at most half of its `spare` rows."""
+        groups, held = self.material.groups, self.material.holdout_rows
+        rng, chosen = np.random.default_rng(seed), []
+        for group, wanted in Composition(self.population.shares).counts(len(held)).items():
+            own, others = (rng.permutation(rows[groups[rows] == group]) for rows in (held, spare))
+            chosen.append(np.concatenate([own, others[: len(others) // 2]])[:wanted])
+        return np.sort(np.concatenate(chosen))
+
+    def _in_usual_mix(self, rows: Positions, seed: int) -> Positions:
+        """With repeats that make up for what each group lent."""
+        _, strata = np.unique(self.material.strata[self.material.train_rows], return_inverse=True)
+        weights = np.bincount(strata)[strata[rows]] / np.bincount(strata[rows])[strata[rows]]
+        return rows[resampled(weights, len(strata), seed)]
+
+
+def _guided_hits(
+    material: Material, held: Positions, learned: Positions, tested: Positions
+) -> NDArray[np.float64]:
+    settings, feed = material.settings, material.feed(learned)
+    losses = material.losses(material.fit(held, learned)[0], learned)
+    keep = min(1.0, max(settings.keep, settings.batch_size / len(learned)))
+    # A batch carries its rows' places among the training rows.
+    values = np.zeros(len(material.train_rows), np.float32)
+    values[learned] = losses
+    guide = RhoLoss(Reference(RhoLoss.reference_kind, values, "", ""), keep)
+    model = loop.initialise(material.make_model, settings.seed, feed.device)
+    list(loop.train(model, guide, feed, settings, title="Rehearsal"))
+    return (material.logits(model, tested).argmax(axis=1) == material.labels[tested]).astype(float)
