@@ -25,8 +25,8 @@ def study(
 ) -> None:
     """Run a grid of training and holdout make-ups.
 
-    RECIPE is a TOML file, or one of cifar-quick, cifar-pixels, faces-quick, cifar-paper,
-    cifar-generative-paper and celeba-paper.
+    RECIPE is a TOML file, or one of cifar-quick, cifar-pixels, cifar-repair, cifar-remedies,
+    faces-quick, cifar-paper, cifar-generative-paper and celeba-paper.
     """
     from holdfair.study.recipes import load_recipe
 

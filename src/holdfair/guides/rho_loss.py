@@ -66,7 +66,7 @@ class RhoLoss(Guide):
     @classmethod
     def cost(cls, settings: Settings) -> float:
         scoring = 1 / settings.keep / 3  # a forward pass is a third of a step
-        fits = 3 if settings.repair in ("auto", "cross-fit", "vetted") else 1
+        fits = {"auto": 3.25, "vetted": 3, "cross-fit": 2}.get(settings.repair, 1)
         return settings.steps * (1 + scoring) + fits * (settings.reference_steps or settings.steps)
 
     def select(self, model: nn.Module, batch: Batch) -> Batch:

@@ -29,7 +29,7 @@ def classification_section(grid: Grid) -> Section:
         evidence.append(
             _named_groups(grid, [arm for arm in guided if seed in grid.runs[arm]], seed)
         )
-        if not isinstance(grid.experiment.holdout[guided[-1].holdout or ""], dict):
+        if isinstance(grid.experiment.holdout[guided[-1].holdout or ""], float):
             evidence.append(_ranked_groups(grid, arms, guided[-1]))
         evidence.append(_picks(grid, [arm for arm in guided if seed in grid.runs[arm]], seed))
     evidence.append(_curves(grid, arms))

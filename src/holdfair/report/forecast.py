@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from holdfair.report import charts
-from holdfair.report.page import Chart, Section
+from holdfair.report.page import Chart, Section, Table
 from holdfair.report.wording import counted, number
 from holdfair.results.grid import Grid
 from holdfair.results.study import Trial
@@ -49,7 +49,25 @@ def forecast_section(grid: Grid, audits: Mapping[Trial, Mapping[str, Any]]) -> l
     chart = Chart(
         "Forecast against outcome",
         f"The {holdout} holdout against the {next(iter(grid.experiment.holdout))} one, seed "
-        f"{seed}. Outcomes are measured on the test rows, whose own noise the intervals leave out.",
+        f"{seed}. Outcomes are measured on the test rows.",
         lambda: charts.dots(series, "Change in TPR (points)"),
     )
-    return [Section("Did the forecast come true?", [finding], [chart])]
+    return [Section("Did the forecast come true?", [finding], [_scores(table), chart])]
+
+
+def _scores(table: pd.DataFrame) -> Table:
+    rows = []
+    for holdout, part in table.groupby("holdout", sort=False):
+        ranks = part[["value", "outcome"]].groupby("seed").corr("spearman")
+        rows.append(
+            [
+                holdout,
+                number(part["outcome"].abs().mean()),
+                number((part["value"] - part["outcome"]).abs().mean()),
+                number(ranks.xs("value", level=1)["outcome"].mean(), 1, 2),
+                number(part["outcome"].between(part["low"], part["high"]).mean(), digits=0),
+            ]
+        )
+    header = ["Holdout", "Mean change", "Mean error", "Rank correlation", "In the interval (%)"]
+    note = "Changes and errors are sizes, in points. Ranks are of the groups within a seed."
+    return Table("The forecast's record", header, rows, note)

@@ -7,15 +7,16 @@ from holdfair.core.composition import Composition
 from holdfair.core.errors import HoldfairError, suggestion
 from holdfair.core.structure import converter
 
-# The ratio of the largest group to the smallest, or each group's share.
-MakeUp = float | dict[str, float]
+# The ratio of the largest group to the smallest, each group's share, or the pool's own shares.
+MakeUp = float | dict[str, float] | Literal["pool"]
 
-converter.register_structure_hook_func(
-    lambda hint: hint == MakeUp,
-    lambda value, _: converter.structure(
-        value, dict[str, float] if isinstance(value, dict) else float
-    ),
-)
+
+def _make_up(value: Any, _: object) -> MakeUp:
+    kind = dict[str, float] if isinstance(value, dict) else float
+    return "pool" if value == "pool" else converter.structure(value, kind)
+
+
+converter.register_structure_hook_func(lambda hint: hint == MakeUp, _make_up)
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,7 @@ class Experiment:
         for make_up in (*self.train.values(), *self.holdout.values()):
             if isinstance(make_up, dict):
                 Composition(make_up)
-            elif not 1 <= make_up <= 1e9:
+            elif make_up != "pool" and not 1 <= make_up <= 1e9:
                 raise HoldfairError(f"the ratio {make_up:g} must be 1 or more")
         for name in (name for each in self.variants.values() for name in each.holdouts or ()):
             if name not in self.holdout:

@@ -102,7 +102,9 @@ class _Skew:
     ranking: list[list[str]]
     seed: int
 
-    def composition(self, make_up: MakeUp) -> Composition:
+    def composition(self, pool: Split, make_up: MakeUp) -> Composition:
+        if make_up == "pool":
+            return Composition(pool.groups[self.experiment.skew].value_counts(sort=False).to_dict())
         if isinstance(make_up, dict):
             return Composition(make_up)
         families = (Composition.geometric(groups, make_up).shares for groups in self.ranking)
@@ -110,10 +112,12 @@ class _Skew:
 
     def most(self, pool: Split, make_up: MakeUp) -> int:
         # At least one row, so that a group that the pool lacks is named by the draw.
-        return max(1, largest_draw(pool.groups[self.experiment.skew], self.composition(make_up)))
+        return max(
+            1, largest_draw(pool.groups[self.experiment.skew], self.composition(pool, make_up))
+        )
 
     def draw(self, pool: Split, make_up: MakeUp, rows: int) -> Split:
-        groups, shares = pool.groups[self.experiment.skew], self.composition(make_up).amounts
+        groups, shares = pool.groups[self.experiment.skew], self.composition(pool, make_up).amounts
         return pool.take(draw_holdout(groups, shares, rows, seed=self.seed, stratify=_strata(pool)))
 
 

@@ -1,0 +1,42 @@
+"""When the guard warns, under sound and skewed holdouts.
+
+Usage: python benchmarks/guard_alarms.py CIFAR100
+"""
+
+import logging
+import sys
+from collections import defaultdict
+from pathlib import Path
+
+from holdfair.guides.rho_loss import RhoLoss
+from holdfair.study.plan import plan
+from holdfair.study.recipes import load_recipe
+from holdfair.study.sources import read_source
+from holdfair.training import loop
+from holdfair.training.bench import Bench
+from holdfair.training.classification import Classification
+
+
+def step_of_warning(job):
+    task = Classification(job)
+    guide = RhoLoss.for_run(Bench(task))
+    model = loop.initialise(lambda: task.make_model("head"), job.settings.seed, task.device)
+    steps = loop.train(
+        model, guide, task.feed(job.train), job.settings, pause_at=range(0, 1200, 64)
+    )
+    return next((step for step, _ in steps if guide.guard.starved), None)
+
+
+def main(cifar):
+    logging.getLogger("holdfair").setLevel(logging.ERROR)
+    recipe = load_recipe("cifar-repair")
+    warned = defaultdict(list)
+    for trial, job in plan(recipe, read_source(recipe, cifar))[0].items():
+        if trial.arm.guide == "rho-loss" and not trial.arm.variant:
+            warned[trial.arm.experiment, trial.arm.holdout].append(step_of_warning(job))
+    for arm, steps in warned.items():
+        print(*arm, steps)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
