@@ -1,6 +1,7 @@
 """A caller's tables, as rows with groups."""
 
 from collections.abc import Sequence
+from typing import TypeAlias
 
 import pandas as pd
 
@@ -8,7 +9,7 @@ from holdfair.core.attributes import as_groups
 from holdfair.core.errors import HoldfairError, listing
 from holdfair.data.rows import Rows
 
-Table = pd.DataFrame | Rows
+Table: TypeAlias = pd.DataFrame | Rows
 Names = str | Sequence[str] | None
 
 
@@ -26,7 +27,9 @@ def as_rows(table: Table, origin: str) -> Rows:
 def attribute_names(rows: Rows, group: Names, label: str | None) -> list[str]:
     """As `rows` spells them. Without groups, the classes are the groups."""
     names = [group] if isinstance(group, str) else [] if group is None else list(group)
-    return list(dict.fromkeys(rows.find(str(name)) for name in names or [label] if name))
+    if not names and label:
+        names = [label]
+    return list(dict.fromkeys(rows.find(str(name)) for name in names))
 
 
 def attributes(rows: Rows, names: Sequence[str]) -> pd.DataFrame:

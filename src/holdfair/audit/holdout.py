@@ -39,8 +39,10 @@ def audit_holdout(
     names = attribute_names(splits["train"], group, label)
     groups = {role: attributes(rows, names) for role, rows in splits.items() if names}
     if groups:
-        labels = _labels(splits["train"], splits["holdout"], label) if label else (None, None)
-        audit = audit_counts(groups["train"], groups["holdout"], *labels, target)
+        trained, held = (
+            _labels(splits["train"], splits["holdout"], label) if label else (None, None)
+        )
+        audit = audit_counts(groups["train"], groups["holdout"], trained, held, target)
     elif target == "auto":
         audit = Audit(len(train), len(holdout), "auto", notes=("No --group or --label to count.",))
     else:

@@ -27,6 +27,11 @@ def _scalar(value: Any, wanted: type) -> Any:
     return wanted(value)
 
 
+def _is_literal(hint: Any) -> bool:
+    origin: object = get_origin(hint)
+    return origin is Literal
+
+
 def _choice(value: Any, wanted: Any) -> str:
     if value not in get_args(wanted):
         raise HoldfairError(f"unknown choice {value!r}. {suggestion(str(value), get_args(wanted))}")
@@ -35,7 +40,7 @@ def _choice(value: Any, wanted: Any) -> str:
 
 converter = cattrs.Converter(forbid_extra_keys=True)
 configure_union_passthrough(bool | int | float | str | None, converter)
-converter.register_structure_hook_func(lambda hint: get_origin(hint) is Literal, _choice)
+converter.register_structure_hook_func(_is_literal, _choice)
 for scalar in _ACCEPTED:
     converter.register_structure_hook(scalar, _scalar)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from holdfair.core.errors import HoldfairError
 from holdfair.core.files import atomic, cache_folder
@@ -110,9 +110,7 @@ def _open(picture: Picture, side: int | None = None) -> Image.Image:
     except Image.DecompressionBombError:
         raise too_large from None
     except (OSError, SyntaxError, ValueError) as error:
-        cause = (
-            "its format is unknown" if isinstance(error, Image.UnidentifiedImageError) else error
-        )
+        cause = "its format is unknown" if isinstance(error, UnidentifiedImageError) else error
         raise HoldfairError(
             f"The image {picture.name} is corrupt: {cause}. Replace or remove it."
         ) from None

@@ -133,7 +133,7 @@ def _is_title(fields: int, width: int) -> bool:
 def _below_header(path: Path, cells: pd.DataFrame, skipped: int) -> pd.DataFrame:
     cells = cells.dropna(axis="columns", how="all")
     filled = cells.notna().sum(axis="columns").to_numpy()
-    top = int((~_is_title(filled, cells.shape[1])).argmax()) if len(filled) else 0
+    top = next((row for row, count in enumerate(filled) if not _is_title(count, cells.shape[1])), 0)
     names = cells.iloc[top].fillna("(unnamed)").tolist()
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise HoldfairError(

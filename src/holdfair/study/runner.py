@@ -104,8 +104,7 @@ def _train(job: Job, folder: Path) -> None:
 
 
 def _audit(job: Job, path: Path) -> None:
-    sides = job.train, job.splits["holdout"]
-    audit = audit_counts(*(side.groups for side in sides), target=job.target)
+    audit = audit_counts(job.train.groups, job.splits["holdout"].groups, target=job.target)
     if not job.settings.generates:
         audit = with_forecast(audit, job)
     write_json(path, audit.to_dict())

@@ -7,6 +7,7 @@ make-up, filled up with training rows. Other training rows take the place of tes
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.special import stdtrit
 
 from holdfair.audit import Audit
 from holdfair.core.attributes import groups_of, joined
@@ -18,9 +19,9 @@ from holdfair.training.rehearsal import REHEARSALS, Rehearsal, stand_in
 
 _FEWEST_ROWS = 200
 _FEWEST_COUNTED = 15
-_Z = 1.645  # for 90% intervals
+_LEVEL = 0.9
 # A stand-in is not the model. Its error grows with the harm, and most for the groups that suffer.
-_MISMATCH_OWN, _MISMATCH_SHARED = 0.12, 0.15
+_MISMATCH_OWN, _MISMATCH_SHARED = 0.2, 0.22
 
 
 def with_forecast(audit: Audit, job: Job) -> Audit:
@@ -69,7 +70,9 @@ def _by_group(changes: NDArray[np.float64], groups: pd.Categorical) -> dict[str,
     spread = means.var(axis=1)
     noise = (spread.fillna(spread.mean()) + spread.mean()) / 2
     mismatch = (_MISMATCH_OWN * value) ** 2 + _MISMATCH_SHARED**2 * (value**2).mean()
-    margin = _Z * np.sqrt(noise * (1 + 1 / REHEARSALS) + mismatch)
+    freedom = 4 * (REHEARSALS - 1) / (1 + 1 / max(len(means), 1))  # Satterthwaite's, for that mix
+    reach = stdtrit(freedom, (1 + _LEVEL) / 2)
+    margin = reach * np.sqrt(noise * (1 + 1 / REHEARSALS) + mismatch)
     ends = (value - margin).clip(-1), (value + margin).clip(upper=1)
     return {
         name: Estimate(*map(float, row))

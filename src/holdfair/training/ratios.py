@@ -48,7 +48,7 @@ def density_ratios(
     else:
         weights, uncovered = _by_row(features[:rows], features[rows:], settings)
     weights = tempered(weights, settings.flatten, settings.clip)
-    details = {
+    details: dict[str, Any] = {
         "effective_share": effective_share(weights),
         "uncovered": uncovered,
         "shares": {
@@ -88,7 +88,7 @@ def _by_row(train: Floats, holdout: Floats, settings: Settings) -> tuple[Floats,
     if roc_auc_score(is_held, scores) - 0.5 < 3 * np.sqrt((n + m + 1) / (12 * n * m)):
         return np.ones(n), 0.0
     chance = calibrated(scores, is_held)[:n]
-    ratios = chance / (1 - chance) + 1e-6
+    ratios: Floats = chance / (1 - chance) + 1e-6
     if settings.sharpen:
         ratios = sharpened(ratios, scores, is_held)
     return ratios / ratios.mean(), float(np.mean(scores[n:] > np.quantile(scores[:n], 0.99)))

@@ -26,8 +26,8 @@ def sharpened(ratios: Floats, scores: Floats, is_held: Mask) -> Floats:
         return np.maximum(membership - cut, 1e-6)
 
     def room(cut: float) -> float:
-        short = holdout_share - np.average(membership, weights=above(cut))
-        return float(min(short, effective_share(above(cut)) - LEAST_EFFECTIVE_SHARE))
+        short = holdout_share - float(np.average(membership, weights=above(cut)))
+        return min(short, effective_share(above(cut)) - LEAST_EFFECTIVE_SHARE)
 
     if (
         holdout_share - np.average(membership, weights=ratios) < _WORTHWHILE_GAIN

@@ -25,8 +25,8 @@ def auto(material: Material) -> Repaired:
         reason = "Labels can be vetted only under the default loss."
         return _because(reason, borrowing.cross_fit(material))
     vetting = Vetting.of(material)
-    if reason := _contradiction(material, vetting):
-        return _because(reason, holdout_only.prior(material))
+    if objection := _contradiction(material, vetting):
+        return _because(objection, holdout_only.prior(material))
     return borrowing.vetted(material, vetting)
 
 

@@ -66,8 +66,8 @@ def _losses(population: Population, borrowed: Positions, trusted: Positions) -> 
 def _handicap(material: Material, losses: NDArray[np.float32], trusted: Positions) -> Floats:
     """Part of a hard group's loss is the reference's own weakness, and should not cost it picks."""
     codes, size = material.groups.codes[material.train_rows], len(material.groups.categories)
-    excess = np.bincount(codes[trusted], losses[trusted] - losses[trusted].mean(), size)
-    excess /= np.bincount(codes[trusted], minlength=size) + _DOUBT
+    total = np.bincount(codes[trusted], losses[trusted] - losses[trusted].mean(), size)
+    excess: Floats = total / (np.bincount(codes[trusted], minlength=size) + _DOUBT)
     return _FORGIVEN * (excess.max() - excess)[codes]
 
 
