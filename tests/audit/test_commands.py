@@ -56,10 +56,12 @@ def test_images_are_matched_by_pixels_and_regions_show_them(
     holdout[:2] = train[directions == "across"][:2]
     flags = ["--train", write_images(tmp_path / "a.parquet", train, n=range(300))]
     flags += ["--holdout", write_images(tmp_path / "b.parquet", holdout, n=range(150))]
-    audit = json.loads(cli("audit", *flags, "--regions", "--json", "--out", tmp_path).stdout)
+    audit = json.loads(
+        cli("audit", *flags, "--regions", "--json", "--out", tmp_path / "out").stdout
+    )
     assert audit["shared_rows"] == 2
     assert set(directions[audit["regions"][0]["examples"]]) == {"down"}
-    assert 'alt="Examples"' in (tmp_path / "report.html").read_text()
+    assert 'alt="Examples"' in (tmp_path / "out/report.html").read_text()
 
 
 def test_the_report_shows_a_forecast():

@@ -92,7 +92,7 @@ def test_a_scored_reference_is_reused_but_not_for_other_rows(cli, tables, tmp_pa
     reference = tmp_path / "reference.parquet"
     cli("score", *tables, *QUICK, "--out", reference)
     cli("train", *tables, *QUICK, "--reference", reference, "--out", tmp_path / "reused")
-    cli("train", *tables, *QUICK, "--out", tmp_path / "fitted")
+    cli("train", *tables, *QUICK, "--repair", "none", "--out", tmp_path / "fitted")
     reused, fitted = (tmp_path / name / "model.safetensors" for name in ("reused", "fitted"))
     assert reused.read_bytes() == fitted.read_bytes()
     assert json.loads((tmp_path / "reused/run.json").read_text())["seconds"]["reference"] == 0

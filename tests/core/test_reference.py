@@ -28,9 +28,10 @@ def test_a_saved_reference_comes_back_whole_and_is_an_ordinary_table(saved):
 @pytest.mark.parametrize(
     ("asked", "cause"),
     [
-        (("irreducible_loss", "other", "h"), "other training rows"),
-        (("irreducible_loss", "t", "other"), "another holdout"),
-        (("weight", "t", "h"), "needs its weight"),
+        (("irreducible_loss", "other", "h", "none"), "other training rows"),
+        (("irreducible_loss", "t", "other", "none"), "another holdout"),
+        (("weight", "t", "h", "none"), "needs its weight"),
+        (("irreducible_loss", "t", "h", "auto"), "repair 'none', not 'auto'"),
     ],
 )
 def test_a_reference_from_other_data_is_refused(saved, asked, cause):

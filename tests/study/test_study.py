@@ -46,7 +46,7 @@ def test_holdouts_are_of_equal_size_and_apart_from_the_training_rows(cifar_plan)
 def test_arms_share_training_rows_and_seeds_make_other_groups_rare(cifar_plan):
     balanced, skewed = (job_of(cifar_plan, "coarse", "balanced", h) for h in ("balanced", "100:1"))
     assert balanced.train.ids.tolist() == skewed.train.ids.tolist()
-    assert set(balanced.holdout.groups["fine_label"].value_counts()) == {50}
+    assert set(np.bincount(balanced.holdout.ids % 100)) == {50}
     counts = skewed.holdout.groups["coarse_label"].value_counts()
     assert (counts.iloc[0], counts.iloc[-1]) == (1085, 11)
     other = job_of(cifar_plan, "coarse", "balanced", "100:1", seed=1).holdout
@@ -54,18 +54,19 @@ def test_arms_share_training_rows_and_seeds_make_other_groups_rare(cifar_plan):
 
 
 def test_fine_skew_leaves_the_coarse_classes_balanced(cifar_plan):
-    groups = job_of(cifar_plan, "fine", "balanced", "100:1").holdout.groups
-    assert groups["coarse_label"].value_counts().between(249, 251).all()
-    assert groups["fine_label"].value_counts().iloc[[0, -1]].tolist() == [172, 2]
+    holdout = job_of(cifar_plan, "fine", "balanced", "100:1").holdout
+    assert set(np.bincount(holdout.labels)) <= {249, 250, 251}
+    assert holdout.groups["fine_label"].value_counts().iloc[[0, -1]].tolist() == [172, 2]
 
 
-def test_the_demo_shows_the_harm(cli, tmp_path):
+def test_the_demo_shows_the_harm_and_its_repair(cli, tmp_path):
     summary = " ".join(cli("demo", "--out", tmp_path / "demo").stdout.split())
     assert "the TPR of digit '3', '5' and '8' fell" in summary
     grid = Grid.of(Study.open(tmp_path / "demo"), "digits")
-    uniform, balanced, skewed = grid.runs
+    uniform, balanced, skewed, repaired = grid.runs
     assert grid.change(uniform, balanced, "accuracy").low > 0
     assert grid.change(balanced, skewed, "max_fnr").low > 0.3
+    assert grid.change(skewed, repaired, "max_fnr").high < -0.3
 
     accuracies = [run.metrics["accuracy"]["value"] for run in grid.runs[skewed].values()]
     assert f"{100 * np.mean(accuracies):.1f} ± {100 * pd.Series(accuracies).sem():.1f}" in summary
@@ -80,13 +81,13 @@ def test_a_rerun_does_only_what_is_missing(cli, tmp_path):
     )
     shutil.rmtree(lost)
     assert "1 run still to do" in cli("report", tmp_path).stdout
-    assert "3 runs, 2 of them finished" in cli("study", "demo", *SHORT, "--out", tmp_path).stderr
+    assert "4 runs, 3 of them finished" in cli("study", "demo", *SHORT, "--out", tmp_path).stderr
     assert (lost / "model.safetensors").read_bytes() == weights
     assert [(k / "run.json").read_text() for k in kept] == records
 
     more = cli("study", "demo", *SHORT, "--set", "seeds=[0, 1]", "--workers", 2, "--out", tmp_path)
-    assert "6 runs, 3 of them finished" in more.stderr
-    assert len(list(tmp_path.glob("runs/*/run.json"))) == 6
+    assert "8 runs, 4 of them finished" in more.stderr
+    assert len(list(tmp_path.glob("runs/*/run.json"))) == 8
     assert "steps is 15, not 300" in cli("study", "demo", "--out", tmp_path, status=2).stderr
     assert json.loads((tmp_path / "study.json").read_text())["recipe"]["settings"]["steps"] == 15
 
