@@ -31,9 +31,9 @@ def job_of(jobs, experiment, train, holdout, seed=0):
     return next(job for trial, job in jobs.items() if (trial.arm, trial.seed) == (arm, seed))
 
 
-def test_the_grid_is_whole_and_arms_that_coincide_share_a_run(cifar_plan):
+def test_the_grid_is_whole_and_each_arm_has_its_run(cifar_plan):
     assert len(cifar_plan) == 2 * 2 * 3 * 4
-    assert len({trial.run for trial in cifar_plan}) == 2 * (2 * 3 * 4 - 2)
+    assert len({trial.run for trial in cifar_plan}) == len(cifar_plan)
 
 
 def test_holdouts_are_of_equal_size_and_apart_from_the_training_rows(cifar_plan):

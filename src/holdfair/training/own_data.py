@@ -1,6 +1,7 @@
 """References from a user's own torch data sets and model."""
 
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, cast, get_args
@@ -66,6 +67,8 @@ def fit_reference(
     settings = _settings(
         repair=repair, steps=steps, batch_size=batch_size, learning_rate=learning_rate, seed=seed
     )
+    if loss_fn is not cross_entropy:  # the robust loss reads each value as a log-likelihood
+        settings = replace(settings, checkpoint="loss")
     train_fingerprint, labels = survey(train, "train")
     holdout_fingerprint, holdout_labels = survey(holdout, "holdout")
     if path is not None and Path(path).exists():
