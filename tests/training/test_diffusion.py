@@ -77,7 +77,7 @@ def test_generated_shares_follow_the_holdout(cli, bars, tmp_path, guide, share):
         "--learning-rate",
         0.01,
         "--reference-steps",
-        500,
+        1500 if guide == "tiw" else 500,
     ]
     cli("train", *data, *TINY, *settings, "--out", tmp_path / "run")
     cli("sample", tmp_path / "run", "--count", 1000, "--out", tmp_path / "samples")

@@ -21,6 +21,11 @@ class NoisedClassifier(nn.Module):
         )
         self.out = nn.Linear(_WIDTH, 1)
         nn.init.zeros_(self.label.weight)
+        # From torch's smaller default the net starts almost linear, and is slow to tell apart two
+        # sets with the same mean image.
+        for layer in self.layers.modules():
+            if isinstance(layer, nn.Conv2d):
+                nn.init.kaiming_normal_(layer.weight)
 
     def forward(self, noisy: Tensor, signal: Tensor, labels: Tensor | None) -> Tensor:
         # Between two Gaussians the true logit is linear in this input, at every noise level. Its

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from holdfair.core.errors import HoldfairError
 from holdfair.core.settings import Settings
 from holdfair.guides.batch import Batch
-from holdfair.guides.denoising import Denoising
+from holdfair.guides.denoising import Denoising, Noised
 from holdfair.models.noised_classifier import NoisedClassifier
 from holdfair.training.checkpoints import fit_best
 from holdfair.training.feeds import Feed
@@ -54,19 +54,18 @@ def fit_noised_classifier(
             "Time-dependent weighting needs 20 training and 20 holdout rows or more."
         )
 
-    def one_side(model: nn.Module, data: Any, is_held: bool) -> Tensor:
-        noised = denoising.noise(data)
-        logits = model(noised.noisy, noised.signal, noised.labels)
-        truth = torch.full_like(logits, is_held)
-        if not model.training:
-            return _cross_entropy(logits, truth)
-        # A noised row's chance is the mean of its clean sources' chances. Those vary far less than
-        # the 0 or 1 of the truth, which drowns the faint signal that is left under heavy noise.
-        clean = model(data[0], torch.ones_like(noised.signal), noised.labels)
-        return _cross_entropy(clean, truth) + _cross_entropy(logits, clean.detach().sigmoid())
-
     def loss_fn(model: nn.Module, pair: Any) -> Tensor:
-        return (one_side(model, pair[0], False) + one_side(model, pair[1], True)) / 2
+        data = [torch.cat(sides) for sides in zip(*pair, strict=True)]
+        images, noised = data[0], denoising.noise(data)
+        logits = model(noised.noisy, noised.signal, noised.labels)
+        is_held = (torch.arange(len(images)) >= len(images) // 2).to(logits)
+        if model.training:
+            clean = model(images, torch.ones_like(noised.signal), noised.labels)
+            expected = _source_chances(noised, images) @ clean.detach().sigmoid()
+            losses = _cross_entropy(clean, is_held) + _cross_entropy(logits, expected)
+        else:
+            losses = _cross_entropy(logits, is_held)
+        return losses.view(2, -1).mean(dim=0)
 
     seed = derive(settings.seed, Stream.REFERENCE)
     rng = np.random.default_rng(seed)
@@ -85,9 +84,23 @@ def fit_noised_classifier(
             seed=seed,
             steps=settings.reference_steps or 1500,
             batch_size=64,
-            learning_rate=2e-3,
+            learning_rate=8e-3,
             precision="float32",
             checkpoint="loss",
         ),
     )
     return model.eval().requires_grad_(False)
+
+
+def _source_chances(noised: Noised, images: Tensor) -> Tensor:
+    """For each noised row, the chance that each clean row of the batch was its source.
+
+    A noised row's chance of being held is the mean of its sources' chances. That varies far less
+    than the 0 or 1 of the truth, which drowns the faint signal that is left under heavy noise.
+    """
+    noisy, clean = noised.noisy.flatten(1), images.flatten(1)
+    signal, spread = noised.signal.view(-1, 1), noised.spread.view(-1, 1)
+    fit = (signal * noisy @ clean.T - signal**2 * clean.square().sum(dim=1) / 2) / spread**2
+    if noised.labels is not None:
+        fit = fit.masked_fill(noised.labels[:, None] != noised.labels, -torch.inf)
+    return fit.softmax(dim=1)
