@@ -38,8 +38,8 @@ def follow(cli, make_table, tmp_path, monkeypatch):
 def test_the_readme_compares_two_runs(follow):
     follow("README.md")
     page = Path("runs/report.html").read_text()
-    assert ">rho-loss<" in page
     assert ">guide uniform<" in page
+    assert "Each group, before and after" in page
 
 
 def test_the_audit_page_plans_a_holdout(follow):

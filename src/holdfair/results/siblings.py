@@ -27,7 +27,7 @@ def sibling_grid(folder: Path) -> Grid | None:
         if not run.record.reference:
             settings["repair"] = usual["repair"]
         changed = [f"{k} {v}" for k, v in settings.items() if v != usual[k] and k != "seed"]
-        arm = Arm("", _GIVEN, _GIVEN, settings["guide"], ", ".join(changed))
+        arm = Arm("", _GIVEN, _GIVEN, usual["guide"], ", ".join(changed))
         if (twin := arms.setdefault(arm, {}).setdefault(settings["seed"], run)) is not run:
             raise HoldfairError(
                 f"{twin.folder} and {run.folder} have the same settings, so the report cannot "
