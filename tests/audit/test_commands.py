@@ -29,7 +29,7 @@ def test_a_sound_holdout_passes_the_gate_without_torch(tables):
 
 def test_only_check_turns_a_finding_into_status_3(cli, tables, tmp_path):
     skew(tmp_path, "region == 'north'")
-    assert "0 row(s) of region 'south'" in cli("audit", *tables).stdout
+    assert "0 rows of region 'south'" in cli("audit", *tables).stdout
     assert not json.loads(cli("audit", *tables, "--check", "--json", status=3).stdout)["passed"]
     (tmp_path / "t.json").write_text('{"north": 1, "south": -1}')
     assert "0 or more" in cli("audit", *tables, "--target", tmp_path / "t.json", status=2).stderr

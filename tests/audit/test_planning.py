@@ -49,7 +49,7 @@ def test_a_chosen_holdout_keeps_the_class_mix_and_passes_the_audit(pool):
 def test_a_short_pool_is_named_and_the_rest_fills_in(pool):
     plan = plan_holdout(pool, budget=220, group=["sex", "age"], target="equal")
     assert plan.groups["add"].tolist() == [40, 60, 60, 60]
-    assert "15 row(s) short of 'f & old'" in plan.notes[0]
+    assert "15 rows short of 'f & old'" in plan.notes[0]
     assert "400 of the budget is unspent" in plan_holdout(pool, budget=1000, group="sex").notes[0]
 
 

@@ -115,7 +115,7 @@ def test_images_are_decoded_once_unless_they_change(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("second", "cause"),
     [
-        (None, r"missing from .*'2\.png'"),
+        (None, r"Cannot find 1 image in .*'2\.png'"),
         (png(5, (64, 64))[:60], r"2\.png.* is corrupt"),
         (b"%!PS-Adobe-3.0 EPSF-3.0", r"2\.png.* is corrupt"),
         (png(0, (9000, 9000), "1"), r"2\.png.* more than 80,000,000 pixels"),

@@ -35,7 +35,7 @@ def test_a_paired_change_has_students_interval():
     [
         ([-0.19, -0.2, -0.21], "TPR fell 20.0 points (17.5 to 22.5)"),
         ([0.1, 0.2, 0.3], "TPR showed no clear change (+20.0 points, -4.8 to +44.8)"),
-        ([0.1], "TPR rose 10.0 points (one seed, so no interval)"),
+        ([0.1], "TPR rose 10.0 points (one seed)"),
     ],
 )
 def test_a_change_is_worded_no_more_strongly_than_its_interval(changes, words):

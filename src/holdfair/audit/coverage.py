@@ -10,7 +10,7 @@ import pandas as pd
 from holdfair.audit.result import Audit, Count, Coverage
 from holdfair.audit.shortfall import TOLERANCE, cutoff, shortfall_p
 from holdfair.core.attributes import attribute_frame, groups_of, joined
-from holdfair.core.errors import HoldfairError, listing, suggestion
+from holdfair.core.errors import HoldfairError, counted, listing, suggestion
 from holdfair.core.finding import Finding
 from holdfair.core.values import as_categories
 from holdfair.data.targets import RULES, Target, target_shares
@@ -165,7 +165,7 @@ def _shortages(table: pd.DataFrame, attribute: str | None) -> Iterator[Finding]:
         low, high = exact_interval(row.holdout, row.out_of)
         yield Finding(
             f"{'short' if row.holdout else 'absent'}_{kind}",
-            f"The holdout has {row.holdout:,} row(s) of {subject}, where the target calls for "
+            f"The holdout has {counted(row.holdout, 'row')} of {subject}, and the target calls for "
             f"{expected:,.{0 if expected >= _FEW_ROWS else 1}f} ({row.wanted:.1%} of {whole}).",
             f"Label about {needed:,} more, or train with --repair auto.",
             measured=f"share of {whole}",
@@ -202,7 +202,7 @@ def _untrained(table: pd.DataFrame, attribute: str) -> Iterator[Finding]:
     for row in table[~is_trained].itertuples():
         yield Finding(
             "untrained_group",
-            f"{row.holdout:,} holdout row(s) have {attribute} {row.group!r}; no training row does.",
+            f"No training row has {attribute} {row.group!r}, yet the holdout has {row.holdout:,}.",
             "Add training rows of it, or respell it. "
             + suggestion(row.group, table["group"][is_trained]),
             measured="training rows",

@@ -14,7 +14,7 @@ import pandas as pd
 from holdfair.audit.frames import Names, Table, as_rows, attribute_names, attributes
 from holdfair.core.attributes import groups_of
 from holdfair.core.composition import Composition
-from holdfair.core.errors import HoldfairError, listing
+from holdfair.core.errors import HoldfairError, counted, listing
 from holdfair.data.draws import shuffled
 from holdfair.data.rows import Rows
 from holdfair.data.targets import Target, target_shares
@@ -132,8 +132,8 @@ def _notes(table: pd.DataFrame, budget: int, available: Mapping[str, int]) -> It
             else "The other groups fill the budget, each in line with its share"
         )
         yield (
-            f"The pool is {lacking:,} row(s) short of {listing(short['group'])}, and all that it "
-            f"has of them are chosen. {outcome}. Collect more, or train with --repair auto."
+            f"The pool is {counted(lacking, 'row')} short of {listing(short['group'])}, and all "
+            f"that it has of them are chosen. {outcome}. Collect more, or train with --repair auto."
         )
     is_empty = (table["holdout_rows"] + table["wanted"] == 0) & (table["target_share"] > 0)
     if empty := list(table["group"][is_empty & (table["add"] == 0)]):

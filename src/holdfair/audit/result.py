@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 
 import pandas as pd
 
-from holdfair.core.errors import HoldfairError, suggestion
+from holdfair.core.errors import HoldfairError, counted, suggestion
 from holdfair.core.finding import Finding
 from holdfair.metrics.estimates import Estimate, as_json
 
@@ -135,8 +135,8 @@ class Audit:
 def _harm(attribute: str, count: Count, change: Estimate) -> Finding:
     return Finding(
         "forecast",
-        f"This holdout is forecast to cost {count.group!r} {-100 * change.value:.1f} points of TPR "
-        f"({-100 * change.high:.1f} to {-100 * change.low:.1f}).",
+        f"The TPR of {attribute} {count.group!r} is forecast to fall {-100 * change.value:.1f} "
+        f"points ({-100 * change.high:.1f} to {-100 * change.low:.1f}).",
         "Train with --repair auto, or label the rows that `holdfair plan` asks for.",
         measured="change in TPR",
         support=count.holdout_rows,
@@ -151,8 +151,8 @@ def _uncovered(regions: tuple[Region, ...]) -> Finding:
     expected = sum(region.expected_rows for region in regions)
     return Finding(
         "uncovered_regions",
-        f"In {len(regions)} region(s) of the training data the holdout has {held:,} rows, where a "
-        f"representative one would have {expected:,.0f}.",
+        f"In {counted(len(regions), 'region')} of the training data the holdout has {held:,} rows, "
+        f"where a representative one would have {expected:,.0f}.",
         "Label rows like the examples for the holdout, unless they are junk or mislabelled.",
         measured="holdout rows in the regions",
         support=sum(region.train_rows for region in regions),

@@ -21,3 +21,7 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     if near := get_close_matches(name.casefold(), by_folded, n=1, cutoff=0.75):
         return f"Did you mean {by_folded[near[0]]!r}?"
     return f"Choose from {listing(by_folded.values(), most=20)}."
+
+
+def counted(count: float, noun: str) -> str:
+    return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from holdfair.core.attributes import as_groups
-from holdfair.core.errors import HoldfairError, suggestion
+from holdfair.core.errors import HoldfairError, counted, suggestion
 from holdfair.core.progress import log
 from holdfair.core.settings import Settings
 from holdfair.core.split import Split
@@ -104,8 +104,8 @@ def _classes(train: Rows, label: str) -> tuple[str, ...]:
     classes = tuple(_label_names(train, label).categories)
     if not 2 <= len(classes) <= MAX_CLASSES:
         raise HoldfairError(
-            f"The label {label!r} has {len(classes):,} distinct value(s) in {train.origin}, and "
-            f"must have 2 to {MAX_CLASSES:,}. Check that --label names the class column."
+            f"The label {label!r} has {counted(len(classes), 'distinct value')} in {train.origin}, "
+            f"and must have 2 to {MAX_CLASSES:,}. Check that --label names the class column."
         )
     spellings: dict[str, str] = {}
     for name in classes:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from holdfair.core.errors import HoldfairError, listing
+from holdfair.core.errors import HoldfairError, counted, listing
 from holdfair.core.fingerprint import files_key, fingerprint
 from holdfair.data.archives import is_archive, members
 from holdfair.data.rows import Picture, Pictures
@@ -99,6 +99,6 @@ def _unpacked(archive: Path, names: Sequence[str]) -> Iterator[Picture]:
 
 def _missing(names: Sequence[str], place: Path) -> HoldfairError:
     return HoldfairError(
-        f"{len(names):,} image(s) are missing from {place}: {listing(names, most=3)}. "
+        f"Cannot find {counted(len(names), 'image')} in {place}: {listing(names, most=3)}. "
         "Add them, remove their rows, or name another place with --images."
     )

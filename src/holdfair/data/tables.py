@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from holdfair.core.errors import HoldfairError, listing
+from holdfair.core.errors import HoldfairError, counted, listing
 from holdfair.core.files import atomic
 from holdfair.core.progress import log
 
@@ -141,8 +141,8 @@ def _below_header(path: Path, cells: pd.DataFrame, skipped: int) -> pd.DataFrame
             "The first row must give each column a name of its own."
         )
     if skipped + top:
-        log.info("%s: passed over %d line(s) above the header.", path, skipped + top)
+        log.info("%s: passed over %s above the header.", path, counted(skipped + top, "line"))
     if empty := int((filled[top:] == 0).sum()):
-        log.info("%s: passed over %d empty row(s).", path, empty)
+        log.info("%s: passed over %s.", path, counted(empty, "empty row"))
     rows = cells.iloc[top + 1 :].dropna(how="all")
     return rows.set_axis(names, axis="columns").reset_index(drop=True)

@@ -10,10 +10,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from holdfair.core.errors import counted
 from holdfair.data.pixels import contact_sheet
 from holdfair.report import charts
 from holdfair.report.page import Chart, Section, Table
-from holdfair.report.wording import counted, number, with_interval
+from holdfair.report.wording import number, with_interval
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

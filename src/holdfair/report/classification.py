@@ -2,12 +2,13 @@
 
 import pandas as pd
 
+from holdfair.core.errors import counted
 from holdfair.report import charts
 from holdfair.report.arms import arm_name, holdout_name
 from holdfair.report.harm import harm_findings
 from holdfair.report.page import Chart, Section, Table
 from holdfair.report.training import mean_curve, pick_shares
-from holdfair.report.wording import METRIC_NAMES, counted, number, with_error
+from holdfair.report.wording import METRIC_NAMES, number, with_error
 from holdfair.results.grid import Grid
 from holdfair.results.study import Arm
 

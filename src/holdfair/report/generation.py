@@ -6,12 +6,13 @@ from typing import Any
 
 import pandas as pd
 
+from holdfair.core.errors import counted
 from holdfair.metrics.seeds import Mean
 from holdfair.report import charts
 from holdfair.report.arms import arm_name, holdout_name
 from holdfair.report.page import Chart, Section, Table
 from holdfair.report.samples import classifier_note, group_shares
-from holdfair.report.wording import counted, moved, number, series, with_error
+from holdfair.report.wording import moved, number, series, with_error
 from holdfair.results.grid import Grid, mean_over_seeds
 from holdfair.results.run import SAMPLES
 from holdfair.results.study import Arm

@@ -1,8 +1,9 @@
 """Who was harmed in a classification experiment, and by how much, in plain words."""
 
+from holdfair.core.errors import counted
 from holdfair.report.arms import arm_name
 from holdfair.report.changes import overall_change
-from holdfair.report.wording import counted, moved, number, series
+from holdfair.report.wording import moved, number, series
 from holdfair.results.grid import Grid, mean_over_seeds
 from holdfair.results.study import Arm
 

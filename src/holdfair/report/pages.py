@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from holdfair.core.errors import HoldfairError
+from holdfair.core.errors import HoldfairError, counted
 from holdfair.core.formats import read_json
 from holdfair.core.settings import Settings
 from holdfair.core.structure import plain
@@ -17,7 +17,7 @@ from holdfair.report.reference import reference_sections
 from holdfair.report.samples import SAMPLE_GLOSSARY, sample_sections
 from holdfair.report.training import training_section
 from holdfair.report.variants import variants_section
-from holdfair.report.wording import RATE_GLOSSARY, counted
+from holdfair.report.wording import RATE_GLOSSARY
 from holdfair.results import run as run_files
 from holdfair.results import study as study_files
 from holdfair.results.grid import Grid

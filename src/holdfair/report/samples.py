@@ -4,9 +4,10 @@ from typing import Any
 
 import pandas as pd
 
+from holdfair.core.errors import counted
 from holdfair.report import charts
 from holdfair.report.page import Chart, Section, Table
-from holdfair.report.wording import counted, number, with_interval
+from holdfair.report.wording import number, with_interval
 from holdfair.results.run import SAMPLES, Run
 
 _MOST_CHARTED = 30

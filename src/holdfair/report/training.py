@@ -4,9 +4,10 @@ from collections.abc import Iterable
 
 import pandas as pd
 
+from holdfair.core.errors import counted
 from holdfair.report import charts
 from holdfair.report.page import Chart, Section, Table
-from holdfair.report.wording import counted, number
+from holdfair.report.wording import number
 from holdfair.results.run import Run
 
 _TIME_POINTS = 16

@@ -4,11 +4,12 @@ from dataclasses import replace
 
 import pandas as pd
 
+from holdfair.core.errors import counted
 from holdfair.metrics.seeds import Mean
 from holdfair.report import charts
 from holdfair.report.changes import is_levelled_down, overall_change
 from holdfair.report.page import Chart, Section, Table
-from holdfair.report.wording import METRIC_NAMES, counted, number, with_error
+from holdfair.report.wording import METRIC_NAMES, number, with_error
 from holdfair.results.grid import Grid
 from holdfair.results.study import Arm
 

@@ -49,7 +49,7 @@ def moved(
     size = number(abs(change.value), scale, digits)
     verb = "rose" if change.value > 0 else "fell"
     if change.seeds < 2:
-        return f"{subject} {verb} {size}{unit} (one seed, so no interval)"
+        return f"{subject} {verb} {size}{unit} (one seed)"
     if change.is_resolved:
         low, high = (
             number(end, scale, digits) for end in sorted(map(abs, (change.low, change.high)))
@@ -64,7 +64,3 @@ def moved(
 def series(items: Sequence[str]) -> str:
     """`a, b and c`"""
     return " and ".join([", ".join(items[:-1]), items[-1]] if len(items) > 1 else items)
-
-
-def counted(count: float, noun: str) -> str:
-    return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"

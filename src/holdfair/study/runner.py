@@ -73,7 +73,7 @@ def _without_seeds(recipe: Recipe) -> dict[str, Any]:
 
 
 def _workers_for(seconds: list[float]) -> int:
-    if best_device().type != "cpu" or sum(seconds) < 30 or max(seconds) > _LONG_RUN_SECONDS:
+    if best_device().type != "cpu" or sum(seconds) < 15 or max(seconds) > _LONG_RUN_SECONDS:
         return 1
     return min(joblib.cpu_count(only_physical_cores=True), len(seconds), _MOST_WORKERS)
 

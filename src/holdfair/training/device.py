@@ -5,6 +5,8 @@ from typing import Any
 
 import torch
 
+from holdfair.core.errors import counted
+
 
 def best_device() -> torch.device:
     """CUDA where there is one. An empty CUDA_VISIBLE_DEVICES forces the CPU."""
@@ -20,7 +22,7 @@ def autocast(device: torch.device, precision: str) -> AbstractContextManager[Any
 def describe(device: torch.device) -> str:
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
-    return f"CPU, {torch.get_num_threads()} thread(s)"
+    return f"CPU, {counted(torch.get_num_threads(), 'thread')}"
 
 
 def _has_bfloat16(device: torch.device) -> bool:
