@@ -49,6 +49,27 @@ def test_numbers_are_read_as_people_write_them(written):
 
 
 @pytest.mark.parametrize(
+    "written", ["\N{MINUS SIGN}1200500", "(1200500)", "1200500-", "-1\N{NO-BREAK SPACE}200 500"]
+)
+def test_a_negative_number_is_read_as_spreadsheets_write_it(written):
+    assert fit(rows(x=[written, "3"], y=[0, 1])) == fit(rows(x=[-1200500, 3], y=[0, 1]))
+
+
+@pytest.mark.parametrize(
+    ("values", "warning"),
+    [
+        (["2.143", "231"], "'2.143' is read as a decimal point"),
+        ([f"2020-03-{day:02}" for day in range(1, 31)], "most rows have one of their own"),
+        (["2.143", "231", "2.14", "7"], ""),
+    ],
+)
+def test_a_doubtful_reading_of_a_column_is_named(values, warning, caplog):
+    fit(rows(x=values, y=[0, 1] * (len(values) // 2)))
+    assert warning in caplog.text
+    assert bool(warning) == bool(caplog.text)
+
+
+@pytest.mark.parametrize(
     ("columns", "cause"),
     [
         ({"x": ["1,200", "3,250"], "y": [0, 1]}, "thousands or decimals"),

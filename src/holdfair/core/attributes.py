@@ -24,10 +24,11 @@ def as_groups(column: pd.Series) -> pd.Categorical:
             f"{column.name!r} has {len(names):,} different values, so it looks like an id or a "
             f"measurement. Group by a column with at most {MOST_GROUPS:,}, or bin this one."
         )
-    if len(alike := names[names.str.casefold().duplicated(keep=False)]):
+    folded = names.str.normalize("NFKC").str.casefold().str.rstrip(".")
+    if len(alike := names[folded.duplicated(keep=False)]):
         log.warning(
-            "In %r, the groups %s differ only by letter case. They are counted apart; "
-            "respell them if they are the same.",
+            "In %r, the groups %s differ only by letter case, a full stop or how a letter is "
+            "encoded. They are counted apart; respell them if they are the same.",
             column.name,
             listing(sorted(alike, key=str.casefold)),
         )

@@ -12,8 +12,17 @@ from holdfair.core.progress import log
 from holdfair.core.values import as_categories
 
 MAX_CATEGORIES = 200
+_FEW_CATEGORIES = 20
 _MISSING = ("", "?", "-", "na", "n/a", "#n/a", "nan", "null", "none")
 _THOUSANDS = r"[-+]?\d{1,3}(?:,\d{3})+(?:\.\d+)?"
+_THOUSANDS_POINTS = r"[-+]?[1-9]\d{0,2}(?:\.\d{3})+"
+# As spreadsheets write numbers: a typographic minus, (5) or 5- for -5, and spaces in thousands.
+_RESPELLINGS = {
+    "^\N{MINUS SIGN}": "-",
+    r"^\((\d[^()]*)\)$": r"-\1",
+    r"^(\d[^-]*)-$": r"-\1",
+    "[ \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}](\\d{3})\\b": r"\1",
+}
 _DECIMAL_COMMA = r"[-+]?(?:\d+|\d{1,3}(?:\.\d{3})+),\d+(?:[eE][-+]?\d+)?"
 
 
@@ -68,6 +77,12 @@ class Categories:
                 len(counts),
                 MAX_CATEGORIES,
             )
+        elif len(counts) > max(len(column) / 2, _FEW_CATEGORIES):
+            log.warning(
+                "Column %r is read as categories, and most rows have one of their own. "
+                "If it is an id, a date or free text, remove it or turn it into plain numbers.",
+                name,
+            )
         return cls(name, tuple(sorted(counts.index[:MAX_CATEGORIES])))
 
     def parse(self, column: pd.Series, origin: str) -> pd.Series:
@@ -105,11 +120,29 @@ def _read_numbers(column: pd.Series, origin: str) -> tuple[pd.Series, pd.Series]
     else:
         text = column.astype("str").str.strip()
         missing = text.isna() | text.str.lower().isin(_MISSING)
-        text = _without_commas(text.mask(missing), origin)
+        text = text.mask(missing)
+        for written, plain in _RESPELLINGS.items():
+            text = text.str.replace(written, plain, regex=True)
+        _warn_of_thousands_points(text, origin)
+        text = _without_commas(text, origin)
         # `to_numeric` finds the numbers, but only `astype` rounds them as Parquet's writers did.
         values = text.where(pd.to_numeric(text, errors="coerce").notna()).astype("float64")
     finite = np.isfinite(values)
     return values.where(finite), ~finite & ~missing
+
+
+def _warn_of_thousands_points(text: pd.Series, origin: str) -> None:
+    """Whole numbers beside `2.143` and `1.506`, and never a `2.14`, suggest thousands."""
+    pointed = text[text.str.contains(".", regex=False)]
+    is_whole = text.str.fullmatch(r"-?\d{2,3}")
+    if len(pointed) and is_whole.any() and pointed.str.fullmatch(_THOUSANDS_POINTS).all():
+        log.warning(
+            "In column %r of %s, the point in %r is read as a decimal point. "
+            "If it marks thousands, save the column without it.",
+            text.name,
+            origin,
+            pointed.iloc[0],
+        )
 
 
 def _without_commas(text: pd.Series, origin: str) -> pd.Series:
