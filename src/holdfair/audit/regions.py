@@ -2,7 +2,8 @@
 
 A candidate region is a row's nearest neighbours within its class, among training and holdout rows
 together. The search never sees which split a row is from, so if the holdout is representative,
-a region's holdout count is exactly hypergeometric. Bonferroni's correction covers the search.
+a region's holdout count is exactly hypergeometric. Benjamini and Yekutieli's correction covers the
+search, as it allows for the overlap between regions.
 """
 
 from collections.abc import Iterator
@@ -10,7 +11,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.stats import hypergeom
+from scipy.stats import false_discovery_control, hypergeom
 from sklearn.decomposition import PCA
 from sklearn.metrics import euclidean_distances
 from sklearn.preprocessing import normalize, scale
@@ -24,7 +25,7 @@ from holdfair.metrics.estimates import ALPHA, Integers
 MOST_REGIONS = 30
 _MOST_TRAIN, _MOST_HOLDOUT = 30_000, 10_000
 # Holdout rows that a region should hold: about the fewest whose absence survives the correction.
-_EXPECTED = 16
+_EXPECTED = 12
 _DIMENSIONS = 32
 _OVERLAP = 0.1
 _EXAMPLES = 9
@@ -73,16 +74,17 @@ def uncovered_regions(
     held = np.array([(ball[:size] >= len(ours)).sum() for ball in balls])
     around = [(ball >= len(ours)).mean() for ball in balls]
     cases, case = np.unique([held, sizes], axis=1, return_inverse=True)
-    p = len(balls) * hypergeom.cdf(cases[0], len(features), len(theirs), cases[1])[case]
+    alone = hypergeom.cdf(cases[0], len(features), len(theirs), cases[1])[case]
+    p = false_discovery_control(alone.clip(0, 1), method="by")
 
     regions: list[Region] = []
     taken = np.zeros(len(features), bool)
-    for index in np.lexsort((around, p)):
+    for index in np.lexsort((around, alone)):
         if p[index] > ALPHA or len(regions) == most:
             break
         ball = balls[index][:size]
         if taken[ball].mean() <= _OVERLAP:
-            taken[ball] = True
+            taken[balls[index]] = True  # and its surroundings, so the next one is elsewhere
             members = tuple(ours[ball[ball < len(ours)]].tolist())
             regions.append(
                 Region(
