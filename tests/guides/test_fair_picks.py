@@ -38,7 +38,15 @@ def test_the_guard_names_a_starved_group_once_and_early(caplog):
     (warning,) = warnings_of(caplog)
     assert warning.startswith("By step 64,")
     assert "'c'" in warning
+    assert "--repair auto" in warning
     assert guide.guard.starved == ["c"]
+
+
+def test_the_guard_does_not_advise_a_repair_that_was_made(caplog):
+    run(3.0 * (GROUPS == "c"), repair={"applied": "vetted"})
+    (warning,) = warnings_of(caplog)
+    assert "--repair" not in warning
+    assert "--steer" in warning
 
 
 def test_the_guard_is_quiet_when_picks_differ_by_chance(caplog):

@@ -62,7 +62,7 @@ class Guide(ABC):
         if groups is None and reference is not None and reference.labels is not None:
             groups = {"class": reference.labels}
         self.tally = Tally(groups, None if reference is None else len(reference))
-        self.guard = Guard(self.tally, reference.repair.get("target") if reference else None)
+        self.guard = Guard(self.tally, reference.repair if reference else {})
 
     @classmethod
     @abstractmethod

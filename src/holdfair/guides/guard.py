@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from scipy.special import gammaincc
@@ -15,17 +16,26 @@ log = logging.getLogger("holdfair.guard")
 STARVED_BELOW = 0.35
 _ALPHA = 0.01
 _FIRST_CHECK = 64
+_IF_UNREPAIRED = (
+    "The holdout probably lacks it. Check with `holdfair audit`, and repair the reference "
+    "(--repair auto, or repair='auto')."
+)
+_IF_REPAIRED = (
+    "The reference is repaired, so its rows may just be easy. If its TPR ends up low, try --steer."
+)
 
 
 class Guard:
     """Looks at the tally at steps 64, 128, 256 and so on, and warns at most once.
 
-    A group is due its share of the rows. Where an equal share or its share of `target` is smaller,
+    A group is due its share of the rows. Where an equal share or the repair's target is smaller,
     it is due only that, so that rebalancing on purpose raises no alarm.
     """
 
-    def __init__(self, tally: Tally, target: Mapping[str, float] | None = None) -> None:
-        self._tally, self._target = tally, dict(target or {})
+    def __init__(self, tally: Tally, repair: Mapping[str, Any]) -> None:
+        self._tally, self._target = tally, dict(repair.get("target", {}))
+        is_repaired = repair.get("applied", "none") != "none"
+        self._advice = _IF_REPAIRED if is_repaired else _IF_UNREPAIRED
         self._next_check = _FIRST_CHECK
         self.starved: list[str] = []
 
@@ -46,12 +56,12 @@ class Guard:
         self.starved, worst = starved["group"].tolist(), starved.iloc[0]
         log.warning(
             "By step %d, training is passing over %s %r: it is %.1f%% of the rows and has had "
-            "%.1f%% of the picks or weight.%s The holdout probably lacks it. Check with "
-            "`holdfair audit`, and repair the reference (--repair auto, or repair='auto').",
+            "%.1f%% of the picks or weight.%s %s",
             self._tally.steps,
             worst["attribute"],
             worst["group"],
             100 * worst["row_share"],
             100 * worst["pick_share"],
             f" So it is with {listing(self.starved[1:], most=5)}." if len(starved) > 1 else "",
+            self._advice,
         )
