@@ -10,10 +10,11 @@ from torch import nn
 from torch.utils.data import DataLoader
 
 import holdfair as hf
+from holdfair.core.settings import Settings
 from holdfair.core.values import as_categories
 from holdfair.data.draws import resampled
 from holdfair.metrics.weights import effective_share, matching_weights
-from holdfair.training.ratios import tempered
+from holdfair.training.ratios import density_ratios, tempered
 
 
 def clusters(a, b, seed, apart=6.0):
@@ -40,6 +41,19 @@ def test_without_groups_weights_imply_the_holdouts_shares(share, ideal):
     assert reference.values[train[1] == "a"].sum() / 3000 == pytest.approx(share, abs=0.03)
     assert implied(reference, "a") == pytest.approx(share, abs=0.03)
     assert reference.details["effective_share"] > 0.75 * ideal
+
+
+def test_a_skew_that_differs_by_class_is_found_within_each_class():
+    # Pooled, both sets are half `a`. The holdout's class 0 is mostly `a`, and its class 1 not.
+    parts = [clusters(*sizes, seed) for seed, sizes in enumerate([(500, 500)] * 2)]
+    parts += [clusters(450, 50, 2), clusters(50, 450, 3)]
+    features, groups = (np.concatenate(side) for side in zip(*parts, strict=True))
+    ours, theirs = (np.repeat([0, 1], rows) for rows in (1000, 500))
+    frames = (pd.DataFrame(index=range(len(side))) for side in (ours, theirs))
+    classes = as_categories(ours), as_categories(theirs)
+    weights, _ = density_ratios(features, *frames, Settings(repair="none"), classes=classes)
+    in_a = (weights * (groups[:2000] == "a")).reshape(2, 1000).mean(axis=1)
+    assert in_a == pytest.approx([0.9, 0.1], abs=0.04)
 
 
 def test_a_continuous_shift_gives_the_known_ratio():

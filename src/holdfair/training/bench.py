@@ -13,6 +13,7 @@ from torch import nn
 from holdfair.core.progress import log
 from holdfair.core.reference import Reference
 from holdfair.core.split import Split
+from holdfair.core.values import as_categories
 from holdfair.guides.batch import Batch
 from holdfair.guides.denoising import Denoising
 from holdfair.guides.losses import LossFn
@@ -88,7 +89,10 @@ class Bench:
 def _weight(task: Task, train: Split, holdout: Split) -> Fitted:
     feeds = (task.feed(embedded(split, task.settings.encoder)) for split in (train, holdout))
     groups = train.groups, holdout.groups
-    return density_ratios(describe_rows(*feeds), *groups, task.settings, task.job.target)
+    classes = None
+    if task.settings.generates and train.labels is not None and holdout.labels is not None:
+        classes = as_categories(train.labels), as_categories(holdout.labels)
+    return density_ratios(describe_rows(*feeds), *groups, task.settings, task.job.target, classes)
 
 
 def _irreducible_loss(task: Task, train: Split, holdout: Split) -> Fitted:

@@ -31,8 +31,12 @@ def density_ratios(
     holdout_groups: pd.DataFrame,
     settings: Settings,
     target: Target = "auto",
+    classes: tuple[pd.Categorical, pd.Categorical] | None = None,
 ) -> tuple[NDArray[np.float32], dict[str, Any]]:
-    """Weights of mean 1, and what they amount to. `features` has the training rows first."""
+    """Weights of mean 1, and what they amount to. `features` has the training rows first.
+
+    A conditional model learns each class apart, so given both sets' `classes`, so does the ratio.
+    """
     rows = len(train_groups)
     if min(rows, len(holdout_groups)) < _FEWEST_ROWS:
         raise HoldfairError(
@@ -45,6 +49,9 @@ def density_ratios(
         ours, theirs = groups_of(train_groups), groups_of(holdout_groups)
         shares = aim or implied_shares(np.ones(len(theirs)), theirs)
         weights, uncovered = _by_group(features, ours, theirs, shares, settings)
+    elif classes:
+        shares = implied_shares(np.ones(len(classes[1])), classes[1])
+        weights, uncovered = _by_group(features, *classes, shares, settings)
     else:
         weights, uncovered = _by_row(features[:rows], features[rows:], settings)
     weights = tempered(weights, settings.flatten, settings.clip)

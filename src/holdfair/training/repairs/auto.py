@@ -12,6 +12,8 @@ from holdfair.training.repairs.population import Population
 from holdfair.training.repairs.vetting import Vetting
 
 _ALPHA = 0.001
+# Heavy random noise, or a holdout of a few kinds of row, also gives the holdout a slight edge.
+_HARMLESS_EDGE = 0.6
 _RIVAL_LENGTH = 0.25  # half a holdout is soon learned
 
 
@@ -38,8 +40,8 @@ def _contradiction(material: Material, vetting: Vetting) -> str | None:
     model, _ = material.fit(fitted, checked, length=_RIVAL_LENGTH)
     alone = material.logits(model, checked).argmax(axis=1) == material.labels[checked]
     helped = vetting.holdout_hits[checked - len(material.train_rows)]
-    # McNemar's exact test, on the rows that only one of the two gets right.
-    if bdtrc(np.sum(alone & ~helped) - 1, np.sum(alone != helped), 0.5) >= _ALPHA:
+    # McNemar's exact test with a margin, on the rows that only one of the two gets right.
+    if bdtrc(np.sum(alone & ~helped) - 1, np.sum(alone != helped), _HARMLESS_EDGE) >= _ALPHA:
         return None
     return (
         f"No rows were borrowed, because the training labels contradict the holdout: half of it "
