@@ -86,7 +86,8 @@ def _read_csv(path: Path) -> pd.DataFrame:
     literal = ["".join(f"[{c}]" if c in "*?[" else c for c in str(path.resolve()))]
     try:
         with duckdb.connect() as connection:
-            cells = connection.execute(f"FROM read_csv(?, {_CSV_OPTIONS})", literal).df()
+            found = connection.sql(f"FROM read_csv(?, {_CSV_OPTIONS})", params=literal)
+            cells = found.to_arrow_table().to_pandas()  # with no Python object for each cell
             dialect = f"SELECT SkipRows, Delimiter FROM sniff_csv(?, {_CSV_OPTIONS})"
             skipped, separator = connection.execute(dialect, literal).fetchall()[0]
     except duckdb.Error as error:
