@@ -31,7 +31,7 @@ def forecast_against_outcome(grid: Grid, audits: Mapping[Trial, Mapping[str, Any
             if group["forecast"] and (key := (trial.seed, group["group"])) in outcomes
         ]
     columns = ["holdout", "seed", "group", "value", "low", "high", "outcome"]
-    return pd.DataFrame(records, columns=columns).set_index(columns[:3])
+    return pd.DataFrame(records, columns=columns).set_index(columns[:3]).sort_index()
 
 
 def forecast_section(grid: Grid, audits: Mapping[Trial, Mapping[str, Any]]) -> list[Section]:
