@@ -69,7 +69,8 @@ def test_the_report_shows_a_forecast():
     changes = {"group": {"b": Estimate(-0.2, -0.3, -0.1)}}
     audit = audit_counts(groups, groups).with_forecast(changes, "From a probe.")
     verdict, by_group = audit_sections(audit.to_dict())
-    assert "cost 'b' 20.0 points" in verdict.findings[1] and verdict.findings[2] == "From a probe."
+    assert "'b' is forecast to fall 20.0 points" in verdict.findings[1]
+    assert verdict.findings[2] == "From a probe."
     assert [row[-1] for row in by_group.evidence[0].rows] == ["-20.0 (-30.0 to -10.0)", "n/a"]
 
 

@@ -76,7 +76,7 @@ def test_groups_that_rows_barely_show_need_labels_or_sharpening(caplog):
 
 
 def test_images_are_weighed_too(make_bars):
-    (train, ours), (holdout, theirs) = make_bars(300, 300, 0), make_bars(270, 30, 1)
+    (train, ours), (holdout, theirs) = make_bars(600, 600, 0), make_bars(540, 60, 1)
     reference = fit((train[:, None], ours), (holdout[:, None], theirs), match_groups=False)
     assert implied(reference, "across") == pytest.approx(0.9, abs=0.04)
 
