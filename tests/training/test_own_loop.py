@@ -13,9 +13,9 @@ def blobs(rows, seed):
     return 3 * torch.eye(3)[labels] + 0.5 * torch.randn(rows, 3, generator=generator), labels
 
 
-def fit(train, holdout, **more):
+def fit(train, holdout, steps=150, **more):
     return hf.fit_reference(
-        lambda: nn.Linear(3, 3), train, holdout, steps=150, learning_rate=0.05, **more
+        lambda: nn.Linear(3, 3), train, holdout, steps=steps, learning_rate=0.05, **more
     )
 
 
@@ -88,7 +88,7 @@ def test_any_row_loss_on_any_batch_will_do():
     rows = [{"x": x, "y": 2 * x[0]} for x in blobs(100, seed=0)[0]]
     # One error each way, or the checkpoint chosen would be one that leans toward the outlier.
     train = [*rows[:20], *(rows[0] | {"y": rows[0]["y"] + error} for error in (5, -5))]
-    losses = fit(train, rows[20:], loss_fn=squared_error).values
+    losses = fit(train, rows[20:], steps=600, loss_fn=squared_error).values
     assert losses[:20].max() < 0.5
     assert losses[20:] == pytest.approx([25, 25], rel=0.2)
 
