@@ -46,6 +46,7 @@ def stand_in(job: Job) -> Job:
     settings = Settings(
         model=model,
         steps=min(real.steps, _MOST_STEPS),
+        reference_steps=min(real.reference_steps or real.steps, _MOST_STEPS),
         learning_rate=_LEARNING_RATE,
         keep=real.keep,
         checkpoint=real.checkpoint,
