@@ -168,7 +168,7 @@ def _generated_shares(grid: Grid) -> Chart:
                     targets[group],
                 )
     frames = {
-        "generated": pd.DataFrame(generated).T,
+        "generated": pd.DataFrame(generated).T.clip(0, 1),
         "holdout": charts.points(held),
         "target": charts.points(target),
     }
