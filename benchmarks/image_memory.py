@@ -31,7 +31,10 @@ def main(folder: Path) -> None:
     rows = read_rows(folder / "rows.csv", "train")
     split = Encoding.fit(rows, None, [], Settings()).apply(rows)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024  # Linux counts in KiB
-    print(f"{len(split):,} images, {split.source.nbytes / 1e9:.2f} GB: peak {peak / 1e9:.2f} GB")
+    print(
+        f"{len(split):,} images, {len(split) * split.inputs(slice(1)).nbytes / 1e9:.2f} GB: peak "
+        f"{peak / 1e9:.2f} GB"
+    )
 
 
 if __name__ == "__main__":

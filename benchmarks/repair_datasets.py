@@ -91,7 +91,9 @@ def study_of(name, data, out, noise, workers):
         settings | {"repair": "none", "scoring": "exact"},
     )
     recipe = Recipe(1, name, (0, 1, 2, 3, 4), rows, experiments, settings=settings)
-    return run_study(recipe, folder, folder / f"noise-{noise}", __doc__.splitlines()[2], workers)
+    return run_study(
+        recipe, folder, folder / f"noise-{noise}", __doc__.splitlines()[2], workers=workers
+    )
 
 
 def main():

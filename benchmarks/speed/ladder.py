@@ -49,7 +49,8 @@ RECIPES = {
 def run_ladder(data, out):
     workers = min(os.cpu_count(), 8)
     return {
-        name: run_study(RECIPES[name], data, out / name, "make bench", workers) for name in RECIPES
+        name: run_study(RECIPES[name], data, out / name, "make bench", workers=workers)
+        for name in RECIPES
     }
 
 

@@ -1,9 +1,8 @@
 """A run that is stopped ends as if it never had been."""
 
-import errno
 import os
+import resource
 import signal
-from pathlib import Path
 
 import pytest
 from filelock import FileLock
@@ -121,16 +120,16 @@ def test_a_bad_checkpoint_is_named_and_kept(train, checkpoint, damage, cause):
     assert checkpoint.exists()
 
 
-def test_a_full_disk_leaves_the_last_checkpoint_whole(train, checkpoint, monkeypatch):
-    def fill(path, content):
-        path.write_text("half of")
-        raise OSError(errno.ENOSPC, "No space left on device")
+def test_a_full_disk_leaves_the_last_checkpoint_whole(train, checkpoint):
+    """A limit on file size makes the system refuse the write part-way, as a full disk does."""
 
-    with monkeypatch.context() as full:
-        full.setattr(resuming.Checkpoint, "is_due", True)
-        full.setattr(Path, "write_bytes", fill)
-        with pytest.raises(OSError, match="No space"):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (checkpoint.stat().st_size // 2, limits[1]))
+    try:
+        with pytest.raises(OSError, match="Cannot write in"):
             train("run")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert resuming.Checkpoint(checkpoint).load()["loop"]["steps"][1] == 6
 
 

@@ -66,7 +66,7 @@ def audit_holdout(
     if keys := _keys(splits, inputs):
         strata = {role: pd.Series(groups_of(frame)) for role, frame in groups.items()}
         first = splits["train"]
-        distinctive = first.pictures is not None or is_distinctive(first.table[inputs])
+        distinctive = first.pictures is not None or is_distinctive(map(first.column, inputs))
         checks += leakage.shared_inputs(keys, strata, distinctive)
         checks += leakage.repeated_inputs(keys["train"], keys["holdout"])
     else:
@@ -88,8 +88,7 @@ def _labels(train: Rows, holdout: Rows, label: str) -> tuple[pd.Categorical, pd.
         if BLANK in labels.categories:
             raise HoldfairError(
                 f"Row {rows.table.index[(labels == BLANK).argmax()] + 1} of {rows.origin} has no "
-                "value for the label "
-                f"{label!r}. Label or remove that row."
+                f"value for the label {label!r}. Label or remove that row."
             )
     if len(strays := theirs.categories.difference(ours.categories)):
         raise HoldfairError(

@@ -34,11 +34,10 @@ def text_codes(parts: Sequence[pd.Series]) -> list[NDArray[np.int64]]:
     return np.split(codes, np.cumsum([len(part) for part in parts[:-1]]))
 
 
-def is_distinctive(table: pd.DataFrame) -> bool:
+def is_distinctive(columns: Iterable[pd.Series]) -> bool:
     """Whether rows cannot be equal by chance: two columns differ in most of them."""
-    head = table.head(_SURVEYED)
-    distinct = (_text(head[name]).nunique() for name in head)
-    return sum(count > max(len(head) / 2, 50) for count in distinct) >= 2
+    heads = (column.head(_SURVEYED) for column in columns)
+    return sum(_text(head).nunique() > max(len(head) / 2, 50) for head in heads) >= 2
 
 
 def _text(column: pd.Series) -> pd.Series:

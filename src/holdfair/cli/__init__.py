@@ -19,6 +19,9 @@ from holdfair.cli.score import score
 from holdfair.cli.study import study
 from holdfair.cli.train import train
 from holdfair.core.errors import HoldfairError
+from holdfair.core.launch import is_first_process, launched_processes
+
+_SHARED_AMONG_PROCESSES = "train", "score", "repair", "predict", "sample"
 
 
 class _BadInput(click.ClickException):
@@ -66,8 +69,18 @@ class _Commands(click.Group):
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="holdfair")
-def main() -> None:
+@click.pass_context
+def main(context: click.Context) -> None:
     """Train under a holdout's guidance, and see what its make-up does to each group."""
     log = logging.getLogger("holdfair")
     log.handlers = [_Messages()]
-    log.setLevel(logging.INFO)
+    log.setLevel(logging.INFO if is_first_process() else logging.ERROR)
+    if launched_processes() > 1:
+        if context.invoked_subcommand not in _SHARED_AMONG_PROCESSES:
+            raise HoldfairError(
+                f"`holdfair {context.invoked_subcommand}` runs in one process. Start it without "
+                "a launcher. A study spreads out with --workers or --engine ray."
+            )
+        from holdfair.parallel import team
+
+        context.with_resource(team.joined())

@@ -36,6 +36,7 @@ def audit(
     from holdfair.data.tables import write_table
     from holdfair.report.audit import audit_sections
     from holdfair.report.page import Page
+    from holdfair.results.run import SPLIT
 
     sets = Sets.take(flags)
     if not (sets.label or sets.groups or regions):
@@ -62,7 +63,7 @@ def audit(
         out and out / _RECORD,
     )
     if out and sets.split:
-        write_table(sets.split_table, out / "split.csv")
+        write_table(sets.split_table, out / SPLIT)
     if check and not result.passed:
         click.get_current_context().exit(CHECK_FAILED)
 
@@ -79,7 +80,7 @@ def _regions(sets: "Sets", encoder: str | None) -> tuple[tuple["Region", ...], A
     encoder = encoder or (DEFAULT_ENCODER if train.pictures else None)
     encoding = Encoding.fit(train, label, sets.groups, Settings(encoder=encoder))
     ours, theirs = encoding.apply(train), encoding.apply(sets.rows["holdout"])
-    examples = ours.source if ours.holds_images else train.table
+    examples = ours.source if ours.holds_images else train.in_memory().table
     if encoder:
         from holdfair.training.features import embedded
 

@@ -4,6 +4,7 @@ import click
 
 from holdfair.cli import options
 from holdfair.cli.outputs import check_output_table
+from holdfair.core.launch import is_first_process
 
 
 @click.command()
@@ -22,5 +23,6 @@ def predict(
 
     check_output_table(out, path, run)
     predictions = commands.predict(run, path, images=images, columns=columns or ())
-    write_table(predictions, out)
-    click.echo(f"Wrote {len(predictions):,} predictions to {out}")
+    if is_first_process():
+        write_table(predictions, out)
+        click.echo(f"Wrote {len(predictions):,} predictions to {out}")

@@ -6,6 +6,7 @@ import click
 
 from holdfair.cli import options
 from holdfair.cli.outputs import deliver
+from holdfair.core.launch import is_first_process
 
 
 @click.command()
@@ -19,23 +20,27 @@ def repair(out: Path, as_json: bool, **flags: Any) -> None:
     from holdfair.core.reference import FILE_NAME
     from holdfair.data.sets import Sets
     from holdfair.data.tables import write_table
+    from holdfair.parallel import team
     from holdfair.report.html import write_page
     from holdfair.report.page import Page
     from holdfair.report.reference import reference_sections
     from holdfair.results.folder import staged
+    from holdfair.results.run import REPORT, SPLIT
     from holdfair.training.inputs import job_of
     from holdfair.training.runner import score_job
 
     sets = Sets.take(flags)
-    with staged(out, last=FILE_NAME) as stage:
+    with team.folder_of_first(staged(out, last=FILE_NAME)) as stage:
         reference = score_job(job_of(sets, flags))
         document = reference.to_dict()
         page = Page("Repaired reference", reference_sections(reference.details))
         reference.save(stage / FILE_NAME)
         write_json(stage / "repair.json", document)
-        write_page(page, stage / "report.html")
+        write_page(page, stage / REPORT)
         if sets.split:
-            write_table(sets.split_table, stage / "split.csv")
+            write_table(sets.split_table, stage / SPLIT)
+    if not is_first_process():
+        return
     deliver(page, document, as_json)
     click.echo(
         f"\nTo use it, add `--reference {shlex.quote(str(out))}` to `holdfair train`, or call "

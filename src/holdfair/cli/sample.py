@@ -4,6 +4,7 @@ from typing import Any
 import click
 
 from holdfair.cli import options
+from holdfair.core.launch import is_first_process
 
 
 @click.command()
@@ -21,4 +22,5 @@ def sample(run: Path, count: int, out: Path, only_class: str | None, **settings:
     from holdfair.training.export import write_samples
 
     write_samples(Run.open(run), out, only_class, settings | {"samples": count})
-    click.echo(f"Wrote {count:,} images to {out}")
+    if is_first_process():
+        click.echo(f"{out} holds {count:,} images.")

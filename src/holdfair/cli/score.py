@@ -5,6 +5,7 @@ import click
 
 from holdfair.cli import options
 from holdfair.cli.outputs import check_output_table
+from holdfair.core.launch import is_first_process
 
 
 @click.command()
@@ -21,6 +22,8 @@ def score(out: Path, **flags: Any) -> None:
 
     check_output_table(out, flags["train"], flags["holdout"], Path(flags["target"]))
     reference = score_rows(group=flags.pop("groups"), **flags)
+    if not is_first_process():
+        return
     if out.suffix.lower() in PARQUET:
         reference.save(out)
     else:

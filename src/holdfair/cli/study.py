@@ -1,10 +1,12 @@
 import shlex
 from pathlib import Path
+from typing import Any
 
 import click
 
 from holdfair.cli import options
 from holdfair.cli.outputs import present
+from holdfair.core.errors import HoldfairError
 
 
 @click.command()
@@ -18,10 +20,16 @@ from holdfair.cli.outputs import present
     multiple=True,
     help="Change the recipe, in TOML: --set settings.steps=100 --set 'seeds=[0]'.",
 )
-@click.option("--engine", type=click.Choice(["local"]), default="local", expose_value=False)
+@click.option("--engine", type=click.Choice(["local", "ray"]), default="local", show_default=True)
 @click.option("--workers", type=click.IntRange(1), help="Runs to train side by side.")
+@click.option(
+    "--ray-address",
+    metavar="HOST:PORT",
+    help="The Ray cluster to join. Without it or RAY_ADDRESS, Ray starts on this machine.",
+)
+@click.option("--runs-per-gpu", type=click.IntRange(1, 100), help="On Ray; 4 by default.")
 def study(
-    recipe: str, data: Path | None, out: Path, overrides: tuple[str, ...], workers: int | None
+    recipe: str, data: Path | None, out: Path, overrides: tuple[str, ...], **placing: Any
 ) -> None:
     """Run a grid of training and holdout make-ups.
 
@@ -30,10 +38,20 @@ def study(
     """
     from holdfair.study.recipes import load_recipe
 
+    placing = {name: value for name, value in placing.items() if value}
+    if placing["engine"] != "ray" and placing.keys() & {"ray_address", "runs_per_gpu"}:
+        raise HoldfairError("--ray-address and --runs-per-gpu are for Ray. Add --engine ray.")
     loaded = load_recipe(recipe, overrides)
-    from holdfair.study.runner import run_study
+
+    from holdfair.study.runner import FailedRunsError, run_study
 
     words = ["holdfair", "study", recipe, *(["--data", str(data)] if data else [])]
     words += [word for override in overrides for word in ("--set", override)]
-    run_study(loaded, data, out, shlex.join([*words, "--out", str(out)]), workers)
+    command = shlex.join([*words, "--out", str(out)])
+    try:
+        run_study(loaded, data, out, command, **placing)
+    except FailedRunsError:
+        if any(out.glob("runs/*/run.json")):
+            present(out)
+        raise
     present(out)

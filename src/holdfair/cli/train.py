@@ -4,6 +4,7 @@ import click
 
 from holdfair.cli import options
 from holdfair.cli.outputs import present
+from holdfair.core.launch import is_first_process
 
 
 @click.command()
@@ -22,4 +23,6 @@ def train(groups: tuple[str, ...], **flags: Any) -> None:
     """Train a model under a holdout's guidance, and report on each group."""
     from holdfair.training.commands import train_model
 
-    present(train_model(group=groups, **flags).folder, write=False)
+    run = train_model(group=groups, **flags)
+    if is_first_process():
+        present(run.folder, write=False)

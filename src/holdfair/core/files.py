@@ -3,12 +3,13 @@
 import json
 import os
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import platformdirs
+from filelock import FileLock
 
 
 @contextmanager
@@ -18,9 +19,45 @@ def atomic(path: Path) -> Iterator[Path]:
     scratch = path.with_name(f".{uuid.uuid4().hex}{path.suffix}")
     try:
         yield scratch
+        flush(scratch)
         scratch.replace(path)
     finally:
-        scratch.unlink(missing_ok=True)
+        with suppress(OSError):  # which must not hide why the block failed
+            scratch.unlink()
+
+
+def flush(path: Path) -> None:
+    """Or a power cut could keep a later rename, and lose the content."""
+    with path.open("r+b") as file:
+        os.fsync(file.fileno())
+
+
+@contextmanager
+def exclusive(path: Path) -> Iterator[None]:
+    """Wait for any other process that is making `path`. A file that is there needs no wait."""
+    if path.exists():
+        yield
+        return
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(lock := path.with_name(f".{path.name}.lock")):
+        yield
+        if path.exists():
+            with suppress(OSError):
+                lock.unlink()
+
+
+def made_once(path: Path, write: Callable[[Path], object]) -> Path:
+    """However many processes ask for it. A half-written file that a kill left is written over."""
+    with exclusive(path):
+        if not path.exists():
+            scratch = path.with_name(f".unfinished-{path.name}")
+            try:
+                write(scratch)
+                flush(scratch)
+                scratch.replace(path)
+            finally:
+                scratch.unlink(missing_ok=True)
+    return path
 
 
 def write_text(path: Path, text: str) -> None:

@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,7 @@ def fingerprint(*parts: object) -> str:
     digest = hashlib.sha256()
     for part in parts:
         if isinstance(part, np.ndarray):
-            content = part.tobytes()
+            content: Any = np.ascontiguousarray(part).reshape(-1).view(np.uint8)
         else:
             content = json.dumps(part, sort_keys=True).encode()
         digest.update(hashlib.sha256(content).digest())
@@ -29,3 +30,8 @@ def files_key(paths: Iterable[Path]) -> str:
     """A cache key that changes when a file does, without reading the file."""
     stats = ((str(path.absolute()), path.stat()) for path in paths)
     return fingerprint([(name, stat.st_size, stat.st_mtime_ns) for name, stat in stats])
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]

@@ -6,7 +6,7 @@ from typing import Any, Literal, get_args
 
 from holdfair.core.errors import HoldfairError
 
-Kind = Literal["run", "reference", "study", "recipe", "checkpoint", "cache"]
+Kind = Literal["run", "reference", "study", "recipe", "checkpoint", "samples", "cache"]
 VERSIONS: dict[Kind, int] = dict.fromkeys(get_args(Kind), 1)
 
 
@@ -27,7 +27,7 @@ def check_format(document: Any, kind: Kind, origin: object) -> None:
 def read_json(path: Path) -> Any:
     try:
         return json.loads(path.read_text(encoding="utf-8"))
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise HoldfairError(f"{path} is damaged ({error}). Restore it, or make it again.") from None
 
 

@@ -3,6 +3,8 @@
 import io
 import logging
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from tqdm.auto import tqdm
@@ -40,3 +42,22 @@ def progress(title: str, total: int | None, unit: str = "step") -> "tqdm[Any]":
         position=None if live else 0,
         disable=log.level >= logging.WARNING,
     )
+
+
+@contextmanager
+def without_repeats() -> Iterator[None]:
+    """For work in chunks, each of which would give the same notice about the same column."""
+    seen: set[object] = set()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        names = [each for each in record.args or () if not str(each)[:1].isdigit()]
+        key = record.msg, *names[:2]
+        is_first = key not in seen
+        seen.add(key)
+        return is_first
+
+    log.addFilter(is_new)
+    try:
+        yield
+    finally:
+        log.removeFilter(is_new)

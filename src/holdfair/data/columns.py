@@ -22,6 +22,7 @@ Features = NDArray[np.float32]
 MAX_CATEGORIES = 200
 _FEW_VALUES = 32
 _FEWEST_ROWS_FOR_RAMPS = 5000
+_MOST_COLUMNS_FOR_RAMPS = 100  # a wider table is likely an embedding, and would grow too wide
 _RAMPS = 16
 _PERIODS = np.array([365.2425, 7, 1])  # in days
 _HASHED_WIDTH = 2048
@@ -44,9 +45,9 @@ class Numbers:
     kind: Literal["numbers"] = "numbers"
 
     @classmethod
-    def fit(cls, name: str, values: pd.Series) -> Self:
+    def fit(cls, name: str, values: pd.Series, ramps: bool = True) -> Self:
         edges: Any = []
-        if len(values) >= _FEWEST_ROWS_FOR_RAMPS and values.nunique() > _FEW_VALUES:
+        if ramps and len(values) >= _FEWEST_ROWS_FOR_RAMPS and values.nunique() > _FEW_VALUES:
             # Half of the edges ignore repeats, or a column of mostly zeros would get none.
             both = values.dropna(), values.dropna().unique()
             edges = np.unique([np.quantile(each, np.linspace(0, 1, _RAMPS + 1)) for each in both])
@@ -160,7 +161,7 @@ class Text:
 Column = Numbers | Dates | Categories | Text
 
 
-def fit_column(name: str, column: pd.Series, origin: str) -> Column:
+def fit_column(name: str, column: pd.Series, origin: str, columns: int = 1) -> Column:
     first = column.first_valid_index()
     if first is not None and isinstance(column[first], np.ndarray | dict | list | bytes):
         raise HoldfairError(
@@ -172,7 +173,8 @@ def fit_column(name: str, column: pd.Series, origin: str) -> Column:
     values, stray = read_numbers(column, origin)
     # A few stray words among numbers are typing errors, which `Numbers.parse` names.
     if values.notna().sum() > 9 * stray.sum():
-        return replace(Numbers.fit(name, values), decimal_comma=has_decimal_comma(column))
+        numbers = Numbers.fit(name, values, ramps=columns <= _MOST_COLUMNS_FOR_RAMPS)
+        return replace(numbers, decimal_comma=has_decimal_comma(column))
     return Categories.fit(name, column)
 
 

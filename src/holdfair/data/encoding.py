@@ -1,6 +1,6 @@
 """From rows as read to a `Split`, by one rule that is fitted on the training rows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -9,18 +9,25 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from holdfair.core.attributes import as_groups
+from holdfair.core.disk import Piece, per_row
 from holdfair.core.errors import HoldfairError, counted, suggestion
+from holdfair.core.fingerprint import files_key, fingerprint
+from holdfair.core.progress import progress, without_repeats
 from holdfair.core.settings import Settings
 from holdfair.core.split import Split
+from holdfair.core.structure import plain
 from holdfair.core.values import BLANK, as_categories
+from holdfair.data.cache import cached_rows
 from holdfair.data.columns import Column, Expanding, Text, fit_column
 from holdfair.data.layout import Layout
 from holdfair.data.pixels import ImageShape, choose_shape, decode
 from holdfair.data.rows import Rows
+from holdfair.data.scan import Scan
 from holdfair.data.suspects import warn_of_suspects
 
 MAX_CLASSES = 10_000
 _MOST_HELD_VALUES = 50_000_000
+_VALUES_AT_ONCE = 4_000_000
 
 
 @dataclass(frozen=True)
@@ -54,7 +61,7 @@ class Encoding:
         columns = tuple(
             Text(name, hashed=not settings.encoder)
             if name == text
-            else fit_column(name, train.table[name], train.origin)
+            else fit_column(name, train.column(name), train.origin, len(names))
             for name in names
         )
         warn_of_suspects(train, columns, label)
@@ -65,7 +72,7 @@ class Encoding:
         attributes = {name: as_groups(rows.grouping(name)) for name in groups}
         return Split(
             **self._pixels(rows, self.image) if self.image else self._features(rows),
-            ids=np.arange(len(rows)),
+            ids=per_row(np.arange(len(rows))),
             labels=labels,
             classes=self.classes,
             groups=pd.DataFrame(attributes, index=range(len(rows))),
@@ -81,29 +88,54 @@ class Encoding:
         return {"source": source, "digests": digests}
 
     def _features(self, rows: Rows) -> dict[str, Any]:
+        if rows.scan and not self.layout.text:
+            return self._streamed(rows, rows.scan)
+        source, digests = self._parsed(rows)
+        pairs = zip(self.columns, source.values, strict=True)
+        texts = next((values for column, values in pairs if isinstance(column, Text)), None)
+        fits = np.prod(source.shape) <= _MOST_HELD_VALUES
+        return {"source": source[:] if fits else source, "digests": digests, "texts": texts}
+
+    def _parsed(self, rows: Rows) -> tuple[Expanding, NDArray[np.uint64]]:
         parsed = [column.parse(rows.column(column.name), rows.origin) for column in self.columns]
-        source, digests = Expanding(self.columns, parsed), np.zeros(len(rows), np.uint64)
+        digests = np.zeros(len(rows), np.uint64)
         for column, values in zip(self.columns, parsed, strict=True):
             # The same words are other inputs as text than as categories.
             digests = pd.util.hash_array(digests) + pd.util.hash_array(values)
             digests += isinstance(column, Text)
-        texts = (v for c, v in zip(self.columns, parsed, strict=True) if isinstance(c, Text))
-        fits = np.prod(source.shape) <= _MOST_HELD_VALUES
-        return {
-            "source": source[:] if fits else source,
-            "digests": digests,
-            "texts": next(texts, None),
-        }
+        return Expanding(self.columns, parsed), digests
+
+    def _streamed(self, rows: Rows, scan: Scan) -> dict[str, Any]:
+        """Encoded a chunk at a time, once, into the cache."""
+
+        def pieces(digests: NDArray[np.uint64]) -> Iterator[Piece]:
+            done = 0
+            with progress("Encoding", len(rows), "row") as bar, without_repeats():
+                for chunk in scan.chunks(rows.table.index):
+                    source, found = self._parsed(Rows(rows.origin, chunk))
+                    digests[done : done + len(chunk)] = found
+                    size = max(1, _VALUES_AT_ONCE // source.shape[1])
+                    for start in range(0, len(chunk), size):
+                        features = source[start : start + size]
+                        yield done + start + np.arange(len(features)), features
+                    done += len(chunk)
+                    bar.update(len(chunk))
+
+        columns = [plain(column) for column in self.columns]
+        key = fingerprint(files_key(scan.files), columns, rows.table.index.to_numpy())
+        source, digests = cached_rows("tables", key, len(rows), pieces)
+        return {"source": source, "digests": digests}
 
     def _labels(self, rows: Rows, label: str) -> NDArray[np.int64]:
         names = _label_names(rows, label)
-        codes = pd.Index(self.classes).get_indexer(names).astype(np.int64)
+        codes = per_row(
+            pd.Index(self.classes).get_indexer(names.categories)[names.codes], dtype="i8"
+        )
         if (codes < 0).any():
             row = int(codes.argmin())
             raise HoldfairError(
                 f"Row {rows.table.index[row] + 1} of {rows.origin} has the class {names[row]!r}, "
-                "which no training "
-                f"row has. {suggestion(names[row], self.classes)} "
+                f"which no training row has. {suggestion(names[row], self.classes)} "
                 "Spell each class alike in every file, or map it with --rename OLD NEW."
             )
         return codes
@@ -114,8 +146,7 @@ def _label_names(rows: Rows, label: str) -> pd.Categorical:
     if BLANK in names.categories:
         raise HoldfairError(
             f"Row {rows.table.index[(names == BLANK).argmax()] + 1} of {rows.origin} has no value "
-            "for the label "
-            f"{label!r}. Label or remove that row."
+            f"for the label {label!r}. Label or remove that row."
         )
     return names
 

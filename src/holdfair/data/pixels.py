@@ -2,19 +2,20 @@
 
 import io
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps, UnidentifiedImageError
 
+from holdfair.core.disk import Piece
 from holdfair.core.errors import HoldfairError
-from holdfair.core.files import atomic, cache_folder
 from holdfair.core.fingerprint import fingerprint, row_digest
-from holdfair.core.formats import VERSIONS
 from holdfair.core.progress import log, progress
+from holdfair.data.cache import cached_rows
 from holdfair.data.rows import Picture, Pictures
 
 MAX_PIXELS = 80_000_000
@@ -40,13 +41,8 @@ def choose_shape(pictures: Pictures, side: int | None, largest_side: int) -> Ima
 
 def decode(pictures: Pictures, shape: ImageShape) -> tuple[NDArray[np.uint8], NDArray[np.uint64]]:
     """Every row's pixels, as (rows, side, side, channels), and a digest of each."""
-    key = fingerprint(VERSIONS["cache"], pictures.key, shape.side, shape.channels)
-    pixels_path = cache_folder("pixels") / f"{key}.npy"
-    digests_path = pixels_path.with_suffix(".digests.npy")
-    if not (pixels_path.exists() and digests_path.exists()):
-        with atomic(digests_path) as digests_scratch, atomic(pixels_path) as pixels_scratch:
-            np.save(digests_scratch, _write_pixels(pictures, shape, pixels_scratch))
-    return np.load(pixels_path, mmap_mode="r"), np.load(digests_path)
+    key = fingerprint(pictures.key, shape.side, shape.channels)
+    return cached_rows("pixels", key, pictures.count, partial(_decoded, pictures, shape))
 
 
 def to_bytes(values: NDArray[np.floating], low: float, high: float) -> NDArray[np.uint8]:
@@ -67,20 +63,17 @@ def contact_sheet(images: NDArray[np.uint8], across: int = 8) -> Image.Image:
     return as_image(grid.reshape(-1, across * side, channels)[:-1, :-1])
 
 
-def _write_pixels(pictures: Pictures, shape: ImageShape, path: Path) -> NDArray[np.uint64]:
-    dimensions = (pictures.count, shape.side, shape.side, shape.channels)
-    start = np.lib.format.open_memmap(path, "w+", np.uint8, dimensions).offset
-    digests = np.zeros(pictures.count, np.uint64)
+def _decoded(pictures: Pictures, shape: ImageShape, digests: NDArray[np.uint64]) -> Iterator[Piece]:
+    """It fills in `digests` as it goes."""
     greyed = 0
-    # Plain writes, unlike writes through the map, leave nothing resident in this process.
-    with path.open("r+b") as file, progress("Decoding", pictures.count, "image") as bar:
+    with progress("Decoding", pictures.count, "image") as bar:
         for picture in pictures.read():
             image = _open(picture, shape.side)
             image = ImageOps.fit(image, (shape.side, shape.side), Image.Resampling.BICUBIC)
             greyed += shape.channels == 1 and not _is_grey(image)
             content = image.convert("L" if shape.channels == 1 else "RGB").tobytes()
-            file.seek(start + picture.row * len(content))
-            file.write(content)
+            pixels = np.frombuffer(content, np.uint8)
+            yield [picture.row], pixels.reshape(1, shape.side, shape.side, shape.channels)
             digests[picture.row] = row_digest(content)
             bar.update()
     if greyed:
@@ -89,7 +82,6 @@ def _write_pixels(pictures: Pictures, shape: ImageShape, path: Path) -> NDArray[
             greyed,
             _SURVEYED,
         )
-    return digests
 
 
 def _open(picture: Picture, side: int | None = None) -> Image.Image:

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from holdfair.core.errors import HoldfairError, listing
-from holdfair.core.files import atomic, cache_folder
+from holdfair.core.files import cache_folder, made_once
 from holdfair.data.celeba import is_celeba, read_celeba
 from holdfair.data.cifar import find_cifar, read_cifar
 from holdfair.data.class_folders import read_class_folders
@@ -29,9 +29,8 @@ def as_rows(
         return read_rows(Path(given), role, images, layout)
     if hasattr(given, "_fingerprint") and hasattr(given, "to_parquet"):
         # As Parquet, a Hugging Face data set keeps its images and the names of its classes.
-        if not (path := cache_folder("datasets") / f"{given._fingerprint}.parquet").exists():
-            with atomic(path) as scratch:
-                given.to_parquet(scratch)
+        path = cache_folder("datasets") / f"{given._fingerprint}.parquet"
+        made_once(path, given.to_parquet)
         return replace(read_rows(path, role, images, layout), origin=f"`{role}`")
     if not isinstance(given, pd.DataFrame) or given.empty:
         raise HoldfairError(
@@ -67,10 +66,10 @@ def _with_named_images(rows: Rows, table: Path, images: Path | None) -> Rows:
     if rows.layout.text:
         return replace(rows, pictures=None)
     ignored = {name.casefold() for name in rows.layout.ignore}
-    heeded = rows.table[[name for name in rows.table if name.casefold() not in ignored]]
+    heeded = rows.head[[name for name in rows.columns if name.casefold() not in ignored]]
     if not rows.pictures and (column := file_column(heeded, rows.origin)):
         return replace(
             rows,
-            pictures=named_pictures(rows.table[column], table, Path(images) if images else None),
+            pictures=named_pictures(rows.column(column), table, Path(images) if images else None),
         )
     return rows

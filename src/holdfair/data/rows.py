@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
@@ -16,6 +17,7 @@ from holdfair.core.values import as_categories
 from holdfair.data.headers import HEADERLESS, UNNAMED
 from holdfair.data.layout import Layout
 from holdfair.data.numbers import banded
+from holdfair.data.scan import Scan
 
 # Where one path holds several splits, as a data set's folder does, the role chooses among them.
 Role = Literal["train", "holdout", "test"]
@@ -53,29 +55,50 @@ class Pictures:
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """The table's index holds each row's position in its file, from 0."""
+    """The table's index holds each row's position in its file, from 0.
+
+    With a `scan`, the table has no columns, and each is read from disk when it is asked for.
+    """
 
     origin: str
     table: pd.DataFrame
     pictures: Pictures | None = None
     layout: Layout = field(default_factory=Layout)
+    scan: Scan | None = None
 
     def __len__(self) -> int:
         return len(self.table)
 
+    @property
+    def head(self) -> pd.DataFrame:
+        """A few rows of the file, which show what columns it has."""
+        return self.scan.heads[0] if self.scan else self.table.head(20)
+
+    @cached_property
+    def columns(self) -> pd.Index:
+        return self.head.columns
+
+    def in_memory(self) -> Self:
+        if not self.scan:
+            return self
+        table = pd.DataFrame({name: self.column(name) for name in self.columns})
+        return replace(self, table=table, scan=None)
+
     def find(self, name: str) -> str:
         """The table's own spelling of a column name. Letter case is forgiven."""
-        if name in self.table:
+        if name in self.columns:
             return name
-        alike = [column for column in self.table if column.casefold() == name.strip().casefold()]
+        alike = [column for column in self.columns if column.casefold() == name.strip().casefold()]
         if len(alike) != 1:
-            is_data = any(column.isdecimal() for column in self.table) and not self.layout.columns
-            remedy = HEADERLESS if is_data else suggestion(name, self.table.columns)
+            is_data = any(column.isdecimal() for column in self.columns) and not self.layout.columns
+            remedy = HEADERLESS if is_data else suggestion(name, self.columns)
             raise HoldfairError(f"{self.origin} has no column {name!r}. {remedy}")
         return alike[0]
 
     def column(self, name: str) -> pd.Series:
-        return self.table[self.find(name)]
+        if not self.scan:
+            return self.table[self.find(name)]
+        return self.scan.column(self.find(name)).loc[self.table.index]
 
     def grouping(self, name: str) -> pd.Series:
         """A column of classes or groups, banded and renamed as the layout says."""
@@ -106,8 +129,8 @@ class Rows:
                 f"{clash.pop()!r} cannot be an input: it is the label, an id, or ignored."
             )
         if not chosen:
-            chosen = [name for name in self.table if name not in (*grouped, UNNAMED)]
-            if UNNAMED in self.table:
+            chosen = [name for name in self.columns if name not in (*grouped, UNNAMED)]
+            if UNNAMED in self.columns:
                 log.info("%s: the column without a name is taken for row numbers.", self.origin)
         names = {*chosen, *(grouped if layout.group_inputs else ())} - barred
         return sorted(names, key=lambda name: (name.casefold(), name))  # whatever the file's order

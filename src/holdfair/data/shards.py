@@ -4,6 +4,7 @@ import glob
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import pyarrow.parquet as pq
@@ -14,7 +15,8 @@ from holdfair.core.progress import log
 from holdfair.data.image_files import visible
 from holdfair.data.layout import Layout
 from holdfair.data.rows import Picture, Pictures, Role, Rows, role_named
-from holdfair.data.tables import PARQUET, image_columns, is_table, read_table
+from holdfair.data.scan import Scan
+from holdfair.data.tables import PARQUET, image_columns, is_table, read_table, reading_parquet
 
 
 def table_files(folder: Path) -> list[Path]:
@@ -55,22 +57,24 @@ def find_shards(path: Path, role: Role) -> list[Path]:
 
 
 def read_shards(shards: list[Path], origin: str, names: Sequence[str] = ()) -> Rows:
-    tables = [read_table(shard, names) for shard in shards]
+    """A large Parquet table stays on disk."""
+    scan = Scan.if_large(shards)
+    tables = scan.heads if scan else [read_table(shard, names) for shard in shards]
     for shard, table in zip(shards, tables, strict=True):
         if differing := set(table) ^ set(tables[0]):
             raise HoldfairError(
                 f"{shard} and {shards[0]} differ in the columns {listing(sorted(differing))}. "
                 "Name only the files of one table."
             )
-    table = pd.concat(tables, ignore_index=True)
+    table = pd.DataFrame(index=range(len(scan))) if scan else pd.concat(tables, ignore_index=True)
     is_parquet = shards[0].suffix.lower() in PARQUET
     columns = image_columns(pq.read_schema(shards[0])) if is_parquet else []
     if not columns:
-        return Rows(origin, table)
+        return Rows(origin, table, scan=scan)
     if len(columns) > 1:
         raise HoldfairError(f"{origin} has several image columns: {listing(columns)}. Keep one.")
     pictures = Pictures(files_key(shards), len(table), lambda: _embedded(shards, columns[0]))
-    return Rows(origin, table, pictures)
+    return Rows(origin, table, pictures, scan=scan)
 
 
 def read_predictions(path: Path, layout: Layout) -> Rows:
@@ -81,13 +85,19 @@ def read_predictions(path: Path, layout: Layout) -> Rows:
 def _embedded(shards: list[Path], column: str) -> Iterator[Picture]:
     row = 0
     for shard in shards:
-        for batch in pq.ParquetFile(shard).iter_batches(256, columns=[column]):
-            for cell in batch[column].to_pylist():
-                name = f"row {row} of {shard}"
-                if not (cell and cell["bytes"]):
-                    raise HoldfairError(
-                        f"The image in {name} is missing. Export the data set with its images "
-                        "embedded, or remove that row."
-                    )
-                yield Picture(row, name, cell["bytes"])
-                row += 1
+        for cell in _cells(shard, column):
+            name = f"row {row} of {shard}"
+            if not (cell and isinstance(cell["bytes"], bytes)):
+                raise HoldfairError(
+                    f"The image in {name} is missing. Export the data set with its images "
+                    "embedded, or remove that row."
+                )
+            yield Picture(row, name, cell["bytes"])
+            row += 1
+
+
+def _cells(shard: Path, column: str) -> Iterator[Any]:
+    with reading_parquet(shard):
+        file = pq.ParquetFile(shard, buffer_size=1 << 16, pre_buffer=False)
+        for batch in file.iter_batches(256, columns=[column]):
+            yield from batch[column].to_pylist()

@@ -94,17 +94,26 @@ def _inert(value: Any) -> Any:
     return f"'{value}" if risky and not value[1:].replace(".", "", 1).isdecimal() else value
 
 
-def _read_parquet(path: Path) -> pd.DataFrame:
+@contextmanager
+def reading_parquet(path: Path) -> Iterator[None]:
     try:
-        file = pq.ParquetFile(path)
-        schema = file.schema_arrow
-        frame = file.read([n for n in schema.names if n not in image_columns(schema)]).to_pandas(
-            integer_object_nulls=True
-        )
+        yield
     except (pa.ArrowException, OSError, UnicodeError) as error:
+        _refuse_impostor(path)
         raise HoldfairError(
             f"{path} is not a whole Parquet file ({error}). Copy or export it again."
         ) from None
+
+
+def _read_parquet(path: Path) -> pd.DataFrame:
+    with reading_parquet(path):
+        file = pq.ParquetFile(path)
+        images = image_columns(file.schema_arrow)
+        return as_frame(file.read([n for n in file.schema_arrow.names if n not in images]))
+
+
+def as_frame(table: pa.Table | pa.RecordBatch) -> pd.DataFrame:
+    frame, schema = table.to_pandas(integer_object_nulls=True), table.schema
     described = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
     for column, feature in described.get("info", {}).get("features", {}).items():
         if column in frame and isinstance(feature, dict) and "names" in feature:

@@ -9,6 +9,7 @@ from holdfair.core.errors import HoldfairError
 from holdfair.guides.base import Guide, Workbench
 from holdfair.guides.batch import Batch, Shortlist
 from holdfair.guides.losses import LossFn, cross_entropy, row_losses
+from holdfair.parallel import peers
 
 
 class Balanced(Guide):
@@ -28,10 +29,8 @@ class Balanced(Guide):
             raise HoldfairError("This guide needs each training row's group. Give --group.")
         groups = groups_of(self.tally.attributes).remove_unused_categories()
         self._codes = torch.from_numpy(groups.codes.astype(np.int64))
-        self._members, self._sizes = (
-            np.argsort(groups.codes, kind="stable"),
-            np.bincount(groups.codes),
-        )
+        self._members = np.argsort(groups.codes, kind="stable")
+        self._sizes = np.bincount(groups.codes)
         self._seed, self._draws = seed, 0
 
     @classmethod
@@ -39,7 +38,8 @@ class Balanced(Guide):
         return cls(bench.groups, loss_fn=bench.loss_fn, seed=bench.settings.seed)
 
     def shortlist(self, rows: Tensor) -> Tensor:
-        rng, self._draws = np.random.default_rng([self._seed, self._draws]), self._draws + 1
+        rng = np.random.default_rng([self._seed, self._draws, peers.rank()])
+        self._draws += 1
         groups = np.resize(rng.permutation(len(self._sizes)), len(rows))
         starts = np.cumsum(self._sizes) - self._sizes
         drawn = self._members[starts[groups] + rng.integers(self._sizes[groups])]

@@ -5,12 +5,7 @@ from collections.abc import Mapping
 from typing import Any, ClassVar, Protocol, Self
 
 from torch import Tensor, nn
-from torch.utils.data import (
-    BatchSampler,
-    DataLoader,
-    RandomSampler,
-    SequentialSampler,
-)
+from torch.utils.data import DataLoader, RandomSampler, SequentialSampler
 
 from holdfair.core.errors import HoldfairError
 from holdfair.core.reference import Reference
@@ -18,7 +13,7 @@ from holdfair.core.settings import Settings
 from holdfair.guides.batch import Batch, Shortlist, collate, indexed
 from holdfair.guides.guard import Guard
 from holdfair.guides.holdout import Holdout
-from holdfair.guides.loading import ShortlistCollator, ShortlistSampler
+from holdfair.guides.loading import ShortlistCollator, shortlisting
 from holdfair.guides.lookup import check_batch
 from holdfair.guides.losses import LossFn, cross_entropy
 from holdfair.guides.state import Stateful
@@ -76,6 +71,7 @@ class Guide(Stateful, ABC):
     trains: ClassVar[tuple[str, ...]] = ("classifier",)
     compiles: ClassVar[bool] = True
     heads = 1  # the model has this many outputs for each class
+    _is_lazy = False  # whether `_shortlist` narrows the candidates
     saved: ClassVar[tuple[str, ...]] = ("tally", "guard", "_largest_batch")
 
     def __init__(
@@ -117,8 +113,8 @@ class Guide(Stateful, ABC):
             )
         if self.tally.steps < _CHECKED_BATCHES:
             check_batch(batch, len(self.tally.attributes), self._reference)
-        if not isinstance(batch, Shortlist) and (kept := self._shortlist(batch.rows)) is not None:
-            batch = batch.take(kept)
+        if self._is_lazy and not isinstance(batch, Shortlist):
+            batch = batch.take(self._shortlist(batch.rows))
         loss = self.batch_loss(model, batch.to(next(model.parameters()).device))
         self.guard.watch()
         return loss
@@ -138,22 +134,21 @@ class Guide(Stateful, ABC):
             if shuffle
             else SequentialSampler(rows)
         )
-        candidates = BatchSampler(order, batch_size, options.pop("drop_last", False))
+        drop_last = options.pop("drop_last", False)
         return DataLoader(
             rows,
-            batch_sampler=ShortlistSampler(candidates, self.shortlist),
+            batch_sampler=shortlisting(self.shortlist, order, batch_size, drop_last, self._is_lazy),
             collate_fn=ShortlistCollator(options.pop("collate_fn", None) or collate),
             **options,
         )
 
     def shortlist(self, rows: Tensor) -> Tensor:
         """Of some candidates' ids, those whose data the guide needs."""
-        kept = self._shortlist(rows)
-        return rows if kept is None else rows[kept]
+        return rows[self._shortlist(rows)] if self._is_lazy else rows
 
-    def _shortlist(self, rows: Tensor) -> Tensor | None:
-        """Positions among the candidates, for a guide that can choose without their data."""
-        return None
+    def _shortlist(self, rows: Tensor) -> Tensor:
+        """Positions among the candidates, for a lazy guide, which chooses without their data."""
+        raise NotImplementedError
 
     @abstractmethod
     def batch_loss(self, model: nn.Module, batch: Batch) -> Tensor:

@@ -13,6 +13,7 @@ from holdfair.guides.base import Guide, Workbench
 from holdfair.guides.batch import Batch
 from holdfair.guides.holdout import Holdout
 from holdfair.guides.losses import classify
+from holdfair.parallel import peers
 
 _UNLABELLED_ROWS = 128  # for each step; fewer make the mutual information mostly noise
 _SURVEYED, _QUERIED = 2000, 32
@@ -59,20 +60,19 @@ class DivDis(Guide):
     def batch_loss(self, model: nn.Module, batch: Batch) -> Tensor:
         logits, labels = self._by_head(model, batch)
         fit = F.cross_entropy(logits.transpose(1, 2), labels[:, None].expand(-1, self.heads))
-        seen = self._class_counts.to(logits)
-        self._class_counts = seen.index_add(0, labels, torch.ones_like(labels).to(seen))
+        seen, every = self._class_counts.to(logits), peers.gathered(labels)
+        self._class_counts = seen.index_add(0, every, torch.ones_like(every).to(seen))
         held = self.holdout.draw(self.tally.steps, _UNLABELLED_ROWS, labels.device)
         with torch.autocast(labels.device.type, enabled=False):
-            penalty = diversity_penalty(
-                self._by_head(model, held)[0].softmax(2), self._class_counts
-            )
+            chances = self._by_head(peers.unwrapped(model), held)[0].softmax(2)
+            penalty = diversity_penalty(chances, self._class_counts)
         self.tally.add(batch.rows)
         return fit + self._strength * penalty
 
     @torch.no_grad()
     def finished(self, model: nn.Module) -> nn.Module:
         """A copy of the model with only the chosen head, which is an ordinary classifier."""
-        single = copy.deepcopy(model).eval()
+        single = copy.deepcopy(peers.unwrapped(model)).eval()
         last = [layer for layer in single.modules() if isinstance(layer, nn.Linear)][-1]
         surveyed = self.holdout.draw(
             0, min(_SURVEYED, len(self.holdout.weights)), last.weight.device
@@ -113,6 +113,5 @@ def diversity_penalty(chances: Tensor, class_counts: Tensor) -> Tensor:
         divergence(chances[:, a].T @ chances[:, b] / len(chances), means[a, :, None] * means[b])
         for a, b in combinations(range(len(means)), 2)
     ]
-    return torch.stack(shared).mean() + divergence(means, class_counts / class_counts.sum()) / len(
-        means
-    )
+    from_prior = divergence(means, class_counts / class_counts.sum()) / len(means)
+    return torch.stack(shared).mean() + from_prior

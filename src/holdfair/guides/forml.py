@@ -4,13 +4,15 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
+from holdfair.core.disk import per_row
 from holdfair.core.errors import HoldfairError
 from holdfair.core.settings import Settings
 from holdfair.guides.base import Guide, Workbench
 from holdfair.guides.batch import Batch
 from holdfair.guides.holdout import Holdout
 from holdfair.guides.losses import LossFn, cross_entropy
-from holdfair.guides.slopes import gradient_at, losses_and_slopes, trainable
+from holdfair.guides.slopes import gradient_at, losses_and_slopes, same_dropout, trainable
+from holdfair.parallel import peers
 
 LOOK_AHEAD = 0.02  # the rate of the imagined SGD step
 _STEP_SIZE = 0.1
@@ -48,7 +50,7 @@ class Forml(Guide):
         super().__init__(loss_fn=loss_fn, groups=groups, repair=self.holdout.repair)
         if self.tally.attributes.empty:
             raise HoldfairError("FORML needs each training row's group. Give --group.")
-        self._logits = torch.zeros(len(self.tally.attributes))
+        self._logits = torch.from_numpy(per_row(0, (len(self.tally.attributes),), "float32"))
         self._running = torch.zeros(2, len(self.holdout.group_names))  # sums of losses, and of rows
 
     @classmethod
@@ -70,8 +72,7 @@ class Forml(Guide):
     ) -> tuple[Tensor, Tensor]:
         """Each row's loss, and the derivative by its logit of `unfairness` after the look-ahead."""
         now, shares = trainable(model), logits.softmax(0)
-        # Forked, so that the real pass drops out the same units as the imagined one.
-        with torch.random.fork_rng([logits.device] if logits.is_cuda else []):
+        with same_dropout(batch):
             step = gradient_at(now, self.loss_fn, model, batch, lambda each: (shares * each).sum())
             ahead = {name: now[name].detach() - LOOK_AHEAD * step[name] for name in now}
             direction = gradient_at(ahead, self.loss_fn, model, held, unfairness)
@@ -86,14 +87,16 @@ class Forml(Guide):
             model, batch, self._logits[rows], held, lambda each: self._unfairness(held.rows, each)
         )
         move = _STEP_SIZE * self._strength * meta / meta.square().mean().sqrt().clamp(min=1e-30)
-        self._logits[rows] = (self._logits[rows] - move).clamp(-_MOST_LOGIT, _MOST_LOGIT)
+        moved = (self._logits[rows] - move).clamp(-_MOST_LOGIT, _MOST_LOGIT)
+        self._logits[peers.gathered(rows)] = peers.gathered(moved)
         weights = len(rows) * self._logits[rows].softmax(0)
         self.tally.add(rows, weights)
         return (weights * losses).mean()
 
     def _unfairness(self, rows: Tensor, losses: Tensor) -> Tensor:
         sums, counts = self.holdout.group_sums(rows, losses)
-        self._running = _MEMORY * self._running + torch.stack([sums.detach(), counts])
+        news = peers.gathered(torch.stack([sums, counts])[None]).mean(0)
+        self._running = _MEMORY * self._running + news
         means = self._running[0] / self._running[1]
         sides = (means - means.nanmean()).sign().masked_fill(means.isnan(), torch.nan)
         return ((sides - sides.nanmean()).nan_to_num() * sums / counts.clamp(min=1)).mean()

@@ -6,7 +6,8 @@ from torch import Tensor
 from holdfair.guides.balanced import Balanced
 from holdfair.guides.base import Workbench
 from holdfair.guides.batch import Batch
-from holdfair.guides.losses import LossFn, cross_entropy
+from holdfair.guides.losses import LossFn, cross_entropy, sums_by
+from holdfair.parallel import peers
 
 _STEP_SIZE = 0.01
 
@@ -39,9 +40,9 @@ class GroupDro(Balanced):
         )
 
     def _weights(self, batch: Batch, losses: Tensor) -> Tensor:
-        codes, zeros = self._codes[batch.rows], losses.new_zeros(len(self._sizes))
-        counts = zeros.index_add(0, codes, torch.ones_like(losses))
-        means = zeros.index_add(0, codes, losses) / counts.clamp(min=1)
+        codes = self._codes[batch.rows]
+        sums, counts = sums_by(peers.gathered(codes), peers.gathered(losses), len(self._sizes))
+        means = sums / counts.clamp(min=1)
         self._log_weights = (self._log_weights.to(means) + self._step_size * means).log_softmax(0)
         shares = self._log_weights.masked_fill(counts == 0, -torch.inf).softmax(0)
-        return len(codes) * shares[codes] / counts[codes]
+        return counts.sum() * shares[codes] / counts[codes]

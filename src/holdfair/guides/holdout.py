@@ -14,6 +14,7 @@ from holdfair.core.attributes import attribute_frame, groups_of
 from holdfair.core.errors import HoldfairError
 from holdfair.data.draws import resampled
 from holdfair.guides.batch import Batch, as_dataset, collate
+from holdfair.guides.losses import sums_by
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,9 +83,8 @@ class Holdout:
     def group_sums(self, rows: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
         """Each group's sum of `values`, and its number of them."""
         assert self.groups is not None
-        codes = torch.tensor(self.groups.codes, device=rows.device)[rows].long()
-        zeros = values.new_zeros(len(self.groups.categories))
-        return zeros.index_add(0, codes, values), zeros.index_add(0, codes, torch.ones_like(values))
+        codes = torch.tensor(self.groups.codes[rows.cpu().numpy()]).to(rows)
+        return sums_by(codes, values, len(self.groups.categories))
 
     def labels(self) -> NDArray[np.int64]:
         ids = np.arange(len(self.weights))

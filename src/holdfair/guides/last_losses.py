@@ -3,7 +3,9 @@
 import torch
 from torch import Tensor
 
+from holdfair.core.disk import per_row
 from holdfair.guides.state import Stateful
+from holdfair.parallel import peers
 
 # Both are in units of an untrained row's loss.
 _STALENESS_BONUS = 0.15  # for each epoch of picks; it brings forgotten rows back
@@ -16,28 +18,26 @@ class LastLosses(Stateful):
     saved = ("_losses", "_recorded_at", "_recorded", "_untrained")
 
     def __init__(self, rows: int) -> None:
-        self._losses = torch.full((rows,), torch.nan)
-        self._recorded_at = torch.zeros(rows)  # in epochs
+        self._losses = torch.from_numpy(per_row(torch.nan, (rows,), "float32"))
+        self._recorded_at = torch.from_numpy(per_row(0, (rows,), "float32"))  # in epochs
         self._recorded = 0
         self._untrained = torch.zeros(())
 
     def reducible(self, rows: Tensor, irreducible: Tensor) -> Tensor:
         ids, floor = rows.to(self._losses.device), irreducible.to(self._losses.device)
-        last, age, unit = (
-            self._losses[ids],
-            self._epochs - self._recorded_at[ids],
-            self._untrained.abs(),
-        )
+        last, age = self._losses[ids], self._epochs - self._recorded_at[ids]
+        unit = self._untrained.abs()
         unseen = torch.minimum(self._untrained - floor, _MOST_PROMISE * unit)
         seen = last - floor + _STALENESS_BONUS * unit * age
         return torch.where(last.isnan(), unseen, seen).to(rows.device)
 
     def record(self, rows: Tensor, losses: Tensor) -> None:
+        rows, losses = peers.gathered(rows), peers.gathered(losses)
         held = self._losses, self._recorded_at, self._untrained
         self._losses, self._recorded_at, self._untrained = (each.to(rows.device) for each in held)
         if not self._recorded:
-            self._untrained = losses.detach().mean()
-        self._losses[rows] = losses.detach()
+            self._untrained = losses.mean()
+        self._losses[rows] = losses
         self._recorded_at.index_fill_(0, rows, self._epochs)
         self._recorded += len(rows)
 

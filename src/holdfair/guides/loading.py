@@ -1,6 +1,6 @@
 """A data loader that reads only the rows that its guide shortlists."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,16 +11,28 @@ from torch.utils.data import BatchSampler
 from holdfair.guides.batch import Batch, Shortlist
 
 
-@dataclass(frozen=True)
-class ShortlistSampler:
-    candidates: BatchSampler
-    shortlist: Callable[[Tensor], Tensor]
+def shortlisting(
+    shortlist: Callable[[Tensor], Tensor], order: Any, draw: int, drop_last: bool, narrows: bool
+) -> Iterable[list[int]]:
+    """A batch sampler. Lightning rebuilds one from its class alone, so the class holds the rest."""
 
-    def __len__(self) -> int:
-        return len(self.candidates)
+    class ShortlistSampler:
+        def __init__(self, sampler: Any, batch_size: int | None, drop_last: bool) -> None:
+            self.sampler, self.drop_last = sampler, drop_last
+            # Told a size, Accelerate would silently drop every batch that is smaller.
+            self.batch_size = None if narrows else draw
 
-    def __iter__(self) -> Iterator[list[int]]:
-        return (self.shortlist(torch.tensor(rows)).tolist() for rows in self.candidates)
+        def __len__(self) -> int:
+            return len(BatchSampler(self.sampler, draw, self.drop_last))
+
+        def __iter__(self) -> Iterator[list[int]]:
+            candidates = BatchSampler(self.sampler, draw, self.drop_last)
+            return (shortlist(torch.tensor(rows)).tolist() for rows in candidates)
+
+        def __reduce__(self) -> tuple[Any, ...]:
+            return shortlisting, (shortlist, self.sampler, draw, self.drop_last, narrows)
+
+    return ShortlistSampler(order, draw, drop_last)
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from holdfair.core.disk import per_row
 from holdfair.core.errors import HoldfairError
 from holdfair.core.reference import Reference
 from holdfair.guides.batch import Batch
@@ -12,7 +13,7 @@ class Lookup:
     def __init__(self, reference: Reference, kind: str) -> None:
         if reference.kind != kind:
             raise HoldfairError(f"This guide needs a Reference that holds each row's {kind}.")
-        self._values = torch.tensor(reference.values, dtype=torch.float32)
+        self._values = torch.from_numpy(per_row(reference.values, dtype="float32"))
 
     def __call__(self, rows: Tensor) -> Tensor:
         self._values = self._values.to(rows.device)

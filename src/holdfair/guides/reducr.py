@@ -17,6 +17,7 @@ from holdfair.guides.losses import (
     losses_without_gradient,
     row_losses,
 )
+from holdfair.parallel import peers
 
 _STEP_SIZE = 1e-4
 _STEPS_APART, _ROWS_EACH = 50, 32  # of the learner's holdout losses, for each group
@@ -48,10 +49,8 @@ class Reducr(Guide):
         groups: Any = None,
     ) -> None:
         super().__init__(loss_fn=loss_fn, groups=groups, reference=reference, keep=keep)
-        self._irreducible, self._step_size = (
-            Lookup(reference, self.reference_kind),
-            _STEP_SIZE * strength,
-        )
+        self._irreducible = Lookup(reference, self.reference_kind)
+        self._step_size = _STEP_SIZE * strength
         self.holdout, names = Holdout.of(holdout).evenly(), reference.details["groups"]
         if strays := set(self.holdout.group_names) - set(names):
             raise HoldfairError(
@@ -59,10 +58,8 @@ class Reducr(Guide):
                 "Fit it with the same groups."
             )
         self._places = torch.tensor([names.index(name) for name in self.holdout.group_names])
-        self._log_priorities, self._holdout_losses = (
-            torch.zeros(len(names)),
-            torch.zeros(len(names)),
-        )
+        self._log_priorities = torch.zeros(len(names))
+        self._holdout_losses = torch.zeros(len(names))
 
     @classmethod
     def for_run(cls, bench: Workbench) -> Self:
@@ -88,7 +85,7 @@ class Reducr(Guide):
         priorities = self._log_priorities.to(excess)
         scores = (excess * priorities.softmax(0)).sum(1)
         chosen = scores.argsort(descending=True, stable=True)[: self._kept(len(scores))]
-        served = (excess[chosen] - self._holdout_losses.to(excess)).sum(0)
+        served = (peers.gathered(excess[chosen]) - self._holdout_losses.to(excess)).sum(0)
         self._log_priorities = (priorities - self._step_size * served).log_softmax(0)
         self.tally.add(batch.rows[chosen])
         return row_losses(self.loss_fn, model, batch.take(chosen)).mean()

@@ -9,6 +9,7 @@ from holdfair.guides.batch import Batch
 from holdfair.guides.holdout import Holdout
 from holdfair.guides.losses import LossFn, cross_entropy
 from holdfair.guides.slopes import gradient_at, losses_and_slopes, trainable
+from holdfair.parallel import peers
 
 
 class Reweight(Guide):
@@ -53,6 +54,6 @@ class Reweight(Guide):
         size = max(2, round(self._strength * len(batch.rows)))
         held = self.holdout.draw(self.tally.steps, size, batch.rows.device)
         losses, products = self.products(model, batch, held)
-        weights = products.relu() / products.relu().mean().clamp(min=1e-30)
+        weights = products.relu() / peers.gathered(products).relu().mean().clamp(min=1e-30)
         self.tally.add(batch.rows, weights)
         return (weights * losses).mean()

@@ -52,9 +52,9 @@ class RhoLoss(Guide):
             )
         if steer and scoring == "lazy":
             raise HoldfairError("Steering reads the candidates' losses, so it needs exact scoring.")
-        self._chunk = chunk
+        self._chunk, self._is_lazy = chunk, scoring == "lazy"
         self._irreducible = Lookup(reference, self.reference_kind)
-        self._last = LastLosses(len(reference)) if scoring == "lazy" else None
+        self._last = LastLosses(len(reference)) if self._is_lazy else None
         self._steering = Steering.of(steer, self.tally.attributes, reference.labels, positive)
         self._quotas = Quotas.of(reference, self.tally.attributes)
 
@@ -78,9 +78,8 @@ class RhoLoss(Guide):
         fits = {"auto": 3.25, "vetted": 3, "cross-fit": 2}.get(settings.repair, 1)
         return settings.steps * (1 + scoring) + fits * settings.of_reference.steps
 
-    def _shortlist(self, rows: Tensor) -> Tensor | None:
-        if not self._last:
-            return None
+    def _shortlist(self, rows: Tensor) -> Tensor:
+        assert self._last
         return self._best(rows, self._last.reducible(rows, self._irreducible(rows)))
 
     def batch_loss(self, model: nn.Module, batch: Batch) -> Tensor:

@@ -4,7 +4,8 @@ Forward-mode differentiation carries the direction through the network beside th
 No row's gradient is ever formed, so BatchNorm's coupling of the rows is no obstacle.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 
 import torch
 from torch import Tensor, nn
@@ -14,12 +15,15 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from holdfair.core.errors import HoldfairError
 from holdfair.guides.batch import Batch
 from holdfair.guides.losses import LossFn, row_losses
+from holdfair.parallel import peers
+from holdfair.parallel.sharded import Sharded, average
 
 Weights = dict[str, Tensor]
 
 
 def trainable(model: nn.Module) -> Weights:
-    return {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
+    named = peers.unwrapped(model).named_parameters()
+    return {name: weight for name, weight in named if weight.requires_grad}
 
 
 def gradient_at(
@@ -31,31 +35,50 @@ def gradient_at(
 ) -> Weights:
     """Of the reduced row losses, at other `weights`. The model's running statistics stay put."""
     leaves = {name: weight.detach().requires_grad_() for name, weight in weights.items()}
-    spare = {name: buffer.clone() for name, buffer in model.named_buffers()}
-    total = reduce(_losses_at(leaves | spare, loss_fn, model, batch))
-    return dict(
-        zip(
-            leaves,
-            torch.autograd.grad(total, [*leaves.values()], materialize_grads=True),
-            strict=True,
-        )
+    total = reduce(_losses_at(leaves | _spare_buffers(model), loss_fn, model, batch))
+    gradients: Sequence[Tensor] = torch.autograd.grad(
+        total, [*leaves.values()], materialize_grads=True
     )
+    if isinstance(model, Sharded):
+        average(gradients := [each.contiguous() for each in gradients])
+    return dict(zip(leaves, gradients, strict=True))
 
 
 def losses_and_slopes(
     direction: Weights, loss_fn: LossFn, model: nn.Module, batch: Batch
 ) -> tuple[Tensor, Tensor]:
     """Each row's loss, ready for `backward`, and its derivative along `direction`."""
+    if peers.unwrapped(model) is model:
+        return _along(direction, {}, loss_fn, model, batch)
+    # DDP's wrapper has no forward-mode rule, and must see the pass that is trained on.
+    with torch.no_grad(), same_dropout(batch):
+        _, slopes = _along(direction, _spare_buffers(model), loss_fn, model, batch)
+    return row_losses(loss_fn, model, batch), slopes
+
+
+def same_dropout(batch: Batch) -> AbstractContextManager[None]:
+    """The next pass after this block draws what the first pass in it drew."""
+    return torch.random.fork_rng([batch.rows.device] if batch.rows.is_cuda else [])
+
+
+def _spare_buffers(model: nn.Module) -> Weights:
+    return {name: buffer.clone() for name, buffer in peers.unwrapped(model).named_buffers()}
+
+
+def _along(
+    direction: Weights, buffers: Weights, loss_fn: LossFn, model: nn.Module, batch: Batch
+) -> tuple[Tensor, Tensor]:
     # Fused attention has no forward-mode rule.
     with forward_ad.dual_level(), sdpa_kernel(SDPBackend.MATH):
         duals = {n: forward_ad.make_dual(w, direction[n]) for n, w in trainable(model).items()}
         try:
-            losses, slopes = forward_ad.unpack_dual(_losses_at(duals, loss_fn, model, batch))
+            both = _losses_at(duals | buffers, loss_fn, model, batch)
         except NotImplementedError as error:
             raise HoldfairError(
                 "This guide needs forward-mode derivatives, which a layer of this model lacks: "
                 f"{str(error).splitlines()[0]} Replace that layer, or use another guide."
             ) from None
+        losses, slopes = forward_ad.unpack_dual(both)
     assert slopes is not None
     return losses, slopes.detach()
 
@@ -64,7 +87,7 @@ def _losses_at(
     tensors: Mapping[str, Tensor], loss_fn: LossFn, model: nn.Module, batch: Batch
 ) -> Tensor:
     named = {f"model.{name}": tensor for name, tensor in tensors.items()}
-    return torch.func.functional_call(_Scored(model, loss_fn), named, (batch,))
+    return torch.func.functional_call(_Scored(peers.unwrapped(model), loss_fn), named, (batch,))
 
 
 class _Scored(nn.Module):

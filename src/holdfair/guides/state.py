@@ -30,8 +30,10 @@ class Stateful:
             )
         for key, owner, name in self._leaves():
             now = getattr(owner, name)
-            is_tensor = torch.is_tensor(now)
-            setattr(owner, name, state[key].to(now, copy=True) if is_tensor else state[key].item())
+            if torch.is_tensor(now):
+                now.copy_(state[key])  # in place, since it may be mapped from a file
+            else:
+                setattr(owner, name, state[key].item())
 
     def _leaves(self, prefix: str = "") -> Iterator[tuple[str, "Stateful", str]]:
         for name in (name for cls in type(self).__mro__ for name in vars(cls).get("saved", ())):

@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from holdfair.core.attributes import attribute_frame
+from holdfair.core.disk import per_row
 from holdfair.guides.state import Stateful
+from holdfair.parallel import peers
 
 _MOST_WINDOWS = 64
 
@@ -36,12 +38,12 @@ class Tally(Stateful):
             ],
             columns=["attribute", "group", "rows"],
         )
-        codes = np.zeros(self.attributes.shape, np.int32)
+        codes = per_row(0, self.attributes.shape, np.int32)
         for place, (name, column) in enumerate(self.attributes.items()):
             codes[:, place] = column.cat.codes
             codes[:, place] += (self._columns["attribute"] == name).argmax()
         self._codes = torch.from_numpy(codes)
-        self._picks = torch.zeros(len(codes), dtype=torch.float64)
+        self._picks = torch.from_numpy(per_row(0, (len(codes),), np.float64))
         self._windows = torch.zeros(_MOST_WINDOWS, len(self._columns), dtype=torch.float64)
 
     def add(self, rows: Tensor, weights: Tensor | None = None) -> None:
@@ -51,10 +53,8 @@ class Tally(Stateful):
             if rows.device != self._picks.device and rows.is_cuda:  # Apple's GPUs lack float64
                 held = self._codes, self._picks, self._windows
                 self._codes, self._picks, self._windows = (each.to(rows.device) for each in held)
-            rows = rows.to(self._picks.device)
-            weights = (torch.ones_like(rows) if weights is None else weights.detach()).to(
-                self._picks
-            )
+            weights = peers.gathered(torch.ones_like(rows) if weights is None else weights)
+            rows, weights = peers.gathered(rows).to(self._picks.device), weights.to(self._picks)
             self._picks.index_add_(0, rows, weights)
             self._windows[self.steps // self._width].index_add_(
                 0, self._codes[rows].flatten(), weights.repeat_interleave(self._codes.shape[1])

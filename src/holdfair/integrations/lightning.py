@@ -2,7 +2,9 @@
 
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import torch
+from torch.utils.data import DistributedSampler
 
 from holdfair.core.attributes import attribute_frame
 from holdfair.core.errors import HoldfairError
@@ -11,6 +13,7 @@ from holdfair.guides.base import Guide
 from holdfair.guides.batch import labels_in
 from holdfair.integrations.predictions import predicted_classes
 from holdfair.metrics import group_metrics
+from holdfair.parallel import peers
 
 if TYPE_CHECKING:
     from lightning import Callback
@@ -32,10 +35,6 @@ class GuideCallback(Callback):  # type: ignore[misc]
         self._groups = attribute_frame(validation_groups)
         self._seen: list[torch.Tensor] = []
 
-    def setup(self, trainer: Any, module: Any, stage: str) -> None:
-        if trainer.world_size > 1:
-            raise HoldfairError("GuideCallback works in one process. Give the Trainer `devices=1`.")
-
     def on_train_batch_end(self, trainer: Any, module: Any, *_: Any) -> None:
         if self.guide.tally.steps % max(trainer.log_every_n_steps, 1) == 0:
             self._log(trainer, self.guide.tally.scalars())
@@ -56,12 +55,18 @@ class GuideCallback(Callback):  # type: ignore[misc]
     def on_validation_epoch_end(self, trainer: Any, module: Any) -> None:
         if not self._seen:
             return
-        labels, guesses = torch.cat(self._seen).T
+        seen = torch.cat(self._seen)
         self._seen.clear()
-        metrics = group_metrics(
-            labels, guesses, self._groups[: len(labels)], positive=self.positive
-        )
-        module.log_dict({f"val/{name}": value for name, value in metrics.scalars().items()})
+        sampler = getattr(trainer.val_dataloaders, "sampler", None)
+        order = sampler if isinstance(sampler, DistributedSampler) else range(len(seen))
+        ids = torch.tensor(list(order)[: len(seen)]).to(seen)
+        every = peers.gathered(torch.column_stack([ids, seen])).cpu().numpy()
+        # Under DDP, rows are repeated until the processes have equal numbers.
+        ids, labels, guesses = every[np.unique(every[:, 0], return_index=True)[1]].T
+        groups = self._groups[self._groups.index.isin(ids)]
+        metrics = group_metrics(labels, guesses, groups, positive=self.positive)
+        scalars = {f"val/{name}": value for name, value in metrics.scalars().items()}
+        module.log_dict(scalars, sync_dist=True)
 
     def state_dict(self) -> dict[str, torch.Tensor]:
         return self.guide.state_dict()

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import torch
 import torch.nn.functional as F
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
@@ -14,6 +13,7 @@ from holdfair.core.errors import HoldfairError
 from holdfair.core.extras import optional
 from holdfair.guides.base import Guide
 from holdfair.guides.batch import Batch, indexed
+from holdfair.guides.loading import ShortlistCollator
 from holdfair.integrations.predictions import predicted_classes
 from holdfair.metrics import group_metrics
 
@@ -119,5 +119,5 @@ class _Collator:
     collate: Callable[[list[Any]], Mapping[str, Any]]
 
     def __call__(self, rows: list[Batch]) -> dict[str, Any]:
-        ids, data = zip(*rows, strict=True)
-        return {**self.collate(list(data)), _ROWS: torch.stack(ids)}
+        ids, data = ShortlistCollator(self.collate)(rows)
+        return {**data, _ROWS: ids}

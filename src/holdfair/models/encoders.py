@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from holdfair.core.errors import HoldfairError
 from holdfair.core.extras import optional
+from holdfair.core.fingerprint import files_key
 from holdfair.models.resnet import ResNet18
 
 _IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -99,3 +100,8 @@ def unavailable(name: str, what: str, error: Exception) -> HoldfairError:
         "Check the name. Without a network, run `hf download NAME --local-dir DIR` on a "
         "machine that has one, copy DIR here, and give its path in place of the name."
     )
+
+
+def local_key(name: str) -> str:
+    """For a cache: it changes when the weights in a local folder do."""
+    return files_key(sorted(Path(name).glob("*.safetensors")))

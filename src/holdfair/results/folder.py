@@ -9,7 +9,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from holdfair.core.errors import HoldfairError, listing
-from holdfair.core.files import write_json
+from holdfair.core.files import flush, write_json
 from holdfair.core.formats import read_json
 
 WORK = ".work"
@@ -76,22 +76,36 @@ def staged(
         if is_resumed:
             require_same(folder, "unfinished run", read_json(note), identity or {})
         else:
-            shutil.rmtree(stage, ignore_errors=True)
-            (stage / WORK).mkdir(parents=True)
+            _clear(stage)
             if identity:
                 write_json(note, identity)
         try:
             yield stage
         except BaseException as error:
             if not (is_resumed or (identity and not isinstance(error, HoldfairError))):
-                shutil.rmtree(stage)
+                _clear(stage)
+                if not (stage / _MOVING).exists():
+                    shutil.rmtree(stage)
             raise
+        if identity:
+            for path in filter(Path.is_file, stage.glob("[!.]*")):
+                flush(path)
         (stage / _MOVING).touch()  # from here on, what the folder holds is ours
         for path in sorted(stage.glob("[!.]*"), key=lambda path: path.name == last):
             if path.is_dir():  # an interrupted move may have left one
                 shutil.rmtree(folder / path.name, ignore_errors=True)
             path.replace(folder / path.name)
         shutil.rmtree(stage)
+
+
+def _clear(stage: Path) -> None:
+    """All but the mark of an interrupted move, without which our own files would bar the way."""
+    for path in stage.glob("*"):
+        if path.is_dir():
+            shutil.rmtree(path)
+        elif path.name != _MOVING:
+            path.unlink()
+    (stage / WORK).mkdir(parents=True)
 
 
 def _changes(stored: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[str]:

@@ -55,7 +55,10 @@ def compare_paths(before: Path, after: Path, columns: Columns) -> Comparison:
 def _side(path: Path, columns: Columns) -> tuple[Rows, Columns]:
     """A run's columns have fixed names, and are banded and renamed already."""
     if (path / RECORD).is_file():
-        path, columns = path / PREDICTIONS, Columns(layout=Layout(id=columns.layout.id))
+        path, columns = (
+            Run.open(path).file(PREDICTIONS),
+            Columns(layout=Layout(id=columns.layout.id)),
+        )
     return read_predictions(path, columns.layout), columns
 
 
@@ -70,7 +73,7 @@ def _aligned(ours: Rows, theirs: Rows, our_label: str, label: str) -> Rows:
         if len(odd := wanted[wanted.duplicated()].append(wanted.symmetric_difference(held))):
             raise HoldfairError(f"The id {odd[0]!r} is not in each file exactly once. {remedy}")
         theirs = theirs.take(held.get_indexer(wanted))
-    if label.casefold() in theirs.table.columns.str.casefold():
+    if label.casefold() in theirs.columns.str.casefold():
         first, second = (
             np.asarray(as_classes(c)) for c in (ours.grouping(our_label), theirs.grouping(label))
         )

@@ -11,6 +11,7 @@ import pandas as pd
 from holdfair.core import reference
 from holdfair.core.errors import HoldfairError
 from holdfair.core.files import write_json
+from holdfair.core.fingerprint import file_digest
 from holdfair.core.formats import VERSIONS, read_json, read_versioned
 from holdfair.core.settings import Settings
 from holdfair.core.shown import Shown
@@ -49,6 +50,7 @@ class RunRecord(Identity):
     seconds: dict[str, float]
     device: str
     versions: dict[str, str]
+    checksums: dict[str, str]  # by file name
     format: int = VERSIONS["run"]
 
     def save(self, folder: Path) -> None:
@@ -75,14 +77,26 @@ class Run(Shown):
             )
         return cls(folder, structure(read_versioned(path, "run"), RunRecord, path))
 
+    def file(self, name: str) -> Path:
+        """One of the run's files, checked to be as the run wrote it."""
+        path = self.folder / name
+        if not path.is_file():
+            raise HoldfairError(f"{path} is missing. Restore it, or train again.")
+        if self.record.checksums.get(name) != file_digest(path):
+            raise HoldfairError(
+                f"{path} has the wrong checksum: it was cut short or changed after the run. "
+                "Restore it, or train again."
+            )
+        return path
+
     @cached_property
     def metrics(self) -> dict[str, Any]:
-        return read_json(self.folder / METRICS)
+        return read_json(self.file(METRICS))
 
     @cached_property
     def history(self) -> dict[str, Any]:
         """`curve`: columns of step, loss and so on. `picks`: columns of `Tally.over_time`."""
-        return read_json(self.folder / HISTORY)
+        return read_json(self.file(HISTORY))
 
     def to_dict(self) -> dict[str, Any]:
         return self.metrics

@@ -31,6 +31,11 @@ class Trial:
     seed: int
     run: str  # the hash of the run's identity, so arms that coincide share a run
 
+    def __str__(self) -> str:
+        arm = self.arm
+        parts = arm.experiment, arm.guide, arm.variant, arm.holdout and f"{arm.holdout} holdout"
+        return f"{', '.join(filter(None, parts))}, {arm.train} training rows, seed {self.seed}"
+
 
 @dataclass(frozen=True)
 class StudyRecord:

@@ -1,40 +1,81 @@
 """Running the trials that a study's folder does not hold yet."""
 
-import logging
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, closing, nullcontext
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import joblib
 
-from holdfair.audit import audit_counts
-from holdfair.core.files import write_json
-from holdfair.core.fingerprint import fingerprint
+from holdfair.core.errors import HoldfairError, counted
 from holdfair.core.progress import log, progress
 from holdfair.core.structure import plain
-from holdfair.guides import guard, guide_named
-from holdfair.results.folder import require_same, require_unused
+from holdfair.results.folder import claimed, require_same, require_unused
 from holdfair.results.recipe import Recipe
-from holdfair.results.study import RECORD, Study, StudyRecord
+from holdfair.results.study import RECORD, Study, StudyRecord, Trial
+from holdfair.study.chores import Chore, audit, train
+from holdfair.study.engines import Engine
+from holdfair.study.engines.local import LocalEngine
+from holdfair.study.engines.ray import ray_engine
 from holdfair.study.plan import plan
 from holdfair.study.sources import read_source
 from holdfair.study.timing import estimate_seconds, in_words
 from holdfair.training.device import best_device, describe
-from holdfair.training.forecast import with_forecast
 from holdfair.training.job import Job
-from holdfair.training.runner import run_job
 
+ATTEMPTS = 3
 # On a CPU, long runs go in turn, with every core and progress of their own. Others go side by
 # side, which also fills a GPU that one run's small batches would leave idle.
 _LONG_RUN_SECONDS = 900
 _MOST_WORKERS = 8
 
 
+class FailedRunsError(HoldfairError):
+    """Some of a study's runs could not be finished."""
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where runs are trained. It has no part in what the study is."""
+
+    engine: str = "local"
+    workers: int | None = None
+    ray_address: str | None = None
+    runs_per_gpu: int = 4
+
+
 def run_study(
-    recipe: Recipe, place: Path | None, folder: Path, command: str, workers: int | None = None
+    recipe: Recipe, place: Path | None, folder: Path, command: str, **placing: Any
 ) -> Study:
+    """`placing` names fields of `Placement`. Failures are raised once the other runs are done."""
+    with claimed(folder):
+        study, jobs = _planned(recipe, place, folder, command)
+        distinct = {trial.run: trial for trial in jobs}.values()
+        waiting = [trial for trial in distinct if not study.is_finished(trial)]
+        done = len(distinct) - len(waiting)
+        log.info("%s: %d runs, %d of them finished.", recipe.name, len(distinct), done)
+        chores = _chores(replace(study, folder=folder.absolute()), jobs, waiting)
+        if not chores:
+            study.save()
+            return study
+        with _engine(Placement(**placing), [jobs[trial] for trial in waiting]) as engine:
+            study.save()
+            failures = _with_retries(engine, chores)
+    if failures:
+        listed = "".join(f"\n  {name}: {why}" for name, why in failures.items())
+        raise FailedRunsError(
+            f"{counted(len(failures), 'run')} failed {ATTEMPTS} times. The others are kept, and "
+            f"the same command tries these again:{listed}"
+        )
+    return study
+
+
+def _planned(
+    recipe: Recipe, place: Path | None, folder: Path, command: str
+) -> tuple[Study, dict[Trial, Job]]:
     stored = Study.open(folder).record if (folder / RECORD).exists() else None
     if stored:
         require_same(folder, "study", _without_seeds(stored.recipe), _without_seeds(recipe))
@@ -44,37 +85,36 @@ def run_study(
     if stored:
         was, now = ({"fingerprints": each} for each in (stored.fingerprints, fingerprints))
         require_same(folder, "study", was, now)
-    study = Study(folder, StudyRecord(recipe, fingerprints, tuple(jobs), command))
-
-    distinct = {trial.run: trial for trial in jobs}.values()
-    waiting = {trial: jobs[trial] for trial in distinct if not study.is_finished(trial)}
-    log.info(
-        "%s: %d runs, %d of them finished.",
-        recipe.name,
-        len(distinct),
-        len(distinct) - len(waiting),
-    )
-    seconds = estimate_seconds(waiting.values())
-    study.save()
-    tasks = [
-        partial(_audit, jobs[trial], study.audit_of(trial))
-        for trial in study.audited
-        if not study.audit_of(trial).exists()
-    ]
-    tasks += [
-        partial(_train, job, study.folder_of(trial), folder) for trial, job in waiting.items()
-    ]
-    if waiting:
-        log.info(
-            "Estimated time: roughly %s on %s.", in_words(sum(seconds)), describe(best_device())
-        )
-    _run_all(tasks, workers or _workers_for(seconds))
-    return study
+    return Study(folder, StudyRecord(recipe, fingerprints, tuple(jobs), command)), jobs
 
 
 def _without_seeds(recipe: Recipe) -> dict[str, Any]:
     """Seeds may be added to a study. Any other change makes it another one."""
     return plain(recipe) | {"seeds": None}
+
+
+def _chores(study: Study, jobs: Mapping[Trial, Job], waiting: Sequence[Trial]) -> list[Chore]:
+    audits = [
+        Chore(f"the audit of {trial}", audit, jobs[trial], study.audit_of(trial), study.folder)
+        for trial in study.audited
+        if not study.audit_of(trial).exists()
+    ]
+    runs = [
+        Chore(str(trial), train, jobs[trial], study.folder_of(trial), study.folder)
+        for trial in waiting
+    ]
+    return audits + runs
+
+
+def _engine(placement: Placement, jobs: Sequence[Job]) -> AbstractContextManager[Engine]:
+    if placement.engine == "ray":
+        address = placement.ray_address or os.environ.get("RAY_ADDRESS")
+        return ray_engine(address, placement.workers, placement.runs_per_gpu)
+    if seconds := estimate_seconds(jobs):
+        log.info(
+            "Estimated time: roughly %s on %s.", in_words(sum(seconds)), describe(best_device())
+        )
+    return nullcontext(LocalEngine(placement.workers or _workers_for(seconds)))
 
 
 def _workers_for(seconds: list[float]) -> int:
@@ -83,31 +123,20 @@ def _workers_for(seconds: list[float]) -> int:
     return min(joblib.cpu_count(only_physical_cores=True), len(seconds), _MOST_WORKERS)
 
 
-def _run_all(tasks: Sequence[Callable[[], None]], workers: int) -> None:
-    parallel = joblib.Parallel(workers, return_as="generator_unordered", batch_size=1)
-    finishing = parallel(joblib.delayed(_run_one)(task, quiet=workers > 1) for task in tasks)
-    with progress("Study", len(tasks), "run") as bar:
-        for _ in finishing:
-            bar.update()
-
-
-def _run_one(task: Callable[[], None], quiet: bool) -> None:
-    if quiet:
-        log.setLevel(logging.WARNING)
-    with guard.silenced():  # the report says who was starved
-        task()
-
-
-def _train(job: Job, folder: Path, study: Path) -> None:
-    """Arms that differ only in how the learner trains share a reference, which is fitted once."""
-    kind = guide_named(job.settings.guide).reference_kind
-    made_from = replace(job.identity, settings=job.settings.of_reference)
-    reference = study / "references" / f"{fingerprint(kind, plain(made_from))}.parquet"
-    run_job(job, folder, reference)
-
-
-def _audit(job: Job, path: Path) -> None:
-    audit = audit_counts(job.train.groups, job.splits["holdout"].groups, target=job.target)
-    if not job.settings.generates:
-        audit = with_forecast(audit, job)
-    write_json(path, audit.to_dict())
+def _with_retries(engine: Engine, chores: Sequence[Chore]) -> dict[str, str]:
+    """Each attempt goes on from the last one's checkpoint."""
+    failures: dict[Chore, str] = {}
+    with progress("Study", len(chores), "run") as bar:
+        for attempt in range(1, ATTEMPTS + 1):
+            if failures:
+                log.info("Trying %s again.", counted(len(failures), "failed run"))
+                chores, failures = list(failures), {}
+            with closing(engine.run(chores, apart=attempt == ATTEMPTS)) as outcomes:
+                for chore, failure in outcomes:
+                    if failure:
+                        failures[chore] = failure
+                    else:
+                        bar.update()
+            if not failures:
+                break
+    return {chore.name: failure for chore, failure in failures.items()}

@@ -36,6 +36,7 @@ def read_source(data: Data, place: Path | None) -> Source:
 
     def read(name: str, role: Role) -> Rows:
         rows = read_rows(place / name, role, layout=Layout(data.columns, entity=data.entity))
+        rows = rows.in_memory()
         if role == "train" and data.pool_rows:
             rows = rows.take(np.arange(min(len(rows), data.pool_rows)))
         for column, names in data.rename.items():

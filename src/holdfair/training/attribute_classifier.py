@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import torch
 
 from holdfair.core.attributes import groups_of
-from holdfair.core.files import atomic, cache_folder
+from holdfair.core.files import cache_folder, made_once
 from holdfair.core.fingerprint import fingerprint
 from holdfair.core.formats import VERSIONS
 from holdfair.core.settings import Settings
@@ -17,6 +18,7 @@ from holdfair.data.draws import resampled
 from holdfair.guides.uniform import Uniform
 from holdfair.metrics.weights import matching_weights
 from holdfair.models import build_classifier
+from holdfair.parallel import team
 from holdfair.training import loop
 from holdfair.training.feeds import SplitFeed
 from holdfair.training.inference import class_probabilities
@@ -38,17 +40,18 @@ def fit_attribute_classifier(
         lambda: build_classifier("cnn", feed.sample(), len(real.classes)), 0, device
     )
     key = fingerprint(VERSIONS["cache"], real.fingerprint, steps)
-    path = cache_folder("attribute-classifiers") / f"{key}.safetensors"
-    if not path.exists():
-        rows = resampled(
-            matching_weights(groups, dict.fromkeys(real.classes, 1.0)), len(real), seed=0
-        )
+
+    def fit(path: Path) -> None:
+        evenly = matching_weights(groups, dict.fromkeys(real.classes, 1.0))
+        balanced = SplitFeed(real.take(resampled(evenly, len(real), seed=0)), device)
         settings = Settings(steps=steps, batch_size=64, learning_rate=3e-3)
-        balanced = SplitFeed(real.take(rows), device)
-        list(loop.train(model, Uniform(), balanced, settings, title="Attribute classifier"))
-        with atomic(path) as scratch:
-            save_weights(model, scratch)
-    load_weights(model, path)
+        with team.alone():
+            list(loop.train(model, Uniform(), balanced, settings, title="Attribute classifier"))
+        save_weights(model, path)
+
+    load_weights(
+        model, made_once(cache_folder("attribute-classifiers") / f"{key}.safetensors", fit)
+    )
     _, example_rows = np.unique(groups.codes, return_index=True)
 
     def guess(images: Split) -> pd.DataFrame:

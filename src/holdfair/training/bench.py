@@ -2,6 +2,8 @@
 
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -12,6 +14,7 @@ from torch import nn
 
 from holdfair.core.attributes import groups_of
 from holdfair.core.errors import HoldfairError
+from holdfair.core.files import exclusive
 from holdfair.core.progress import log
 from holdfair.core.reference import Reference
 from holdfair.core.settings import DEFAULT_ENCODER
@@ -25,16 +28,17 @@ from holdfair.guides.holdout import Holdout
 from holdfair.guides.losses import LossFn
 from holdfair.metrics.weights import matching_weights
 from holdfair.models import build_classifier
+from holdfair.parallel import team
 from holdfair.training.descriptors import as_patches, describe_rows
 from holdfair.training.features import embedded
 from holdfair.training.feeds import Feed
 from holdfair.training.loop import initialise
 from holdfair.training.randomness import Stream, derive, rows_at, seeded
 from holdfair.training.ratios import density_ratios
-from holdfair.training.repairs import irreducible_losses
-from holdfair.training.repairs.by_group import group_losses
-from holdfair.training.repairs.lending import holdout_with, lent_rows
+from holdfair.training.repairs import FITTERS
+from holdfair.training.repairs.lending import holdout_with
 from holdfair.training.repairs.material import Material, Side
+from holdfair.training.resuming import checkpoints_in
 from holdfair.training.task import Task
 from holdfair.training.time_classifier import fit_noised_classifier
 from holdfair.training.weight_repair import weight_repair
@@ -45,10 +49,13 @@ _PATCH_ATOMS = 96
 
 
 class Bench:
-    """With `saved`, a reference is loaded from that file if it exists, and otherwise kept there."""
+    """With `saved`, a reference is loaded from that file if it exists, and otherwise kept there.
 
-    def __init__(self, task: Task, saved: Path | None = None) -> None:
-        self.task, self.saved = task, saved
+    With `work`, unfinished fits keep their checkpoints in that folder.
+    """
+
+    def __init__(self, task: Task, saved: Path | None = None, work: Path | None = None) -> None:
+        self.task, self.saved, self.work = task, saved, work
         self.settings = task.settings
         self.loss_fn: LossFn = task.loss_fn
         self.groups = task.job.train.groups
@@ -57,10 +64,9 @@ class Bench:
 
     def guide_and_model(self) -> tuple[Guide, nn.Module]:
         task, name = self.task, self.settings.model
+        # A model that cannot work is refused before a reference is fitted.
         with seeded(0, task.device):
-            task.make_model(
-                name
-            )  # a model that cannot work is refused before a reference is fitted
+            task.make_model(name)
         guide = guide_named(self.settings.guide).for_run(self)
         make_model = partial(task.make_model, name, guide.heads)
         return guide, initialise(make_model, self.settings.seed, task.device)
@@ -95,37 +101,52 @@ class Bench:
         )
 
     def reference(self, kind: str) -> Reference:
+        with exclusive(self.saved) if self.saved and team.rank() == 0 else nullcontext():
+            self.used = team.from_first(lambda: self._stored(kind)) or self._fitted(kind)
+        return self.used
+
+    def _stored(self, kind: str) -> Reference | None:
+        if not (self.saved and self.saved.exists()):
+            return None
         train, holdout = self.task.job.train, self.task.job.splits["holdout"]
-        if self.saved and self.saved.exists():
-            self.used = Reference.load(self.saved)
-            self.used.check(kind, train.fingerprint, holdout.fingerprint, self.settings.repair)
-            if len(self.used) != len(train):
-                raise HoldfairError(
-                    f"{self.saved} has {len(self.used):,} rows, and there are {len(train):,} "
-                    "training rows. Give one value for each, in order."
-                )
-            log.info(
-                "Reusing the reference in %s, with the settings that it was fitted with.",
-                self.saved,
+        stored = Reference.load(self.saved)
+        stored.check(kind, train.fingerprint, holdout.fingerprint, self.settings.repair)
+        if len(stored) != len(train):
+            raise HoldfairError(
+                f"{self.saved} has {len(stored):,} rows, and there are {len(train):,} training "
+                "rows. Give one value for each, in order."
             )
-            return self.used
+        log.info("Reusing the reference in %s, as it was fitted.", self.saved)
+        return stored
+
+    def _fitted(self, kind: str) -> Reference:
+        train, holdout = self.task.job.train, self.task.job.splits["holdout"]
         started = time.perf_counter()
-        values, details = _FITTERS[kind](self.task, train, holdout)
+        if kind == "weight":
+            values, details = team.from_first(lambda: _weights(self.task, train, holdout))
+        else:
+            material = material_of(self.task, train, holdout)
+            fits = checkpoints_in(self.work, kind)
+            values, details = FITTERS[kind](replace(material, checkpoints=fits))
         details["seconds"] = round(time.perf_counter() - started, 2)
         self.seconds += time.perf_counter() - started
-        self.used = Reference(
-            kind, values, train.fingerprint, holdout.fingerprint, train.labels, details, train.names
-        )
-        if self.saved:
-            self.used.save(self.saved)
-        return self.used
+        prints = train.fingerprint, holdout.fingerprint
+        fitted = Reference(kind, values, *prints, train.labels, details, train.names)
+        if self.saved and team.rank() == 0:
+            fitted.save(self.saved)
+        return team.from_first(lambda: fitted)  # processors of two kinds round differently
 
     def noised_classifier(self) -> nn.Module:
         assert isinstance(self.loss_fn, Denoising)
         train, started = self.task.job.train, time.perf_counter()
-        feeds = self.task.feed(train), self._holdout
         model = fit_noised_classifier(
-            *feeds, self.loss_fn, len(train.classes), self.settings, self._holdout_weights
+            self.task.feed(train),
+            self._holdout,
+            self.loss_fn,
+            len(train.classes),
+            self.settings,
+            self._holdout_weights,
+            next(checkpoints_in(self.work, "classifier")),
         )
         self.seconds += time.perf_counter() - started
         return model
@@ -157,7 +178,7 @@ class Bench:
         return self.task.feed(self.task.job.splits["holdout"], training=True)
 
 
-def _weight(task: Task, train: Split, holdout: Split) -> Fitted:
+def _weights(task: Task, train: Split, holdout: Split) -> Fitted:
     feeds = (task.feed(embedded(split, task.settings.encoder)) for split in (train, holdout))
     groups = train.groups, holdout.groups
     classes = None
@@ -187,11 +208,3 @@ def _material(
         for split in (train, holdout)
     )
     return Material(make_model, ours, theirs, task.loss_fn, task.settings, task.job.target)
-
-
-_FITTERS: dict[str, Callable[[Task, Split, Split], Fitted]] = {
-    "irreducible_loss": lambda *given: irreducible_losses(material_of(*given)),
-    "group_loss": lambda *given: group_losses(material_of(*given)),
-    "borrowed": lambda *given: lent_rows(material_of(*given)),
-    "weight": _weight,
-}

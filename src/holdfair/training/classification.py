@@ -72,13 +72,13 @@ def predict(run: Run, given: Any, images: Path | None, columns: tuple[str, ...])
         raise HoldfairError(f"{run.folder} holds a generator. Use `holdfair sample` with it.")
     layout = record.encoding.layout
     rows = as_rows(given, "test", images, replace(layout, columns=columns or layout.columns))
-    if layout.id and layout.id.casefold() not in rows.table.columns.str.casefold():
+    if layout.id and layout.id.casefold() not in rows.columns.str.casefold():
         log.info("%s has no %r, so its rows go by their position alone.", rows.origin, layout.id)
         rows = replace(rows, layout=replace(layout, id=None))
     split = embedded(record.encoding.apply(rows, labelled=False), record.settings.encoder)
     feed = SplitFeed(split, best_device())
     model = build_classifier(record.settings.model, feed.sample(), len(split.classes))
-    load_weights(model, run.folder / WEIGHTS)
+    load_weights(model, run.file(WEIGHTS))
     return _predictions(model.to(feed.device), feed)
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 
 from holdfair.core.reference import Reference
 from holdfair.data.sets import Sets
+from holdfair.parallel import team
 from holdfair.report.html import write_page
 from holdfair.report.pages import run_page
 from holdfair.results.run import REPORT, Run
@@ -35,13 +36,16 @@ def train_model(
 
     Each set is a path, a data frame or a Hugging Face data set. `options` are named as the flags
     are: `split=(0.1, 0.2)`, `positive="yes"`, `ignore=["notes"]`, `guide="uniform"` and so on.
+    Under `torchrun`, every process must make this call, and they train one model together.
     """
     sets = _sets(options, train, holdout, test, label, group)
     saved, events = (Path(each) if each else None for each in (reference, tensorboard))
-    if saved and saved.exists() and not options.get("repair"):
-        options["repair"] = Reference.load(saved).repair.get("asked", "none")
-    run = run_job(job_of(sets, options), Path(out), saved, events)
-    write_page(run_page(run), run.folder / REPORT)
+    with team.joined():
+        if saved and not options.get("repair"):
+            options["repair"] = team.from_first(lambda: _repair_of(saved))
+        run = run_job(job_of(sets, options), Path(out), saved, events)
+        if team.rank() == 0 and not (run.folder / REPORT).exists():
+            write_page(run_page(run), run.folder / REPORT)
     return run
 
 
@@ -68,6 +72,10 @@ def predict(
     """One row for each row given, in order. Labels and groups are not needed."""
     run = run if isinstance(run, Run) else Run.open(run)
     return classification.predict(run, rows, Path(images) if images else None, tuple(columns))
+
+
+def _repair_of(saved: Path) -> str | None:
+    return Reference.load(saved).repair.get("asked", "none") if saved.exists() else None
 
 
 def _sets(

@@ -7,6 +7,7 @@ import torch
 from torch import nn
 
 from holdfair.core.errors import counted
+from holdfair.core.launch import launched_processes, local_rank
 from holdfair.core.settings import Settings
 
 _STEPS_WORTH_COMPILING = 5000
@@ -14,7 +15,12 @@ _STEPS_WORTH_COMPILING = 5000
 
 def best_device() -> torch.device:
     """CUDA where there is one. An empty CUDA_VISIBLE_DEVICES forces the CPU."""
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    if not torch.cuda.is_available():
+        return torch.device("cpu")
+    is_launched = launched_processes() > 1
+    return torch.device(
+        f"cuda:{local_rank() % torch.cuda.device_count()}" if is_launched else "cuda"
+    )
 
 
 def autocast(device: torch.device, precision: str) -> AbstractContextManager[Any]:

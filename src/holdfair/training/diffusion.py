@@ -16,6 +16,7 @@ from holdfair.data.pixels import contact_sheet
 from holdfair.guides.denoising import Denoising
 from holdfair.metrics.generative import generative_metrics
 from holdfair.models.unet import build_scheduler, build_unet
+from holdfair.results.folder import WORK
 from holdfair.results.run import PREDICTIONS, SAMPLES, WEIGHTS
 from holdfair.training.attribute_classifier import fit_attribute_classifier
 from holdfair.training.extractors import Extractor, load_extractor
@@ -64,7 +65,8 @@ class Diffusion(Task):
             totals = np.bincount(train.labels, picks, len(train.classes))
             class_shares = dict(zip(train.classes, (totals / totals.sum()).tolist(), strict=True))
         labels = class_plan(class_shares, self.settings.samples)
-        images = np.concatenate(list(generate(model, self.shape, labels, self.settings)))
+        chunks = generate(model, self.shape, labels, self.settings, folder / WORK)
+        images = np.concatenate(list(chunks))
         contact_sheet(images[:64]).save(folder / SAMPLES)
 
         ids = np.arange(len(images))

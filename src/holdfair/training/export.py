@@ -8,16 +8,23 @@ from typing import Any
 import pandas as pd
 
 from holdfair.core.errors import HoldfairError, suggestion
+from holdfair.core.files import write_json
+from holdfair.core.fingerprint import file_digest
+from holdfair.core.formats import VERSIONS, read_versioned
+from holdfair.core.progress import log
 from holdfair.core.settings import Settings
 from holdfair.core.structure import plain
 from holdfair.data.pixels import as_image
 from holdfair.data.tables import write_table
 from holdfair.models.unet import build_unet
-from holdfair.results.folder import staged
+from holdfair.parallel import team
+from holdfair.results.folder import WORK, require_same, staged
 from holdfair.results.run import WEIGHTS, Run
 from holdfair.training.device import best_device
 from holdfair.training.sampling import class_plan, generate
 from holdfair.training.weights import load_weights
+
+_RECORD = "samples.json"
 
 
 def write_samples(run: Run, folder: Path, only_class: str | None, given: Mapping[str, Any]) -> None:
@@ -38,12 +45,29 @@ def write_samples(run: Run, folder: Path, only_class: str | None, given: Mapping
     labels = class_plan(shares, settings.samples)
 
     unet = build_unet(shape.side, shape.channels, len(classes), settings)
-    load_weights(unet, run.folder / WEIGHTS)
+    load_weights(unet, run.file(WEIGHTS))
     table = pd.DataFrame({"file": [f"{index:06}.png" for index in range(settings.samples)]})
     if labels is not None:
         table["label"] = pd.Categorical.from_codes(labels, classes)
-    with staged(folder) as stage:
-        chunks = generate(unet.eval().to(best_device()), shape, labels, settings)
+    identity = {
+        "weights": file_digest(run.folder / WEIGHTS),
+        "class": only_class,
+        "settings": plain(settings),
+    }
+    if team.from_first(lambda: _holds(folder, identity)):
+        log.info("%s already holds these images.", folder)
+        return
+    with team.folder_of_first(staged(folder, _RECORD, identity)) as stage:
+        chunks = generate(unet.eval().to(best_device()), shape, labels, settings, stage / WORK)
         for name, pixels in zip(table["file"], chain.from_iterable(chunks), strict=True):
-            as_image(pixels).save(stage / name)
+            if team.rank() == 0:
+                as_image(pixels).save(stage / name)
         write_table(table, stage / "samples.csv")
+        write_json(stage / _RECORD, {"format": VERSIONS["samples"], "made_from": identity})
+
+
+def _holds(folder: Path, identity: Mapping[str, Any]) -> bool:
+    if is_finished := (folder / _RECORD).exists():
+        stored = read_versioned(folder / _RECORD, "samples").get("made_from", {})
+        require_same(folder, "set of images", stored, identity)
+    return is_finished

@@ -2,18 +2,20 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from zipfile import BadZipFile
 
 import numpy as np
 from numpy.typing import NDArray
 from torch import nn
 
 from holdfair.core.errors import HoldfairError
-from holdfair.core.files import atomic, cache_folder
-from holdfair.core.fingerprint import files_key, fingerprint
+from holdfair.core.files import cache_folder, made_once
+from holdfair.core.fingerprint import fingerprint
 from holdfair.core.formats import VERSIONS
-from holdfair.models.encoders import load_encoder
+from holdfair.models.encoders import load_encoder, local_key
 from holdfair.models.inception import Inception
 from holdfair.models.patches import PatchEncoder
+from holdfair.parallel import team
 from holdfair.training.feeds import SplitFeed
 from holdfair.training.inference import map_rows
 from holdfair.training.randomness import probe_rows
@@ -37,19 +39,23 @@ class Extractor:
     def real_features(self, images: SplitFeed) -> NDArray[np.float32]:
         """Cached under everything that made them."""
         made_by = f"{self.name}, {images.split.shape[0]} px to {self.resize}"
-        local = files_key(sorted(Path(self.name).glob("*.safetensors")))
-        key = fingerprint(VERSIONS["cache"], made_by, local, images.split.digests)
-        path = cache_folder("real") / f"{key}.npz"
-        if not path.exists():
-            with atomic(path) as scratch:
-                np.savez(scratch, features=self.features(images), made_by=made_by)
-        with np.load(path) as stored:
-            if stored["made_by"] != made_by:
-                raise HoldfairError(
-                    f"{path} holds statistics made by {stored['made_by']}, not by {made_by}. "
-                    "Delete it."
-                )
-            return stored["features"]
+        key = fingerprint(VERSIONS["cache"], made_by, local_key(self.name), images.split.digests)
+
+        def write(path: Path) -> None:
+            with team.alone():
+                np.savez(path, features=self.features(images), made_by=made_by)
+
+        path = made_once(cache_folder("real") / f"{key}.npz", write)
+        try:
+            with np.load(path) as stored:
+                maker, features = stored["made_by"], stored["features"]
+        except (BadZipFile, ValueError, EOFError) as error:
+            raise HoldfairError(f"{path} is damaged ({error}). Delete it, and run again.") from None
+        if maker != made_by:
+            raise HoldfairError(
+                f"{path} holds statistics made by {maker}, not by {made_by}. Delete it."
+            )
+        return features
 
 
 def load_extractor(name: str, real: SplitFeed) -> Extractor:

@@ -3,24 +3,22 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
-from pathlib import Path
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from holdfair.core.disk import Piece, open_rows, write_rows
 from holdfair.core.errors import HoldfairError, counted
-from holdfair.core.files import atomic, cache_folder
-from holdfair.core.fingerprint import files_key, fingerprint
+from holdfair.core.files import cache_folder, made_once
+from holdfair.core.fingerprint import fingerprint
 from holdfair.core.formats import VERSIONS
 from holdfair.core.progress import log, progress
 from holdfair.core.split import Split
-from holdfair.models.encoders import load_encoder
+from holdfair.models.encoders import load_encoder, local_key
 from holdfair.models.sentences import SentenceEncoder
 from holdfair.training.device import autocast, best_device
 from holdfair.training.feeds import SplitFeed
-
-Piece = tuple[NDArray[np.int64], NDArray[np.float32]]  # positions in a split, and their features
 
 _CHUNK = 64
 
@@ -34,21 +32,23 @@ def embedded(split: Split, encoder: str | None) -> Split:
             f"The encoder {encoder!r} reads images or text. Name a column of text with --text; "
             "for a plain table, use --model mlp and no encoder."
         )
-    parts = [VERSIONS["cache"], encoder, _local_key(encoder), split.shape, split.ids, split.digests]
+    parts = [VERSIONS["cache"], encoder, local_key(encoder), split.shape, split.ids, split.digests]
     if split.texts is not None:  # the other columns' scaling depends on the training rows
         parts.append(split.inputs(slice(1000)))
-    if not (path := cache_folder("features") / f"{fingerprint(*parts)}.npy").exists():
-        pieces = (_of_images if split.texts is None else _of_texts)(split, encoder)
-        with atomic(path) as scratch, progress("Features", len(split), "row") as bar:
-            stored = None
-            for positions, features in pieces:
-                if stored is None:
-                    # Laid out by row id, like the pixels. Rows outside the split stay holes.
-                    shape = (int(split.ids.max()) + 1, features.shape[1])
-                    stored = np.lib.format.open_memmap(scratch, "w+", np.float32, shape)
-                stored[split.ids[positions]] = features
+
+    def pieces() -> Iterator[Piece]:
+        """Laid out by row id, like the pixels. Rows outside the split stay holes."""
+        encode = _of_images if split.texts is None else _of_texts
+        with progress("Features", len(split), "row") as bar:
+            for positions, features in encode(split, encoder):
+                yield split.ids[positions], features
                 bar.update(len(positions))
-    return replace(split, source=np.load(path, mmap_mode="r"), encoder=encoder)
+
+    path = made_once(
+        cache_folder("features") / f"{fingerprint(*parts)}.npy",
+        lambda scratch: write_rows(scratch, int(split.ids.max()) + 1, pieces()),
+    )
+    return replace(split, source=open_rows(path), encoder=encoder)
 
 
 def _of_images(split: Split, encoder: str) -> Iterator[Piece]:
@@ -62,10 +62,8 @@ def _of_images(split: Split, encoder: str) -> Iterator[Piece]:
 
 def _of_texts(split: Split, encoder: str) -> Iterator[Piece]:
     """Shortest first, which wastes the least on padding. Other input columns go alongside."""
-    network, texts = (
-        _sentence_encoder(encoder, _local_key(encoder)),
-        np.asarray(split.texts)[split.ids],
-    )
+    network = _sentence_encoder(encoder, local_key(encoder))
+    texts = np.asarray(split.texts)[split.ids]
     network.cut = 0
     for positions in _chunks(np.argsort([len(text) for text in texts], kind="stable")):
         features = network(texts[positions]).cpu().numpy()
@@ -79,13 +77,9 @@ def _of_texts(split: Split, encoder: str) -> Iterator[Piece]:
 
 
 @lru_cache(maxsize=1)
-def _sentence_encoder(name: str, local_key: str) -> SentenceEncoder:
+def _sentence_encoder(name: str, version: str) -> SentenceEncoder:
     """Loaded once for all of a run's splits."""
     return SentenceEncoder(name).eval().to(best_device())
-
-
-def _local_key(encoder: str) -> str:
-    return files_key(sorted(Path(encoder).glob("*.safetensors")))
 
 
 def _chunks(positions: NDArray[np.int64]) -> list[NDArray[np.int64]]:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.utils.data import ConcatDataset, Dataset
 
+from holdfair.core.disk import per_row
 from holdfair.core.split import Split
 from holdfair.guides.batch import Batch, collate
 
@@ -56,7 +57,7 @@ class SplitFeed:
     @cached_property
     def _labels(self) -> Tensor | None:
         labels = self.split.labels
-        return None if labels is None else torch.tensor(labels, device=self.device)
+        return None if labels is None else torch.from_numpy(per_row(labels)).to(self.device)
 
     @cached_property
     def _resident(self) -> Tensor | None:

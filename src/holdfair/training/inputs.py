@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from holdfair.core.progress import log
 from holdfair.core.settings import Settings
@@ -25,7 +27,7 @@ def job_of(sets: Sets, given: Mapping[str, Any]) -> Job:
     encoding = Encoding.fit(train, label, groups, settings)
     splits = {str(role): encoding.apply(rows, groups) for role, rows in sets.rows.items()}
     for role, split in list(splits.items())[1:]:
-        shared = pd.Series(split.digests).isin(splits["train"].digests).sum()
+        shared = _repeated(split.digests, splits["train"].digests)
         if shared > _SHARED_BY_CHANCE * len(split):
             log.warning(
                 "%d of the %d %s rows have the same inputs as a training row. Unless such repeats "
@@ -43,3 +45,8 @@ def job_of(sets: Sets, given: Mapping[str, Any]) -> Job:
         split_table=sets.split_table,
         **splits,
     )
+
+
+def _repeated(digests: NDArray[np.uint64], trained: NDArray[np.uint64]) -> int:
+    """Without a hash table of the training rows, which may be very many."""
+    return int(np.isin(digests, trained[pd.Series(trained, copy=False).isin(digests)]).sum())

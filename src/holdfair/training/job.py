@@ -1,10 +1,10 @@
 """Everything that one run is made from."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
-import numpy as np
 import pandas as pd
 
 from holdfair.core.errors import HoldfairError
@@ -63,7 +63,7 @@ class Job:
     @cached_property
     def identity(self) -> Identity:
         groups = [
-            pd.util.hash_array(np.asarray(split.groups[name]))
+            pd.util.hash_array(split.groups[name].array)
             for split in self.splits.values()
             for name in split.groups
         ]
@@ -92,6 +92,12 @@ class Job:
             }
             for attribute in self.evaluated.groups
         }
+
+    def with_sources(self, change: Callable[[Any], Any]) -> Self:
+        """The same job, with its large arrays moved elsewhere or fetched back."""
+        splits = self.splits | ({"pool": self.pool} if self.pool else {})
+        moved = {name: replace(each, source=change(each.source)) for name, each in splits.items()}
+        return replace(self, **moved)  # type: ignore[arg-type]
 
     def as_model_reads(self) -> Self:
         """With a frozen encoder's features in place of pixels, if the settings name one."""

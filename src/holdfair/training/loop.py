@@ -1,17 +1,21 @@
 """The one training loop. What is learned is the guide's business; what is kept, the caller's."""
 
 import math
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Generator
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 
+from holdfair.core import stopping
 from holdfair.core.errors import HoldfairError
 from holdfair.core.progress import log, progress
 from holdfair.core.settings import Settings
 from holdfair.guides.base import Guide
 from holdfair.guides.batch import Shortlist
+from holdfair.parallel import peers, team
+from holdfair.parallel.sharded import Sharded
 from holdfair.training.averaging import Average
 from holdfair.training.device import autocast, compiled
 from holdfair.training.feeds import Feed
@@ -36,7 +40,7 @@ def train(
     average: Average | None = None,
     checkpoint: Checkpoint | None = None,
     title: str = "Training",
-) -> Iterator[tuple[int, float]]:
+) -> Generator[tuple[int, float], None, None]:
     """Train with AdamW, yielding at each step in `pause_at` and at the last.
 
     Each yield gives the steps done, and the mean loss since the yield before.
@@ -47,31 +51,18 @@ def train(
     at = _Position(model, optimiser, guide, average, torch.zeros((), device=feed.device))
     if checkpoint and (saved := checkpoint.load()):
         at.restore(saved)
-        log.info("Going on from step %d of %d.", at.step, settings.steps)
-    draw = min(len(feed), round(settings.batch_size / guide.keep))
+        if at.step < settings.steps:
+            log.info("%s: going on from step %d of %d.", title, at.step, settings.steps)
     runnable = compiled(model, feed.device, settings) if guide.compiles else model
-    model.train()
-    with progress(title, settings.steps - at.step) as bar:
+    is_compiled = runnable is not model
+    runnable = (Sharded(runnable) if team.size() > 1 else runnable).train()
+    signals = stopping.deferred() if checkpoint else nullcontext()
+    with signals, progress(title, settings.steps - at.step) as bar:
         while at.step < settings.steps:
-            optimiser.param_groups[0]["lr"] = learning_rate_at(at.step, settings)
-            optimiser.zero_grad()
-            if runnable is not model:
+            if is_compiled:
                 torch.compiler.cudagraph_mark_step_begin()
-            with seeded(derive(settings.seed, Stream.STEP, at.step), feed.device):
-                drawn = torch.from_numpy(rows_at(at.step, len(feed), draw, settings.seed))
-                rows = guide.shortlist(drawn.to(feed.device, non_blocking=True))
-                with autocast(feed.device, settings.precision):
-                    loss = guide.loss(runnable, Shortlist(*feed.batch(rows)))
-            loss.backward()
-            if settings.max_grad_norm:
-                nn.utils.clip_grad_norm_(model.parameters(), settings.max_grad_norm, foreach=True)
-            optimiser.step()
-            if average:
-                average.update()
-            at.total += loss.detach()
-            at.step += 1
+            _take_step(at, runnable, feed, settings)
             bar.update()
-
             pausing = at.step in pause_at or at.step == settings.steps
             if (pausing or at.step % _CHECK_EVERY == 0) and not at.total.isfinite():
                 raise HoldfairError(
@@ -82,8 +73,38 @@ def train(
             if pausing:
                 yield at.step, at.total.item() / (at.step - at.paused)
                 at.total, at.paused = torch.zeros_like(at.total), at.step
-            if checkpoint and checkpoint.is_due:
-                checkpoint.save(at.parts())
+            if checkpoint:
+                _save_if_due(at, checkpoint, at_end=at.step == settings.steps)
+
+
+def _take_step(at: "_Position", model: nn.Module, feed: Feed, settings: Settings) -> None:
+    at.optimiser.param_groups[0]["lr"] = learning_rate_at(at.step, settings)
+    at.optimiser.zero_grad()
+    draw = min(len(feed), round(settings.batch_size / at.guide.keep))
+    with seeded(derive(settings.seed, Stream.STEP, at.step), feed.device), peers.ignored():
+        drawn = torch.from_numpy(rows_at(at.step, len(feed), draw, settings.seed))
+        rows = at.guide.shortlist(drawn.to(feed.device, non_blocking=True))
+        with autocast(feed.device, settings.precision):
+            loss = at.guide.loss(model, Shortlist(*feed.batch(rows)))
+    loss.backward()
+    if isinstance(model, Sharded):
+        model.synchronise()
+    if settings.max_grad_norm:
+        nn.utils.clip_grad_norm_(model.parameters(), settings.max_grad_norm, foreach=True)
+    at.optimiser.step()
+    if at.average:
+        at.average.update()
+    at.total += loss.detach()
+    at.step += 1
+
+
+def _save_if_due(at: "_Position", checkpoint: Checkpoint, *, at_end: bool) -> None:
+    signal = team.highest(stopping.requested())  # it reaches each process at another moment
+    if team.rank() == 0 and (signal or checkpoint.is_due(at_end=at_end)):
+        checkpoint.save(at.parts())
+    if signal:
+        team.highest(0)  # a launcher kills the rest once any process ends
+        stopping.stop(signal)
 
 
 def learning_rate_at(step: int, settings: Settings) -> float:

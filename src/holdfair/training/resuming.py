@@ -1,65 +1,75 @@
 """Saving a run's position, so that it goes on as if it had never stopped."""
 
 import json
-import signal
-import threading
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
 from torch import Tensor
 
 from holdfair.core.errors import HoldfairError
 from holdfair.core.files import atomic
 from holdfair.core.fingerprint import fingerprint
 from holdfair.core.formats import VERSIONS, check_format
-from holdfair.core.progress import log
+from holdfair.parallel import team
+from holdfair.training.weights import save_tensors
 
 Parts = dict[str, dict[str, Tensor]]
 
 _LEAST_SECONDS_APART = 20.0
 _MOST_SHARE_OF_TIME = 0.02
+_SECONDS_WORTH_KEEPING = 2.0
 
 
 class Checkpoint:
-    """One file, replaced whole. `notes` is JSON that the caller wants kept with the tensors."""
+    """One file, replaced whole. The caller may keep JSON in `notes`, and tensors in `kept`."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self.notes: dict[str, Any] = {}
-        self.stopped_by: int | None = None
-        self._due = time.monotonic() + _LEAST_SECONDS_APART
+        self.kept: dict[str, Tensor] = {}
+        self._begun = time.monotonic()
+        self._due = self._begun + _LEAST_SECONDS_APART
 
-    @property
-    def is_due(self) -> bool:
-        return self.stopped_by is not None or time.monotonic() >= self._due
+    def is_due(self, *, at_end: bool) -> bool:
+        now = time.monotonic()
+        if at_end and (now - self._begun > _SECONDS_WORTH_KEEPING or self.path.exists()):
+            return True
+        return now >= self._due
 
     def save(self, parts: Parts) -> None:
         started = time.monotonic()
         tensors = {
             f"{part}/{name}": tensor.detach().cpu().contiguous()
-            for part, named in parts.items()
+            for part, named in (parts | {"kept": self.kept}).items()
             for name, tensor in named.items()
         }
-        header = {"format": VERSIONS["checkpoint"], "sum": _checksum(tensors), "notes": self.notes}
+        header = {"format": VERSIONS["checkpoint"], "notes": self.notes}
+        header["sum"] = _checksum(tensors, self.notes)
         with atomic(self.path) as scratch:
-            scratch.write_bytes(save(tensors, {"holdfair": json.dumps(header)}))
+            save_tensors(tensors, scratch, {"holdfair": json.dumps(header)})
         now = time.monotonic()
         self._due = now + max(_LEAST_SECONDS_APART, (now - started) / _MOST_SHARE_OF_TIME)
-        if self.stopped_by is not None:
-            log.warning("Stopped, and saved. Run the same command again to go on.")
-            raise SystemExit(128 + self.stopped_by)
 
     def load(self) -> Parts:
         """Nothing, if the run is new."""
+        notes, tensors = team.from_first(self._read)
+        parts: Parts = {}
+        for key, tensor in tensors.items():
+            part, _, name = key.partition("/")
+            parts.setdefault(part, {})[name] = tensor
+        self.notes.update(notes)
+        self.kept.update(parts.pop("kept", {}))
+        return parts
+
+    def _read(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
         if not self.path.exists():
-            return {}
-        remedy = "Delete it, and the run will start over."
+            return {}, {}
+        remedy = "Delete it, and that part of the run will start over."
         try:
             with safe_open(self.path, "pt") as file:
                 header = json.loads(file.metadata()["holdfair"])
@@ -67,34 +77,17 @@ class Checkpoint:
         except (SafetensorError, ValueError, KeyError, TypeError) as error:
             raise HoldfairError(f"{self.path} is damaged ({error}). {remedy}") from None
         check_format(header, "checkpoint", self.path)
-        if header.get("sum") != _checksum(tensors):
+        if header.get("sum") != _checksum(tensors, header.get("notes")):
             raise HoldfairError(f"{self.path} has the wrong checksum. {remedy}")
-        self.notes.update(header["notes"])
-        parts: Parts = {}
-        for key, tensor in tensors.items():
-            part, _, name = key.partition("/")
-            parts.setdefault(part, {})[name] = tensor
-        return parts
-
-    @contextmanager
-    def deferring_signals(self) -> Iterator[None]:
-        """Ctrl-C and SIGTERM wait for the step to end and be saved. A second one does not."""
-
-        def note(number: int, frame: object) -> None:
-            if self.stopped_by is not None:
-                raise KeyboardInterrupt
-            self.stopped_by = number
-
-        is_main = threading.current_thread() is threading.main_thread()
-        numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()
-        before = {number: signal.signal(number, note) for number in numbers}
-        try:
-            yield
-        finally:
-            for number, handler in before.items():
-                signal.signal(number, handler)
+        return header["notes"], tensors
 
 
-def _checksum(tensors: Mapping[str, Tensor]) -> str:
+def checkpoints_in(folder: Path | None, name: str) -> Iterator[Checkpoint | None]:
+    """One for each fit in turn. A resumed run asks for the same fits in the same order."""
+    for turn in count():
+        yield Checkpoint(folder / f"{name}-{turn}.safetensors") if folder else None
+
+
+def _checksum(tensors: Mapping[str, Tensor], notes: Any) -> str:
     in_order = (tensors[name].reshape(-1).view(torch.uint8).numpy() for name in sorted(tensors))
-    return fingerprint(sorted(tensors), *in_order)
+    return fingerprint(notes, sorted(tensors), *in_order)

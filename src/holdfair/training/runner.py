@@ -2,20 +2,23 @@
 
 import platform
 import time
+from contextlib import closing
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from holdfair.core.errors import HoldfairError
 from holdfair.core.files import write_json
-from holdfair.core.fingerprint import fingerprint
+from holdfair.core.fingerprint import file_digest, fingerprint
 from holdfair.core.progress import log
 from holdfair.core.reference import Reference
 from holdfair.core.structure import plain
 from holdfair.data.tables import write_table
 from holdfair.guides import guide_named, shipped_guides
 from holdfair.metrics.classification import scalars_of
+from holdfair.parallel import team
 from holdfair.results.folder import WORK, require_same, staged
 from holdfair.results.run import HISTORY, METRICS, PICKS, RECORD, REFERENCE, SPLIT, Run, RunRecord
 from holdfair.training import loop
@@ -39,15 +42,15 @@ def run_job(
 ) -> Run:
     """Train, or go on training, unless the folder already holds this very run."""
     identity = plain(job.identity)
-    if (folder / RECORD).exists():
-        stored = plain(Run.open(folder).record)
-        require_same(folder, "run", {key: stored[key] for key in identity}, identity)
-        _require_same_reference(folder, saved_reference)
+    if team.from_first(lambda: _holds(folder, identity, saved_reference)):
         log.info("%s already holds this run.", folder)
     else:
-        with staged(folder, last=RECORD, identity=identity) as stage, event_writer(events) as write:
+        with (
+            team.folder_of_first(staged(folder, RECORD, identity)) as stage,
+            event_writer(None if team.rank() else events) as write,
+        ):
             _train(task_for(job), stage, saved_reference or stage / WORK / REFERENCE, write)
-    return Run.open(folder)
+    return team.from_first(lambda: Run.open(folder))
 
 
 def score_job(job: Job) -> Reference:
@@ -60,16 +63,22 @@ def score_job(job: Job) -> Reference:
     return Bench(task_for(job)).reference(kind)
 
 
-def _require_same_reference(folder: Path, given: Path | None) -> None:
-    if given and given.exists() and (folder / REFERENCE).exists():
-        was, now = (fingerprint(Reference.load(each).values) for each in (folder, given))
+def _holds(folder: Path, identity: dict[str, Any], reference: Path | None) -> bool:
+    """Whether the folder holds this run, finished. Any other finished run is refused."""
+    if not (folder / RECORD).exists():
+        return False
+    stored = plain(Run.open(folder).record)
+    require_same(folder, "run", {key: stored[key] for key in identity}, identity)
+    if reference and reference.exists() and (folder / REFERENCE).exists():
+        was, now = (fingerprint(Reference.load(each).values) for each in (folder, reference))
         require_same(folder, "run", {"reference": was}, {"reference": now})
+    return True
 
 
 def _train(task: Task, folder: Path, saved_reference: Path, write: Write) -> None:
     job, settings = task.job, task.settings
     task.check_measurable()
-    bench = Bench(task, saved_reference)
+    bench = Bench(task, saved_reference, folder / WORK)
     guide, model = bench.guide_and_model()
 
     checkpoint = Checkpoint(folder / WORK / "checkpoint.safetensors")
@@ -85,8 +94,8 @@ def _train(task: Task, folder: Path, saved_reference: Path, write: Write) -> Non
         average=average,
         checkpoint=checkpoint,
     )
-    with checkpoint.deferring_signals():
-        started = time.perf_counter()
+    started = time.perf_counter()
+    with closing(steps):  # which hands the signals back, whatever happens here
         for step, loss in steps:
             notes["seconds"]["train"] += time.perf_counter() - started
             point = {"loss": loss, **task.probe(guide.finished(model))}
@@ -114,7 +123,12 @@ def _train(task: Task, folder: Path, saved_reference: Path, write: Write) -> Non
         counts=job.counts,
         reference=bench.used.details if bench.used else {},
         seconds=seconds,
-        device=describe(task.device),
+        device=describe(task.device) + (f", {team.size()} processes" if team.size() > 1 else ""),
         versions={"python": platform.python_version()}
         | {package: version(package) for package in ("holdfair", "torch", "numpy")},
+        checksums={path.name: file_digest(path) for path in _results_in(folder)},
     ).save(folder)
+
+
+def _results_in(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.glob("[!.]*") if path.is_file() and path.name != RECORD)

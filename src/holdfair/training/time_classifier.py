@@ -16,9 +16,10 @@ from holdfair.data.draws import resampled
 from holdfair.guides.batch import Batch
 from holdfair.guides.denoising import Denoising, Noised
 from holdfair.models.noised_classifier import NoisedClassifier
-from holdfair.training.checkpoints import fit_best
 from holdfair.training.feeds import Feed, Ids, on_host
+from holdfair.training.fitting import fit_best
 from holdfair.training.randomness import Stream, derive
+from holdfair.training.resuming import Checkpoint
 
 _CHECKED_SHARE = 0.15
 _cross_entropy = partial(F.binary_cross_entropy_with_logits, reduction="none")
@@ -54,6 +55,7 @@ def fit_noised_classifier(
     classes: int,
     settings: Settings,
     holdout_weights: NDArray[np.float64] | None = None,
+    checkpoint: Checkpoint | None = None,
 ) -> nn.Module:
     """The checkpoint is chosen on rows set aside, before the classifier memorises the holdout."""
     if min(len(train), len(holdout)) < 20:
@@ -100,6 +102,7 @@ def fit_noised_classifier(
             precision="float32",
             checkpoint="loss",
         ),
+        checkpoint,
     )
     return model.eval().requires_grad_(False)
 

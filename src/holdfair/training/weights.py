@@ -4,14 +4,23 @@ from pathlib import Path
 
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
-from torch import nn
+from torch import Tensor, nn
 
 from holdfair.core.errors import HoldfairError
 
 
 def save_weights(model: nn.Module, path: Path) -> None:
     # safetensors takes no channels-last tensors.
-    save_file({name: tensor.contiguous() for name, tensor in model.state_dict().items()}, path)
+    save_tensors({name: tensor.contiguous() for name, tensor in model.state_dict().items()}, path)
+
+
+def save_tensors(
+    tensors: dict[str, Tensor], path: Path, metadata: dict[str, str] | None = None
+) -> None:
+    try:
+        save_file(tensors, path, metadata)
+    except SafetensorError as error:
+        raise OSError(f"Cannot write in {path.parent}: {error}") from None
 
 
 def load_weights(model: nn.Module, path: Path) -> None:

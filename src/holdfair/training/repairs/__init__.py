@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 
 from holdfair.training.repairs import borrowing, holdout_only
 from holdfair.training.repairs.auto import auto
+from holdfair.training.repairs.by_group import group_losses
+from holdfair.training.repairs.lending import lent_rows
 from holdfair.training.repairs.material import Material
 
 _REPAIRS = {
@@ -31,3 +33,11 @@ def irreducible_losses(material: Material) -> tuple[NDArray[np.float32], dict[st
         return holdout_only.as_published(material)
     repaired = _REPAIRS[asked](material)
     return repaired.losses, {"repair": repaired.record(asked)}
+
+
+# By the kind of reference that each gives.
+FITTERS = {
+    "irreducible_loss": irreducible_losses,
+    "group_loss": group_losses,
+    "borrowed": lent_rows,
+}

@@ -1,9 +1,10 @@
 """What a reference is fitted from. Rows are numbered across both sets, training rows first."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -21,11 +22,12 @@ from holdfair.data.targets import Target
 from holdfair.guides.losses import LossFn, classify, cross_entropy
 from holdfair.guides.uniform import Uniform
 from holdfair.training import loop
-from holdfair.training.checkpoints import fit_best
 from holdfair.training.device import autocast
 from holdfair.training.feeds import Feed, JoinedFeed
+from holdfair.training.fitting import fit_best
 from holdfair.training.inference import losses_of, map_rows
 from holdfair.training.randomness import Stream, derive
+from holdfair.training.resuming import Checkpoint
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,7 @@ class Material:
     loss_fn: LossFn
     settings: Settings
     target: Target = "auto"
+    checkpoints: Iterator[Checkpoint | None] = field(default_factory=lambda: repeat(None))
 
     @cached_property
     def train_rows(self) -> Positions:
@@ -116,7 +119,8 @@ class Material:
         `offsets` are added to the logits in training alone, so the model need not learn them.
         """
         fitted, loss_fn, settings = self._course(rows, offsets, length)
-        return fit_best(self.make_model, fitted, self.feed(checked), loss_fn, settings)
+        saved = next(self.checkpoints)
+        return fit_best(self.make_model, fitted, self.feed(checked), loss_fn, settings, saved)
 
     def tune(
         self,
@@ -129,7 +133,8 @@ class Material:
         """Go on fitting a model, at `rate` times a reference's learning rate."""
         fitted, loss_fn, settings = self._course(rows, offsets, length)
         settings = replace(settings, learning_rate=rate * settings.learning_rate)
-        list(loop.train(model, Uniform(loss_fn=loss_fn), fitted, settings, title="Reference"))
+        guide, saved = Uniform(loss_fn=loss_fn), next(self.checkpoints)
+        list(loop.train(model, guide, fitted, settings, checkpoint=saved, title="Reference"))
         return model
 
     def _course(

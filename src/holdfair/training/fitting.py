@@ -11,14 +11,15 @@ from torch import nn
 from holdfair.core.settings import Settings
 from holdfair.guides.losses import LossFn
 from holdfair.guides.uniform import Uniform
+from holdfair.parallel import team
 from holdfair.training import loop
 from holdfair.training.device import autocast
 from holdfair.training.feeds import Feed
 from holdfair.training.inference import losses_of
 from holdfair.training.randomness import probe_rows
+from holdfair.training.resuming import Checkpoint
 
-_CHECKPOINTS = 12
-_SAFE_EPOCHS = 1
+_CANDIDATES = 12
 _NOISE_RATES = np.array([0.001, 0.01, 0.03, 0.1, 0.2, 0.3, 0.4, 0.5])[:, None]
 
 
@@ -28,31 +29,37 @@ def fit_best(
     checked: Feed,
     loss_fn: LossFn,
     settings: Settings,
+    checkpoint: Checkpoint | None = None,
 ) -> tuple[nn.Module, dict[str, Any]]:
     """The model, with the `step` at which it was chosen."""
     model = loop.initialise(make_model, settings.seed, fitted.device)
     probe, guide = probe_rows(len(checked), settings.seed), Uniform(loss_fn=loss_fn)
-    # A small set is overfitted early, so early checkpoints lie closer together. No set is
-    # overfitted before its rows come round again, so those checkpoints are not worth scoring.
-    spaced = np.geomspace(settings.steps / 40, settings.steps, _CHECKPOINTS).round()
-    steps = {*spaced[spaced * settings.batch_size > _SAFE_EPOCHS * len(fitted)], settings.steps}
-    training = loop.train(model, guide, fitted, settings, pause_at=steps, title="Reference")
+    # A small set is overfitted early, so early candidates lie closer together. No set is
+    # overfitted before its rows come round again, so those candidates are not worth scoring.
+    spaced = np.geomspace(settings.steps / 40, settings.steps, _CANDIDATES).round()
+    steps = {*spaced[spaced * settings.batch_size > len(fitted)], settings.steps}
+    training = loop.train(
+        model, guide, fitted, settings, pause_at=steps, checkpoint=checkpoint, title="Reference"
+    )
     if len(steps) == 1:
-        [(last, _)] = training
-        return model, {"step": last}
+        list(training)
+        return model, {"step": settings.steps}
 
     def probed() -> NDArray[np.float32]:
-        with autocast(fitted.device, settings.precision):
+        # Alone, so that a random loss draws what it would in one process.
+        with autocast(fitted.device, settings.precision), team.alone():
             return losses_of(model, loss_fn, checked, probe)
 
-    chance, lowest, chosen = float(probed().mean()), np.inf, 0
+    chance = float(probed().mean())
+    best, weights = (checkpoint.notes, checkpoint.kept) if checkpoint else ({}, {})
     for step, _ in training:
         seen = probed()
         loss = float(seen.mean()) if settings.checkpoint == "loss" else robust_loss(seen, chance)
-        if not chosen or loss < lowest:
-            lowest, chosen, weights = loss, step, copy.deepcopy(model.state_dict())
+        if not best or loss < best["loss"]:
+            best.update(loss=loss, step=step)
+            weights.update(copy.deepcopy(model.state_dict()))
     model.load_state_dict(weights)
-    return model, {"step": chosen}
+    return model, {"step": best["step"]}
 
 
 def robust_loss(losses: NDArray[np.float32], chance: float) -> float:

@@ -1,0 +1,66 @@
+"""Parquet shards that are too large to hold: one column at a time, or a few rows of all."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pandas as pd
+import pyarrow.parquet as pq
+
+from holdfair.core import disk
+from holdfair.data.tables import PARQUET, as_frame, image_columns, reading_parquet
+
+_CHUNK_CELLS = 2_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    files: dict[Path, pq.FileMetaData]
+
+    @classmethod
+    def if_large(cls, shards: list[Path]) -> Self | None:
+        if any(shard.suffix.lower() not in PARQUET for shard in shards):
+            return None
+        files, size = {}, 0
+        for shard in shards:
+            with reading_parquet(shard):
+                files[shard] = about = pq.read_metadata(shard)
+            size += 8 * about.num_rows * about.num_columns
+        return cls(files) if size > disk.MOST_HELD_BYTES else None
+
+    def __len__(self) -> int:
+        return sum(about.num_rows for about in self.files.values())
+
+    @cached_property
+    def heads(self) -> list[pd.DataFrame]:
+        """Each shard's first rows."""
+        return [next(self._frames(shard, None, 20), pd.DataFrame()) for shard in self.files]
+
+    def column(self, name: str) -> pd.Series:
+        parts = (each for shard in self.files for each in self._frames(shard, [name], _CHUNK_CELLS))
+        return pd.concat([part[name] for part in parts], ignore_index=True)
+
+    def chunks(self, rows: pd.Index) -> Iterator[pd.DataFrame]:
+        """The given rows, which ascend. Each chunk is indexed by position in all the shards."""
+        start, size = 0, max(1, _CHUNK_CELLS // self.heads[0].shape[1])
+        for shard in self.files:
+            for frame in self._frames(shard, None, size):
+                end = start + len(frame)
+                if len(kept := rows[rows.searchsorted(start) : rows.searchsorted(end)]):
+                    yield frame.iloc[np.asarray(kept) - start].set_axis(kept)
+                start = end
+
+    def _frames(self, shard: Path, names: list[str] | None, rows: int) -> Iterator[pd.DataFrame]:
+        with reading_parquet(shard):
+            # With a buffer, a column is read page by page, and not a row group at a time.
+            file = pq.ParquetFile(
+                shard, metadata=self.files[shard], buffer_size=1 << 16, pre_buffer=False
+            )
+            schema = file.schema_arrow
+            images = image_columns(schema)
+            names = names or [name for name in schema.names if name not in images]
+            for batch in file.iter_batches(rows, columns=names, use_threads=False):
+                yield as_frame(batch.replace_schema_metadata(schema.metadata))

@@ -1,0 +1,52 @@
+"""The other processes of a user's DDP loop, each of which has a batch of its own.
+
+A guide picks within its process's batch, and learns from the batches of all.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+import torch
+import torch.distributed as dist
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+_ignored = ContextVar("peers_ignored", default=False)
+
+
+@contextmanager
+def ignored() -> Iterator[None]:
+    """For holdfair's own loop, where a guide is given the whole batch."""
+    token = _ignored.set(True)
+    try:
+        yield
+    finally:
+        _ignored.reset(token)
+
+
+def rank() -> int:
+    return dist.get_rank() if _count() > 1 else 0
+
+
+def gathered(rows: Tensor) -> Tensor:
+    """Every process's rows, end to end, without gradients. Their numbers may differ."""
+    if _count() == 1:
+        return rows.detach()
+    sizes = torch.zeros(_count(), dtype=torch.int64, device=rows.device)
+    sizes[rank()] = len(rows)
+    dist.all_reduce(sizes)
+    whole = rows.new_zeros(int(sizes.sum()), *rows.shape[1:])
+    whole.split(sizes.tolist())[rank()].copy_(rows.detach())
+    dist.all_reduce(whole)
+    return whole
+
+
+def unwrapped(model: nn.Module) -> nn.Module:
+    """For any pass but the one that is trained on, which alone DDP must see."""
+    return model.module if isinstance(model, DistributedDataParallel) else model
+
+
+def _count() -> int:
+    is_on = not _ignored.get() and dist.is_available() and dist.is_initialized()
+    return dist.get_world_size() if is_on else 1

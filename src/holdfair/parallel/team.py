@@ -1,0 +1,113 @@
+"""The processes that make one run together. Alone, each function here does the obvious thing.
+
+All of them take every step of the program, and agree on all of its state. They divide only the
+model's arithmetic, and the first alone touches the output folder.
+"""
+
+import atexit
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextvars import ContextVar
+from datetime import timedelta
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, TypeVar
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from holdfair.core.errors import HoldfairError
+from holdfair.core.launch import launched_processes, local_rank
+
+T = TypeVar("T")
+
+_size = ContextVar("team_size", default=1)
+_PATIENCE = timedelta(hours=12)  # one machine may decode a data set that another has cached
+
+
+def size() -> int:
+    return _size.get()
+
+
+def rank() -> int:
+    return dist.get_rank() if size() > 1 else 0
+
+
+@contextmanager
+def joined() -> Iterator[None]:
+    """Work with the other processes that a launcher started, if there are any."""
+    if launched_processes() > 1 and not dist.is_initialized():
+        backend = "gloo"
+        if torch.cuda.is_available():
+            if local_rank() >= torch.cuda.device_count():
+                raise HoldfairError("There are more processes than GPUs. Start one for each GPU.")
+            torch.cuda.set_device(local_rank())
+            backend = "cpu:gloo,cuda:nccl"
+        dist.init_process_group(backend, timeout=_PATIENCE)
+        atexit.register(lambda: dist.is_initialized() and dist.destroy_process_group())
+    with _sized(launched_processes()):
+        yield
+
+
+def alone() -> AbstractContextManager[None]:
+    """For work that the others may not be doing, such as filling this machine's cache."""
+    return _sized(1)
+
+
+def from_first(action: Callable[[], T]) -> T:
+    """Only the first process acts. All get its result, or its refusal."""
+    if size() == 1:
+        return action()
+    outcome: list[Any] = [None, None]
+    if rank() == 0:
+        try:
+            with alone():
+                outcome[0] = action()
+        except (HoldfairError, OSError) as error:
+            outcome[1] = error
+    dist.broadcast_object_list(outcome)
+    if outcome[1]:
+        raise outcome[1]
+    return outcome[0]
+
+
+def from_each(value: T) -> list[T]:
+    values = [value] * size()
+    if size() > 1:
+        dist.all_gather_object(values, value)
+    return values
+
+
+def summed(tensor: Tensor) -> Tensor:
+    """In place."""
+    if size() > 1:
+        dist.all_reduce(tensor)
+    return tensor
+
+
+def highest(number: int) -> int:
+    if size() == 1:
+        return number
+    on_host = "gloo" in dist.get_backend_config()  # where reading it does not wait on the GPU
+    dist.all_reduce(
+        held := torch.tensor(number, device="cpu" if on_host else "cuda"), dist.ReduceOp.MAX
+    )
+    return int(held)
+
+
+@contextmanager
+def folder_of_first(folder: AbstractContextManager[Path]) -> Iterator[Path]:
+    """The others write to a folder that is thrown away, so they need no shared disk."""
+    with ExitStack() as stack:
+        path = from_first(lambda: stack.enter_context(folder))
+        yield Path(stack.enter_context(TemporaryDirectory())) if rank() else path
+
+
+@contextmanager
+def _sized(processes: int) -> Iterator[None]:
+    token = _size.set(processes)
+    try:
+        yield
+    finally:
+        _size.reset(token)
