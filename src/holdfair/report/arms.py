@@ -1,5 +1,7 @@
-"""Naming a study's arms."""
+"""Naming a study's arms, and the cells that every table of arms has."""
 
+from holdfair.metrics.seeds import Mean
+from holdfair.report.wording import number
 from holdfair.results.grid import Grid
 from holdfair.results.study import Arm
 
@@ -14,3 +16,30 @@ def holdout_name(grid: Grid, arm: Arm) -> str:
 def arm_name(grid: Grid, arm: Arm) -> str:
     name = holdout_name(grid, arm)
     return name.replace("none", "no holdout", 1) if arm.holdout is None else f"{name} holdout"
+
+
+def folder_name(grid: Grid, arm: Arm) -> str:
+    first, *others = grid.runs[arm].values()
+    return first.folder.name + (f" and {len(others)} more" if others else "")
+
+
+def swap(grid: Grid, before: Arm, after: Arm) -> str:
+    """Opens a sentence on what an arm changed from its baseline."""
+    if before.holdout:
+        return f"With the {arm_name(grid, after)} in place of the {before.holdout} one"
+    return f"On {after.train} training rows, with the {arm_name(grid, after)} rather than none"
+
+
+def measured_metrics(grid: Grid) -> list[str]:
+    has_fpr = any(grid.mean(arm, "fpr_gap").seeds for arm in grid.runs)
+    return ["accuracy", "tprd", "max_fnr", *(["fpr_gap"] if has_fpr else [])]
+
+
+def mean_seconds(grid: Grid, arm: Arm) -> str:
+    return number(Mean.of(run.seconds for run in grid.runs[arm].values()).value, 1)
+
+
+def means_note(grid: Grid) -> str:
+    is_repeated = any(len(runs) > 1 for runs in grid.runs.values())
+    spread = "mean ± standard error over seeds" if is_repeated else "one seed each"
+    return f"Percent, by {grid.experiment.skew}: {spread}."

@@ -1,7 +1,7 @@
 """Whom a holdout leaves out, and what to label next."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import groupby
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
@@ -10,18 +10,18 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from holdfair.core.errors import counted
 from holdfair.data.pixels import contact_sheet
 from holdfair.report import charts
-from holdfair.report.page import Chart, Section, Table
+from holdfair.report.audit_verdict import audit_verdict
+from holdfair.report.page import Chart, Page, Section, Table
+from holdfair.report.provenance import release
 from holdfair.report.wording import number, with_interval
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_MOST_ALIKE = 3
 _MOST_COLUMNS = 12
-_STATUS_ORDER = ("absent", "at_risk", "ok")
+_STATUSES = {"absent": "▲\u00a0absent", "at_risk": "▲\u00a0at\u00a0risk", "ok": "ok"}
 _TARGETS = {
     "auto": "The target lies between the training rows' shares and equal shares, as near to the "
     "holdout as it can. To hold it to one of them, set --target.",
@@ -31,13 +31,20 @@ _TARGETS = {
 }
 
 
+def audit_page(
+    audit: Mapping[str, Any], train: pd.DataFrame | NDArray[np.uint8] | None, command: str
+) -> Page:
+    return Page(
+        "Holdout audit", audit_sections(audit, train), audit_verdict(audit), [command], release()
+    )
+
+
 def audit_sections(
     audit: Mapping[str, Any], train: pd.DataFrame | NDArray[np.uint8] | None = None
 ) -> list[Section]:
     """`train` is the training table or its pixels, from which regions show their examples."""
     rows = audit["holdout_rows"]
-    sections = [_verdict(audit)]
-    sections += [
+    sections = [
         _coverage(level, audit) for level in [*audit["attributes"], audit] if level["groups"]
     ]
     if audit["classes"]:
@@ -64,59 +71,58 @@ def plan_section(plan: Mapping[str, Any]) -> Section:
         for group in groups
     ]
     header = ("Group", "In the holdout", "To label", "Then (%)", "Target (%)")
-    return Section("Rows to label", plan["notes"], [Table("Neediest first", header, rows)])
-
-
-def _verdict(audit: Mapping[str, Any]) -> Section:
-    findings = audit["findings"]
-    verdict = f"fails the audit, with {counted(len(findings), 'finding')}" if findings else "passes"
-    opening = (
-        f"The holdout of {counted(audit['holdout_rows'], 'row')}, against "
-        f"{counted(audit['train_rows'], 'training row')}, {verdict}."
+    return Section(
+        "Rows to label", plan["notes"], [Table("Neediest first", header, rows, ranked=True)]
     )
-    forecast = [audit["forecast_note"]] if audit["forecast_note"] else []
-    return Section("Audit", [opening, *_worst_of_each_kind(findings), *forecast, *audit["notes"]])
-
-
-def _worst_of_each_kind(findings: Sequence[Mapping[str, Any]]) -> Iterator[str]:
-    for _, run in groupby(findings, lambda f: (f["kind"], f["attribute"])):
-        alike = list(run)
-        lines = [f"{finding['message']} {finding['remedy']}" for finding in alike[:_MOST_ALIKE]]
-        if rest := alike[_MOST_ALIKE:]:
-            lines[-1] += f" The tables show {len(rest):,} more like this."
-        yield from lines
 
 
 def _coverage(level: Mapping[str, Any], audit: Mapping[str, Any]) -> Section:
     rows, note = audit["holdout_rows"], _TARGETS[audit["target"]] if level is audit else ""
-    tables = [_counts("Each group, worst first", level["groups"], rows, {"Group": "group"}, note)]
+    table = _counts("Each group, worst first", level["groups"], rows, {"Group": "group"}, note)
+    evidence: list[Table | Chart] = [_shares(level["groups"], rows), table]
     if cells := level["cells"]:
         names = {"Group": "group", "Class": "label"}
-        tables.append(_counts("Each class within each group", cells, rows, names))
-    return Section(f"By {level['attribute']}", evidence=tables)
+        within = _counts("Each class within each group", cells, rows, names)
+        evidence.append(replace(within, detail=True))
+    forecast = [audit["forecast_note"]] if level is audit and audit["forecast_note"] else []
+    return Section(f"By {level['attribute']}", forecast, evidence)
+
+
+def _severity(count: Mapping[str, Any]) -> tuple[int, float]:
+    filled = count["holdout_rows"] / (count["target_share"] or 1e-12)
+    return list(_STATUSES).index(count["status"]), filled
+
+
+def _shares(groups: Sequence[Any], rows: int) -> Chart:
+    shown = sorted(groups, key=_severity)[: charts.MOST_ROWS]
+    series = {
+        "holdout": charts.points({g["group"]: 100 * g["holdout_rows"] / rows for g in shown}),
+        "target": charts.points({g["group"]: 100 * g["target_share"] for g in shown}),
+    }
+    which = "" if len(shown) == len(groups) else f" The worst {len(shown)} of {len(groups):,}."
+    return Chart(
+        "Each group's share of the holdout, and its target",
+        f"A group is short where its circle lies well to the left of its square.{which}",
+        lambda: charts.dots(series, "Share (%)"),
+    )
 
 
 def _counts(
     title: str, counts: Sequence[Any], rows: int, names: Mapping[str, str], note: str = ""
 ) -> Table:
-    def severity(count: Mapping[str, Any]) -> tuple[int, float]:
-        share = count["target_share"]
-        return _STATUS_ORDER.index(count["status"]), count["holdout_rows"] / (share or 1e-12)
-
-    counts = sorted(counts, key=severity)
+    counts = sorted(counts, key=_severity)
     columns = {
         **{heading: [count[key] for count in counts] for heading, key in names.items()},
-        "Status": [count["status"].replace("_", " ") for count in counts],
-        "Training": [f"{count['train_rows']:,}" for count in counts],
-        "Holdout": [f"{count['holdout_rows']:,}" for count in counts],
+        "Status": [_STATUSES[count["status"]] for count in counts],
+        "Training rows": [f"{count['train_rows']:,}" for count in counts],
+        "Holdout rows": [f"{count['holdout_rows']:,}" for count in counts],
         "Holdout (%)": [number(count["holdout_rows"] / rows) for count in counts],
         "Target (%)": [number(count["target_share"]) for count in counts],
     }
     if any(count["forecast"] for count in counts):
         changes = [with_interval(c["forecast"]) if c["forecast"] else number(None) for c in counts]
-        columns["Forecast change in TPR (points)"] = changes
-    body = list(zip(*columns.values(), strict=True))
-    return Table(title, list(columns), body, note, len(names) + 1, detail=len(names) > 1)
+        columns["Forecast change in success rate (points)"] = changes
+    return Table.ranking(title, columns, note, len(names) + 1)
 
 
 def _overlaps(overlaps: Sequence[Mapping[str, Any]]) -> Table:

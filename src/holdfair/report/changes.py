@@ -4,12 +4,20 @@ from holdfair.report.wording import moved, number, series
 from holdfair.results.grid import Grid
 from holdfair.results.study import Arm
 
+_SUBJECTS = {
+    "accuracy": "accuracy",
+    "tprd": "the gap between groups",
+    "max_fnr": "the worst group's miss rate",
+}
+
+
+def changes_in(grid: Grid, before: Arm, after: Arm, *metrics: str) -> str:
+    return series([moved(_SUBJECTS[key], grid.change(before, after, key)) for key in metrics])
+
 
 def overall_change(grid: Grid, before: Arm, after: Arm) -> str:
-    accuracy, tprd, max_fnr = (
-        grid.change(before, after, metric) for metric in ("accuracy", "tprd", "max_fnr")
-    )
-    text = series([moved("accuracy", accuracy), moved("TPRD", tprd), moved("maxFNR", max_fnr)])
+    tprd, max_fnr = (grid.change(before, after, metric) for metric in ("tprd", "max_fnr"))
+    text = changes_in(grid, before, after, "accuracy", "tprd", "max_fnr")
     if not is_levelled_down(grid, before, after):
         return f"{text}."
     return (

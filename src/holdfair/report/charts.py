@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from holdfair.report.labels import fitted
+
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
@@ -26,7 +28,9 @@ STYLE: dict[Any, Any] = {
     "grid.color": "#e6e9ee",
     "legend.frameon": False,
 }
-_WIDTH = 8.6
+WIDE, NARROW = 8.6, 3.5  # inches, for a page and for a phone; set as matplotlib's figure.figsize
+MOST_ROWS = 20
+_DASHES = ("-", "--", "-.", (0, (5, 1, 1, 1, 1, 1)), (0, (8, 3)))
 
 
 def dots(series: Mapping[str, pd.DataFrame], axis: str) -> "Figure":
@@ -38,7 +42,9 @@ def dot_panels(panels: Mapping[str, Mapping[str, pd.DataFrame]], zero: bool = Fa
     """Several `dots` side by side, by the name of their axis."""
     first = next(iter(panels.values()))
     names = next(iter(first.values())).index
-    height = 1.1 + (0.16 + 0.05 * len(first)) * len(names)
+    labels = [_fitted(name, 0.36) for name in names]
+    line = max(0.16 + 0.06 * len(first), 0.36 if any("\n" in label for label in labels) else 0)
+    height = 0.75 + line * len(names)
     figure, all_axes = _panels(len(panels), height, sharey=True)
     for axes, (axis, series) in zip(all_axes, panels.items(), strict=True):
         for place, (label, frame, look) in enumerate(_styled(series)):
@@ -48,8 +54,10 @@ def dot_panels(panels: Mapping[str, Mapping[str, pd.DataFrame]], zero: bool = Fa
             axes.plot(frame["value"], rows, label=label, **look | {"linestyle": "none"})
         if zero:
             axes.axvline(0, color=GREY, linewidth=0.8)
-        axes.set_yticks(range(len(names)), [_short(name) for name in names])
-        axes.set(xlabel=axis, ylim=(len(names) - 0.4, -0.6))
+        axes.set_yticks(range(len(names)), labels)
+        axes.set(
+            xlabel=_fitted(axis, 0.55) if _is_narrow() else axis, ylim=(len(names) - 0.4, -0.6)
+        )
         axes.grid()
     _legend(figure, all_axes[0])
     return figure
@@ -61,7 +69,9 @@ def path(frame: pd.DataFrame, x: str, y: str) -> "Figure":
     errors = frame[["y_error", "x_error"]].fillna(0).to_numpy().T
     axes.errorbar(frame["x"], frame["y"], *errors, "o-", color=COLOURS[0], elinewidth=0.7)
     for name, point in frame.iterrows():
-        axes.annotate(name, (point["x"], point["y"]), (5, 6), textcoords="offset points")
+        axes.annotate(
+            name, (point["x"], point["y"]), (0, 7), textcoords="offset points", ha="center"
+        )
     axes.set(xlabel=x, ylabel=y)
     axes.margins(0.15)
     axes.grid()
@@ -73,35 +83,20 @@ def points(values: Any) -> pd.DataFrame:
     return pd.DataFrame({"value": pd.Series(values, dtype=float), "low": np.nan, "high": np.nan})
 
 
-def bars(frame: pd.DataFrame, axis: str) -> "Figure":
-    """A cluster for each row of the frame, with a bar for each column."""
-    figure, (axes,) = _panels(1, 2.9)
-    width = 0.8 / frame.shape[1]
-    for place, (label, column, look) in enumerate(_styled(dict(frame.items()))):
-        centres = np.arange(len(frame)) - 0.4 + (place + 0.5) * width
-        drawn = axes.bar(centres, column, width, label=_short(label), color=look["color"])
-        if frame.size <= 24:
-            axes.bar_label(drawn, fmt="%.3g", fontsize=8)
-    axes.set_xticks(range(len(frame)), [str(name).replace(", ", ",\n") for name in frame.index])
-    axes.set_ylabel(axis)
-    axes.margins(y=0.12)
-    _legend(figure, axes)
-    return figure
-
-
 def pictures(files: Mapping[str, Path]) -> "Figure":
     """Image files side by side, at most three across, with their pixels left sharp."""
     from PIL import Image
 
-    across = 2 if len(files) == 4 else min(len(files), 3)
+    across = 1 if _is_narrow() else 2 if len(files) == 4 else min(len(files), 3)
     down = -(-len(files) // across)
-    figure, all_axes = _panels(across, down * min(4.5, _WIDTH / across + 0.3), down=down)
+    figure = _figure(down * min(4.5, _width() / across + 0.3))
+    all_axes = list(figure.subplots(down, across, squeeze=False).flat)
     for axes in all_axes:
         axes.set_axis_off()
     for axes, (title, path) in zip(all_axes, files.items(), strict=False):
         with Image.open(path) as image:
             axes.imshow(image.convert("RGB"), interpolation="none")
-        axes.set_title(title)
+        axes.set_title(_fitted(title, 0.85 / across))
     return figure
 
 
@@ -112,7 +107,7 @@ def bands(series: Mapping[str, pd.DataFrame], x: str, y: str) -> "Figure":
         axes.plot(frame["mean"], label=label, **look | {"markevery": max(1, len(frame) // 20)})
         low, high = frame["mean"] - frame["sem"], frame["mean"] + frame["sem"]
         axes.fill_between(frame.index, low, high, color=look["color"], alpha=0.18, linewidth=0)
-    axes.set(xlabel=x, ylabel=y)
+    axes.set(xlabel=_fitted(x, 0.75, lines=3), ylabel=y)
     axes.xaxis.get_major_locator().set_params(integer=True)
     axes.grid()
     _legend(figure, axes)
@@ -125,27 +120,32 @@ def shares_over_time(
     """A line for each column of each panel's frame. The columns listed beside it stand out."""
     figure, all_axes = _panels(len(panels), 3.1, sharey=True)
     for axes, (title, (shares, marked)) in zip(all_axes, panels.items(), strict=True):
-        is_named = shares.shape[1] <= len(COLOURS)
-        if is_named:
+        if shares.shape[1] <= len(COLOURS):
             for label, column, look in _styled(dict(shares.items())):
-                axes.plot(column, label=_short(label), **look | {"marker": None})
+                axes.plot(column, label=label, **look | {"markevery": 3})
         else:
-            for chosen, colour, label in (
-                (~shares.columns.isin(marked), COLOURS[0], "other groups" if mark else "one group"),
-                (shares.columns.isin(marked), COLOURS[2], mark),
-            ):
-                lines = (
-                    axes.plot(shares.loc[:, chosen], color=colour, linewidth=0.8, alpha=0.7)
-                    if chosen.any()
-                    else []
-                )
-                for line in lines[:1]:
-                    line.set_label(label)
-        axes.set(title=title, xlabel="Step")
+            is_marked = shares.columns.isin(marked)
+            _bundle(axes, shares.loc[:, ~is_marked], "other groups" if mark else "one group")
+            _bundle(axes, shares.loc[:, is_marked], mark, is_marked=True)
+        axes.set(title=_fitted(title, 0.75 / _across(len(panels))), xlabel="Step")
         axes.grid()
-    all_axes[0].set(ylabel="Share of picks (%)", ylim=(0, None))
+    _label_y(all_axes, "Share of picks (%)")
+    all_axes[0].set_ylim(bottom=0)
     _legend(figure, all_axes[-1])
     return figure
+
+
+def _bundle(axes: Any, lines: pd.DataFrame, label: str, is_marked: bool = False) -> None:
+    """Too many lines to name share one look. Past `MOST_ROWS`, a band stands for them."""
+    colour, dashes, width = (COLOURS[2], "--", 1.6) if is_marked else (COLOURS[0], "-", 0.7)
+    if lines.shape[1] > MOST_ROWS:
+        low, high = lines.min(axis=1), lines.max(axis=1)
+        axes.fill_between(lines.index, low, high, color=colour, alpha=0.15, linewidth=0)
+        lines, width = lines.median(axis=1).to_frame(), 1.6
+        label = f"{label}: median and range"
+    if lines.shape[1]:
+        first, *_ = axes.plot(lines, color=colour, linestyle=dashes, linewidth=width)
+        first.set_label(_fitted(label, 0.7, lines=3))
 
 
 def heat_maps(panels: Mapping[str, tuple[pd.DataFrame, bool]], x: str, y: str) -> "Figure":
@@ -160,40 +160,80 @@ def heat_maps(panels: Mapping[str, tuple[pd.DataFrame, bool]], x: str, y: str) -
             colour = "white" if badness[row, column] > 0.65 else "black"
             text = "" if np.isnan(value) else f"{value:.1f}"
             axes.text(column + 0.5, row + 0.5, text, ha="center", va="center", color=colour)
-        axes.set_xticks(np.arange(frame.shape[1]) + 0.5, frame.columns, fontsize=8)
-        axes.set_yticks(np.arange(len(frame)) + 0.5, frame.index, fontsize=8)
+        share = 0.7 / _across(len(panels)) / frame.shape[1]
+        columns = [_fitted(name, share, lines=3) for name in frame.columns]
+        rows = [_fitted(name, 0.25) for name in frame.index]
+        axes.set_xticks(np.arange(frame.shape[1]) + 0.5, columns, fontsize=8)
+        axes.set_yticks(np.arange(len(frame)) + 0.5, rows, fontsize=8)
         axes.set(title=title, xlabel=x, ylim=(len(frame), 0), frame_on=False)
         axes.tick_params(length=0)
-    all_axes[0].set_ylabel(y)
+    _label_y(all_axes, y)
     return figure
 
 
-def _panels(
-    count: int, height: float, sharey: bool = False, down: int = 1
-) -> tuple["Figure", list[Any]]:
-    from matplotlib.figure import Figure  # slow to load, and the terminal needs no charts
+def _width() -> float:
+    from matplotlib import rcParams  # slow to load, and the terminal needs no charts
 
-    figure = Figure((_WIDTH, height), layout="constrained")
-    return figure, list(figure.subplots(down, count, sharey=sharey, squeeze=False).flat)
+    return rcParams["figure.figsize"][0]
+
+
+def _is_narrow() -> bool:
+    return _width() <= NARROW
+
+
+def _across(panels: int) -> int:
+    return 1 if _is_narrow() else panels
+
+
+def _figure(height: float) -> "Figure":
+    from matplotlib.figure import Figure
+
+    figure = Figure((_width(), height))
+    # The margin allows for a browser whose font is wider than the one measured here.
+    figure.set_layout_engine("constrained", w_pad=0.1)
+    return figure
+
+
+def _panels(count: int, height: float, sharey: bool = False) -> tuple["Figure", list[Any]]:
+    """Side by side, or on a phone one above another."""
+    across = _across(count)
+    down = count // across
+    figure = _figure(height * down)
+    return figure, list(figure.subplots(down, across, sharey=sharey, squeeze=False).flat)
+
+
+def _label_y(all_axes: list[Any], label: str) -> None:
+    for axes in all_axes if _is_narrow() else all_axes[:1]:
+        axes.set_ylabel(label)
 
 
 def _styled(series: Mapping[str, Any]) -> list[tuple[str, Any, dict[str, Any]]]:
     """The baseline without a holdout is grey, so the holdouts keep their colours in every chart."""
-    looks = zip(cycle(COLOURS), cycle("os^Dv"), cycle(["-", "--", "-."]))
+    looks = zip(cycle(COLOURS), cycle("os^DvP*"), cycle(_DASHES))
     styled = []
-    for label, data in series.items():
-        colour, marker, dashes = (GREY, "x", ":") if label == "no holdout" else next(looks)
-        look = {"color": colour, "marker": marker, "linestyle": dashes, "markersize": 4}
-        styled.append((label, data, look))
+    for name, data in series.items():
+        colour, marker, dashes = (GREY, "x", ":") if name == "no holdout" else next(looks)
+        look = {"color": colour, "marker": marker, "linestyle": dashes, "markersize": 5}
+        # matplotlib leaves a label that starts with an underscore out of the legend.
+        label = _fitted(name, 0.7 if _is_narrow() else 0.35)
+        styled.append((f" {label}" if label.startswith("_") else label, data, look))
     return styled
 
 
 def _legend(figure: "Figure", axes: Any) -> None:
+    """In as many columns as fit. The figure grows to hold it."""
     handles, labels = axes.get_legend_handles_labels()
-    if len(labels) > 1:
-        figure.legend(handles, labels, loc="outside upper center", ncols=min(len(labels), 4))
+    if len(labels) < 2:
+        return
+    for columns in range(min(len(labels), 4), 0, -1):
+        legend = figure.legend(handles, labels, loc="outside upper center", ncols=columns)
+        box = legend.get_window_extent()
+        if columns == 1 or box.width < 0.95 * figure.bbox.width:
+            break
+        legend.remove()
+    figure.set_figheight(figure.get_figheight() + box.height / figure.dpi)
 
 
-def _short(name: object, most: int = 48) -> str:
-    text = " ".join("".join(c if c.isprintable() else " " for c in str(name)).split())
-    return text if len(text) <= most else f"{text[: most // 2]}…{text[-most // 2 + 1 :]}"
+def _fitted(name: object, share: float, lines: int = 2) -> str:
+    """A label for this share of the figure's width."""
+    return fitted(name, share * _width() * 72 / STYLE["font.size"], lines)

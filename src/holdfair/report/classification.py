@@ -4,35 +4,33 @@ import pandas as pd
 
 from holdfair.core.errors import counted
 from holdfair.report import charts
-from holdfair.report.arms import arm_name, holdout_name
+from holdfair.report.arms import arm_name, holdout_name, means_note, measured_metrics
 from holdfair.report.harm import harm_findings
 from holdfair.report.page import Chart, Section, Table
-from holdfair.report.training import mean_curve, pick_shares
-from holdfair.report.wording import METRIC_NAMES, number, with_error
+from holdfair.report.training import BUNDLES, mean_curve, pick_shares
+from holdfair.report.wording import METRIC_NAMES, RATE_HEADINGS, number, with_error
 from holdfair.results.grid import Grid
 from holdfair.results.study import Arm
 
 _HEADLINE = ("tprd", "max_fnr", "accuracy")
-_MOST_NAMED = 30
 
 
 def classification_section(grid: Grid) -> Section:
     arms = grid.arms(next(iter(grid.runs)).train)
     guided = [arm for arm in arms if arm.holdout]
-    evidence: list[Table | Chart] = (
-        [_against_paper(grid, guided)] if grid.experiment.published else []
-    )
+    evidence: list[Table | Chart] = []
+    if grid.experiment.published:
+        evidence.append(_against_paper(grid, guided))
     evidence.append(_every_arm(grid))
     if len(grid.experiment.train) > 1:
         evidence.append(_heat_maps(grid))
     if guided and (seeds := set(grid.runs[guided[0]]) & set(grid.runs[guided[-1]])):
         seed = min(seeds)
-        evidence.append(
-            _named_groups(grid, [arm for arm in guided if seed in grid.runs[arm]], seed)
-        )
+        seeded = [arm for arm in guided if seed in grid.runs[arm]]
+        evidence.append(_named_groups(grid, seeded, seed))
         if isinstance(grid.experiment.holdout[guided[-1].holdout or ""], float):
             evidence.append(_ranked_groups(grid, arms, guided[-1]))
-        evidence.append(_picks(grid, [arm for arm in guided if seed in grid.runs[arm]], seed))
+        evidence.append(_picks(grid, seeded, seed))
     evidence.append(_curves(grid, arms))
     return Section(grid.experiment.title, harm_findings(grid), evidence)
 
@@ -58,20 +56,19 @@ def _against_paper(grid: Grid, arms: list[Arm]) -> Table:
 
 
 def _every_arm(grid: Grid) -> Table:
-    has_fpr = any(grid.mean(arm, "fpr_gap").seeds for arm in grid.runs)
-    metrics = [*_HEADLINE, "fpr_gap"] if has_fpr else _HEADLINE
+    metrics = measured_metrics(grid)
     rows = [
         [
             arm.train,
             holdout_name(grid, arm),
             str(len(runs)),
-            number(grid.mean(arm, "tprd", "floor").value),
             *(with_error(grid.mean(arm, metric)) for metric in metrics),
+            number(grid.mean(arm, "tprd", "floor").value),
         ]
         for arm, runs in grid.runs.items()
     ]
-    header = ["Training", "Holdout", "Seeds", "TPRD floor", *(METRIC_NAMES[m] for m in metrics)]
-    note = f"Percent, by {grid.experiment.skew}: mean ± standard error over seeds."
+    header = ["Training", "Holdout", "Seeds", *(METRIC_NAMES[m] for m in metrics), "Noise floor"]
+    note = f"{means_note(grid)} The noise floor is the TPRD's."
     return Table("Every arm", header, rows, note, text_columns=2)
 
 
@@ -98,17 +95,17 @@ def _named_groups(grid: Grid, arms: list[Arm], seed: int) -> Chart:
     frames = {arm_name(grid, arm): grid.groups(arm, "tpr").loc[seed] for arm in arms}
     held = frames[arm_name(grid, after)]["holdout_rows"].sort_values(ascending=False, kind="stable")
     showcase = held[held.index.isin(grid.experiment.showcase)]
-    shown = showcase if len(showcase) else held[-_MOST_NAMED:]
+    shown = showcase if len(showcase) else held[-charts.MOST_ROWS :]
     names = {group: f"{group} ({counted(rows, 'row')})" for group, rows in shown.items()}
     series = {
         name: 100 * frame.reindex(shown.index).rename(names) for name, frame in frames.items()
     }
     which = "" if len(shown) == len(held) else f"{len(shown)} of {len(held)} groups. "
     return Chart(
-        f"TPR by {grid.experiment.skew}",
+        f"Success rate by {grid.experiment.skew}",
         f"{which}Seed {seed}, {before.train} training rows, with exact 95% intervals. Brackets "
         f"give each group's rows in the {arm_name(grid, after)}.",
-        lambda: charts.dots(series, "TPR (%)"),
+        lambda: charts.dots(series, RATE_HEADINGS["tpr"]),
     )
 
 
@@ -123,12 +120,12 @@ def _ranked_groups(grid: Grid, arms: list[Arm], most_skewed: Arm) -> Chart:
         return 100 * by_seed.groupby("rank").agg(["mean", "sem"])
 
     return Chart(
-        "TPR from the commonest groups to the rarest",
+        "Success rate from the commonest groups to the rarest",
         "Mean and standard error over seeds. Each seed makes other groups rare.",
         lambda: charts.bands(
             {arm_name(grid, arm): by_rank(arm) for arm in arms},
             f"Rank by rows in the {arm_name(grid, most_skewed)} (1 is the commonest)",
-            "TPR (%)",
+            RATE_HEADINGS["tpr"],
         ),
     )
 
@@ -140,10 +137,10 @@ def _picks(grid: Grid, arms: list[Arm], seed: int) -> Chart:
 
     return Chart(
         "Each group's share of picks over time",
-        f"One line for each group. Seed {seed}, {arms[0].train} training rows.",
+        f"{BUNDLES} Seed {seed}, {arms[0].train} training rows.",
         lambda: charts.shares_over_time(
             {arm_name(grid, arm): panel(arm) for arm in arms},
-            f"groups with under half of their rows in the {arm_name(grid, arms[0])}",
+            "groups that this holdout is short of",
         ),
     )
 

@@ -5,47 +5,103 @@ from collections.abc import Sequence
 import pandas as pd
 
 from holdfair.core.errors import counted
+from holdfair.metrics.estimates import ALPHA
 from holdfair.metrics.paired import Change, Comparison
 from holdfair.report import charts
-from holdfair.report.page import Chart, Section, Table
-from holdfair.report.wording import number, with_interval
+from holdfair.report.page import Chart, Page, Section, Table, Tone, Verdict
+from holdfair.report.provenance import release
+from holdfair.report.wording import (
+    METRIC_NAMES,
+    RATE_NAMES,
+    SMALL,
+    leading,
+    named,
+    number,
+    quoted,
+    sentence,
+    with_interval,
+)
 
-_RATES = {"accuracy": "Accuracy", "tpr": "TPR", "fpr": "FPR"}
-_MOST_NAMED, _MOST_CHARTED = 5, 30
 
-
-def comparison_sections(comparison: Comparison, failures: Sequence[Change]) -> list[Section]:
-    overall, *changes = comparison.changes
-    verdict = [f"{_told(each)}." for each in sorted(failures, key=lambda c: -c.worsening)]
-    if len(verdict) > _MOST_NAMED:
-        verdict[_MOST_NAMED:] = [f"{counted(len(verdict) - _MOST_NAMED, 'more rate')} failed."]
-    title = (
-        f"{counted(len(failures), 'rate')} failed the check"
-        if failures
-        else "No rate failed the check"
-    )
+def comparison_page(
+    before: str, after: str, comparison: Comparison, failures: Sequence[Change], command: str
+) -> Page:
+    _, *changes = comparison.changes
     sides = comparison.before, comparison.after
-    gaps = [
-        [name, *(with_interval(vars(getattr(side, key))) for side in sides)]
-        for key, name in (("tprd", "TPRD"), ("max_fnr", "maxFNR"))
+    overall = [
+        [METRIC_NAMES[key], *(with_interval(vars(getattr(side, key))) for side in sides)]
+        for key in ("accuracy", "tprd", "max_fnr")
     ]
-    summary = f"{_told(overall)}, on {overall.rows:,} rows. Ranges are paired 95% intervals."
-    sections = [
-        Section(title, verdict or ["No change is both past its limit and beyond chance."]),
-        Section("Overall", [summary], [Table("Gaps", ["Points", "Before", "After"], gaps)]),
-    ]
+    table = Table("Before and after", ["Percent", "Before", "After"], overall)
+    sections = [Section("Overall", evidence=[table])]
     for attribute in dict.fromkeys(each.attribute for each in changes):
-        own = sorted((c for c in changes if c.attribute == attribute), key=lambda c: -c.worsening)
+        own = _worst_first([each for each in changes if each.attribute == attribute])
         sections.append(Section(f"By {attribute}", evidence=[_chart(own), _table(own)]))
-    return sections
-
-
-def _told(change: Change) -> str:
-    whose = f" of {change.attribute} {change.group!r}" if change.attribute else ""
-    return (
-        f"{_RATES[change.rate]}{whose} went from {number(change.before)}% to "
-        f"{number(change.after)}%: {_points(change)} points"
+    verdict = _verdict(quoted(before), quoted(after), comparison, failures)
+    return Page(
+        f"Two models compared: from {before} to {after}", sections, verdict, [command], release()
     )
+
+
+def clear_changes(comparison: Comparison) -> tuple[list[Change], list[Change]]:
+    """The losses and the gains that chance cannot explain, judged over all the changes together."""
+    alpha, changes = ALPHA / len(comparison.changes), _worst_first(comparison.changes)
+    losses = [each for each in changes if each.harm(alpha)[0] > 0]
+    return losses, [each for each in reversed(changes) if each.harm(alpha)[1] < 0]
+
+
+def told(change: Change) -> str:
+    whose = f" for {named(change.attribute, [str(change.group)])}" if change.attribute else ""
+    return (
+        f"the {RATE_NAMES[change.rate]}{whose} went from {number(change.before)}% to "
+        f"{number(change.after)}%, a change in points of {_points(change)}"
+    )
+
+
+def _verdict(
+    before: str, after: str, comparison: Comparison, failures: Sequence[Change]
+) -> Verdict:
+    losses, gains = clear_changes(comparison)
+    proven = [each for each in losses if each in failures]
+    reach = max(each.harm(ALPHA)[1] for each in comparison.changes)
+    overall = comparison.changes[0]
+    reasons = [sentence(f"on the same {counted(overall.rows, 'row')}, {told(overall)}")]
+    if failures:
+        reasons.append(f"{counted(len(failures), 'rate')} failed the check.")
+    else:
+        reasons.append(
+            "No rate failed the check: no loss is both past its limit and beyond chance."
+        )
+    if gains:
+        reasons.append(
+            f"{counted(len(gains), 'rate')} clearly improved. Most of all, {told(gains[0])}."
+        )
+    affected = leading(
+        [sentence(told(each)) for each in proven or _worst_first(failures) or losses]
+    )
+    if proven:
+        whom = "for at least one group" if any(each.attribute for each in proven) else "overall"
+        action = f"Keep {before}, unless the gains of {after} are worth these losses."
+        headline = f"The model {after} does worse than {before} {whom}."
+        return Verdict(Tone.PROBLEM, headline, reasons, affected, [action])
+    if losses and not failures:
+        headline = f"The model {after} does worse than {before} in places, within the limits set."
+        action = "Check that these losses are acceptable to those who bear them."
+        return Verdict(Tone.UNCLEAR, headline, reasons, affected, [action])
+    affected = affected or ["No group is shown to be worse off."]
+    if failures or reach > SMALL:
+        headline = f"These rows cannot rule out that {after} is worse than {before} for some group."
+        reasons.append(f"A loss of up to {number(reach)} points remains possible.")
+        action = "Compare again on more rows, above all of the smallest groups."
+        return Verdict(Tone.UNCLEAR, headline, reasons, affected, [action])
+    headline = f"No group is more than {number(reach)} points worse off with {after} than {before}."
+    return Verdict(
+        Tone.CLEAR, headline, reasons, affected, [f"Nothing here speaks against {after}."]
+    )
+
+
+def _worst_first(changes: Sequence[Change]) -> list[Change]:
+    return sorted(changes, key=lambda change: -change.worsening)
 
 
 def _points(change: Change) -> str:
@@ -54,24 +110,29 @@ def _points(change: Change) -> str:
 
 def _table(changes: list[Change]) -> Table:
     rows = [
-        [str(c.group), _RATES[c.rate], f"{c.rows:,}", number(c.before), number(c.after), _points(c)]
+        [
+            str(c.group),
+            RATE_NAMES[c.rate],
+            f"{c.rows:,}",
+            number(c.before),
+            number(c.after),
+            _points(c),
+        ]
         for c in changes
     ]
-    header = ["Group", "Rate", "Rows", "Before (%)", "After (%)", "Change"]
-    return Table("Each group, most harmed first", header, rows, text_columns=2)
+    header = ["Group", "Rate", "Rows", "Before (%)", "After (%)", "Change (points)"]
+    return Table("Each group, most harmed first", header, rows, text_columns=2, ranked=True)
 
 
 def _chart(changes: list[Change]) -> Chart:
-    shown = list(dict.fromkeys(each.group for each in changes))[:_MOST_CHARTED]
-    panels = {
-        f"Change in {_RATES[rate]} (points)": {
-            "": 100
-            * pd.DataFrame({c.group: vars(c.change) for c in changes if c.rate == rate}).T.reindex(
-                shown
-            )
-        }
-        for rate in ("tpr", "fpr")
-        if any(each.rate == rate for each in changes)
-    }
-    caption = f"The {counted(len(shown), 'group')} most harmed, with paired 95% intervals."
+    shown = list(dict.fromkeys(each.group for each in changes))[: charts.MOST_ROWS]
+    panels = {}
+    for rate in "tpr", "fpr":
+        if own := {each.group: vars(each.change) for each in changes if each.rate == rate}:
+            frame = 100 * pd.DataFrame(own).T.reindex(shown)
+            panels[f"Change in {RATE_NAMES[rate]} (points)"] = {"": frame}
+    caption = (
+        f"{counted(len(shown), 'group')}, the largest loss first, with paired 95% intervals. "
+        "Where a bar crosses 0, chance could explain the change."
+    )
     return Chart("Each group's change", caption, lambda: charts.dot_panels(panels, zero=True))

@@ -12,10 +12,8 @@ from holdfair.report.wording import number
 from holdfair.results.grid import Grid
 from holdfair.results.study import Trial
 
-_MOST_NAMED = 30
 
-
-def forecast_against_outcome(grid: Grid, audits: Mapping[Trial, Mapping[str, Any]]) -> pd.DataFrame:
+def _against_outcome(grid: Grid, audits: Mapping[Trial, Mapping[str, Any]]) -> pd.DataFrame:
     """By holdout, seed and group: the forecast's `value`, `low` and `high`, and the `outcome`."""
     records = []
     for trial, audit in audits.items():
@@ -35,23 +33,23 @@ def forecast_against_outcome(grid: Grid, audits: Mapping[Trial, Mapping[str, Any
 
 
 def forecast_section(grid: Grid, audits: Mapping[Trial, Mapping[str, Any]]) -> list[Section]:
-    table = forecast_against_outcome(grid, audits)
+    table = _against_outcome(grid, audits)
     if table.empty:
         return []
     inside = table["outcome"].between(table["low"], table["high"]).sum()
     finding = (
-        f"The forecast, made without test rows, missed each group's change in TPR by "
+        f"The forecast, made without test rows, missed each group's change in success rate by "
         f"{number((table['value'] - table['outcome']).abs().mean())} points on average. "
         f"Its 90% intervals hold {inside:,} of {counted(len(table), 'outcome')}."
     )
     holdout, seed, _ = table["value"].idxmin()
-    shown = 100 * table.xs((holdout, seed)).nsmallest(_MOST_NAMED, "value")
+    shown = 100 * table.xs((holdout, seed)).nsmallest(charts.MOST_ROWS, "value")
     series = {"forecast": shown, "outcome": charts.points(shown["outcome"])}
     chart = Chart(
         "Forecast against outcome",
         f"The {holdout} holdout against the {next(iter(grid.experiment.holdout))} one, seed "
-        f"{seed}. Outcomes are measured on the test rows.",
-        lambda: charts.dots(series, "Change in TPR (points)"),
+        f"{seed}. Bars are 90% intervals. Outcomes are measured on the test rows.",
+        lambda: charts.dots(series, "Change in success rate (points)"),
     )
     return [Section("Did the forecast come true?", [finding], [_scores(table), chart])]
 

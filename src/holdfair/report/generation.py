@@ -9,10 +9,10 @@ import pandas as pd
 from holdfair.core.errors import counted
 from holdfair.metrics.seeds import Mean
 from holdfair.report import charts
-from holdfair.report.arms import arm_name, holdout_name
+from holdfair.report.arms import arm_name, holdout_name, swap
 from holdfair.report.page import Chart, Section, Table
 from holdfair.report.samples import classifier_note, group_shares
-from holdfair.report.wording import moved, number, series, with_error
+from holdfair.report.wording import moved, named, number, series, with_error
 from holdfair.results.grid import Grid, mean_over_seeds
 from holdfair.results.run import SAMPLES
 from holdfair.results.study import Arm
@@ -54,34 +54,25 @@ def _named(grid: Grid) -> list[str]:
     return [group for group in groups if group in grid.experiment.showcase] or groups
 
 
+def followed(grid: Grid, before: Arm, after: Arm, metric: str) -> tuple[str, Mean]:
+    """The groups whose share the holdout pulls down or, against none, up, and their change."""
+    skew, changes = grid.experiment.skew, grid.group_changes(before, after, metric)
+    if isinstance(grid.experiment.holdout[after.holdout or ""], dict):
+        first = next(iter(grid.runs[after].values()))
+        rarest = group_shares(first, skew, "holdout" if before.holdout else "train").idxmin()
+        chosen = changes[changes.index.isin([rarest], level="group")]
+        return named(skew, [rarest]), mean_over_seeds(chosen["change"])
+    starved = changes[changes["starved"]]
+    return "each group left with under half as many rows", mean_over_seeds(starved["change"])
+
+
 def _finding(grid: Grid, before: Arm, after: Arm) -> str:
-    """Follows the groups whose share the holdout pulls down or, against no holdout, up."""
-    name, first = _metrics(grid)["distance_name"], next(iter(grid.runs[after].values()))
-    skew = grid.experiment.skew
-    if before.holdout:
-        opening = f"With the {arm_name(grid, after)} in place of the {before.holdout} one"
-    else:
-        opening = (
-            f"On {after.train} training rows, with the {arm_name(grid, after)} rather than none"
-        )
-    parts = []
-    for metric in ("share", "frechet"):
-        changes = grid.group_changes(before, after, metric)
-        if isinstance(grid.experiment.holdout[after.holdout or ""], dict):
-            rarest = group_shares(first, skew, "holdout" if before.holdout else "train").idxmin()
-            chosen, who = changes[changes.index.isin([rarest], level="group")], repr(rarest)
-        else:
-            chosen, who = (
-                changes[changes["starved"]],
-                "each group left with under half as many rows",
-            )
-        if len(chosen):
-            change = mean_over_seeds(chosen["change"])
-            parts.append(
-                moved(f"the generated share of {who}", change)
-                if metric == "share"
-                else moved(f"the {name} of {who}", change, 1, 2, "")
-            )
+    name, opening, parts = _metrics(grid)["distance_name"], swap(grid, before, after), []
+    (whom, share), (_, distance) = (followed(grid, before, after, m) for m in ("share", "frechet"))
+    if share.seeds:
+        parts.append(moved(f"the generated share of {whom}", share))
+    if distance.seeds:
+        parts.append(moved(f"the {name} of {whom}", distance, 1, 2, ""))
     overall, gap = (grid.change(before, after, metric) for metric in ("frechet", "frechet_gap"))
     totals = series(
         [moved(name, overall, 1, 2, ""), moved("the gap between groups", gap, 1, 2, "")]
@@ -92,14 +83,11 @@ def _finding(grid: Grid, before: Arm, after: Arm) -> str:
 def _every_arm(grid: Grid) -> Table:
     metrics, published = _metrics(grid), grid.experiment.published
     name = metrics["distance_name"]
-    header = ["Training", "Holdout", "Seeds", name, "Gap", "KID x 1000", "Discrepancy"]
+    header = ["Training", "Holdout", "Seeds", name, "FD gap", "KID x 1000", "Discrepancy"]
     rows = []
     for arm, runs in grid.runs.items():
-        paper = (
-            published.get(arm.holdout or "", {})
-            if arm.train == next(iter(grid.experiment.train))
-            else {}
-        )
+        is_published = arm.train == next(iter(grid.experiment.train))
+        paper = published.get(arm.holdout or "", {}) if is_published else {}
         rows.append(
             [
                 arm.train,
@@ -151,10 +139,8 @@ def _each_group(grid: Grid) -> Table:
 
 
 def _generated_shares(grid: Grid) -> Chart:
-    skew, targets = (
-        grid.experiment.skew,
-        {g["group"]: g["target_share"] for g in _metrics(grid)["groups"]},
-    )
+    skew = grid.experiment.skew
+    targets = {group["group"]: group["target_share"] for group in _metrics(grid)["groups"]}
     groups = _named(grid)[-1:] if len(targets) == 2 else _named(grid)
     generated, held, target = {}, {}, {}
     for arm, runs in grid.runs.items():
@@ -162,11 +148,8 @@ def _generated_shares(grid: Grid) -> Chart:
         for group, share in _by_group(grid, arm, "share").items():
             if group in groups:
                 key = f"{_label(grid, arm)}: {group}"
-                generated[key], held[key], target[key] = (
-                    asdict(share),
-                    holdouts.get(group),
-                    targets[group],
-                )
+                generated[key] = asdict(share)
+                held[key], target[key] = holdouts.get(group), targets[group]
     frames = {
         "generated": pd.DataFrame(generated).T.clip(0, 1),
         "holdout": charts.points(held),
@@ -181,7 +164,7 @@ def _generated_shares(grid: Grid) -> Chart:
 
 def _make_up_and_weights(grid: Grid, seed: int) -> list[Chart]:
     """The paper's Figures 3a and 3b."""
-    skew, named = grid.experiment.skew, _named(grid)[:20]
+    skew, shown = grid.experiment.skew, _named(grid)[: charts.MOST_ROWS]
     runs = {arm: by_seed[seed] for arm, by_seed in grid.runs.items() if seed in by_seed}
     make_up = {
         f"{arm.train} training": group_shares(run, skew, "train") for arm, run in runs.items()
@@ -203,10 +186,13 @@ def _make_up_and_weights(grid: Grid, seed: int) -> list[Chart]:
     ]
 
     def drawn(columns: dict[str, Any], scale: float, axis: str) -> Callable[[], Any]:
-        return lambda: charts.bars(scale * pd.DataFrame(columns).reindex(named).T, axis)
+        frame = scale * pd.DataFrame(columns).reindex(shown)
+        return lambda: charts.dots({name: charts.points(frame[name]) for name in frame}, axis)
 
     figures = [Chart("Make-up of each set", f"Seed {seed}.", drawn(make_up, 100, "Share (%)"))]
     if weights:
-        caption = f"Seed {seed}. From left to right, the effective sample is {series(effective)}."
+        caption = (
+            f"Seed {seed}. In the legend's order, the effective sample is {series(effective)}."
+        )
         figures.append(Chart("Mean weight of each group", caption, drawn(weights, 1, "Weight")))
     return figures

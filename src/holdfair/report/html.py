@@ -2,15 +2,22 @@
 
 import base64
 import io
+import re
 import warnings
 from pathlib import Path
 
 import jinja2
 import matplotlib
+from markupsafe import Markup, escape
 
 from holdfair.core.files import write_text
-from holdfair.report.charts import STYLE
-from holdfair.report.page import Chart, Page
+from holdfair.report import charts, glossary
+from holdfair.report.page import Chart, Page, Table
+
+_COMMAND = re.compile(
+    r"`(holdfair [a-z]+)`|(?<= )(--[a-z][a-z-]+(?: auto| none| uniform| fairgen)?)"
+)
+_RIGHT_TO_LEFT = re.compile(r"[\u0590-\u08ff]+(?:[ \u200c]+[\u0590-\u08ff]+)*")
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("holdfair.report", "."),
@@ -22,13 +29,46 @@ _TEMPLATES = jinja2.Environment(
 
 
 def write_page(page: Page, path: Path) -> None:
-    write_text(path, _TEMPLATES.get_template("page.html").render(page=page, source_of=_source_of))
+    words = _words(page)
+    text = _TEMPLATES.get_template("page.html").render(
+        page=page,
+        primer=glossary.HOLDOUT if "holdout" in words.lower() else "",
+        terms=glossary.terms_in(words),
+        prose=_prose,
+        wide=lambda chart: _drawn(chart, charts.WIDE),
+        narrow=lambda chart: _drawn(chart, charts.NARROW),
+    )
+    write_text(path, text)
+
+
+def _words(page: Page) -> str:
+    words = []
+    if verdict := page.verdict:
+        words += [verdict.headline, *verdict.reasons, *verdict.affected, *verdict.actions]
+    for section in page.sections:
+        words += [section.title, *section.findings]
+        for part in section.evidence:
+            words.append(part.title)
+            words += [*part.header, part.note] if isinstance(part, Table) else [part.caption]
+    return " ".join(words)
+
+
+def _prose(text: str) -> Markup:
+    """Commands stay in one piece, and a right-to-left name cannot reorder the numbers beside it."""
+    marked = _COMMAND.sub(r"<code>\1\2</code>", str(escape(text)))
+    return Markup(_RIGHT_TO_LEFT.sub(r"<bdi>\g<0></bdi>", marked))
+
+
+def _drawn(chart: Chart, inches: float) -> str:
+    with matplotlib.rc_context(charts.STYLE | {"figure.figsize": (inches, inches)}):
+        return _source_of(chart)
 
 
 def _source_of(chart: Chart) -> str:
     """An SVG inside an <img> can run nothing, and its ids cannot clash with another chart's."""
     svg = io.BytesIO()
-    with matplotlib.rc_context(STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser sets the text
+    with warnings.catch_warnings():
+        # The browser sets the text, in whichever font has the script.
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         chart.draw().savefig(svg, format="svg", metadata={"Date": None})
     return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"

@@ -4,15 +4,16 @@ from dataclasses import replace
 
 import pandas as pd
 
-from holdfair.metrics.seeds import Mean
 from holdfair.report import charts
+from holdfair.report.arms import mean_seconds, means_note
+from holdfair.report.changes import changes_in
 from holdfair.report.page import Chart, Section, Table
-from holdfair.report.wording import moved, number, with_error
+from holdfair.report.wording import METRIC_NAMES, with_error
 from holdfair.results.grid import Grid
 from holdfair.results.recipe import REPAIRED
 from holdfair.results.study import Arm
 
-_METRICS = {"accuracy": "Accuracy", "tprd": "TPRD", "max_fnr": "maxFNR"}
+_METRICS = ("accuracy", "tprd", "max_fnr")
 
 
 def compares_methods(grid: Grid) -> bool:
@@ -20,27 +21,26 @@ def compares_methods(grid: Grid) -> bool:
 
 
 def methods_section(grid: Grid) -> Section:
-    arms, holdouts = ordered_arms(grid), list(grid.experiment.holdout)
+    arms = ordered_arms(grid)
     chart = Chart(
         "Each guide under each holdout",
         "Means over seeds, with one standard error either side.",
         lambda: charts.dot_panels(
             {
                 "Accuracy (%)": series(grid, arms, "accuracy"),
-                "maxFNR (%)": series(grid, arms, "max_fnr"),
+                "Worst miss rate (%)": series(grid, arms, "max_fnr"),
             }
         ),
     )
-    findings = [_winners(grid, arms)]
-    findings += [
-        _dependence(grid, sound, arm)
-        for arm in arms
-        if arm.holdout == holdouts[-1]
-        and not arm.variant
-        and (sound := grid.baseline(arm))
-        and sound.holdout
-    ]
+    findings = [_winners(grid, arms), *(_dependence(grid, *pair) for pair in most_skewed(grid))]
     return Section(grid.experiment.title, findings, [chart, _table(grid, arms)])
+
+
+def most_skewed(grid: Grid) -> list[tuple[Arm, Arm]]:
+    """For each guide, its arm with the first holdout and its arm with the last."""
+    last = list(grid.experiment.holdout)[-1]
+    arms = [arm for arm in ordered_arms(grid) if arm.holdout == last and not arm.variant]
+    return [(sound, arm) for arm in arms if (sound := grid.baseline(arm)) and sound.holdout]
 
 
 def ordered_arms(grid: Grid) -> list[Arm]:
@@ -63,9 +63,8 @@ def series(grid: Grid, arms: list[Arm], metric: str) -> dict[str, pd.DataFrame]:
     for arm in arms:
         mean = grid.mean(arm, metric)
         ends = [mean.value, mean.value - mean.error, mean.value + mean.error]
-        points.setdefault(f"{arm.holdout} holdout" if arm.holdout else "no holdout", {})[
-            _name(arm)
-        ] = ends
+        label = f"{arm.holdout} holdout" if arm.holdout else "no holdout"
+        points.setdefault(label, {})[_name(arm)] = ends
     names = list(dict.fromkeys(map(_name, arms)))
     return {
         label: 100 * pd.DataFrame(each, ["value", "low", "high"]).T.reindex(names)
@@ -86,16 +85,14 @@ def _winners(grid: Grid, arms: list[Arm]) -> str:
     fair = min(arms, key=lambda arm: grid.mean(arm, "max_fnr").value)
     return (
         f"The highest accuracy is that of {told(accurate, 'accuracy')}. "
-        f"The lowest maxFNR is that of {told(fair, 'max_fnr')}."
+        f"The lowest miss rate for the worst group is that of {told(fair, 'max_fnr')}. "
+        "These are the best averages: a close second may be as good."
     )
 
 
 def _dependence(grid: Grid, sound: Arm, skewed: Arm) -> str:
     def change(after: Arm) -> str:
-        return " and ".join(
-            moved(name, grid.change(sound, after, key))
-            for key, name in (("accuracy", "accuracy"), ("max_fnr", "maxFNR"))
-        )
+        return changes_in(grid, sound, after, "accuracy", "max_fnr")
 
     swap = f"from the {sound.holdout} holdout to the {skewed.holdout} one"
     text = f"{sound.guide}: {swap}, {change(skewed)}."
@@ -110,12 +107,10 @@ def _table(grid: Grid, arms: list[Arm]) -> Table:
             _name(arm),
             arm.holdout or "none",
             *(with_error(grid.mean(arm, metric)) for metric in _METRICS),
-            number(Mean.of(run.seconds for run in grid.runs[arm].values()).value, 1),
+            mean_seconds(grid, arm),
         ]
         for arm in arms
     ]
-    note = (
-        f"Percent, by {grid.experiment.skew}: mean ± standard error over seeds. Every run keeps "
-        "its last checkpoint. Seconds include references."
-    )
-    return Table("Every arm", ["Guide", "Holdout", *_METRICS.values(), "Seconds"], rows, note, 2)
+    note = f"{means_note(grid)} Every run keeps its last checkpoint. Seconds include references."
+    header = ["Guide", "Holdout", *(METRIC_NAMES[metric] for metric in _METRICS), "Seconds"]
+    return Table("Every arm", header, rows, note, text_columns=2)

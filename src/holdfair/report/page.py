@@ -1,11 +1,14 @@
 """A report's content, before it is laid out for a terminal or a browser."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from enum import Enum
+from typing import TYPE_CHECKING, Self
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+_MOST_ROWS, _LEADING_ROWS = 25, 10
 
 
 @dataclass(frozen=True)
@@ -16,6 +19,18 @@ class Table:
     note: str = ""
     text_columns: int = 1  # the rest hold numbers
     detail: bool = False  # folded away in a browser, and left out of the terminal
+    ranked: bool = False  # the first rows matter most, so a long table may fold the rest
+
+    @classmethod
+    def ranking(
+        cls, title: str, columns: Mapping[str, Sequence[str]], note: str = "", text_columns: int = 1
+    ) -> Self:
+        rows = list(zip(*columns.values(), strict=True))
+        return cls(title, list(columns), rows, note, text_columns, ranked=True)
+
+    @property
+    def unfolded(self) -> int:
+        return _LEADING_ROWS if self.ranked and len(self.rows) > _MOST_ROWS else len(self.rows)
 
 
 @dataclass(frozen=True)
@@ -32,10 +47,30 @@ class Section:
     evidence: Sequence[Table | Chart] = ()
 
 
+class Tone(Enum):
+    """The gravest first. A sign and words say what the colour does."""
+
+    PROBLEM = "▲ Needs attention"
+    UNCLEAR = "◆ Not settled"
+    CLEAR = "● No problem found"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What a reader who stops here should know. It claims no more than the intervals support."""
+
+    tone: Tone
+    headline: str
+    reasons: Sequence[str] = ()
+    affected: Sequence[str] = ()
+    actions: Sequence[str] = ()
+
+
 @dataclass(frozen=True)
 class Page:
     title: str
     sections: Sequence[Section]
+    verdict: Verdict | None = None
+    commands: Sequence[str] = ()  # that make the result again
+    provenance: Mapping[str, str] = field(default_factory=dict)
     introduction: str = ""
-    glossary: dict[str, str] = field(default_factory=dict)
-    provenance: dict[str, str] = field(default_factory=dict)

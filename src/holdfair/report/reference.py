@@ -2,16 +2,63 @@
 
 from typing import Any
 
-from holdfair.report.page import Section, Table
-from holdfair.report.wording import number
+from holdfair.core.errors import counted
+from holdfair.report.page import Page, Section, Table, Tone, Verdict
+from holdfair.report.provenance import release
+from holdfair.report.wording import leading, named, number, quoted
 
 _SHARES = {"train": "Training (%)", "holdout": "Holdout (%)", "implied": "Weighted training (%)"}
-_MOST_UNFOLDED = 20
+_SHORT_BELOW = 0.5  # of a group's target share
+
+
+def repair_page(details: dict[str, Any], command: str) -> Page:
+    verdict = _verdict(details.get("repair", {}))
+    return Page("Holdout repair", reference_sections(details), verdict, [command], release())
 
 
 def reference_sections(details: dict[str, Any]) -> list[Section]:
     repair = [_repair(details["repair"])] if "repair" in details else []
     return repair + ([_weights(details)] if "effective_share" in details else [])
+
+
+def _verdict(repair: dict[str, Any]) -> Verdict:
+    groups = repair.get("groups", [])
+    rows = sum(group["holdout_rows"] for group in groups)
+    wanted = {name: share * rows for name, share in repair.get("target", {}).items()}
+    short = [g for g in groups if g["holdout_rows"] < _SHORT_BELOW * wanted[g["group"]]]
+    affected = leading([_shortage(group, wanted[group["group"]]) for group in short])
+    tone, actions = (
+        Tone.UNCLEAR,
+        [
+            "Give this folder to `holdfair train` as --reference, train again with --repair none, "
+            "and set the two runs side by side with `holdfair compare`."
+        ],
+    )
+    reasons = ["No model has been trained with this repair yet, so its effect is not measured."]
+    if repair.get("applied", "none") == "none":
+        tone = Tone.PROBLEM if short else Tone.UNCLEAR
+        headline, reasons = "No repair was made.", ["The holdout will steer training as it is."]
+        actions = ["Run `holdfair audit` to see whom the holdout leaves out."]
+    elif lacking := [group["group"] for group in short if not group["train_rows"]]:
+        tone = Tone.PROBLEM
+        headline = f"The repair cannot make up for {named('', lacking)}, which training lacks."
+        actions.insert(0, "Collect training rows of these groups.")
+    elif short:
+        whom = named("", [short[0]["group"]]) if len(short) == 1 else counted(len(short), "group")
+        headline = f"The holdout is short of {whom}. A repair is ready to try."
+    elif groups:
+        headline = "No group has under half of its share of the holdout. A repair is ready to try."
+    else:
+        headline = "A repair is ready to try."
+    return Verdict(tone, headline, reasons, affected or ["No group is shown to be short."], actions)
+
+
+def _shortage(group: dict[str, Any], wanted: float) -> str:
+    borrowed = group["borrowed_rows"]
+    return (
+        f"The holdout has {counted(group['holdout_rows'], 'row')} of {quoted(group['group'])}, "
+        f"and the target calls for {wanted:,.{0 if wanted >= 10 else 1}f}."
+    ) + (f" The repair borrowed {counted(borrowed, 'training row')}." if borrowed else "")
 
 
 def _repair(repair: dict[str, Any]) -> Section:
@@ -24,9 +71,8 @@ def _repair(repair: dict[str, Any]) -> Section:
     }
     if any(group["borrowed_rows"] for group in groups):
         columns["Borrowed"] = [f"{group['borrowed_rows']:,}" for group in groups]
-    rows = list(zip(*columns.values(), strict=True))
-    table = Table("Neediest first", list(columns), rows, detail=len(rows) > _MOST_UNFOLDED)
-    return Section(f"Repair: {repair['applied']}", repair["reasons"], [table] if rows else [])
+    tables = [Table.ranking("Neediest first", columns)] if groups else []
+    return Section(f"Repair: {repair['applied']}", repair["reasons"], tables)
 
 
 def _weights(details: dict[str, Any]) -> Section:
@@ -34,15 +80,11 @@ def _weights(details: dict[str, Any]) -> Section:
         f"The weights leave an effective sample of {number(details['effective_share'], digits=0)}% "
         "of the training rows."
     )
-    tables = [
-        Table(
-            f"Shares by {attribute}",
-            [attribute, *_SHARES.values()],
-            [
-                [group, *(number(shares[key]) for key in _SHARES)]
-                for group, shares in groups.items()
-            ],
-        )
-        for attribute, groups in details["shares"].items()
-    ]
+    tables = [_shares(attribute, groups) for attribute, groups in details["shares"].items()]
     return Section("Weights", [finding], tables)
+
+
+def _shares(attribute: str, groups: dict[str, dict[str, float]]) -> Table:
+    names = sorted(groups, key=lambda name: groups[name]["implied"] - groups[name]["train"])
+    columns = {title: [number(groups[n][key]) for n in names] for key, title in _SHARES.items()}
+    return Table.ranking(f"Shares by {attribute}, most reduced first", {"Group": names, **columns})

@@ -10,30 +10,14 @@ from holdfair.report.page import Chart, Section, Table
 from holdfair.report.wording import number, with_interval
 from holdfair.results.run import SAMPLES, Run
 
-_MOST_CHARTED = 30
-
-SAMPLE_GLOSSARY = {
-    "Holdout": "A small, trusted set of images that steers training. It is not the test set.",
-    "FD, FID": "Fréchet distance between real and generated images, in the features of the network "
-    "named. Lower is better. It is called FID only with the standard Inception network, and "
-    "figures from different networks or sample sizes cannot be compared.",
-    "Floor": "The same figure between two sets of real images: what a perfect generator would get.",
-    "FD gap": "The worst group's distance minus the best group's: the paper's FID-D.",
-    "KID": "Kernel distance. Unlike the Fréchet distance, it is 0 on average for a perfect "
-    "generator at any sample size.",
-    "Share": "The share of generated images in a group, corrected for the errors of the classifier "
-    "that gives each image its group.",
-    "Discrepancy": "The L2 distance between the generated shares and the target's.",
-}
-
 
 def sample_sections(run: Run) -> list[Section]:
     metrics = run.metrics
     name, frechet = metrics["distance_name"], metrics["frechet"]
     finding = (
-        f"{name} is {with_interval(frechet, 1, 2)} on {counted(metrics['size'], 'image')}; real "
-        f"images get {number(frechet['floor'], 1, 2)}. "
-        f"KID is {with_interval(metrics['kid'], 1, 4)}. Ranges in brackets are 95% intervals."
+        f"The distance from real images, {name}, is {with_interval(frechet, 1, 2)} on "
+        f"{counted(metrics['size'], 'image')}. Lower is closer, and the best possible is "
+        f"{number(frechet['floor'], 1, 2)}. KID is {with_interval(metrics['kid'], 1, 4)}."
     )
     grid = Chart(
         "Samples",
@@ -58,19 +42,14 @@ def classifier_note(metrics: dict[str, Any]) -> str:
 
 
 def _section(run: Run, metrics: dict[str, Any]) -> Section:
-    groups, name, gap = metrics["groups"], metrics["distance_name"], metrics["frechet_gap"]
-    held = group_shares(run, metrics["attribute"])
+    name, held = metrics["distance_name"], group_shares(run, metrics["attribute"])
+    groups = sorted(metrics["groups"], key=lambda g: (g["share"]["value"] or 0) - g["target_share"])
     findings = []
-    if gap["value"] is not None:
-        verdict = "The gap is real." if gap["low"] > 0 else "Chance could explain that."
-        findings.append(
-            f"Images of {gap['worst']!r} are furthest from real ones: their {name} is "
-            f"{with_interval(gap, 1, 2)} above that of {gap['best']!r}. Real images give a gap of "
-            f"{number(gap['floor'], 1, 2)}. {verdict}"
-        )
     if metrics["discrepancy"]["value"] is not None:
         distance = with_interval(metrics["discrepancy"], 1, 3)
-        findings.append(f"The generated shares are {distance} from the target's.")
+        findings.append(
+            f"The discrepancy between the generated shares and the target is {distance}."
+        )
     rows = [
         [
             group["group"],
@@ -83,12 +62,12 @@ def _section(run: Run, metrics: dict[str, Any]) -> Section:
         ]
         for group in groups
     ]
-    header = ["Group", "Holdout (%)", "Target (%)", "Generated (%)", name, "Floor", "KID"]
+    header = ["Group", "Holdout (%)", "Target (%)", "Generated (%)", name, "Best possible", "KID"]
     note = (
         f"Distances use {counted(metrics['group_size'], 'image')} of each group; n/a marks a group "
         f"with fewer. {classifier_note(metrics)}"
     )
-    shown = {group["group"]: group for group in groups[:_MOST_CHARTED]}
+    shown = {group["group"]: group for group in groups[: charts.MOST_ROWS]}
     series = {
         "generated": pd.DataFrame({key: group["share"] for key, group in shown.items()}).T,
         "target": charts.points({key: group["target_share"] for key, group in shown.items()}),
@@ -98,6 +77,5 @@ def _section(run: Run, metrics: dict[str, Any]) -> Section:
         "With 95% intervals, corrected for the attribute classifier's errors.",
         lambda: charts.dots({k: 100 * v.astype(float) for k, v in series.items()}, "Share (%)"),
     )
-    return Section(
-        f"By {metrics['attribute']}", findings, [Table("Each group", header, rows, note), chart]
-    )
+    table = Table("Each group, furthest below its target first", header, rows, note, ranked=True)
+    return Section(f"By {metrics['attribute']}", findings, [chart, table])

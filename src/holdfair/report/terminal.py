@@ -1,4 +1,4 @@
-"""A page's findings and main tables, for a terminal."""
+"""A page's verdict, findings and main tables, for a terminal."""
 
 import re
 
@@ -6,9 +6,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Table as RichTable
 
-from holdfair.report.page import Page, Table
+from holdfair.report.page import Page, Table, Verdict
 
-_MOST_ROWS = 40
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
@@ -16,6 +15,8 @@ def print_page(page: Page) -> None:
     # Names from users' files are text: no markup, no emoji codes, no escape sequences.
     console = Console(markup=False, emoji=False, highlight=False)
     console.width = min(console.width, 110) if console.is_terminal else 110
+    if page.verdict:
+        _print_verdict(console, page.verdict)
     for section in page.sections:
         tables = [part for part in section.evidence if isinstance(part, Table) and not part.detail]
         if not (tables or section.findings):
@@ -26,10 +27,21 @@ def print_page(page: Page) -> None:
         for table in tables:
             console.print(f"\n{_plain(table.title)}", style="italic")
             console.print(_layout(table))
-            if (hidden := len(table.rows) - _MOST_ROWS) > 0:
+            if (hidden := len(table.rows) - table.unfolded) > 0:
                 console.print(f"{hidden:,} more rows are in the JSON.", style="dim")
             if table.note:
                 console.print(_plain(table.note), style="dim")
+
+
+def _print_verdict(console: Console, verdict: Verdict) -> None:
+    console.print(f"\n{_plain(verdict.headline)}", style="bold")
+    for reason in verdict.reasons:
+        console.print(_plain(reason))
+    for title, lines in ("Who is affected", verdict.affected), ("What to do", verdict.actions):
+        if lines:
+            console.print(f"\n{title}", style="bold")
+        for line in lines:
+            console.print(f"- {_plain(line)}")
 
 
 def _layout(table: Table) -> RichTable:
@@ -37,7 +49,7 @@ def _layout(table: Table) -> RichTable:
     for index, name in enumerate(table.header):
         justify = "left" if index < table.text_columns else "right"
         layout.add_column(_plain(name), justify=justify, overflow="fold")  # type: ignore[arg-type]
-    for row in table.rows[:_MOST_ROWS]:
+    for row in table.rows[: table.unfolded]:
         layout.add_row(*map(_plain, row))
     return layout
 

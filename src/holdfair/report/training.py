@@ -5,13 +5,15 @@ from collections.abc import Iterable
 import pandas as pd
 
 from holdfair.core.errors import counted
+from holdfair.metrics.estimates import ALPHA, exact_interval
 from holdfair.report import charts
 from holdfair.report.page import Chart, Section, Table
-from holdfair.report.wording import number
+from holdfair.report.wording import named, number
+from holdfair.results.grid import STARVED_BELOW
 from holdfair.results.run import Run
 
+BUNDLES = "A line for each group or, where there are many, their median and range."
 _TIME_POINTS = 16
-_STARVED_BELOW = 0.5
 
 
 def pick_shares(run: Run, attribute: str) -> pd.DataFrame:
@@ -38,38 +40,49 @@ def training_section(run: Run) -> Section:
             continue
         shares = _make_up(run, attribute)
         evidence += [_make_up_table(attribute, counts, shares), _picks_chart(run, attribute)]
-        kept = shares["picks"] / shares["train"]
-        if len(starved := kept[kept < _STARVED_BELOW].sort_values()):
-            group = shares.loc[starved.index[0]]
-            holdout = (
-                f" and {number(group['holdout'])}% of the holdout" if "holdout" in group else ""
-            )
-            others = (
-                f" It also passed over {counted(len(starved) - 1, 'other group')}."
-                if len(starved) > 1
-                else ""
-            )
-            findings.append(
-                f"Training passed over {attribute} {starved.index[0]!r}: it is "
-                f"{number(group['train'])}% of the training rows{holdout}, and got "
-                f"{number(group['picks'])}% of the picks.{others}"
-            )
+        if len(starved := _starved(run, shares)):
+            findings.append(_passed_over(attribute, starved))
     column, scale, axis = ("accuracy", 100, "Accuracy (%)")
     if column not in run.history["curve"]:
         column, scale, axis = ("loss", 1, "Training loss")
     evidence.append(
         Chart(
             "Learning curve",
-            "Shown only: the model that is kept is always the last.",
+            "How the model changed as it trained. The model that is kept is always the last.",
             lambda: charts.bands({axis: mean_curve([run], column, scale)}, "Step", axis),
         )
     )
     return Section("Training", findings, evidence)
 
 
+def _starved(run: Run, shares: pd.DataFrame) -> pd.DataFrame:
+    """With many groups and few steps, chance alone leaves some with hardly a pick."""
+    picks = run.record.settings.steps * run.record.settings.batch_size
+    _, high = exact_interval(
+        (picks * shares["picks"]).clip(upper=picks), picks, ALPHA / len(shares)
+    )
+    return shares[(shares["picks"] < STARVED_BELOW * shares["train"]) & (high < shares["train"])]
+
+
+def _passed_over(attribute: str, starved: pd.DataFrame) -> str:
+    group = starved.iloc[0]
+    holdout = f" and {number(group['holdout'])}% of the holdout" if "holdout" in group else ""
+    text = (
+        f"Training passed over {named(attribute, [starved.index[0]])}: it is "
+        f"{number(group['train'])}% of the training rows{holdout}, and got "
+        f"{number(group['picks'])}% of the picks."
+    )
+    if len(starved) > 1:
+        text += f" It also passed over {counted(len(starved) - 1, 'other group')}."
+    return text
+
+
 def _make_up(run: Run, attribute: str) -> pd.DataFrame:
+    """Each group's share of each split and of the picks, least picked for its size first."""
     counts = pd.DataFrame(run.record.counts[attribute]).fillna(0)
-    return (counts / counts.sum()).assign(picks=pick_shares(run, attribute).mean() / 100).fillna(0)
+    picks = pick_shares(run, attribute).mean() / 100
+    shares = (counts / counts.sum()).assign(picks=picks).fillna(0)
+    return shares.loc[(shares["picks"] / shares["train"]).sort_values(kind="stable").index]
 
 
 def _make_up_table(
@@ -84,13 +97,13 @@ def _make_up_table(
         )
         for group, share in shares.iterrows()
     ]
-    header = [attribute, *(f"{split.capitalize()} rows" for split in splits), "Share of picks"]
-    return Table(f"Who was trained on, by {attribute}", header, rows, detail=len(rows) > 20)
+    header = ["Group", *(f"{split.capitalize()} rows" for split in splits), "Share of picks"]
+    return Table(f"Who was trained on, by {attribute}", header, rows, ranked=True)
 
 
 def _picks_chart(run: Run, attribute: str) -> Chart:
     return Chart(
         f"Share of picks over time, by {attribute}",
-        "One line for each group. A weighted row counts as its weight in picks.",
+        f"{BUNDLES} A weighted row counts as its weight in picks.",
         lambda: charts.shares_over_time({"": (pick_shares(run, attribute), ())}, ""),
     )

@@ -5,15 +5,13 @@ from dataclasses import replace
 import pandas as pd
 
 from holdfair.core.errors import counted
-from holdfair.metrics.seeds import Mean
 from holdfair.report import charts
+from holdfair.report.arms import folder_name, mean_seconds, means_note, measured_metrics
 from holdfair.report.changes import is_levelled_down, overall_change
 from holdfair.report.page import Chart, Section, Table
-from holdfair.report.wording import METRIC_NAMES, number, with_error
+from holdfair.report.wording import METRIC_NAMES, RATE_HEADINGS, number, quoted, with_error
 from holdfair.results.grid import Grid
 from holdfair.results.study import Arm
-
-_MOST_NAMED = 30
 
 
 def variants_section(grid: Grid, title: str) -> Section:
@@ -37,10 +35,20 @@ def variants_section(grid: Grid, title: str) -> Section:
     return Section(title, findings, evidence)
 
 
+def _is_study(grid: Grid) -> bool:
+    """Runs that were trained one by one belong to no named experiment."""
+    return bool(next(iter(grid.runs)).experiment)
+
+
+def _name(grid: Grid, arm: Arm) -> str:
+    if not _is_study(grid):
+        return quoted(folder_name(grid, arm))
+    return quoted(arm.variant) if arm.variant else f"the {arm.holdout} holdout as it is"
+
+
 def _finding(grid: Grid, before: Arm, after: Arm) -> str:
     text = (
-        f"With the {before.holdout} holdout and {after.variant!r}, "
-        f"{overall_change(grid, before, after)}"
+        f"From {_name(grid, before)} to {_name(grid, after)}, {overall_change(grid, before, after)}"
     )
     sound = grid.baseline(before)
     if sound and sound.holdout:
@@ -51,48 +59,50 @@ def _finding(grid: Grid, before: Arm, after: Arm) -> str:
 
 
 def _every_arm(grid: Grid) -> Table:
-    has_fpr = any(grid.mean(arm, "fpr_gap").seeds for arm in grid.runs)
-    metrics = ["accuracy", "tprd", "max_fnr", *(["fpr_gap"] if has_fpr else [])]
+    metrics = measured_metrics(grid)
     trains, holdouts = list(grid.experiment.train), [None, *grid.experiment.holdout]
     rows = []
     for arm in sorted(grid.runs, key=lambda a: (trains.index(a.train), holdouts.index(a.holdout))):
         before = grid.unvaried(arm)
         flag = " †" if before and is_levelled_down(grid, before, arm) else ""
         make_up = (f"{arm.train} training, " if len(trains) > 1 else "") + (arm.holdout or "none")
-        seconds = Mean.of(run.seconds for run in grid.runs[arm].values())
         figures = [with_error(grid.mean(arm, metric)) for metric in metrics]
-        rows.append(
-            [make_up, (arm.variant or arm.guide) + flag, *figures, number(seconds.value, 1)]
-        )
-    note = f"Percent, by {grid.experiment.skew}: mean ± standard error over seeds."
+        name = make_up if _is_study(grid) else folder_name(grid, arm)
+        rows.append([name, (arm.variant or arm.guide) + flag, *figures, mean_seconds(grid, arm)])
+    note = means_note(grid)
     if any(row[1].endswith("†") for row in rows):
         note += " † The gap closed only because the best group fell."
-    header = ["Holdout", "Arm", *(METRIC_NAMES[metric] for metric in metrics), "Seconds"]
+    first = "Holdout" if _is_study(grid) else "Run"
+    header = [first, "Arm", *(METRIC_NAMES[metric] for metric in metrics), "Seconds"]
     return Table("Before and after, beside the baselines", header, rows, note, text_columns=2)
 
 
 def _each_group(grid: Grid, before: Arm, after: Arm, seed: int) -> list[Table | Chart]:
     """FPR stands beside TPR, since flagging more of a group's rows raises both."""
     rates = {
-        rate.upper(): {
+        rate: {
             name: 100 * grid.groups(arm, rate).loc[seed][["value", "low", "high"]]
             for name, arm in (("before", before), ("after", after))
         }
         for rate in ("tpr", "fpr")
     }
     rates = {name: arms for name, arms in rates.items() if arms["before"]["value"].notna().any()}
-    worst_first = rates["TPR"]["before"]["value"].sort_values(kind="stable").index
+    worst_first = rates["tpr"]["before"]["value"].sort_values(kind="stable").index
     columns = {
-        f"{r} {name} (%)": f["value"] for r, arms in rates.items() for name, f in arms.items()
+        f"{RATE_HEADINGS[r]}, {name}": f["value"]
+        for r, arms in rates.items()
+        for name, f in arms.items()
     }
     rows = [[g, *(number(column[g], 1) for column in columns.values())] for g in worst_first]
     shown = {
-        f"{rate} (%)": {name: frame.loc[worst_first[:_MOST_NAMED]] for name, frame in arms.items()}
+        RATE_HEADINGS[rate]: {
+            name: frame.loc[worst_first[: charts.MOST_ROWS]] for name, frame in arms.items()
+        }
         for rate, arms in rates.items()
     }
     caption = (
-        f"The {before.holdout} holdout, before and after {after.variant!r}. Seed {seed}, the "
-        f"{counted(min(len(rows), _MOST_NAMED), 'group')} worst off, with exact 95% intervals."
+        f"Before is {_name(grid, before)}, and after is {_name(grid, after)}. Seed {seed}, the "
+        f"{counted(min(len(rows), charts.MOST_ROWS), 'group')} worst off, with exact 95% intervals."
     )
     return [
         Chart("Each group, before and after", caption, lambda: charts.dot_panels(shown)),
@@ -125,6 +135,6 @@ def _steering_curve(grid: Grid, arms: list[Arm]) -> Chart:
     frame = 100 * pd.DataFrame(points, ["x", "x_error", "y", "y_error"]).T
     return Chart(
         "What steering buys, and what it costs",
-        f"The {arms[0].holdout} holdout. Bars, where there are several seeds, are standard errors.",
-        lambda: charts.path(frame, "Accuracy (%)", "The worst group's TPR (%)"),
+        f"From {_name(grid, arms[0])}. Bars, where there are several seeds, are standard errors.",
+        lambda: charts.path(frame, "Accuracy (%)", "The worst group's success rate (%)"),
     )

@@ -1,25 +1,25 @@
-"""Numbers as people read them. Rates are shown in percent, and their differences in points."""
+"""Numbers and names as people read them. Rates are in percent, and differences in points."""
 
 from collections.abc import Mapping, Sequence
 from math import isnan
 from typing import Any
 
 from holdfair.metrics.seeds import Mean
+from holdfair.report.labels import shortened
 
 UNDEFINED = "n/a"
 
-METRIC_NAMES = {"tprd": "TPRD", "max_fnr": "maxFNR", "accuracy": "Accuracy", "fpr_gap": "FPR gap"}
+MOST_NAMED = 5
+SMALL = 0.05  # a verdict is clear only if the intervals rule out a larger gap
 
-RATE_GLOSSARY = {
-    "Holdout": "A small, trusted set of rows that steers training. It is not the test set.",
-    "TPR": "True positive rate, or recall: the share of a group's positive rows that the model "
-    "finds. With more than two classes, the share of the group's rows that it gets right.",
-    "FPR": "False positive rate: the share of a group's negative rows that the model flags.",
-    "TPRD": "The best group's TPR minus the worst group's. Lower is fairer.",
-    "maxFNR": "The share of its positive rows that the worst group loses: 100 minus its TPR.",
-    "Noise floor": "The gap that chance alone would give groups of these sizes if the model "
-    "treated them all alike. A gap near its floor is no evidence of unfairness.",
+METRIC_NAMES = {
+    "accuracy": "Accuracy",
+    "tprd": "Gap (TPRD)",
+    "max_fnr": "Worst miss rate (maxFNR)",
+    "fpr_gap": "FPR gap",
 }
+RATE_NAMES = {"accuracy": "accuracy", "tpr": "success rate", "fpr": "false alarm rate"}
+RATE_HEADINGS = {"tpr": "Success rate (%)", "fpr": "False alarms (%)"}
 
 
 def number(value: float | None, scale: float = 100, digits: int = 1, sign: str = "") -> str:
@@ -59,6 +59,27 @@ def moved(
         number(v, scale, digits, "+") for v in (change.value, change.low, change.high)
     )
     return f"{subject} showed no clear change ({value}{unit}, {low} to {high})"
+
+
+def quoted(name: object) -> str:
+    return f"'{shortened(name, 50)}'"
+
+
+def named(attribute: str, groups: Sequence[str]) -> str:
+    """`digit '3', '5' and '8'`"""
+    names = [quoted(group) for group in groups[:MOST_NAMED]]
+    rest = [f"{len(groups) - MOST_NAMED:,} more"] if len(groups) > MOST_NAMED else []
+    return f"{shortened(attribute, 50)} {series(names + rest)}".strip()
+
+
+def leading(lines: Sequence[str], most: int = MOST_NAMED) -> list[str]:
+    """The first few findings, and a count of the rest."""
+    rest = [f"The tables show {len(lines) - most:,} more like this."] if len(lines) > most else []
+    return [*lines[:most], *rest]
+
+
+def sentence(text: str) -> str:
+    return f"{text[:1].upper()}{text[1:]}."
 
 
 def series(items: Sequence[str]) -> str:

@@ -1,0 +1,51 @@
+"""What the reports' terms mean. A page explains only those that it uses."""
+
+import re
+
+HOLDOUT = (
+    "A model learns from rows of example data. A holdout is a small, trusted set of rows that "
+    "steers this learning. If a group is scarce in the holdout, the model can learn to neglect it."
+)
+
+_TERMS = {
+    "Success rate, TPR": "The share of a group's true cases that the model finds; also called "
+    "true positive rate, or recall. Where no class is the positive one, the share of the group's "
+    "rows that the model gets right.",
+    "Miss rate, maxFNR": "100 minus the success rate. maxFNR is the worst group's.",
+    "False alarm, FPR": "The model flags a row that is no true case. The false positive rate is "
+    "the share of such rows in a group that it flags.",
+    "TPRD": "The best group's success rate minus the worst group's. Lower is fairer.",
+    "Points": "Percentage points: from 50% to 60% is 10 points.",
+    "Noise floor": "The gap that chance alone would give groups of these sizes if the model "
+    "treated them all alike. A gap near its floor is no evidence of unfairness.",
+    "Test rows": "Rows kept out of training, on which the model is measured.",
+    "Target": "The share that each group should have: that of the people or things to be served.",
+    "Guide": "The method that chooses which rows to learn from. The guide uniform chooses at "
+    "random, and uses no holdout.",
+    "Picks": "The rows that training chose to learn from.",
+    "Repair": "Making up for what a holdout lacks, without new labels: for instance by borrowing "
+    "training rows.",
+    "Seed": "A number that fixes training's random choices. Repeating a run with other seeds "
+    "shows how much of a result is luck.",
+    "Arm": "One way of training, among those compared.",
+    "Standard error": "The figure after ±. It shows how much a mean over seeds would vary, and is "
+    "narrower than a 95% interval.",
+    "FD, FID": "Fréchet distance: how far generated images are from real ones, in the features of "
+    "the network named. Lower is better. It is called FID only with the standard Inception "
+    "network, and figures from different networks or sample sizes cannot be compared.",
+    "FD gap": "The worst group's distance minus the best group's: the paper's FID-D.",
+    "Best possible": "The distance between two sets of real images: what a perfect generator gets.",
+    "KID": "Kernel distance. Unlike the Fréchet distance, it is 0 on average for a perfect "
+    "generator at any sample size.",
+    "Attribute classifier": "A second model, which gives each generated image its group.",
+    "Discrepancy": "The L2 distance between the generated shares and the target's. 0 is a match.",
+    "Effective sample": "How much of the training data still counts once its rows are weighted.",
+}
+
+
+def terms_in(text: str) -> dict[str, str]:
+    return {
+        term: meaning
+        for term, meaning in _TERMS.items()
+        if re.search(rf"\b({term.replace(', ', '|')})(s|ed)?\b", text, re.IGNORECASE)
+    }

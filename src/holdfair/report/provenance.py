@@ -1,0 +1,67 @@
+"""How to make a result again."""
+
+import shlex
+from collections.abc import Iterator, Mapping
+from importlib.metadata import version
+
+from holdfair.core.settings import Settings
+from holdfair.core.structure import plain
+from holdfair.data.layout import Layout
+from holdfair.results.run import SPLIT, Run
+
+FILES_NOTE = (
+    "A run does not record where its files were, so put your own in place of the words in "
+    "capitals. Add --target, --images, --split-seed or --reference if you gave one."
+)
+
+
+def train_command(run: Run, out: str) -> str:
+    record = run.record
+    words = ["holdfair", "train", "--train", "TRAIN"]
+    if (run.folder / SPLIT).exists():
+        words += ["--split", "SHARES"]
+    else:
+        for split in "holdout", "test":
+            words += [f"--{split}", split.upper()] if split in record.fingerprints else []
+    data = {"label": record.label, "group": record.groups, "positive": record.positive}
+    words += _flags(data | _columns(record.encoding.layout) | _departures(record.settings))
+    for old, new in record.encoding.layout.rename.items():
+        words += ["--rename", old, new]
+    return shlex.join([*words, "--out", out])
+
+
+def release() -> dict[str, str]:
+    return {"Version": f"holdfair {version('holdfair')}"}
+
+
+def platform(run: Run) -> dict[str, str]:
+    return {"Device": run.record.device, "Versions": listed(run.record.versions)}
+
+
+def listed(entries: Mapping[str, object]) -> str:
+    return ", ".join(f"{name} {value}" for name, value in entries.items())
+
+
+def _departures(settings: Settings) -> dict[str, object]:
+    usual = plain(
+        Settings.resolve({"model": settings.model, "steer": settings.steer}, images=False)
+    )
+    usual["steer"] = Settings.steer
+    always = ("guide", "model", "steps", "seed", "repair")
+    return {k: v for k, v in plain(settings).items() if k in always or v != usual[k]}
+
+
+def _columns(layout: Layout) -> dict[str, object]:
+    given = {name: value for name, value in vars(layout).items() if value and name != "rename"}
+    bands = [f"{name}={','.join(map(str, edges))}" for name, edges in layout.band.items()]
+    return given | {"columns": ",".join(layout.columns) or None, "band": bands}
+
+
+def _flags(options: Mapping[str, object]) -> Iterator[str]:
+    for name, value in options.items():
+        flag = name.replace("_", "-")
+        if isinstance(value, bool):
+            yield f"--{flag}" if value else f"--no-{flag}"
+        elif value is not None:
+            for each in value if isinstance(value, list | tuple) else [value]:
+                yield from (f"--{flag}", str(each))

@@ -1,0 +1,83 @@
+"""Whether any of a folder's runs does better or worse than the one that they vary."""
+
+from dataclasses import dataclass
+
+from holdfair.report.arms import folder_name
+from holdfair.report.changes import changes_in
+from holdfair.report.comparison import clear_changes, told
+from holdfair.report.page import Tone, Verdict
+from holdfair.report.wording import leading, quoted, series
+from holdfair.results.grid import Grid
+from holdfair.results.pairing import Columns, compare_paths
+from holdfair.results.study import Arm
+
+
+@dataclass(frozen=True)
+class _Rival:
+    name: str
+    losses: list[str]
+    gains: list[str]
+    is_repeated: bool
+
+    @property
+    def standing(self) -> str:
+        if self.losses and self.gains:
+            return "better in some ways and worse in others"
+        return "worse" if self.losses else "better" if self.gains else ""
+
+
+def sibling_verdict(grid: Grid) -> Verdict:
+    pairs = [(before, arm) for arm in grid.runs if (before := grid.unvaried(arm))]
+    if not pairs:
+        headline = "These runs were all trained the same way, so there is nothing to compare."
+        action = "Add a run with other settings, such as --guide uniform, or open a run's report."
+        return Verdict(Tone.UNCLEAR, headline, actions=[action])
+    base, rivals = quoted(folder_name(grid, pairs[0][0])), [_rival(grid, *pair) for pair in pairs]
+    differing = [rival for rival in rivals if rival.standing]
+    reasons = [
+        f"Each run is set against {base}, on the same rows. "
+        "Only differences that chance cannot explain are counted."
+    ]
+    affected = [f"With {r.name}, {line}." for r in rivals for line in r.losses]
+    affected = leading(affected) + leading(
+        [f"With {r.name}, {line}." for r in rivals for line in r.gains]
+    )
+    actions = ["Each run's own report says whether a gap between groups remains."]
+    is_repeated = all(rival.is_repeated for rival in rivals)
+    if not is_repeated:
+        reasons.append(
+            "Some settings were tried only once, so training them again could change this."
+        )
+        actions.insert(0, "Repeat each run with other values of --seed before choosing a method.")
+    if not differing:
+        headline = f"No run is clearly better or worse than {base}."
+        return Verdict(
+            Tone.UNCLEAR, headline, reasons, ["No group clearly gains or loses."], actions
+        )
+    headline = (
+        f"Compared with {base}, {series([f'{r.name} does {r.standing}' for r in differing])}."
+    )
+    if len(differing) > 2:
+        headline = f"Of {len(rivals)} alternatives, {len(differing)} clearly differ from {base}."
+    if worse := [rival.name for rival in rivals if rival.losses]:
+        actions.insert(
+            0, f"Weigh the losses above before using {series(worse)} in place of {base}."
+        )
+    tone = Tone.PROBLEM if worse else Tone.CLEAR if is_repeated else Tone.UNCLEAR
+    return Verdict(tone, headline, reasons, affected, actions)
+
+
+def _rival(grid: Grid, before: Arm, after: Arm) -> _Rival:
+    """Judged over seeds where two or more are shared, and otherwise over the test rows."""
+    name, ours, theirs = quoted(folder_name(grid, after)), grid.runs[before], grid.runs[after]
+    if len(shared := ours.keys() & theirs.keys()) < 2:
+        first, second = (runs[min(shared or runs)].folder for runs in (ours, theirs))
+        lost, gained = clear_changes(compare_paths(first, second, Columns()))
+        return _Rival(name, [*map(told, lost)], [*map(told, gained)], is_repeated=False)
+    losses: list[str] = []
+    gains: list[str] = []
+    for metric, better in ("accuracy", 1), ("max_fnr", -1):
+        if (change := grid.change(before, after, metric)).is_resolved:
+            side = gains if better * change.value > 0 else losses
+            side.append(changes_in(grid, before, after, metric))
+    return _Rival(name, losses, gains, is_repeated=True)

@@ -1,0 +1,132 @@
+"""What a study shows about skewed holdouts."""
+
+from dataclasses import replace
+
+from holdfair.metrics.seeds import Mean
+from holdfair.report.arms import swap
+from holdfair.report.changes import changes_in
+from holdfair.report.generation import followed
+from holdfair.report.harm import starved_names, success_change
+from holdfair.report.methods import compares_methods, most_skewed
+from holdfair.report.page import Tone, Verdict
+from holdfair.report.wording import moved, quoted, sentence, series
+from holdfair.results.grid import Grid, mean_over_seeds
+from holdfair.results.recipe import REPAIRED
+from holdfair.results.study import Arm
+
+_AUDIT = "Before training with a holdout of your own, check it with `holdfair audit`."
+_REPAIR = "If it is short of a group, label more rows of that group, or train with --repair auto."
+_MORE_SEEDS = "Run the study with more seeds, to tell an effect from luck."
+
+
+def study_verdict(grids: list[Grid]) -> Verdict:
+    """The gravest experiment leads, and the others follow in a line each."""
+    verdicts = [(grid.experiment.title, _experiment(grid)) for grid in grids]
+    (title, lead), *others = sorted(verdicts, key=lambda each: list(Tone).index(each[1].tone))
+    if not others:
+        return lead
+    reasons = [" ".join([f"That is from the experiment “{title}”.", *lead.reasons])]
+    reasons += [f"In “{name}”: {each.headline}" for name, each in others]
+    actions = dict.fromkeys(action for _, each in verdicts for action in each.actions)
+    return replace(lead, reasons=reasons, actions=list(actions))
+
+
+def _experiment(grid: Grid) -> Verdict:
+    first = next(iter(grid.runs)).train
+    arms = [arm for arm in grid.arms(first) if not arm.variant]
+    pairs = [(before, arm) for arm in arms if (before := grid.baseline(arm))]
+    pairs = [(before, arm) for before, arm in pairs if grid.runs[before].keys() & grid.runs[arm]]
+    if not pairs:
+        headline = "No two holdouts can be compared here; the tables give each arm's results."
+        return Verdict(Tone.UNCLEAR, headline, actions=[_AUDIT])
+    # The most skewed holdout comes last in a recipe.
+    order = list(grid.experiment.holdout)
+    before, after = max(pairs, key=lambda pair: order.index(pair[1].holdout or order[0]))
+    if grid.any_run.record.settings.generates:
+        return _generation(grid, before, after)
+    if compares_methods(grid) and most_skewed(grid):
+        return _methods(grid)
+    return _classification(grid, before, after)
+
+
+def _classification(grid: Grid, before: Arm, after: Arm) -> Verdict:
+    changes = grid.group_changes(before, after, "tpr")
+    starved, opening = changes[changes["starved"]], swap(grid, before, after)
+    if starved.empty:
+        change = grid.change(before, after, "max_fnr")
+        reason = f"{opening}, {changes_in(grid, before, after, 'accuracy', 'max_fnr')}."
+        cause = f"The {after.holdout} holdout"
+        verdict = _judged(change, change.low > 0, cause, "the worst-served group", reason)
+        return replace(verdict, affected=["Which group is served worst can differ between runs."])
+    whom, change = starved_names(grid, starved), mean_over_seeds(starved["change"])
+    reason = f"{opening}, {success_change('them', starved)}."
+    verdict = _judged(change, change.high < 0, "A skewed holdout", whom, reason)
+    rest = mean_over_seeds(changes["change"].drop(starved.index))
+    affected = [
+        sentence(f"{whom}: the {after.holdout} holdout has few rows of them"),
+        sentence(moved("the success rate for the other groups", rest)),
+    ]
+    headline, reasons = verdict.headline, [*verdict.reasons]
+    if repair := _repair_of(grid, after):
+        mended = grid.group_changes(after, repair, "tpr")
+        mended = mended[mended.index.isin(starved.index)]
+        how = "" if repair.variant == REPAIRED else f" by {quoted(repair.variant)}"
+        reasons.append(f"With that holdout repaired{how}, {success_change('them', mended)}.")
+        if verdict.tone is Tone.PROBLEM and mean_over_seeds(mended["change"]).low > 0:
+            headline += " Repairing it helped."
+    return replace(verdict, headline=headline, reasons=reasons, affected=affected)
+
+
+def _repair_of(grid: Grid, arm: Arm) -> Arm | None:
+    """The first in the recipe, as the best of several would flatter."""
+    for other, runs in grid.runs.items():
+        is_repaired = next(iter(runs.values())).record.settings.repair != "none"
+        if grid.unvaried(other) == arm and is_repaired and runs.keys() & grid.runs[arm]:
+            return other
+    return None
+
+
+def _generation(grid: Grid, before: Arm, after: Arm) -> Verdict:
+    whom, change = followed(grid, before, after, "share")
+    reason = f"{swap(grid, before, after)}, {moved('its share of the generated images', change)}."
+    kind = "A skewed" if before.holdout else f"The {after.holdout}"
+    verdict = _judged(change, change.high < 0, f"{kind} holdout", whom, reason)
+    scarce = f"the {after.holdout} holdout" if before.holdout else "the training rows"
+    return replace(verdict, affected=[sentence(f"{whom}, which is scarce in {scarce}")])
+
+
+def _methods(grid: Grid) -> Verdict:
+    pairs = most_skewed(grid)
+    changes = [grid.change(*pair, "max_fnr") for pair in pairs]
+    harmed = [pair for pair, change in zip(pairs, changes, strict=True) if change.low > 0]
+    reasons = [
+        f"Each method was trained with the {pairs[0][0].holdout} holdout, and again with the "
+        f"{pairs[0][1].holdout} one. {_repeats(min(changes, key=lambda change: change.seeds))}"
+    ]
+    if not harmed:
+        headline = "A skewed holdout did no clear harm to the worst-served group, by any method."
+        affected = ["No group is shown to be harmed, which does not show that none is."]
+        return Verdict(Tone.UNCLEAR, headline, reasons, affected, [_MORE_SEEDS, _AUDIT])
+    headline = (
+        f"A skewed holdout harmed the worst-served group under {len(harmed)} of {len(pairs)} "
+        f"methods: {series([sound.guide for sound, _ in harmed])}."
+    )
+    affected = [f"With {b.guide}, {changes_in(grid, b, a, 'max_fnr')}." for b, a in harmed]
+    return Verdict(Tone.PROBLEM, headline, reasons, affected, [_AUDIT, _REPAIR])
+
+
+def _judged(change: Mean, is_harm: bool, cause: str, whom: str, reason: str) -> Verdict:
+    if is_harm:
+        tone, verb, actions = Tone.PROBLEM, "harmed", [_AUDIT, _REPAIR]
+    elif change.is_resolved:
+        tone, verb, actions = Tone.CLEAR, "helped", [_AUDIT]
+    else:
+        tone, verb, actions = Tone.UNCLEAR, "is not shown to harm or to help", [_MORE_SEEDS, _AUDIT]
+    reasons = [f"{reason} {_repeats(change)}".strip()]
+    return Verdict(tone, f"{cause} {verb} {whom}.", reasons, actions=actions)
+
+
+def _repeats(change: Mean) -> str:
+    if change.seeds > 1:
+        return f"Training was repeated {change.seeds} times; brackets give the likely range."
+    return "Training was not repeated, so luck could explain any change." if change.seeds else ""
