@@ -9,7 +9,7 @@ import pytest
 
 from holdfair.audit import audit_counts
 from holdfair.metrics import Estimate
-from holdfair.report.audit import audit_sections
+from holdfair.report.audit import audit_page
 
 pytestmark = pytest.mark.charts
 
@@ -44,7 +44,7 @@ def test_regions_of_a_table_show_its_rows(cli, tables, tmp_path):
     first = json.loads((tmp_path / "out/audit.json").read_text())["regions"][0]
     incomes = pd.read_csv(tmp_path / "train.csv").income[first["examples"]]
     assert incomes.median() < 50_000
-    assert f"<td>{incomes.iloc[0]}</td>" in (tmp_path / "out/report.html").read_text()
+    assert f">{incomes.iloc[0]}</td>" in (tmp_path / "out/report.html").read_text()
 
 
 def test_images_are_matched_by_pixels_and_regions_show_them(
@@ -71,10 +71,11 @@ def test_the_report_shows_a_forecast():
     groups = np.repeat(["a", "b"], 20)
     changes = {"group": {"b": Estimate(-0.2, -0.3, -0.1)}}
     audit = audit_counts(groups, groups).with_forecast(changes, "From a probe.")
-    verdict, by_group = audit_sections(audit.to_dict())
-    assert "'b' is forecast to fall 20.0 points" in verdict.findings[1]
-    assert verdict.findings[2] == "From a probe."
-    assert [row[-1] for row in by_group.evidence[0].rows] == ["-20.0 (-30.0 to -10.0)", "n/a"]
+    page = audit_page(audit.to_dict(), None, "holdfair audit")
+    (by_group,) = page.sections
+    assert "'b' is forecast to fall 20.0 points" in page.verdict.affected[0]
+    assert by_group.findings == ["From a probe."]
+    assert [row[-1] for row in by_group.evidence[1].rows] == ["-20.0 (-30.0 to -10.0)", "n/a"]
 
 
 def test_plan_writes_the_rows_that_mend_a_holdout_and_never_replaces_an_input(

@@ -22,10 +22,7 @@ def test_the_summary_tells_a_real_gap_from_noise(cli, tmp_path):
         return " ".join(cli("metrics", tmp_path / "p.csv", *FLAGS).stdout.split())
 
     assert "Chance could explain" in summary(1)
-    assert (
-        "worst for 'b', with a TPR of 50.0%, against 100.0% for '[red]a'. The gap is real"
-        in summary(50)
-    )
+    assert "for area 'b': 50.0%, against 100.0% for '[red]a'. The gap is real" in summary(50)
 
 
 def test_measuring_never_loads_torch(tmp_path):
