@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from holdfair.cli import options
-from holdfair.cli.outputs import CHECK_FAILED, deliver, require_own_folder
+from holdfair.cli.outputs import CHECK_FAILED, deliver, require_own_folder, typed_command
 from holdfair.core.errors import HoldfairError
 
 if TYPE_CHECKING:
@@ -34,8 +34,7 @@ def audit(
     from holdfair.audit import audit_holdout
     from holdfair.data.sets import Sets
     from holdfair.data.tables import write_table
-    from holdfair.report.audit import audit_sections
-    from holdfair.report.page import Page
+    from holdfair.report.audit import audit_page
     from holdfair.results.run import SPLIT
 
     sets = Sets.take(flags)
@@ -56,12 +55,8 @@ def audit(
         found, examples = _regions(sets, flags["encoder"])
         result = result.with_regions(found)
     document = result.to_dict()
-    deliver(
-        Page("Holdout audit", audit_sections(document, examples)),
-        document,
-        as_json,
-        out and out / _RECORD,
-    )
+    page = audit_page(document, examples, typed_command())
+    deliver(page, document, as_json, out and out / _RECORD)
     if out and sets.split:
         write_table(sets.split_table, out / SPLIT)
     if check and not result.passed:

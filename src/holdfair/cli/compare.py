@@ -4,7 +4,7 @@ from typing import Any
 import click
 
 from holdfair.cli import options
-from holdfair.cli.outputs import CHECK_FAILED, deliver, require_own_folder
+from holdfair.cli.outputs import CHECK_FAILED, deliver, require_own_folder, typed_command
 
 _SHARE = click.FloatRange(0, 1)
 _RECORD = "comparison.json"
@@ -37,9 +37,7 @@ def compare(
     """
     from holdfair.data.layout import Layout
     from holdfair.metrics.estimates import as_json as plain
-    from holdfair.report.comparison import comparison_sections
-    from holdfair.report.page import Page
-    from holdfair.report.wording import RATE_GLOSSARY
+    from holdfair.report.comparison import comparison_page
     from holdfair.results.pairing import Columns, compare_paths
 
     require_own_folder(out, _RECORD)
@@ -49,8 +47,7 @@ def compare(
     comparison = compare_paths(before, after, Columns(**named, layout=Layout.take(flags)))
     failures = comparison.failures(**flags)
     document = {"passed": not failures, "failures": plain(failures), **comparison.to_dict()}
-    sections = comparison_sections(comparison, failures)
-    page = Page(f"From {before.name} to {after.name}", sections, glossary=RATE_GLOSSARY)
+    page = comparison_page(before.name, after.name, comparison, failures, typed_command())
     deliver(page, document, as_json, out and out / _RECORD)
     if check and failures:
         click.get_current_context().exit(CHECK_FAILED)

@@ -31,8 +31,7 @@ def metrics(
     from holdfair.data.layout import Layout
     from holdfair.data.shards import read_predictions
     from holdfair.metrics import group_metrics
-    from holdfair.report.page import Page
-    from holdfair.report.rates import rate_sections
+    from holdfair.report.rates import metrics_page
 
     rows = read_predictions(file, Layout.of(naming))
     measured = group_metrics(
@@ -42,4 +41,4 @@ def metrics(
         positive=positive,
         threshold=threshold,
     ).to_dict()
-    deliver(Page(str(file), rate_sections(measured)), measured, as_json)
+    deliver(metrics_page(str(file), measured), measured, as_json)

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from holdfair.cli import options
-from holdfair.cli.outputs import deliver
+from holdfair.cli.outputs import deliver, typed_command
 from holdfair.core.launch import is_first_process
 
 
@@ -22,8 +22,7 @@ def repair(out: Path, as_json: bool, **flags: Any) -> None:
     from holdfair.data.tables import write_table
     from holdfair.parallel import team
     from holdfair.report.html import write_page
-    from holdfair.report.page import Page
-    from holdfair.report.reference import reference_sections
+    from holdfair.report.reference import repair_page
     from holdfair.results.folder import staged
     from holdfair.results.run import REPORT, SPLIT
     from holdfair.training.inputs import job_of
@@ -33,7 +32,7 @@ def repair(out: Path, as_json: bool, **flags: Any) -> None:
     with team.folder_of_first(staged(out, last=FILE_NAME)) as stage:
         reference = score_job(job_of(sets, flags))
         document = reference.to_dict()
-        page = Page("Repaired reference", reference_sections(reference.details))
+        page = repair_page(reference.details, typed_command())
         reference.save(stage / FILE_NAME)
         write_json(stage / "repair.json", document)
         write_page(page, stage / REPORT)
