@@ -32,10 +32,8 @@ def plan(recipe: Recipe, read: Callable[[Data], Source]) -> tuple[dict[Trial, Jo
     jobs, fingerprints = {}, {}
     shared = cache(lambda: read(recipe.data))
     for name, experiment in recipe.experiments.items():
-        data, source = (
-            experiment.data or recipe.data,
-            read(experiment.data) if experiment.data else shared(),
-        )
+        data = experiment.data or recipe.data
+        source = read(experiment.data) if experiment.data else shared()
         whole = _whole_data(recipe, experiment, source)
         fingerprints[name] = fingerprint(whole.identity.fingerprints)
         entities = source.pool.column(data.entity) if data.entity else None

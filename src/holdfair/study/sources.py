@@ -30,8 +30,8 @@ def read_source(data: Data, place: Path | None) -> Source:
         place = download_cifar()
     if place is None:
         raise HoldfairError(
-            "The recipe reads your own copy of its data. Name the folder with "
-            f"--data. {data.credit}".strip()
+            "The recipe reads your own copy of its data. "
+            f"Name the folder with --data. {data.credit}".strip()
         )
 
     def read(name: str, role: Role) -> Rows:
