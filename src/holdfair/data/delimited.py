@@ -2,7 +2,7 @@
 
 import csv
 from collections import Counter
-from itertools import islice
+from itertools import dropwhile, islice
 from pathlib import Path
 
 import pandas as pd
@@ -33,6 +33,7 @@ def read_cells(file: Path, origin: Path) -> tuple[pd.DataFrame, int]:
             dialect = f"SELECT SkipRows, Delimiter FROM sniff_csv(?, {options})"
             skipped, separator = connection.execute(dialect, literal).fetchall()[0]
     except (duckdb.Error, OSError) as error:
+        _refuse_mixed_line_ends(file, origin)
         cause = " ".join(str(error).split("Possible")[0].split())[:300]
         raise HoldfairError(
             f"{origin} cannot be read as a table: {cause} Save it as Parquet, or as CSV in UTF-8 "
@@ -55,8 +56,27 @@ def _even_separators(file: Path) -> list[str]:
     """Tab or semicolon, if it cuts every line alike. DuckDB prefers any that gives more columns."""
     with file.open(encoding="utf-8", errors="replace") as text:
         lines = [line for line in text.read(100_000).split("\n")[:-1] if line]
-    counts = {each: {line.count(each) for line in lines} for each in "\t;"}
-    return [each for each in counts if len(counts[each]) == 1 and 0 not in counts[each]]
+    lines = list(dropwhile(set(_SEPARATORS).isdisjoint, lines))  # titles
+    return [
+        each
+        for each in "\t;"
+        for widths in [{len(row) for row in csv.reader(lines, delimiter=each)}]
+        if len(widths) == 1 and 1 not in widths
+    ]
+
+
+def _refuse_mixed_line_ends(file: Path, origin: Path) -> None:
+    with file.open(encoding="utf-8", errors="replace", newline="") as text:
+        ends, is_quoted = set(), False
+        for number, line in enumerate(text, 1):
+            is_quoted ^= line.count('"') % 2 == 1
+            if not is_quoted and (end := line[len(line.rstrip("\r\n")) :]):
+                ends.add(end)
+            if len(ends) > 1:
+                raise HoldfairError(
+                    f"{origin} has mixed line ends: line {number} ends with {end!r}, unlike those "
+                    "above it. Save it with one kind of line end."
+                ) from None
 
 
 def _trimmed(batch: pa.RecordBatch) -> pa.RecordBatch:
@@ -88,3 +108,8 @@ def _refuse_ragged(
                 f"Line {number} of {origin} has {fields} fields where other lines have {usual}. "
                 f"Correct that line, and put quotes around any value that holds {separator!r}."
             )
+    if width == 1 and usual > 1:
+        raise HoldfairError(
+            f"In {origin}, a quote is left open, or text follows a closing one. "
+            "Put quotes around each such value, and double the quotes inside it."
+        )
