@@ -16,7 +16,7 @@ def read_config(context: click.Context, _: click.Parameter, path: Path | None) -
 
     try:
         document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise HoldfairError(f"Correct the TOML in {path}: {error}.") from None
     commands = getattr(context.find_root().command, "commands", {}).values()
     known = {name for command in commands for name in _options(command)}
@@ -24,6 +24,8 @@ def read_config(context: click.Context, _: click.Parameter, path: Path | None) -
     for key, value in document.items():
         if (name := key.replace("_", "-")) not in known:
             raise HoldfairError(f"{path} has the unknown key {key!r}. {suggestion(name, known)}")
+        if "\0" in _text(value):
+            raise HoldfairError(f"In {path}, {key} holds a null character. Remove it.")
         if option := ours.get(name):
             context.default_map[str(option.name)] = _as_typed(option, value, path.parent)
 

@@ -86,6 +86,8 @@ class Settings:
     def __post_init__(self) -> None:
         for name, (least, most) in _RANGES.items():
             value = getattr(self, name)
+            if value == math.inf:
+                raise HoldfairError(f"{name} is inf, and must be finite.")
             if value is not None and not least <= value <= most:
                 bounds = f"{least:g} or more" if most == math.inf else f"{least:g} to {most:g}"
                 raise HoldfairError(f"{name} is {value}, and must be {bounds}.")

@@ -1,5 +1,6 @@
 """Files read straight out of a zip or tar archive. Nothing is ever unpacked to disk."""
 
+import lzma
 import stat
 import tarfile
 import zipfile
@@ -12,6 +13,10 @@ from holdfair.core.errors import HoldfairError
 
 MAX_FILE_BYTES = 256 << 20
 _SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
+_DAMAGE = (
+    *(tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError),
+    *(EOFError, OSError, RuntimeError, UnicodeError),
+)
 
 
 def is_archive(path: Path) -> bool:
@@ -35,7 +40,7 @@ def members(archive: Path, is_wanted: Callable[[str], object]) -> Iterator[tuple
                         "Shrink or remove it."
                     )
                 yield parts.as_posix(), read()
-    except (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+    except _DAMAGE as error:
         raise HoldfairError(f"{archive} cannot be read: {error}. Copy it again.") from None
 
 
@@ -55,9 +60,5 @@ def _entries(archive: Path) -> Iterator[tuple[str, int, bool, Callable[[], bytes
     with tarfile.open(archive) as tarred:
         for entry in tarred:
             file = tarred.extractfile(entry) if entry.isfile() else None
-            yield (
-                entry.name,
-                entry.size,
-                entry.issym() or entry.islnk(),
-                file.read if file else bytes,
-            )
+            is_link = entry.issym() or entry.islnk()
+            yield entry.name, entry.size, is_link, file.read if file else bytes

@@ -31,13 +31,20 @@ def read_celeba(folder: Path, role: Role) -> Rows:
             "Download list_attr_celeba again."
         )
     table = table == "1"
-    partition = _listed(folder, "list_eval_partition", "partition").iloc[:, 0].reindex(table.index)
+    partition = _listed(folder, "list_eval_partition", "partition").iloc[:, 0]
+    if len(unlisted := partition.index.difference(table.index, sort=False)):
+        log.warning("CelebA: left out %s, for want of attributes.", listing(unlisted, most=3))
+    partition = partition.reindex(table.index)
     if not (known := partition.isin(_PARTITIONS.values())).all():
         raise HoldfairError(
             f"In {folder}, {known.idxmin()} has no partition. Download list_eval_partition again."
         )
     if _find(folder, "identity_CelebA"):
         table["celeb_id"] = _listed(folder, "identity_CelebA", "celeb_id").iloc[:, 0]
+        if (unknown := table["celeb_id"].isna()).any():
+            raise HoldfairError(
+                f"In {folder}, {unknown.idxmax()} has no person. Download identity_CelebA again."
+            )
         partition = _one_side_each(partition, table["celeb_id"])
     table = table[partition == _PARTITIONS[role]]
 
@@ -70,6 +77,13 @@ def _listed(folder: Path, stem: str, only_column: str | None) -> pd.DataFrame:
     path = _find(folder, stem)
     if path is None:
         raise HoldfairError(f"CelebA's {stem}.txt or .csv is missing. Put it in {folder}.")
+    table = _read_list(path, only_column)
+    if table.empty or not table.index.is_unique or table.index.nlevels > 1:
+        raise HoldfairError(f"{path} does not list each image once. Download it again.")
+    return table
+
+
+def _read_list(path: Path, only_column: str | None) -> pd.DataFrame:
     if path.suffix == ".csv":
         table = read_table(path)
         return table.set_index(table.columns[0])
@@ -84,7 +98,7 @@ def _listed(folder: Path, stem: str, only_column: str | None) -> pd.DataFrame:
 
 
 def _one_side_each(partition: pd.Series, people: pd.Series) -> pd.Series:
-    first = partition.groupby(people).transform("min").fillna(partition)
+    first = partition.groupby(people).transform("min")
     if len(moved := people[first != partition].unique()):
         log.warning("CelebA: %s are in several partitions, and stay in the first.", listing(moved))
     return first

@@ -36,6 +36,8 @@ def read_class_folders(folder: Path, role: Role) -> Rows:
     return Rows(str(folder), table, pictures_in(folder, images))
 
 
-def _walk(folder: Path) -> Iterator[Path]:
+def _walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    if (real := folder.resolve()) in above:
+        raise HoldfairError(f"{folder} leads back to a folder that holds it. Remove that link.")
     for path in visible(folder):
-        yield from _walk(path) if path.is_dir() else [path]
+        yield from _walk(path, (*above, real)) if path.is_dir() else [path]

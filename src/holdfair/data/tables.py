@@ -11,7 +11,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
-from zipfile import BadZipFile
 
 import pandas as pd
 import pyarrow as pa
@@ -28,6 +27,8 @@ MAX_COLUMNS = 20_000
 PARQUET = (".parquet", ".pq")
 _JSON_LINES, _EXCEL = (".jsonl", ".ndjson", ".json"), (".xlsx", ".xlsm")
 _TABLES = (*PARQUET, *_JSON_LINES, *_EXCEL, ".csv", ".tsv")
+# Damage to pandas's or Hugging Face's metadata surfaces as Python's own errors.
+_PARQUET_DAMAGE = (pa.ArrowException, OSError, ValueError, LookupError, TypeError, AttributeError)
 _OPENERS: dict[str, Callable[[Path], Any]] = {
     ".gz": gzip.open,
     ".bz2": bz2.open,
@@ -98,7 +99,7 @@ def _inert(value: Any) -> Any:
 def reading_parquet(path: Path) -> Iterator[None]:
     try:
         yield
-    except (pa.ArrowException, OSError, UnicodeError) as error:
+    except _PARQUET_DAMAGE as error:
         _refuse_impostor(path)
         raise HoldfairError(
             f"{path} is not a whole Parquet file ({error}). Copy or export it again."
@@ -148,7 +149,7 @@ def _read_sheet(path: Path) -> pd.DataFrame:
         sheets = pd.read_excel(
             path, None, header=None, dtype="str", na_filter=False, engine="openpyxl"
         )
-    except (BadZipFile, KeyError, ValueError, SyntaxError, zlib.error) as error:
+    except Exception as error:  # openpyxl has no error of its own for damaged XML
         raise HoldfairError(f"{path} is not a whole Excel file ({error}). Save it again.") from None
     filled = {name: cells for name, cells in sheets.items() if not cells.empty}
     if len(filled) > 1:

@@ -101,6 +101,8 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _from_table(table: pd.DataFrame, groups: pd.DataFrame) -> Iterator[_Margin]:
+    if table.map(lambda cell: isinstance(cell, list | dict | np.ndarray)).any(axis=None):
+        raise HoldfairError("The target holds lists or records. Give each cell one value.")
     columns = {name.casefold(): name for name in table if name != "(unnamed)"}
     named = {name: columns.pop(name.casefold()) for name in groups if name.casefold() in columns}
     amount = next((name for name in _AMOUNT_COLUMNS if name in columns), [*columns, ""][-2:][0])

@@ -27,14 +27,15 @@ def load_recipe(name: str, overrides: Sequence[str] = ()) -> Recipe:
     document = _parse(source.read_bytes(), name)
     check_format(document, "recipe", name)
     for override in overrides:
-        _merge(document, _parse(override.encode(), f"--set {override} (text needs quotes)"))
+        line = override.encode(errors="surrogateescape")  # as bytes that are not UTF-8 arrive
+        _merge(document, _parse(line, f"--set {override} (text needs quotes)"))
     return structure(document, Recipe, f"the recipe {name}")
 
 
 def _parse(content: bytes, origin: str) -> dict[str, Any]:
     try:
         return tomllib.loads(content.decode("utf-8-sig"))
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise HoldfairError(f"Correct the TOML in {origin}: {error}.") from None
 
 
