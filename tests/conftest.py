@@ -17,6 +17,7 @@ from holdfair.cli import main
 from holdfair.report import html
 
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
+settings.register_profile("thorough", max_examples=1500, deadline=None, derandomize=False)
 settings.load_profile("quick")
 
 

@@ -1,0 +1,87 @@
+import json
+from dataclasses import fields
+from functools import cache, partial
+from importlib.resources import files
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from holdfair import HoldfairError
+from holdfair.core.settings import Settings
+from holdfair.core.structure import plain, structure
+from holdfair.data.digits import read_digits
+from holdfair.data.rows import Rows
+from holdfair.results.recipe import Data, Experiment, Recipe
+from holdfair.study import plan as planning
+from holdfair.study import sources
+from holdfair.study.recipes import load_recipe
+from holdfair.training import job
+
+from .harness import attempt, folder_of
+from .strategies import as_toml, damaged, odd_values
+
+EXPERIMENT = "experiments.digits"
+KEYS = st.one_of(
+    st.sampled_from([each.name for each in fields(Recipe)]),
+    st.sampled_from([f"data.{each.name}" for each in fields(Data)]),
+    st.sampled_from([f"settings.{each.name}" for each in fields(Settings)]),
+    st.sampled_from([f"{EXPERIMENT}.{each.name}" for each in fields(Experiment)]),
+    st.sampled_from(
+        [
+            *("train.balanced", "holdout.skewed", "holdout.skewed.3", "published.skewed.accuracy"),
+            *("variants.repaired.holdouts", "variants.repaired.settings", "tuned.uniform.steps"),
+        ]
+    ).map(f"{EXPERIMENT}.{{}}".format),
+)
+VALUES = odd_values("digit", "3", "pool", "uniform", "steps", "unet", "cifar100", "skewed")
+OVERRIDES = st.builds("{}={}".format, KEYS, VALUES.map(as_toml))
+
+
+@cache
+def narrow_digits():
+    """Encoding all 64 pixels would take most of each example's time."""
+    return [Rows("digits", rows.table[["pixel_3_3", "digit"]]) for rows in read_digits()]
+
+
+@pytest.fixture(autouse=True)
+def offline(monkeypatch):
+    monkeypatch.setattr(sources, "download_cifar", lambda: None)
+    monkeypatch.setattr(job, "embedded", lambda split, encoder: split)
+    monkeypatch.setattr(sources, "read_digits", narrow_digits)
+
+
+def planned(*overrides):
+    recipe = load_recipe("demo", ["seeds=[0]", *overrides])
+    return recipe, planning.plan(recipe, partial(sources.read_source, place=None))[0]
+
+
+def stored(recipe):
+    return structure(json.loads(json.dumps(plain(recipe), allow_nan=False)), Recipe, "study.json")
+
+
+@given(
+    damaged((files("holdfair") / "recipes/demo.toml").read_bytes()),
+    st.lists(damaged("name='a'"), max_size=1),
+)
+def test_a_damaged_recipe_can_be_stored_or_is_refused(content, overrides):
+    overrides = [each.decode(errors="surrogateescape") for each in overrides]  # as in sys.argv
+    with folder_of({"recipe.toml": content}) as folder:
+        recipe = attempt(load_recipe, str(folder / "recipe.toml"), overrides)
+    assert recipe is None or stored(recipe) == recipe
+
+
+@given(OVERRIDES)
+def test_any_override_gives_a_whole_plan_or_is_refused(override):
+    if result := attempt(planned, override):
+        recipe, jobs = result
+        assert stored(recipe) == recipe
+        assert {trial.seed for trial in jobs} == set(recipe.seeds)
+        assert {len(each.holdout) for each in jobs.values() if each.holdout} <= {
+            recipe.data.holdout_rows
+        }
+
+
+def test_an_override_that_is_not_utf_8_is_refused():
+    with pytest.raises(HoldfairError, match="Correct the TOML"):
+        load_recipe("demo", ["name='\udcff'"])
