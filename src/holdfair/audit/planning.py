@@ -78,7 +78,7 @@ def plan_holdout(
     given = {"train": train, "pool": pool, "holdout": holdout}
     layout = Layout.of(columns)
     splits = {
-        role: as_rows(table, "holdout" if role == "holdout" else "train", layout=layout)
+        role: as_rows(table, "holdout" if role == "holdout" else "train", layout=layout).in_memory()
         for role, table in given.items()
         if table is not None
     }

@@ -1,0 +1,87 @@
+"""Two real processes on loopback, against one."""
+
+import os
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import torch
+from safetensors.torch import load_file
+
+import holdfair as hf
+from holdfair.report import html
+
+HERE = Path(__file__).parent
+TORCHRUN = ["torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
+
+
+@pytest.fixture
+def launch(free_port, tmp_path):
+    def run(*words, launcher=TORCHRUN, port_flag="--master-port"):
+        command = [sys.executable, "-m", *launcher, f"{port_flag}={free_port()}", *map(str, words)]
+        loopback = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
+        env = os.environ | loopback | {"CUDA_VISIBLE_DEVICES": ""}
+        ended = subprocess.run(
+            command, cwd=tmp_path, env=env, capture_output=True, text=True, timeout=300
+        )
+        assert ended.returncode == 0, ended.stderr[-6000:]
+        return ended.stdout
+
+    return run
+
+
+def test_two_ranks_train_and_predict_as_one_does(
+    launch, tmp_path, make_table, make_bars, write_images, monkeypatch
+):
+    table, (images, bars) = make_table(403, seed=0), make_bars(60, 61, seed=0)
+    table.to_csv(tmp_path / "table.csv", index=False)
+    table[:5].to_csv(tmp_path / "five.csv", index=False)
+    write_images(tmp_path / "bars.parquet", images, bar=bars)
+    hf.train_model(
+        table, split=True, label="hired", guide="uniform", out=tmp_path / "model", steps=9
+    )
+    script = runpy.run_path(str(HERE / "on_ranks.py"))
+    monkeypatch.setattr(html, "_source_of", html._source_of)
+    launch(HERE / "on_ranks.py", tmp_path, tmp_path / "two")
+    script["run"](tmp_path, tmp_path / "one")
+
+    for name in script["CASES"]:
+        one, two = runs = [hf.Run.open(tmp_path / each / name) for each in ("one", "two")]
+        assert two.record.device.endswith("2 processes")
+        picks = [pd.read_parquet(run.file("picks.parquet")) for run in runs]
+        pd.testing.assert_frame_equal(*picks, atol=1e-3, obj=name)
+        weights = [load_file(run.file("model.safetensors")) for run in runs]
+        gaps = torch.cat([(weights[0][key] - weights[1][key]).flatten() for key in weights[0]])
+        # Adam turns rounding into a whole step where a gradient is zero, which is rare.
+        assert gaps.abs().quantile(0.95) < 1e-5, name
+        if name != "tiw":
+            assert one.metrics == two.metrics, name
+    for name in "table.csv", "five.csv":
+        assert (tmp_path / "one" / name).read_text() == (tmp_path / "two" / name).read_text()
+
+
+def test_ranks_agree_under_lightning_and_the_trainer(launch, tmp_path):
+    launch(HERE / "in_ddp.py")
+    first, second = (torch.load(tmp_path / f"{rank}.pt") for rank in (0, 1))
+    torch.testing.assert_close(first, second, rtol=0, atol=0, equal_nan=True)
+    for loop in "in_lightning", "in_trainer":
+        assert first[f"{loop} exact"]["tally.picks"].sum() == 64  # half of the rows, twice
+        assert first[f"{loop} lazy"]["last.recorded"] == 64
+        assert first[f"{loop} forml"]["tally.picks"].sum() == pytest.approx(128)
+    # Of five rows only the first is wrong, and DDP's sampler deals that one out twice.
+    assert first["in_lightning exact"]["accuracy"] == pytest.approx(4 / 5)
+
+
+@pytest.mark.slow
+def test_accelerate_launches_the_command(launch, tables, tmp_path):
+    accelerate = ["accelerate.commands.launch", "--multi_gpu", "--num_processes=2"]
+    printed = launch(
+        *["-m", "holdfair", "train", *tables, "--steps=10", "--out=run"],
+        launcher=[*accelerate, "--main_process_ip=127.0.0.1"],
+        port_flag="--main_process_port",
+    )
+    assert printed.count("Report:") == 1
+    assert hf.Run.open(tmp_path / "run").record.device.endswith("2 processes")
