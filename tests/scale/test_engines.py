@@ -2,12 +2,10 @@
 
 import os
 import secrets
-import signal
 import subprocess
 import sys
 import time
 from contextlib import suppress
-from tempfile import TemporaryDirectory
 
 import pytest
 from filelock import FileLock
@@ -18,8 +16,19 @@ from holdfair.study.engines.ray import loopback_only
 CHANGES = ["seeds=[0,1]", "settings.steps=40", "settings.reference_steps=20"]
 STUDY = ["study", "demo", "--set=experiments.digits.audited_seeds=0"]
 STUDY += [f"--set={each}" for each in CHANGES]
-RAY = [sys.executable, "-m", "ray.scripts.scripts", "start", "--block", "--disable-usage-stats"]
-RAY += ["--node-ip-address=127.0.0.1", "--object-store-memory=100000000", "--num-gpus=0"]
+CLUSTER = """
+import sys
+from ray.cluster_utils import Cluster
+
+node = {"node_ip_address": "127.0.0.1", "object_store_memory": 100_000_000, "num_gpus": 0}
+head = node | {"num_cpus": 0, "include_dashboard": False}
+cluster = Cluster(initialize_head=True, head_node_args=head)
+for _ in range(2):
+    cluster.add_node(num_cpus=1, **node)
+print("Address:", cluster.address, flush=True)
+sys.stdin.read()
+cluster.shutdown()
+"""
 
 
 def results(folder):
@@ -56,34 +65,13 @@ def worker_in(folder):
 
 
 @pytest.fixture
-def cluster(free_port):
+def cluster():
     """A head that takes no work, and two worker nodes."""
-    port, nodes = free_port(), []
-
-    def node(*flags):
-        first = 21_000 + 200 * len(nodes)
-        ports = [f"--min-worker-port={first}", f"--max-worker-port={first + 199}"]
-        command = [*RAY, *flags, *ports]
-        nodes.append(subprocess.Popen(command, stdout=subprocess.PIPE, start_new_session=True))
-
-    def started(process):
-        assert any(b"Ray runtime started" in line for line in process.stdout)
-
-    with loopback_only(), TemporaryDirectory() as sockets:
-        os.environ.update(PYTHONUNBUFFERED="1", RAY_AUTH_TOKEN=secrets.token_hex(32))
-        try:
-            head = "--head", f"--port={port}", "--include-dashboard=false", f"--temp-dir={sockets}"
-            node(*head, "--num-cpus=0")
-            started(nodes[0])
-            for _ in range(2):
-                node(f"--address=127.0.0.1:{port}", "--num-cpus=1")
-            started(nodes[1])
-            started(nodes[2])
-            yield f"127.0.0.1:{port}"
-        finally:
-            for process in nodes:
-                os.killpg(process.pid, signal.SIGKILL)
-                process.wait()
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with loopback_only():
+        os.environ["RAY_AUTH_TOKEN"] = secrets.token_hex(32)
+        with subprocess.Popen([sys.executable, "-c", CLUSTER], **pipes) as nodes:
+            yield next(line.split()[1] for line in nodes.stdout if line.startswith("Address:"))
 
 
 def require_same_after_a_kill(cli, tmp_path, *placing):

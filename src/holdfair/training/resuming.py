@@ -89,5 +89,6 @@ def checkpoints_in(folder: Path | None, name: str) -> Iterator[Checkpoint | None
 
 
 def _checksum(tensors: Mapping[str, Tensor], notes: Any) -> str:
-    in_order = (tensors[name].reshape(-1).view(torch.uint8).numpy() for name in sorted(tensors))
+    filled = (tensors[name] for name in sorted(tensors) if tensors[name].numel())
+    in_order = (tensor.reshape(-1).view(torch.uint8).numpy() for tensor in filled)
     return fingerprint(notes, sorted(tensors), *in_order)

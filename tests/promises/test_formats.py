@@ -1,0 +1,64 @@
+"""What format 1 stored still opens. The samples are never made again: a new format adds its own."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import holdfair as hf
+from holdfair.core.disk import open_rows
+from holdfair.results.study import Study
+from holdfair.study.recipes import load_recipe
+from holdfair.training.resuming import Checkpoint
+
+
+@pytest.fixture
+def stored(tmp_path):
+    return shutil.copytree(Path(__file__).with_name("format-1"), tmp_path / "stored")
+
+
+def test_a_run_predicts_what_it_did(stored, cli):
+    run = hf.Run.open(stored / "run")
+    was, rows = pd.read_parquet(run.file("predictions.parquet")), stored / "rows.csv"
+    now = hf.predict(run, rows).set_index("row").loc[was["row"]]
+    np.testing.assert_allclose(now["confidence"], was["confidence"], atol=1e-5)
+    assert "Report:" in cli("report", run.folder).stdout
+
+
+def test_a_reference_keeps_its_values(stored):
+    reference = hf.Reference.load(stored / "run")
+    written = pd.read_parquet(stored / "run/reference.parquet")["irreducible_loss"]
+    assert reference.values.tolist() == written.tolist()
+    assert reference.repair["asked"] == "auto"
+
+
+def test_a_study_holds_its_recipe_and_its_arms(stored):
+    record = Study.open(stored / "study").record
+    assert record.recipe == load_recipe(str(stored / "recipe.toml"))
+    assert len(record.trials) == 16
+
+
+def test_a_checkpoint_and_a_cache_open(stored):
+    checkpoint = Checkpoint(stored / "checkpoint.safetensors")
+    assert checkpoint.load()["loop"]["steps"].tolist() == [3, 3]
+    assert open_rows(stored / "cache.v1.npy")[:].tolist() == [[0, 1], [2, 3], [4, 5]]
+
+
+@pytest.mark.parametrize("name", ["run/run.json", "study/study.json"])
+def test_a_newer_or_truncated_record_is_named(stored, cli, name):
+    path, text = stored / name, (stored / name).read_text()
+    path.write_text(json.dumps(json.loads(text) | {"format": 2}))
+    assert "Upgrade holdfair" in cli("report", path.parent, status=2).stderr
+    path.write_text(text[:-20])
+    assert "is damaged" in cli("report", path.parent, status=2).stderr
+
+
+def test_one_flipped_bit_in_the_weights_is_named(stored):
+    content = bytearray((path := stored / "run/model.safetensors").read_bytes())
+    content[-1] ^= 1
+    path.write_bytes(content)
+    with pytest.raises(hf.HoldfairError, match="wrong checksum"):
+        hf.predict(stored / "run", stored / "rows.csv")
