@@ -70,6 +70,7 @@ def cluster():
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with loopback_only():
         os.environ["RAY_AUTH_TOKEN"] = secrets.token_hex(32)
+        os.environ["RES_OPTIONS"] = "attempts:0"  # or Ray's head sends the resolver one query
         with subprocess.Popen([sys.executable, "-c", CLUSTER], **pipes) as nodes:
             yield next(line.split()[1] for line in nodes.stdout if line.startswith("Address:"))
 
