@@ -105,7 +105,7 @@ def test_images_are_decoded_once_unless_they_change(tmp_path, monkeypatch):
     write(tmp_path, {"1.png": png(1)})
     load(tmp_path)
     with monkeypatch.context() as patch:
-        patch.setattr(pixels, "_write_pixels", lambda *_: pytest.fail("decoded again"))
+        patch.setattr(pixels, "_decoded", lambda *_: pytest.fail("decoded again"))
         assert isinstance(load(tmp_path).source, np.memmap)
     write(tmp_path, {"1.png": png(200, (9, 9))})
     assert load(tmp_path, image_size=8).inputs().max() == 200
