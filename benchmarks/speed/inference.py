@@ -1,7 +1,9 @@
 """Feature extraction and sampling, in float32 and at the precision that runs use."""
 
 from dataclasses import replace
+from pathlib import Path
 from statistics import median
+from tempfile import TemporaryDirectory
 
 import torch
 
@@ -26,7 +28,8 @@ def measure(options):
 
     def sample(precision):
         settings = replace(job.settings, samples=100, sampling_steps=5, precision=precision)
-        return list(generate(unet, job.encoding.image, None, settings))
+        with TemporaryDirectory() as work:
+            return list(generate(unet, job.encoding.image, None, settings, Path(work)))
 
     rows = []
     for name, work in {"features of 64 images": features, "100 samples, 5 steps": sample}.items():

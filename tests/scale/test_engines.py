@@ -87,6 +87,7 @@ def require_same_after_a_kill(cli, tmp_path, *placing):
     return printed
 
 
+@pytest.mark.slow
 def test_a_study_on_ray_outlives_a_worker(cli, cluster, tmp_path):
     printed = require_same_after_a_kill(cli, tmp_path, "--engine=ray", "--ray-address", cluster)
     assert "Ray has 3 nodes" in printed

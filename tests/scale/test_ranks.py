@@ -33,6 +33,7 @@ def launch(free_port, tmp_path):
     return run
 
 
+@pytest.mark.slow
 def test_two_ranks_train_and_predict_as_one_does(
     launch, tmp_path, make_table, make_bars, write_images, monkeypatch
 ):

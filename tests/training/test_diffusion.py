@@ -123,8 +123,10 @@ def test_sampling_is_seeded_and_keeps_what_a_folder_holds(cli, bars, tmp_path):
         read_samples(tmp_path / name).astype(int) for name in ("few", "more", "other")
     )
     assert np.abs(few - more[:3]).max() <= 1 < np.abs(few - other).max()
+    again = cli("sample", run, "--class", "down", "--count", 3, "--out", tmp_path / "few")
+    assert "already holds these images" in again.stderr
     assert (
-        "already holds"
+        "its samples is 3, not 1"
         in cli("sample", run, "--count", 1, "--out", tmp_path / "few", status=2).stderr
     )
     assert (
@@ -160,7 +162,7 @@ class GaussianDenoiser(torch.nn.Module):
     ("solver", "steps", "temperature"),
     [("dpm", 50, 1), ("dpm", 50, 0.5), ("ddpm", 500, 1), ("ddpm", 500, 0.5)],
 )
-def test_samplers_recover_a_known_distribution(schedule, solver, steps, temperature):
+def test_samplers_recover_a_known_distribution(schedule, solver, steps, temperature, tmp_path):
     settings = Settings(
         noise_schedule=schedule,
         solver=solver,
@@ -168,7 +170,7 @@ def test_samplers_recover_a_known_distribution(schedule, solver, steps, temperat
         temperature=temperature,
         samples=100,
     )
-    (images,) = generate(GaussianDenoiser(settings), ImageShape(8, 1), None, settings)
+    (images,) = generate(GaussianDenoiser(settings), ImageShape(8, 1), None, settings, tmp_path)
     pixels = images / 127.5 - 1
     assert pixels.mean() == pytest.approx(0.2, abs=0.01)
     assert pixels.std() == pytest.approx(0.2 * temperature, rel=0.08)
