@@ -40,7 +40,7 @@ with TemporaryDirectory() as scratch:
         moved = (picks[0] - picks[1]).abs().sum() / 2 / picks[0].sum()
         gap = max(abs(weights[0][name] - weights[1][name]).max() for name in weights[0])
         print(
-            f"{guide}: {moved:.2%} of the picks moved, weights differ by at most {gap:.0e}, "
+            f"{guide}: {moved:.2%} of selected rows moved, weights differ by at most {gap:.0e}, "
             f"and accuracy is {accuracy[0]:.2%} against {accuracy[1]:.2%}.",
             flush=True,
         )

@@ -16,8 +16,18 @@ from torch import nn
 import holdfair as hf
 from holdfair.cli import main
 
-GUIDES = "uniform pooled balanced group-dro reducr reweight forml divdis fairgen".split()
-REPAIRS = "none auto resample quotas prior cross-fit vetted".split()
+GUIDES = [
+    "uniform",
+    "pooled",
+    "balanced",
+    "group-dro",
+    "reducr",
+    "reweight",
+    "forml",
+    "divdis",
+    "fairgen",
+]
+REPAIRS = ["none", "auto", "resample", "quotas", "prior", "cross-fit", "vetted"]
 UNET = "--model unet --steps 4 --batch-size 8 --width 8 --samples 16 --sampling-steps 2"
 
 

@@ -1,4 +1,4 @@
-"""Train under a holdout's guidance, and see what its make-up does to each group.
+"""Train under a holdout's guidance, and see what its composition does to each group.
 
 The public names are listed in `__init__.pyi`. Each loads when it is first used, so measuring
 never waits for torch.

@@ -69,8 +69,8 @@ def test_the_interval_covers_the_true_change(rows, up, down):
         [(g, d, rows - g - d) for g in range(rows + 1) for d in range(rows + 1 - g)]
     )
     low, high = paired_interval(outcomes[:, 0], outcomes[:, 1], rows)
-    chances = multinomial.pmf(outcomes, rows, [up, down, 1 - up - down])
-    assert chances[(low <= up - down) & (up - down <= high)].sum() > 0.935
+    probabilities = multinomial.pmf(outcomes, rows, [up, down, 1 - up - down])
+    assert probabilities[(low <= up - down) & (up - down <= high)].sum() > 0.935
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ def test_shares_fall_geometrically():
 
 
 @given(st.lists(st.floats(0.01, 100), min_size=3, max_size=3), st.integers(1, 1000))
-def test_any_make_up_gives_the_size_asked_for(amounts, rows):
+def test_any_composition_gives_the_size_asked_for(amounts, rows):
     drawn = draw_holdout(POOL, dict(zip("abc", amounts, strict=True)), rows)
     assert len(set(drawn)) == rows
     for group, amount in zip("abc", amounts, strict=True):

@@ -80,10 +80,10 @@ def test_a_reference_for_each_group_survives_saving(tmp_path):
 
 def test_the_diversity_penalty_is_mutual_information_plus_divergence():
     first, second = [0, 0, 1, 1, 1, 0], [0, 0, 1, 1, 0, 1]
-    chances = nn.functional.one_hot(torch.tensor([first, second]).T).float()
+    probabilities = nn.functional.one_hot(torch.tensor([first, second]).T).float()
     divergence = 0.5 * np.log(0.5 / 0.25) + 0.5 * np.log(0.5 / 0.75)
     expected = mutual_info_score(first, second) + divergence
-    assert diversity_penalty(chances, torch.tensor([1.0, 3.0])).item() == pytest.approx(
+    assert diversity_penalty(probabilities, torch.tensor([1.0, 3.0])).item() == pytest.approx(
         expected, abs=1e-5
     )
 

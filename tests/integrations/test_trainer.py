@@ -12,7 +12,7 @@ from datasets import ClassLabel, Dataset
 import holdfair as hf
 from holdfair.integrations.transformers import GuidedTrainer, metrics_by_group, sequence_loss
 from holdfair.models.encoders import load_encoder
-from holdfair.parallel import peers
+from holdfair.parallel import ddp_group
 
 
 @pytest.fixture
@@ -150,5 +150,5 @@ def test_the_trainers_data_parallel_wrapper_is_seen_through(task):
     guides = [hf.Reweight(hf.Holdout.of(rows, collate_fn=collator)) for _ in range(2)]
     batch = next(iter(guides[0].loader(rows, 8, collate_fn=collator)))
     wrapped = torch.nn.DataParallel(model)
-    assert peers.unwrapped(wrapped) is model
+    assert ddp_group.unwrapped(wrapped) is model
     torch.testing.assert_close(guides[0].loss(wrapped, batch), guides[1].loss(model, batch))

@@ -169,7 +169,7 @@ def test_the_charts_of_studies_fit_awkward_names(tab, tmp_path):
         lambda: charts.bands(dict.fromkeys(AWKWARD, curves), AWKWARD[2], "Training loss"),
         lambda: charts.shares_over_time(dict.fromkeys(AWKWARD, (picks, ()))),
         lambda: charts.heat_maps(dict.fromkeys("ABC", (shares, True)), "Holdout", "Training"),
-        lambda: charts.path(route, "Accuracy (%)", "The worst group's success rate (%)"),
+        lambda: charts.path(route, "Accuracy (%)", "The worst group's recall (%)"),
     ]
     section = Section("Section", evidence=[Chart("Chart", "", draw) for draw in drawings])
     write_page(Page("Study", [section]), tmp_path / "page.html")

@@ -29,7 +29,7 @@ def audit_counts(
     holdout_labels: Any = None,
     target: Target = "auto",
 ) -> Audit:
-    """Audit the make-up alone. Groups are one array, or a frame with a column per attribute."""
+    """Audit the composition alone. Groups are one array, or a frame with a column per attribute."""
     train, holdout = attribute_frame(train_groups), attribute_frame(holdout_groups)
     if train.empty or holdout.empty or set(train) != set(holdout):
         raise HoldfairError("Give the training rows and the holdout rows the same group columns.")

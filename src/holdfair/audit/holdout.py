@@ -29,7 +29,7 @@ def audit_holdout(
     test: Any = None,
     **columns: Any,
 ) -> Audit:
-    """Check a holdout's make-up against the target, and look for rows that splits share.
+    """Check a holdout's composition against the target, and look for rows that splits share.
 
     `group` names one column or several, and defaults to the label. `target` is `auto`, `equal`,
     `train`, a file or a mapping from group to share. `test` is only checked for leaks. Each set

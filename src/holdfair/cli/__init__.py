@@ -76,7 +76,7 @@ class _Commands(click.Group):
 @click.version_option(package_name="holdfair")
 @click.pass_context
 def main(context: click.Context) -> None:
-    """Train under a holdout's guidance, and see what its make-up does to each group."""
+    """Train under a holdout's guidance, and see what its composition does to each group."""
     log = logging.getLogger("holdfair")
     log.handlers = [_Messages()]
     log.setLevel(logging.INFO if is_first_process() else logging.ERROR)
@@ -86,6 +86,6 @@ def main(context: click.Context) -> None:
                 f"`holdfair {context.invoked_subcommand}` runs in one process. Start it without "
                 "a launcher. A study spreads out with --workers or --engine ray."
             )
-        from holdfair.parallel import team
+        from holdfair.parallel import process_group
 
-        context.with_resource(team.joined())
+        context.with_resource(process_group.joined())

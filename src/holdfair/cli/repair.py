@@ -23,16 +23,16 @@ def repair(out: Path, as_json: bool, **flags: Any) -> None:
     from holdfair.data.tables import write_table
     from holdfair.jobs.inputs import job_of
     from holdfair.jobs.runner import score_job
-    from holdfair.parallel import team
+    from holdfair.parallel import process_group
     from holdfair.report.html import write_page
     from holdfair.report.reference import repair_page
     from holdfair.results.folder import WORK, require_unused, staged
     from holdfair.results.run import REPORT, SPLIT
 
-    team.from_first(lambda: require_unused(out))
+    process_group.from_first(lambda: require_unused(out))
     sets = Sets.take(flags)
     job = job_of(sets, flags)
-    with team.folder_of_first(staged(out, FILE_NAME, plain(job.identity))) as stage:
+    with process_group.folder_of_first(staged(out, FILE_NAME, plain(job.identity))) as stage:
         reference = score_job(job, stage / WORK)
         document = reference.to_dict()
         page = repair_page(reference.details, typed_command())

@@ -30,7 +30,7 @@ from holdfair.core.errors import HoldfairError
 def study(
     recipe: str, data: Path | None, out: Path, overrides: tuple[str, ...], **placing: Any
 ) -> None:
-    """Run a grid of training and holdout make-ups.
+    """Run a grid of training and holdout compositions.
 
     RECIPE is a TOML file, or one of cifar-quick, cifar-pixels, cifar-repair, cifar-remedies,
     methods, faces-quick, cifar-table-1, cifar-paper, cifar-generative-paper and celeba-paper.

@@ -1,4 +1,4 @@
-"""The make-up of a set of rows: how much of it each group is."""
+"""The composition of a set of rows: how much of it each group is."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

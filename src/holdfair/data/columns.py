@@ -21,9 +21,9 @@ Features = NDArray[np.float32]
 
 MAX_CATEGORIES = 200
 _FEW_VALUES = 32
-_FEWEST_ROWS_FOR_RAMPS = 5000
-_MOST_COLUMNS_FOR_RAMPS = 100  # a wider table is likely an embedding, and would grow too wide
-_RAMPS = 16
+_FEWEST_ROWS_FOR_PIECES = 5000
+_MOST_COLUMNS_FOR_PIECES = 100  # a wider table is likely an embedding, and would grow too wide
+_PIECES = 16
 _PERIODS = np.array([365.2425, 7, 1])  # in days
 _HASHED_WIDTH = 2048
 
@@ -32,8 +32,8 @@ _HASHED_WIDTH = 2048
 class Numbers:
     """Standardised, with a feature that marks missing values if training had any.
 
-    In a large table, a ramp between each two `edges` lets a network find thresholds as trees do
-    (Gorishniy et al., 2022).
+    In a large table, piecewise-linear encoding between `edges` lets a network find thresholds as
+    trees do (Gorishniy et al., 2022).
     """
 
     name: str
@@ -45,12 +45,12 @@ class Numbers:
     kind: Literal["numbers"] = "numbers"
 
     @classmethod
-    def fit(cls, name: str, values: pd.Series, ramps: bool = True) -> Self:
+    def fit(cls, name: str, values: pd.Series, piecewise: bool = True) -> Self:
         edges: Any = []
-        if ramps and len(values) >= _FEWEST_ROWS_FOR_RAMPS and values.nunique() > _FEW_VALUES:
+        if piecewise and len(values) >= _FEWEST_ROWS_FOR_PIECES and values.nunique() > _FEW_VALUES:
             # Half of the edges ignore repeats, or a column of mostly zeros would get none.
             both = values.dropna(), values.dropna().unique()
-            edges = np.unique([np.quantile(each, np.linspace(0, 1, _RAMPS + 1)) for each in both])
+            edges = np.unique([np.quantile(each, np.linspace(0, 1, _PIECES + 1)) for each in both])
         scale = float(values.std(ddof=0)) or 1.0
         return cls(
             name, float(values.mean()), scale, bool(values.isna().any()), tuple(map(float, edges))
@@ -64,8 +64,8 @@ class Numbers:
         known, edges = np.where(missing, self.mean, values[:, None]), np.array(self.edges)
         # The clip keeps one wild value from swamping the other inputs.
         standard = ((known - self.mean) / self.scale).clip(-20, 20)
-        ramps = ((known - edges[:-1]) / np.diff(edges)).clip(0, 1) - 0.5
-        return np.hstack([standard, ramps, missing[:, : self.has_missing]], dtype=np.float32)
+        pieces = ((known - edges[:-1]) / np.diff(edges)).clip(0, 1) - 0.5
+        return np.hstack([standard, pieces, missing[:, : self.has_missing]], dtype=np.float32)
 
 
 @dataclass(frozen=True)
@@ -167,7 +167,7 @@ def fit_column(name: str, column: pd.Series, origin: str, columns: int = 1) -> C
     values, stray = read_numbers(column, origin)
     # A few stray words among numbers are typing errors, which `Numbers.parse` names.
     if values.notna().sum() > 9 * stray.sum():
-        numbers = Numbers.fit(name, values, ramps=columns <= _MOST_COLUMNS_FOR_RAMPS)
+        numbers = Numbers.fit(name, values, piecewise=columns <= _MOST_COLUMNS_FOR_PIECES)
         return replace(numbers, decimal_comma=has_decimal_comma(column))
     return Categories.fit(name, column)
 

@@ -1,4 +1,4 @@
-"""Drawing rows of a stated make-up from a pool."""
+"""Drawing rows of a stated composition from a pool."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -25,30 +25,32 @@ def draw_holdout(
     `groups` gives each pool row's group. With a data frame, groups are intersections, named like
     `Female & Asian`. Within a group, the values of `stratify` keep their proportions. Draws with
     one seed are nested: a group's smaller draw is part of its larger one, so two holdouts differ
-    in their make-up and in nothing else.
+    in their composition and in nothing else.
     """
     groups = groups_of(groups) if isinstance(groups, pd.DataFrame) else as_categories(groups)
     if rows < 1:
         raise HoldfairError(f"Cannot draw {rows} rows. Ask for at least one.")
-    make_up = Composition(dict(zip(as_categories(shares), shares.values(), strict=True)))
+    composition = Composition(dict(zip(as_categories(shares), shares.values(), strict=True)))
     order = shuffled(len(groups), seed, stratify)
     in_order = groups[order]
     drawn = []
-    for group, wanted in make_up.counts(rows).items():
+    for group, wanted in composition.counts(rows).items():
         members = order[in_order == group]
         if wanted > len(members):
             raise HoldfairError(
                 f"The draw needs {wanted:,} rows of {group!r}, and the pool has {len(members):,}. "
-                f"At this make-up the pool can give {largest_draw(groups, make_up):,} rows: ask "
-                "for fewer, or lower that group's share."
+                f"At these shares the pool can give {largest_draw(groups, composition):,} rows: "
+                "ask for fewer, or lower that group's share."
             )
         drawn.append(members[:wanted])
     return np.sort(np.concatenate(drawn))
 
 
-def largest_draw(groups: pd.Categorical | pd.Series, make_up: Composition) -> int:
+def largest_draw(groups: pd.Categorical | pd.Series, composition: Composition) -> int:
     available = groups.value_counts()
-    limits = [available.get(group, 0) / share for group, share in make_up.shares.items() if share]
+    limits = [
+        available.get(group, 0) / share for group, share in composition.shares.items() if share
+    ]
     return int(min(limits) + 1e-6)
 
 

@@ -9,7 +9,7 @@ from holdfair.core.errors import HoldfairError
 from holdfair.guides.base import Guide, Workbench
 from holdfair.guides.batch import Batch, Shortlist
 from holdfair.guides.losses import LossFn, cross_entropy, row_losses
-from holdfair.parallel import peers
+from holdfair.parallel import ddp_group
 
 
 class Balanced(Guide):
@@ -38,7 +38,7 @@ class Balanced(Guide):
         return cls(bench.groups, loss_fn=bench.loss_fn, seed=bench.settings.seed)
 
     def shortlist(self, rows: Tensor) -> Tensor:
-        rng = np.random.default_rng([self._seed, self._draws, peers.rank()])
+        rng = np.random.default_rng([self._seed, self._draws, ddp_group.rank()])
         self._draws += 1
         groups = np.resize(rng.permutation(len(self._sizes)), len(rows))
         starts = np.cumsum(self._sizes) - self._sizes

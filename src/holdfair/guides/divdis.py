@@ -13,7 +13,7 @@ from holdfair.guides.base import Guide, Workbench
 from holdfair.guides.batch import Batch
 from holdfair.guides.holdout import Holdout
 from holdfair.guides.losses import classify
-from holdfair.parallel import peers
+from holdfair.parallel import ddp_group
 
 _UNLABELLED_ROWS = 128  # for each step; fewer make the mutual information mostly noise
 _SURVEYED, _QUERIED = 2000, 32
@@ -60,19 +60,19 @@ class DivDis(Guide):
     def batch_loss(self, model: nn.Module, batch: Batch) -> Tensor:
         logits, labels = self._by_head(model, batch)
         fit = F.cross_entropy(logits.transpose(1, 2), labels[:, None].expand(-1, self.heads))
-        seen, every = self._class_counts.to(logits), peers.gathered(labels)
+        seen, every = self._class_counts.to(logits), ddp_group.gathered(labels)
         self._class_counts = seen.index_add(0, every, torch.ones_like(every).to(seen))
         held = self.holdout.draw(self.tally.steps, _UNLABELLED_ROWS, labels.device)
         with torch.autocast(labels.device.type, enabled=False):
-            chances = self._by_head(peers.unwrapped(model), held)[0].softmax(2)
-            penalty = diversity_penalty(chances, self._class_counts)
+            probabilities = self._by_head(ddp_group.unwrapped(model), held)[0].softmax(2)
+            penalty = diversity_penalty(probabilities, self._class_counts)
         self.tally.add(batch.rows)
         return fit + self._strength * penalty
 
     @torch.no_grad()
     def finished(self, model: nn.Module) -> nn.Module:
         """A copy of the model with only the chosen head, which is an ordinary classifier."""
-        single = copy.deepcopy(peers.unwrapped(model)).eval()
+        single = copy.deepcopy(ddp_group.unwrapped(model)).eval()
         last = [layer for layer in single.modules() if isinstance(layer, nn.Linear)][-1]
         surveyed = self.holdout.draw(
             0, min(_SURVEYED, len(self.holdout.weights)), last.weight.device
@@ -82,8 +82,8 @@ class DivDis(Guide):
             for start in range(0, len(surveyed.rows), 128)
         ]
         logits, labels = map(torch.cat, zip(*pieces, strict=True))
-        chances = logits.softmax(2)
-        dispute = (chances[:, :, None] - chances[:, None]).abs().sum(dim=(1, 2, 3))
+        probabilities = logits.softmax(2)
+        dispute = (probabilities[:, :, None] - probabilities[:, None]).abs().sum(dim=(1, 2, 3))
         distinct = torch.from_numpy(np.unique(surveyed.rows.cpu(), return_index=True)[1]).to(labels)
         queried = distinct[dispute[distinct].argsort(descending=True, stable=True)[:_QUERIED]]
         head = int((logits.argmax(2) == labels[:, None])[queried].sum(0).argmax())
@@ -102,15 +102,18 @@ class DivDis(Guide):
         return logits.unflatten(1, (self.heads, -1)), labels
 
 
-def diversity_penalty(chances: Tensor, class_counts: Tensor) -> Tensor:
-    """From chances by row, head and class: mutual information, plus divergence from the prior."""
+def diversity_penalty(probabilities: Tensor, class_counts: Tensor) -> Tensor:
+    """Mutual information, plus divergence from the prior. The axes are row, head and class."""
 
     def divergence(ours: Tensor, theirs: Tensor) -> Tensor:
         return (ours * ((ours + 1e-8) / (theirs + 1e-8)).log()).sum()
 
-    means = chances.mean(0)
+    means = probabilities.mean(0)
     shared = [
-        divergence(chances[:, a].T @ chances[:, b] / len(chances), means[a, :, None] * means[b])
+        divergence(
+            probabilities[:, a].T @ probabilities[:, b] / len(probabilities),
+            means[a, :, None] * means[b],
+        )
         for a, b in combinations(range(len(means)), 2)
     ]
     from_prior = divergence(means, class_counts / class_counts.sum()) / len(means)

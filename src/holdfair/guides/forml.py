@@ -9,10 +9,15 @@ from holdfair.core.errors import HoldfairError
 from holdfair.core.settings import Settings
 from holdfair.guides.base import Guide, Workbench
 from holdfair.guides.batch import Batch
+from holdfair.guides.directional_derivatives import (
+    gradient_at,
+    losses_and_derivatives,
+    same_dropout,
+    trainable,
+)
 from holdfair.guides.holdout import Holdout
 from holdfair.guides.losses import LossFn, cross_entropy
-from holdfair.guides.slopes import gradient_at, losses_and_slopes, same_dropout, trainable
-from holdfair.parallel import peers
+from holdfair.parallel import ddp_group
 
 LOOK_AHEAD = 0.02  # the rate of the imagined SGD step
 _STEP_SIZE = 0.1
@@ -76,8 +81,8 @@ class Forml(Guide):
             step = gradient_at(now, self.loss_fn, model, batch, lambda each: (shares * each).sum())
             ahead = {name: now[name].detach() - LOOK_AHEAD * step[name] for name in now}
             direction = gradient_at(ahead, self.loss_fn, model, held, unfairness)
-        losses, slopes = losses_and_slopes(direction, self.loss_fn, model, batch)
-        return losses, -LOOK_AHEAD * shares * (slopes - (shares * slopes).sum())
+        losses, derivatives = losses_and_derivatives(direction, self.loss_fn, model, batch)
+        return losses, -LOOK_AHEAD * shares * (derivatives - (shares * derivatives).sum())
 
     def batch_loss(self, model: nn.Module, batch: Batch) -> Tensor:
         rows = batch.rows
@@ -88,14 +93,14 @@ class Forml(Guide):
         )
         move = _STEP_SIZE * self._strength * meta / meta.square().mean().sqrt().clamp(min=1e-30)
         moved = (self._logits[rows] - move).clamp(-_MOST_LOGIT, _MOST_LOGIT)
-        self._logits[peers.gathered(rows)] = peers.gathered(moved)
+        self._logits[ddp_group.gathered(rows)] = ddp_group.gathered(moved)
         weights = len(rows) * self._logits[rows].softmax(0)
         self.tally.add(rows, weights)
         return (weights * losses).mean()
 
     def _unfairness(self, rows: Tensor, losses: Tensor) -> Tensor:
         sums, counts = self.holdout.group_sums(rows, losses)
-        news = peers.gathered(torch.stack([sums, counts])[None]).mean(0)
+        news = ddp_group.gathered(torch.stack([sums, counts])[None]).mean(0)
         self._running = _MEMORY * self._running + news
         means = self._running[0] / self._running[1]
         sides = (means - means.nanmean()).sign().masked_fill(means.isnan(), torch.nan)

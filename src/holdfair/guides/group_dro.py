@@ -7,7 +7,7 @@ from holdfair.guides.balanced import Balanced
 from holdfair.guides.base import Workbench
 from holdfair.guides.batch import Batch
 from holdfair.guides.losses import LossFn, cross_entropy, sums_by
-from holdfair.parallel import peers
+from holdfair.parallel import ddp_group
 
 _STEP_SIZE = 0.01
 
@@ -41,7 +41,9 @@ class GroupDro(Balanced):
 
     def _weights(self, batch: Batch, losses: Tensor) -> Tensor:
         codes = self._codes[batch.rows]
-        sums, counts = sums_by(peers.gathered(codes), peers.gathered(losses), len(self._sizes))
+        sums, counts = sums_by(
+            ddp_group.gathered(codes), ddp_group.gathered(losses), len(self._sizes)
+        )
         means = sums / counts.clamp(min=1)
         self._log_weights = (self._log_weights.to(means) + self._step_size * means).log_softmax(0)
         shares = self._log_weights.masked_fill(counts == 0, -torch.inf).softmax(0)

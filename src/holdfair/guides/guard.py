@@ -70,7 +70,7 @@ class Guard(Stateful):
         self.starved, worst = starved["group"].tolist(), starved.iloc[0]
         log.warning(
             "By step %d, training is passing over %s %r: it is %.1f%% of the rows and has had "
-            "%.1f%% of the picks or weight.%s %s",
+            "%.1f%% of the selected rows or weight.%s %s",
             self._tally.steps,
             worst["attribute"],
             worst["group"],

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from holdfair.core.disk import per_row
 from holdfair.guides.state import Stateful
-from holdfair.parallel import peers
+from holdfair.parallel import ddp_group
 
 # Both are in units of an untrained row's loss.
 _STALENESS_BONUS = 0.15  # for each epoch of picks; it brings forgotten rows back
@@ -32,7 +32,7 @@ class LastLosses(Stateful):
         return torch.where(last.isnan(), unseen, seen).to(rows.device)
 
     def record(self, rows: Tensor, losses: Tensor) -> None:
-        rows, losses = peers.gathered(rows), peers.gathered(losses)
+        rows, losses = ddp_group.gathered(rows), ddp_group.gathered(losses)
         held = self._losses, self._recorded_at, self._untrained
         self._losses, self._recorded_at, self._untrained = (each.to(rows.device) for each in held)
         if not self._recorded:

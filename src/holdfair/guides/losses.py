@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from holdfair.core.errors import HoldfairError
 from holdfair.guides.batch import Batch, labels_in
-from holdfair.parallel import peers
+from holdfair.parallel import ddp_group
 
 LossFn = Callable[[nn.Module, Any], Tensor]
 
@@ -31,7 +31,7 @@ def classify(model: nn.Module, data: Any) -> tuple[Tensor, Tensor]:
         )
     if isinstance(data, Mapping):
         named = {k: v for k, v in data.items() if torch.is_tensor(v) and v is not labels}
-        is_lone = len(named) == 1 and not hasattr(peers.unwrapped(model), "config")
+        is_lone = len(named) == 1 and not hasattr(ddp_group.unwrapped(model), "config")
         output = model(*named.values()) if is_lone else model(**named)
     else:
         output = model(data[0])
@@ -65,7 +65,7 @@ def losses_without_gradient(
     loss_fn: LossFn, model: nn.Module, batch: Batch, chunk: int | None = None
 ) -> Tensor:
     """In even pieces of about `chunk` rows, whose activations stay in the processor's cache."""
-    rows, model = len(batch.rows), peers.unwrapped(model)
+    rows, model = len(batch.rows), ddp_group.unwrapped(model)
     pieces = max(1, rows // chunk) if chunk else 1
     ends = pairwise(rows * piece // pieces for piece in range(pieces + 1))
     with torch.no_grad():

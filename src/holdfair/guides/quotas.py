@@ -1,4 +1,4 @@
-"""Selection that gives each group a fixed share of the picks."""
+"""Selection that gives each group a fixed share of the selected rows."""
 
 from collections.abc import Mapping
 from typing import Self

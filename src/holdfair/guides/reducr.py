@@ -17,7 +17,7 @@ from holdfair.guides.losses import (
     losses_without_gradient,
     row_losses,
 )
-from holdfair.parallel import peers
+from holdfair.parallel import ddp_group
 
 _STEP_SIZE = 1e-4
 _STEPS_APART, _ROWS_EACH = 50, 32  # of the learner's holdout losses, for each group
@@ -85,7 +85,7 @@ class Reducr(Guide):
         priorities = self._log_priorities.to(excess)
         scores = (excess * priorities.softmax(0)).sum(1)
         chosen = scores.argsort(descending=True, stable=True)[: self._kept(len(scores))]
-        served = (peers.gathered(excess[chosen]) - self._holdout_losses.to(excess)).sum(0)
+        served = (ddp_group.gathered(excess[chosen]) - self._holdout_losses.to(excess)).sum(0)
         self._log_priorities = (priorities - self._step_size * served).log_softmax(0)
         self.tally.add(batch.rows[chosen])
         return row_losses(self.loss_fn, model, batch.take(chosen)).mean()

@@ -6,10 +6,10 @@ from torch import Tensor, nn
 from holdfair.core.settings import Settings
 from holdfair.guides.base import Guide, Workbench
 from holdfair.guides.batch import Batch
+from holdfair.guides.directional_derivatives import gradient_at, losses_and_derivatives, trainable
 from holdfair.guides.holdout import Holdout
 from holdfair.guides.losses import LossFn, cross_entropy
-from holdfair.guides.slopes import gradient_at, losses_and_slopes, trainable
-from holdfair.parallel import peers
+from holdfair.parallel import ddp_group
 
 
 class Reweight(Guide):
@@ -48,12 +48,12 @@ class Reweight(Guide):
     def _products(self, model: nn.Module, batch: Batch, held: Batch) -> tuple[Tensor, Tensor]:
         """Each row's loss, and its gradient's product with that of the mean loss on `held`."""
         direction = gradient_at(trainable(model), self.loss_fn, model, held, torch.mean)
-        return losses_and_slopes(direction, self.loss_fn, model, batch)
+        return losses_and_derivatives(direction, self.loss_fn, model, batch)
 
     def batch_loss(self, model: nn.Module, batch: Batch) -> Tensor:
         size = max(2, round(self._strength * len(batch.rows)))
         held = self.holdout.draw(self.tally.steps, size, batch.rows.device)
         losses, products = self._products(model, batch, held)
-        weights = products.relu() / peers.gathered(products).relu().mean().clamp(min=1e-30)
+        weights = products.relu() / ddp_group.gathered(products).relu().mean().clamp(min=1e-30)
         self.tally.add(batch.rows, weights)
         return (weights * losses).mean()

@@ -96,6 +96,6 @@ class RhoLoss(Guide):
         return losses.mean()
 
     def _best(self, rows: Tensor, scores: Tensor) -> Tensor:
-        """The positions of the picks, best first. Ties go to the earlier row."""
+        """The positions of the selected rows, best first. Ties go to the earlier row."""
         ranked, count = scores.argsort(descending=True, stable=True), self._kept(len(rows))
         return ranked[self._quotas.choose(rows[ranked], count) if self._quotas else slice(count)]

@@ -11,7 +11,7 @@ from torch import Tensor
 from holdfair.core.attributes import groups_of
 from holdfair.core.errors import HoldfairError
 from holdfair.guides.state import Stateful
-from holdfair.parallel import peers
+from holdfair.parallel import ddp_group
 
 _MEMORY = 0.95  # of the running recalls, at each step
 _FULL_BONUS = 20.0  # nats for each unit of recall that a group is behind, at strength 1
@@ -55,9 +55,9 @@ class Steering(Stateful):
 
     def bonus(self, rows: Tensor, losses: Tensor) -> Tensor:
         self._codes, self._sums = self._codes.to(rows.device), self._sums.to(rows.device)
-        codes, losses = self._codes[rows], peers.gathered(losses)
+        codes, losses = self._codes[rows], ddp_group.gathered(losses)
         news = torch.stack([(-losses).exp(), torch.ones_like(losses)], dim=1)
-        hits, seen = self._sums.mul_(_MEMORY).index_add_(0, peers.gathered(codes), news)[:-1].T
+        hits, seen = self._sums.mul_(_MEMORY).index_add_(0, ddp_group.gathered(codes), news)[:-1].T
         recall = hits / seen
         behind = (recall.nanmean() - recall).nan_to_num().relu()
         return _FULL_BONUS * self._strength * torch.nn.functional.pad(behind, (0, 1))[codes]

@@ -11,7 +11,7 @@ from torch import Tensor
 from holdfair.core.attributes import attribute_frame
 from holdfair.core.disk import per_row
 from holdfair.guides.state import Stateful
-from holdfair.parallel import peers
+from holdfair.parallel import ddp_group
 
 _MOST_WINDOWS = 64
 
@@ -54,8 +54,8 @@ class Tally(Stateful):
             if rows.device != self._picks.device and rows.is_cuda:  # Apple's GPUs lack float64
                 held = self._codes, self._picks, self._windows
                 self._codes, self._picks, self._windows = (each.to(rows.device) for each in held)
-            weights = peers.gathered(torch.ones_like(rows) if weights is None else weights)
-            rows, weights = peers.gathered(rows).to(self._picks.device), weights.to(self._picks)
+            weights = ddp_group.gathered(torch.ones_like(rows) if weights is None else weights)
+            rows, weights = ddp_group.gathered(rows).to(self._picks.device), weights.to(self._picks)
             self._picks.index_add_(0, rows, weights)
             self._windows[self.steps // self._width].index_add_(
                 0, self._codes[rows].flatten(), weights.repeat_interleave(self._codes.shape[1])
@@ -79,7 +79,7 @@ class Tally(Stateful):
         return {f"pick_share/{row.attribute}/{row.group}": row.pick_share for row in rows}
 
     def over_time(self) -> pd.DataFrame:
-        """Each group's share of the picks in each window, which ends at `step`."""
+        """Each group's share of the selected rows in each window, which ends at `step`."""
         ends = range(self._width, self.steps + self._width, self._width)
         names = self._columns[["attribute", "group"]]
         frames = [

@@ -13,7 +13,7 @@ from holdfair.guides.base import Guide
 from holdfair.guides.batch import labels_in
 from holdfair.integrations.predictions import predicted_classes
 from holdfair.metrics.classification import group_metrics
-from holdfair.parallel import peers
+from holdfair.parallel import ddp_group
 
 if TYPE_CHECKING:
     from lightning import Callback
@@ -22,7 +22,7 @@ else:
 
 
 class GuideCallback(Callback):  # type: ignore[misc]
-    """Logs each group's share of the picks, and keeps the guide's state in checkpoints.
+    """Logs each group's share of the selected rows, and keeps the guide's state in checkpoints.
 
     Given `validation_groups`, the group of each row of the validation set, it also logs the
     groups' rates. For that, `validation_step` returns the logits or the predicted classes.
@@ -74,7 +74,7 @@ class GuideCallback(Callback):  # type: ignore[misc]
         seen = torch.cat(self._seen)
         self._seen.clear()
         ids = torch.tensor(list(trainer.val_dataloaders.sampler)[: len(seen)]).to(seen)
-        every = peers.gathered(torch.column_stack([ids, seen])).cpu().numpy()
+        every = ddp_group.gathered(torch.column_stack([ids, seen])).cpu().numpy()
         # Under DDP, rows are repeated until the processes have equal numbers.
         ids, labels, guesses = every[np.unique(every[:, 0], return_index=True)[1]].T
         groups = self._groups.iloc[ids]

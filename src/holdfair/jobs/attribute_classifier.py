@@ -18,7 +18,7 @@ from holdfair.data.draws import resampled
 from holdfair.guides.uniform import Uniform
 from holdfair.metrics.weights import matching_weights
 from holdfair.models import build_classifier
-from holdfair.parallel import team
+from holdfair.parallel import process_group
 from holdfair.training import loop
 from holdfair.training.feeds import SplitFeed
 from holdfair.training.inference import class_probabilities
@@ -45,7 +45,7 @@ def fit_attribute_classifier(
         evenly = matching_weights(groups, dict.fromkeys(real.classes, 1.0))
         balanced = SplitFeed(real.take(resampled(evenly, len(real), seed=0)), device)
         settings = Settings(steps=steps, batch_size=64, learning_rate=3e-3)
-        with team.alone():
+        with process_group.alone():
             list(loop.train(model, Uniform(), balanced, settings, title="Attribute classifier"))
         save_weights(model, path)
 

@@ -25,7 +25,7 @@ from holdfair.guides.holdout import Holdout
 from holdfair.guides.losses import LossFn
 from holdfair.jobs.task import Task
 from holdfair.models import build_classifier
-from holdfair.parallel import team
+from holdfair.parallel import process_group
 from holdfair.references.ratios.density import density_ratios
 from holdfair.references.ratios.time_classifier import fit_noised_classifier
 from holdfair.references.ratios.weight_repair import weight_repair
@@ -95,8 +95,8 @@ class Bench:
         return holdout_with(material, lent.repair, lent.values)
 
     def reference(self, kind: str) -> Reference:
-        with exclusive(self.saved) if self.saved and team.rank() == 0 else nullcontext():
-            self.used = team.from_first(lambda: self._stored(kind)) or self._fitted(kind)
+        with exclusive(self.saved) if self.saved and process_group.rank() == 0 else nullcontext():
+            self.used = process_group.from_first(lambda: self._stored(kind)) or self._fitted(kind)
         return self.used
 
     def _stored(self, kind: str) -> Reference | None:
@@ -117,7 +117,7 @@ class Bench:
         train, holdout = self.task.job.train, self.task.job.splits["holdout"]
         started = time.perf_counter()
         if kind == "weight":
-            values, details = team.from_first(lambda: _weights(self.task, train, holdout))
+            values, details = process_group.from_first(lambda: _weights(self.task, train, holdout))
         else:
             material = material_of(self.task, train, holdout)
             fits = checkpoints_in(self.work, kind)
@@ -126,9 +126,9 @@ class Bench:
         self.seconds += time.perf_counter() - started
         prints = train.fingerprint, holdout.fingerprint
         fitted = Reference(kind, values, *prints, train.labels, details, train.names)
-        if self.saved and team.rank() == 0:
+        if self.saved and process_group.rank() == 0:
             fitted.save(self.saved)
-        return team.from_first(lambda: fitted)  # processors of two kinds round differently
+        return process_group.from_first(lambda: fitted)  # processors of two kinds round differently
 
     def noised_classifier(self) -> nn.Module:
         assert isinstance(self.loss_fn, Denoising)

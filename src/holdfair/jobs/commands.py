@@ -13,7 +13,7 @@ from holdfair.data.sets import Sets
 from holdfair.jobs import classification
 from holdfair.jobs.inputs import job_of
 from holdfair.jobs.runner import run_job, score_job
-from holdfair.parallel import team
+from holdfair.parallel import process_group
 from holdfair.report.html import write_page
 from holdfair.report.run.page import run_page
 from holdfair.results.run import REPORT, Run
@@ -41,14 +41,14 @@ def train_model(
     """
     sets = _sets(options, train, holdout, test, label, group)
     saved, events = (Path(each) if each else None for each in (reference, tensorboard))
-    with team.joined():
+    with process_group.joined():
         if saved and not options.get("repair"):
-            options["repair"] = team.from_first(lambda: _repair_of(saved))
+            options["repair"] = process_group.from_first(lambda: _repair_of(saved))
         job = job_of(sets, options)
         if saved:
             job = replace(job, sources=job.sources | {"reference": str(saved)})
         run = run_job(job, Path(out), saved, events)
-        if team.rank() == 0 and not (run.folder / REPORT).exists():
+        if process_group.rank() == 0 and not (run.folder / REPORT).exists():
             write_page(run_page(run), run.folder / REPORT)
     return run
 

@@ -17,7 +17,7 @@ from holdfair.data.pixels import as_image
 from holdfair.data.tables import write_table
 from holdfair.jobs.sampling import class_plan, generate
 from holdfair.models.unet import build_unet
-from holdfair.parallel import team
+from holdfair.parallel import process_group
 from holdfair.results.folder import WORK, require_same, staged
 from holdfair.results.run import WEIGHTS, Run
 from holdfair.training.device import best_device
@@ -53,13 +53,13 @@ def write_samples(run: Run, folder: Path, only_class: str | None, given: Mapping
         "class": only_class,
         "settings": plain(settings),
     }
-    if team.from_first(lambda: _holds(folder, identity)):
+    if process_group.from_first(lambda: _holds(folder, identity)):
         log.info("%s already holds these images.", folder)
         return
-    with team.folder_of_first(staged(folder, _RECORD, identity)) as stage:
+    with process_group.folder_of_first(staged(folder, _RECORD, identity)) as stage:
         chunks = generate(unet.eval().to(best_device()), shape, labels, settings, stage / WORK)
         for name, pixels in zip(table["file"], chain.from_iterable(chunks), strict=True):
-            if team.rank() == 0:
+            if process_group.rank() == 0:
                 as_image(pixels).save(stage / name)
         write_table(table, stage / "samples.csv")
         write_json(stage / _RECORD, {"format": VERSIONS["samples"], "made_from": identity})

@@ -15,7 +15,7 @@ from holdfair.core.formats import VERSIONS
 from holdfair.models.encoders import load_encoder, local_key
 from holdfair.models.inception import Inception
 from holdfair.models.patches import PatchEncoder
-from holdfair.parallel import team
+from holdfair.parallel import process_group
 from holdfair.training.feeds import SplitFeed
 from holdfair.training.inference import map_rows
 from holdfair.training.randomness import probe_rows
@@ -42,7 +42,7 @@ class Extractor:
         key = fingerprint(VERSIONS["cache"], made_by, local_key(self.name), images.split.digests)
 
         def write(path: Path) -> None:
-            with team.alone():
+            with process_group.alone():
                 np.savez(path, features=self.features(images), made_by=made_by)
 
         path = made_once(cache_folder("real") / f"{key}.npz", write)

@@ -1,7 +1,7 @@
 """What an unrepaired holdout would do to each group, from small rehearsals of the run.
 
 Each rehearsal trains a cheap stand-in twice: guided by the real holdout, and by one of the target's
-make-up, filled up with training rows. Other training rows take the place of test rows.
+composition, filled up with training rows. Other training rows take the place of test rows.
 """
 
 import numpy as np
@@ -56,8 +56,8 @@ def with_forecast(audit: Audit, job: Job) -> Audit:
         for level in audit.coverage
     }
     note = (
-        f"The forecast is each group's change in success rate (TPR) under unrepaired "
-        f"{job.settings.guide}, against a holdout of the same size with the target's make-up. "
+        f"The forecast is each group's change in recall (TPR) under unrepaired "
+        f"{job.settings.guide}, against a holdout of the same size with the target's composition. "
         "Its intervals are 90%."
     )
     given = forecasts[audit.coverage[-1].attribute]

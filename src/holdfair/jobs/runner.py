@@ -24,7 +24,7 @@ from holdfair.jobs.events import Write, event_writer
 from holdfair.jobs.job import Job
 from holdfair.jobs.task import Task
 from holdfair.metrics.classification import scalars_of
-from holdfair.parallel import team
+from holdfair.parallel import process_group
 from holdfair.results.folder import WORK, require_same, staged
 from holdfair.results.run import HISTORY, METRICS, PICKS, RECORD, REFERENCE, SPLIT, Run, RunRecord
 from holdfair.training import loop
@@ -42,15 +42,15 @@ def run_job(
 ) -> Run:
     """Train, or go on training, unless the folder already holds this very run."""
     identity = plain(job.identity)
-    if team.from_first(lambda: _holds(folder, identity, saved_reference)):
+    if process_group.from_first(lambda: _holds(folder, identity, saved_reference)):
         log.info("%s already holds this run.", folder)
     else:
         with (
-            team.folder_of_first(staged(folder, RECORD, identity)) as stage,
-            event_writer(None if team.rank() else events) as write,
+            process_group.folder_of_first(staged(folder, RECORD, identity)) as stage,
+            event_writer(None if process_group.rank() else events) as write,
         ):
             _train(task_for(job), stage, saved_reference or stage / WORK / REFERENCE, write)
-    return team.from_first(lambda: Run.open(folder))
+    return process_group.from_first(lambda: Run.open(folder))
 
 
 def score_job(job: Job, work: Path | None = None) -> Reference:
@@ -125,7 +125,8 @@ def _train(task: Task, folder: Path, saved_reference: Path, write: Write) -> Non
         counts=job.counts,
         reference=bench.used.details if bench.used else {},
         seconds=seconds,
-        device=describe(task.device) + (f", {team.size()} processes" if team.size() > 1 else ""),
+        device=describe(task.device)
+        + (f", {process_group.size()} processes" if process_group.size() > 1 else ""),
         versions={"python": platform.python_version()}
         | {package: version(package) for package in ("holdfair", "torch", "numpy")},
         checksums={path.name: file_digest(path) for path in _results_in(folder)},

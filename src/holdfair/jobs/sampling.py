@@ -19,7 +19,7 @@ from holdfair.core.progress import progress
 from holdfair.core.settings import Settings
 from holdfair.data.pixels import ImageShape, to_bytes
 from holdfair.models.unet import build_scheduler
-from holdfair.parallel import team
+from holdfair.parallel import process_group
 from holdfair.training.device import autocast
 from holdfair.training.randomness import Stream, derive
 
@@ -45,17 +45,22 @@ def generate(
     """Yield `settings.samples` images in chunks, each of which is kept in `work` and drawn once."""
     starts = range(0, settings.samples, _CHUNK)
     with stopping.deferred(), progress("Sampling", settings.samples, "image") as bar:
-        for turn in range(0, len(starts), team.size()):
-            paths = {start: work / f"samples-{start}.npy" for start in starts[turn:][: team.size()]}
-            chunks = team.from_first(partial(_kept, paths))
-            own = [start for start in paths if start not in chunks][team.rank() :: team.size()]
+        for turn in range(0, len(starts), process_group.size()):
+            paths = {
+                start: work / f"samples-{start}.npy"
+                for start in starts[turn:][: process_group.size()]
+            }
+            chunks = process_group.from_first(partial(_kept, paths))
+            own = [start for start in paths if start not in chunks][
+                process_group.rank() :: process_group.size()
+            ]
             drawn = {start: _draw(unet, shape, labels, settings, start) for start in own}
-            for start, images in ChainMap(*team.from_each(drawn)).items():
+            for start, images in ChainMap(*process_group.from_each(drawn)).items():
                 chunks[start] = images
                 with atomic(paths[start]) as scratch:
                     np.save(scratch, images)
             # Also a barrier: a launcher kills the rest once any process ends.
-            if signal := team.highest(stopping.requested()):
+            if signal := process_group.highest(stopping.requested()):
                 stopping.stop(signal)
             for start in paths:
                 yield chunks[start]

@@ -1,1 +1,1 @@
-"""Several processes: a `team` in holdfair's own loop, and `peers` in a user's DDP loop."""
+"""Several processes: holdfair's own `process_group`, and the `ddp_group` of a user's loop."""

@@ -114,7 +114,7 @@ def _counts(
     }
     if any(count["forecast"] for count in counts):
         changes = [with_interval(c["forecast"]) if c["forecast"] else number(None) for c in counts]
-        columns["Forecast change in success rate (points)"] = changes
+        columns["Forecast change in recall (points)"] = changes
     return Table.ranking(title, columns, note, len(names) + 1)
 
 

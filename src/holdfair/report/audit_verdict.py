@@ -81,7 +81,7 @@ def _outlook(audit: Mapping[str, Any]) -> str:
     if (worst := forecasts[group]["low"]) >= 0:
         return "Small trial runs forecast no harm."
     return (
-        "Small trial runs cannot rule harm out: the success rate for "
+        "Small trial runs cannot rule harm out: the recall for "
         f"{named(audit['attribute'], [group])} could fall by up to {number(-worst)} points."
     )
 
@@ -97,7 +97,7 @@ def _told(finding: Finding) -> str:
         return finding["message"]
     value, low, high = (number(-finding[part]) for part in ("value", "high", "low"))
     return (
-        f"The model's success rate for {_subject(finding)} is forecast to fall {value} points "
+        f"The model's recall for {_subject(finding)} is forecast to fall {value} points "
         f"(90% interval {low} to {high})."
     )
 

@@ -85,7 +85,7 @@ def shares_over_time(
     panels: Mapping[str, tuple[pd.DataFrame, Sequence[str]]], mark: str = ""
 ) -> "Figure":
     """A line for each column of each panel's frame. The columns listed beside it stand out."""
-    all_axes = canvas.panels(len(panels), "Share of picks (%)")
+    all_axes = canvas.panels(len(panels), "Share of selected rows (%)")
     for axes, (title, (shares, marked)) in zip(all_axes, panels.items(), strict=True):
         if shares.shape[1] <= len(COLOURS):
             for column, look in _styled(dict(shares.items())):

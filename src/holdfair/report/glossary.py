@@ -13,13 +13,13 @@ RANGES = (
 )
 
 _TERMS = {
-    "Success rate, TPR": "The share of a group's true cases that the model finds; also called "
-    "true positive rate, or recall. Where no class is the positive one, the share of the group's "
+    "Recall, TPR": "The share of a group's true cases that the model finds; also called "
+    "the true positive rate. Where no class is the positive one, the share of the group's "
     "rows that the model gets right.",
-    "Miss rate, maxFNR": "100 minus the success rate. maxFNR is the worst group's.",
+    "Miss rate, maxFNR": "100 minus the recall. maxFNR is the worst group's.",
     "False alarm, FPR": "The model flags a row that is no true case. The false positive rate is "
     "the share of such rows in a group that it flags. The FPR gap is the highest minus the lowest.",
-    "TPRD": "The best group's success rate minus the worst group's. Lower is fairer.",
+    "TPRD": "The best group's recall minus the worst group's. Lower is fairer.",
     "Points": "Percentage points: from 50% to 60% is 10 points.",
     "Noise floor": "The gap that chance alone would give groups of these sizes if the model "
     "treated them all alike. A gap near its floor is no evidence of unfairness.",
@@ -30,7 +30,8 @@ _TERMS = {
     "Rho-loss": "A guide that favours rows which the model still gets wrong, but which a second "
     "model, trained on the holdout, gets right.",
     "Reference": "What a guide learns from the holdout before training starts.",
-    "Picks": "The rows that training chose to learn from.",
+    "Selected rows": "The rows that training chose to learn from, counted each time that it did. "
+    "A weighted row counts as its weight.",
     "Repair": "Making up for what a holdout lacks, without new labels: for instance by borrowing "
     "training rows.",
     "Seed": "A number that fixes training's random choices. Repeating a run with other seeds "

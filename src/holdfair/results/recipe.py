@@ -12,15 +12,15 @@ MOST_RUNS = 10_000
 _LARGEST_NUMBER = 1e15  # below which a float holds every whole number
 
 # The ratio of the largest group to the smallest, each group's share, or the pool's own shares.
-MakeUp = float | dict[str, float] | Literal["pool"]
+Proportions = float | dict[str, float] | Literal["pool"]
 
 
-def _make_up(value: Any, _: object) -> MakeUp:
+def _composition(value: Any, _: object) -> Proportions:
     kind = dict[str, float] if isinstance(value, dict) else float
     return "pool" if value == "pool" else converter.structure(value, kind)
 
 
-converter.register_structure_hook_func(lambda hint: hint == MakeUp, _make_up)
+converter.register_structure_hook_func(lambda hint: hint == Proportions, _composition)
 
 
 def _check_numbers(value: Any, place: str) -> None:
@@ -58,7 +58,7 @@ class Data:
 
 @dataclass(frozen=True)
 class Variant:
-    """One more arm for each make-up, with other settings: a repair, or a baseline to beat."""
+    """One more arm for each composition, with other settings: a repair, or a baseline to beat."""
 
     guide: str
     settings: dict[str, Any] = field(default_factory=dict)
@@ -67,15 +67,15 @@ class Variant:
 
 @dataclass(frozen=True)
 class Experiment:
-    """Every training make-up, by every holdout make-up, by every guide.
+    """Every training composition, by every holdout composition, by every guide.
 
-    The first make-up in `train` and in `holdout` is the one that the others are compared with.
+    The first composition in `train` and in `holdout` is the one that the others are compared with.
     """
 
     title: str
     skew: str
-    train: dict[str, MakeUp]
-    holdout: dict[str, MakeUp]
+    train: dict[str, Proportions]
+    holdout: dict[str, Proportions]
     guides: tuple[str, ...]
     label: str | None = None
     positive: str | None = None
@@ -96,11 +96,11 @@ class Experiment:
             raise HoldfairError("train, holdout and guides each need at least one entry")
         if self.audited_seeds < 0:
             raise HoldfairError("audited_seeds must be 0 or more")
-        for make_up in (*self.train.values(), *self.holdout.values()):
-            if isinstance(make_up, dict):
-                Composition(make_up)
-            elif make_up != "pool" and not 1 <= make_up <= 1e9:
-                raise HoldfairError(f"the ratio {make_up:g} must be 1 or more, up to a billion")
+        for composition in (*self.train.values(), *self.holdout.values()):
+            if isinstance(composition, dict):
+                Composition(composition)
+            elif composition != "pool" and not 1 <= composition <= 1e9:
+                raise HoldfairError(f"the ratio {composition:g} must be 1 or more, up to a billion")
         for name in (name for each in self.variants.values() for name in each.holdouts or ()):
             if name not in self.holdout:
                 raise HoldfairError(
@@ -129,7 +129,7 @@ class Recipe:
         if runs > MOST_RUNS:
             raise HoldfairError(
                 f"its grid has up to {runs:,} runs, and the limit is {MOST_RUNS:,}. "
-                "Use fewer seeds, make-ups or guides"
+                "Use fewer seeds, compositions or guides"
             )
         if not self.seeds or len(set(self.seeds)) < len(self.seeds):
             raise HoldfairError("seeds must list one or more different numbers")

@@ -5,7 +5,7 @@ from pathlib import Path
 from holdfair.core.errors import HoldfairError, listing
 from holdfair.core.structure import plain
 from holdfair.results.grid import Grid
-from holdfair.results.recipe import Experiment, MakeUp
+from holdfair.results.recipe import Experiment, Proportions
 from holdfair.results.run import RECORD, Run
 from holdfair.results.study import Arm
 
@@ -34,8 +34,10 @@ def sibling_grid(folder: Path) -> Grid | None:
                 "tell them apart. Move one of them."
             )
     title = f"Runs beside {first.folder.name}"
-    make_up: dict[str, MakeUp] = {_GIVEN: 1.0}
-    experiment = Experiment(title, first.metrics["attribute"], make_up, make_up, (usual["guide"],))
+    composition: dict[str, Proportions] = {_GIVEN: 1.0}
+    experiment = Experiment(
+        title, first.metrics["attribute"], composition, composition, (usual["guide"],)
+    )
     return Grid(experiment, arms)
 
 

@@ -19,7 +19,7 @@ from holdfair.data.encoding import Encoding
 from holdfair.data.targets import stated_target
 from holdfair.guides import guide_named
 from holdfair.jobs.job import Job
-from holdfair.results.recipe import REPAIRED, Data, Experiment, MakeUp, Recipe, Variant
+from holdfair.results.recipe import REPAIRED, Data, Experiment, Proportions, Recipe, Variant
 from holdfair.results.study import Arm, Trial
 from holdfair.study.sources import Source
 
@@ -70,17 +70,18 @@ def _arms(
     skew = _Skew(experiment, _ranking(experiment, pool, seed), seed)
     holdouts = {
         key: _as_guides_see(
-            skew.draw(holdout_pool, make_up, data.holdout_rows, experiment.even_classes), experiment
+            skew.draw(holdout_pool, composition, data.holdout_rows, experiment.even_classes),
+            experiment,
         )
-        for key, make_up in experiment.holdout.items()
+        for key, composition in experiment.holdout.items()
     }
     variants = [("", Variant(guide)) for guide in experiment.guides]
     if experiment.repaired:
         readers = (guide for guide in experiment.guides if guide_named(guide).reads_holdout)
         variants += [(REPAIRED, Variant(guide, {"repair": "auto"})) for guide in readers]
-    for train_name, make_up in experiment.train.items():
-        rows = min(skew.most(train_pool, make_up), data.train_rows or len(train_pool))
-        train = with_label_noise(skew.draw(train_pool, make_up, rows), data.label_noise, seed)
+    for train_name, composition in experiment.train.items():
+        rows = min(skew.most(train_pool, composition), data.train_rows or len(train_pool))
+        train = with_label_noise(skew.draw(train_pool, composition, rows), data.label_noise, seed)
         train = _as_guides_see(train, experiment)
         for variant_name, variant in [*variants, *experiment.variants.items()]:
             given = (
@@ -115,22 +116,27 @@ class _Skew:
     ranking: list[list[str]]
     seed: int
 
-    def composition(self, pool: Split, make_up: MakeUp) -> Composition:
-        if make_up == "pool":
+    def composition(self, pool: Split, composition: Proportions) -> Composition:
+        if composition == "pool":
             return Composition(pool.groups[self.experiment.skew].value_counts(sort=False).to_dict())
-        if isinstance(make_up, dict):
-            return Composition(make_up)
-        families = (Composition.geometric(groups, make_up).shares for groups in self.ranking)
+        if isinstance(composition, dict):
+            return Composition(composition)
+        families = (Composition.geometric(groups, composition).shares for groups in self.ranking)
         return Composition({group: share for family in families for group, share in family.items()})
 
-    def most(self, pool: Split, make_up: MakeUp) -> int:
+    def most(self, pool: Split, composition: Proportions) -> int:
         # At least one row, so that a group that the pool lacks is named by the draw.
         return max(
-            1, largest_draw(pool.groups[self.experiment.skew], self.composition(pool, make_up))
+            1, largest_draw(pool.groups[self.experiment.skew], self.composition(pool, composition))
         )
 
-    def draw(self, pool: Split, make_up: MakeUp, rows: int, even_classes: bool = False) -> Split:
-        groups, shares = pool.groups[self.experiment.skew], self.composition(pool, make_up).amounts
+    def draw(
+        self, pool: Split, composition: Proportions, rows: int, even_classes: bool = False
+    ) -> Split:
+        groups, shares = (
+            pool.groups[self.experiment.skew],
+            self.composition(pool, composition).amounts,
+        )
         if even_classes:
             groups = pd.DataFrame({"group": groups, "class": np.array(pool.classes)[pool.labels]})
             shares = {joined([g, name]): shares[g] for g in shares for name in pool.classes}

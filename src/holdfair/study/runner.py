@@ -17,13 +17,13 @@ from holdfair.jobs.job import Job
 from holdfair.results.folder import claimed, require_same, require_unused
 from holdfair.results.recipe import Recipe
 from holdfair.results.study import RECORD, Study, StudyRecord, Trial
-from holdfair.study.chores import Chore, audit, train
 from holdfair.study.engines import Engine
 from holdfair.study.engines.local import LocalEngine
 from holdfair.study.engines.ray import ray_engine
 from holdfair.study.plan import plan
 from holdfair.study.sources import read_source
 from holdfair.study.timing import estimate_seconds, in_words
+from holdfair.study.work_items import WorkItem, audit, train
 from holdfair.training.device import best_device, describe
 
 ATTEMPTS = 3
@@ -57,13 +57,13 @@ def run_study(
         waiting = [trial for trial in distinct if not study.is_finished(trial)]
         done = len(distinct) - len(waiting)
         log.info("%s: %d runs, %d of them finished.", recipe.name, len(distinct), done)
-        chores = _chores(replace(study, folder=folder.absolute()), jobs, waiting)
-        if not chores:
+        items = _work_items(replace(study, folder=folder.absolute()), jobs, waiting)
+        if not items:
             study.save()
             return study
         with _engine(Placement(**placing), [jobs[trial] for trial in waiting]) as engine:
             study.save()
-            failures = _with_retries(engine, chores)
+            failures = _with_retries(engine, items)
     if failures:
         listed = "".join(f"\n  {name}: {why}" for name, why in failures.items())
         raise FailedRunsError(
@@ -93,14 +93,16 @@ def _without_seeds(recipe: Recipe) -> dict[str, Any]:
     return plain(recipe) | {"seeds": None}
 
 
-def _chores(study: Study, jobs: Mapping[Trial, Job], waiting: Sequence[Trial]) -> list[Chore]:
+def _work_items(
+    study: Study, jobs: Mapping[Trial, Job], waiting: Sequence[Trial]
+) -> list[WorkItem]:
     audits = [
-        Chore(f"the audit of {trial}", audit, jobs[trial], study.audit_of(trial), study.folder)
+        WorkItem(f"the audit of {trial}", audit, jobs[trial], study.audit_of(trial), study.folder)
         for trial in study.audited
         if not study.audit_of(trial).exists()
     ]
     runs = [
-        Chore(str(trial), train, jobs[trial], study.folder_of(trial), study.folder)
+        WorkItem(str(trial), train, jobs[trial], study.folder_of(trial), study.folder)
         for trial in waiting
     ]
     return audits + runs
@@ -123,20 +125,20 @@ def _workers_for(seconds: list[float]) -> int:
     return min(joblib.cpu_count(only_physical_cores=True), len(seconds), _MOST_WORKERS)
 
 
-def _with_retries(engine: Engine, chores: Sequence[Chore]) -> dict[str, str]:
+def _with_retries(engine: Engine, items: Sequence[WorkItem]) -> dict[str, str]:
     """Each attempt goes on from the last one's checkpoint."""
-    failures: dict[Chore, str] = {}
-    with progress("Study", len(chores), "run") as bar:
+    failures: dict[WorkItem, str] = {}
+    with progress("Study", len(items), "run") as bar:
         for attempt in range(1, ATTEMPTS + 1):
             if failures:
                 log.info("Trying %s again.", counted(len(failures), "failed run"))
-                chores, failures = list(failures), {}
-            with closing(engine.run(chores, apart=attempt == ATTEMPTS)) as outcomes:
-                for chore, failure in outcomes:
+                items, failures = list(failures), {}
+            with closing(engine.run(items, apart=attempt == ATTEMPTS)) as outcomes:
+                for item, failure in outcomes:
                     if failure:
-                        failures[chore] = failure
+                        failures[item] = failure
                     else:
                         bar.update()
             if not failures:
                 break
-    return {chore.name: failure for chore, failure in failures.items()}
+    return {item.name: failure for item, failure in failures.items()}

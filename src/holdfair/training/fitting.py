@@ -11,7 +11,7 @@ from torch import nn
 from holdfair.core.settings import Settings
 from holdfair.guides.losses import LossFn
 from holdfair.guides.uniform import Uniform
-from holdfair.parallel import team
+from holdfair.parallel import process_group
 from holdfair.training import loop
 from holdfair.training.device import autocast
 from holdfair.training.feeds import Feed
@@ -47,7 +47,7 @@ def fit_best(
 
     def probed() -> NDArray[np.float32]:
         # Alone, so that a random loss draws what it would in one process.
-        with autocast(fitted.device, settings.precision), team.alone():
+        with autocast(fitted.device, settings.precision), process_group.alone():
             return losses_of(model, loss_fn, checked, probe)
 
     chance = float(probed().mean())

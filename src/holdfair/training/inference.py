@@ -11,7 +11,7 @@ from holdfair.core.disk import per_row
 from holdfair.core.progress import progress
 from holdfair.guides.batch import Batch
 from holdfair.guides.losses import LossFn, evaluating, row_losses
-from holdfair.parallel import team
+from holdfair.parallel import process_group
 from holdfair.training.feeds import Feed
 from holdfair.training.randomness import seeded
 
@@ -27,20 +27,20 @@ def map_rows(
     rows: NDArray[np.int64] | None = None,
     title: str = "Evaluating",
 ) -> NDArray[np.float32]:
-    """A team takes chunks in turn. They are cut as in one process, so no digit differs."""
+    """Processes take chunks in turn. Those are cut as in one process, so no digit differs."""
     rows = np.arange(len(feed)) if rows is None else rows
     with evaluating(model), progress(title, len(rows), "row") as bar:
         first = function(batch := feed.batch(rows[:_FEWEST_ROWS])).float()
         outputs = torch.from_numpy(per_row(0, (len(rows), *first.shape[1:]), np.float32))
         outputs = outputs.to(first.device)
-        if team.rank() == 0:
+        if process_group.rank() == 0:
             outputs[: len(first)] = first
         chunk = _chunk_for(batch)
         for turn, start in enumerate(range(len(first), len(rows), chunk), 1):
-            if turn % team.size() == team.rank():
+            if turn % process_group.size() == process_group.rank():
                 outputs[start : start + chunk] = function(feed.batch(rows[start : start + chunk]))
             bar.update(min(chunk, len(rows) - start))
-    return team.summed(outputs).cpu().numpy()
+    return process_group.summed(outputs).cpu().numpy()
 
 
 def _chunk_for(batch: Batch) -> int:

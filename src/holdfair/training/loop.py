@@ -14,8 +14,8 @@ from holdfair.core.progress import log, progress
 from holdfair.core.settings import Settings
 from holdfair.guides.base import Guide
 from holdfair.guides.batch import Shortlist
-from holdfair.parallel import peers, team
-from holdfair.parallel.sharded import Sharded
+from holdfair.parallel import ddp_group, process_group
+from holdfair.parallel.data_parallel import DataParallelModel
 from holdfair.training.averaging import Average
 from holdfair.training.device import autocast, compiled
 from holdfair.training.feeds import Feed
@@ -55,7 +55,7 @@ def train(
             log.info("%s: going on from step %d of %d.", title, at.step, settings.steps)
     runnable = compiled(model, feed.device, settings) if guide.compiles else model
     is_compiled = runnable is not model
-    runnable = (Sharded(runnable) if team.size() > 1 else runnable).train()
+    runnable = (DataParallelModel(runnable) if process_group.size() > 1 else runnable).train()
     signals = stopping.deferred() if checkpoint else nullcontext()
     with signals, progress(title, settings.steps - at.step) as bar:
         while at.step < settings.steps:
@@ -81,13 +81,13 @@ def _take_step(at: "_Position", model: nn.Module, feed: Feed, settings: Settings
     at.optimiser.param_groups[0]["lr"] = learning_rate_at(at.step, settings)
     at.optimiser.zero_grad()
     draw = min(len(feed), round(settings.batch_size / at.guide.keep))
-    with seeded(derive(settings.seed, Stream.STEP, at.step), feed.device), peers.ignored():
+    with seeded(derive(settings.seed, Stream.STEP, at.step), feed.device), ddp_group.ignored():
         drawn = torch.from_numpy(rows_at(at.step, len(feed), draw, settings.seed))
         rows = at.guide.shortlist(drawn.to(feed.device, non_blocking=True))
         with autocast(feed.device, settings.precision):
             loss = at.guide.loss(model, Shortlist(*feed.batch(rows)))
     loss.backward()
-    if isinstance(model, Sharded):
+    if isinstance(model, DataParallelModel):
         model.synchronise()
     if settings.max_grad_norm:
         nn.utils.clip_grad_norm_(model.parameters(), settings.max_grad_norm, foreach=True)
@@ -99,11 +99,13 @@ def _take_step(at: "_Position", model: nn.Module, feed: Feed, settings: Settings
 
 
 def _save_if_due(at: "_Position", checkpoint: Checkpoint, *, at_end: bool) -> None:
-    signal = team.highest(stopping.requested())  # it reaches each process at another moment
-    if team.rank() == 0 and (signal or checkpoint.is_due(at_end=at_end)):
+    signal = process_group.highest(
+        stopping.requested()
+    )  # it reaches each process at another moment
+    if process_group.rank() == 0 and (signal or checkpoint.is_due(at_end=at_end)):
         checkpoint.save(at.parts())
     if signal:
-        team.highest(0)  # a launcher kills the rest once any process ends
+        process_group.highest(0)  # a launcher kills the rest once any process ends
         stopping.stop(signal)
 
 

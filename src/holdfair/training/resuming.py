@@ -15,7 +15,7 @@ from holdfair.core.errors import HoldfairError
 from holdfair.core.files import atomic
 from holdfair.core.fingerprint import fingerprint
 from holdfair.core.formats import VERSIONS, check_format
-from holdfair.parallel import team
+from holdfair.parallel import process_group
 from holdfair.training.weights import save_tensors
 
 Parts = dict[str, dict[str, Tensor]]
@@ -57,7 +57,7 @@ class Checkpoint:
 
     def load(self) -> Parts:
         """Nothing, if the run is new."""
-        notes, tensors = team.from_first(self._read)
+        notes, tensors = process_group.from_first(self._read)
         parts: Parts = {}
         for key, tensor in tensors.items():
             part, _, name = key.partition("/")

@@ -70,7 +70,7 @@ def fit_noised_classifier(
         is_held = (torch.arange(len(images)) >= len(images) // 2).to(logits)
         if model.training:
             clean = model(images, torch.ones_like(noised.signal), noised.labels)
-            expected = _source_chances(noised, images) @ clean.detach().sigmoid()
+            expected = _source_probabilities(noised, images) @ clean.detach().sigmoid()
             losses = _cross_entropy(clean, is_held) + _cross_entropy(logits, expected)
         else:
             losses = _cross_entropy(logits, is_held)
@@ -107,10 +107,10 @@ def fit_noised_classifier(
     return model.eval().requires_grad_(False)
 
 
-def _source_chances(noised: Noised, images: Tensor) -> Tensor:
+def _source_probabilities(noised: Noised, images: Tensor) -> Tensor:
     """For each noised row, the chance that each clean row of the batch was its source.
 
-    A noised row's chance of being held is the mean of its sources' chances. That varies far less
+    A noised row's chance of being held is the mean over its sources. That varies far less
     than the 0 or 1 of the truth, which drowns the faint signal that is left under heavy noise.
     """
     noisy, clean = noised.noisy.flatten(1), images.flatten(1)

@@ -32,9 +32,9 @@ def vetted(material: Material, vetting: Vetting | None = None) -> Repaired:
     _require_enough(material)
     vetting = vetting or Vetting.of(material)
     population = Population.of(material, vetting.trusted)
-    borrowed = np.flatnonzero(vetting.chances > 0.5)
+    borrowed = np.flatnonzero(vetting.probabilities > 0.5)
     losses = _losses(population, borrowed, vetting.trusted)
-    noise = 1 - vetting.chances.mean()
+    noise = 1 - vetting.probabilities.mean()
     wrong = f"about {noise:.0%}" if noise >= 0.01 else "under 1%"
     reasons = [
         f"Judged against the holdout, {wrong} of the training labels are wrong. "
@@ -57,8 +57,8 @@ def _losses(population: Population, borrowed: Positions, trusted: Positions) -> 
         # The learner takes on its reference's operating point, which a short fit leaves to chance.
         known, labels = np.flatnonzero(np.isin(scored, trusted)), material.labels[scored]
         weights = population.weights_with_classes(scored[known])
-        chances = calibrated(material.logits(model, scored), known, labels[known], weights)
-        losses[scored] = -chances[np.arange(len(scored)), labels]
+        probabilities = calibrated(material.logits(model, scored), known, labels[known], weights)
+        losses[scored] = -probabilities[np.arange(len(scored)), labels]
     return losses
 
 

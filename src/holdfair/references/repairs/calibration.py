@@ -48,12 +48,12 @@ def chance_right(
         return (misfit + penalty + _RIDGE * confusions.square().sum()) / len(train)
 
     _minimise(loss, [log_scale, odds_right, bias, holdout_bias, confusions])
-    chances = [
+    probabilities = [
         explanations(rows).softmax(dim=1).gather(1, given[rows, None])[:, 0]
         for rows in torch.arange(train_rows).split(most)
     ]
     guesses = (log_scale.exp() * scores[train_rows:] + holdout_bias).argmax(dim=1)
-    return torch.cat(chances).double().numpy(), guesses.numpy()
+    return torch.cat(probabilities).double().numpy(), guesses.numpy()
 
 
 def calibrated(

@@ -35,7 +35,7 @@ def resample(material: Material) -> Repaired:
 def quotas(material: Material) -> Repaired:
     population = _grouped_population(material)
     reasons = [
-        "The reference is unchanged, and each group gets its target share of the picks.",
+        "The reference is unchanged, and each group gets its target share of the selected rows.",
         *_unhelped(population),
     ]
     return Repaired("quotas", as_published(material)[0], population, reasons)

@@ -71,7 +71,7 @@ def vetted_rows(material: Material) -> tuple[Positions, str]:
     vetting = Vetting.of(material)
     if objection := contradiction(material, vetting):
         return np.zeros(0, np.int64), objection
-    rows = np.intersect1d(vetting.trusted, np.flatnonzero(vetting.chances > 0.5))
+    rows = np.intersect1d(vetting.trusted, np.flatnonzero(vetting.probabilities > 0.5))
     return rows, f"Judged against the holdout, {len(rows):,} training rows have trustworthy labels."
 
 

@@ -16,7 +16,7 @@ _LENGTH = 0.5  # of a reference's steps
 
 @dataclass(frozen=True)
 class Vetting:
-    chances: NDArray[np.float64]  # that each training label is right
+    probabilities: NDArray[np.float64]  # that each training label is right
     trusted: Positions  # training rows drawn by that chance, which stand in for clean rows
     holdout_hits: NDArray[np.bool_]  # whether each holdout row was predicted right
 
@@ -32,9 +32,9 @@ class Vetting:
             rows.append(np.concatenate([trains[theirs], helds[theirs]]))
             logits.append(material.logits(model, rows[-1]))
         in_order = np.concatenate(logits)[np.concatenate(rows).argsort()]
-        chances, guesses = chance_right(in_order, material.labels, len(material.train_rows))
+        probabilities, guesses = chance_right(in_order, material.labels, len(material.train_rows))
         # A threshold drops every hard row, which would bias whatever is measured on the rest.
         rng = np.random.default_rng(derive(material.settings.seed, Stream.VETTING))
-        trusted = np.flatnonzero(rng.random(len(chances)) < chances)
+        trusted = np.flatnonzero(rng.random(len(probabilities)) < probabilities)
         hits = guesses == material.labels[material.holdout_rows]
-        return cls(chances, trusted, hits)
+        return cls(probabilities, trusted, hits)

@@ -42,7 +42,7 @@ def _chart(groups: list[dict[str, Any]]) -> Chart:
     if len(shown) < len(groups):
         caption += f" These are {len(shown)} of {len(groups):,}, so some are low by luck alone."
     return Chart(
-        "Success rate (TPR) by group",
+        "Recall (TPR) by group",
         caption,
         lambda: charts.dots({RATE_HEADINGS["tpr"]: {"": frame}}, zero=True),
     )

@@ -75,7 +75,7 @@ def rate_verdict(metrics: dict[str, Any], absent: Sequence[str] = ()) -> Verdict
     reasons = [_overall(metrics)]
     affected = [gap.told() for gap in gaps if gap.rate == "tpr" or gap.is_real]
     if unmeasured:
-        affected.append(f"No success rate for {named('', unmeasured)}: no true cases to measure.")
+        affected.append(f"No recall for {named('', unmeasured)}: no true cases to measure.")
     if real:
         action = "Decide whether the gap is acceptable before relying on the model."
         return Verdict(Tone.PROBLEM, _headline(real), reasons, affected, [action])
@@ -135,4 +135,4 @@ def _overall(metrics: dict[str, Any]) -> str:
     meaning = "its rows that the model gets right"
     if (positive := metrics["positive"]) is not None:
         meaning = f"its true {quoted(positive)} cases that the model finds"
-    return f"Overall, it gets {accuracy}. A group's success rate is the share of {meaning}."
+    return f"Overall, it gets {accuracy}. A group's recall is the share of {meaning}."

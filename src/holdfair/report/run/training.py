@@ -38,8 +38,8 @@ def training_section(run: Run) -> Section:
     for attribute, counts in run.record.counts.items():
         if "train" not in counts:
             continue
-        shares = _make_up(run, attribute)
-        evidence += [_make_up_table(attribute, counts, shares), _picks_chart(run, attribute)]
+        shares = _composition(run, attribute)
+        evidence += [_composition_table(attribute, counts, shares), _picks_chart(run, attribute)]
         if len(starved := _starved(run, shares)):
             findings.append(_passed_over(attribute, starved))
     column, scale, axis = ("accuracy", 100, "Accuracy (%)")
@@ -69,22 +69,22 @@ def _passed_over(attribute: str, starved: pd.DataFrame) -> str:
     text = (
         f"Training passed over {named(attribute, [starved.index[0]])}: it is "
         f"{number(group['train'])}% of the training rows{holdout}, and got "
-        f"{number(group['picks'])}% of the picks."
+        f"{number(group['picks'])}% of the selected rows."
     )
     if len(starved) > 1:
         text += f" It also passed over {counted(len(starved) - 1, 'other group')}."
     return text
 
 
-def _make_up(run: Run, attribute: str) -> pd.DataFrame:
-    """Each group's share of each split and of the picks, least picked for its size first."""
+def _composition(run: Run, attribute: str) -> pd.DataFrame:
+    """Each group's share of each split and of the selected rows, the least selected first."""
     counts = pd.DataFrame(run.record.counts[attribute]).fillna(0)
     picks = pick_shares(run, attribute).mean() / 100
     shares = (counts / counts.sum()).assign(picks=picks).fillna(0)
     return shares.loc[(shares["picks"] / shares["train"]).sort_values(kind="stable").index]
 
 
-def _make_up_table(
+def _composition_table(
     attribute: str, counts: dict[str, dict[str, int]], shares: pd.DataFrame
 ) -> Table:
     splits = [split for split in _SPLITS if split in counts]
@@ -96,13 +96,13 @@ def _make_up_table(
         )
         for group, share in shares.iterrows()
     ]
-    header = ["Group", *(_SPLITS[split] for split in splits), "Share of picks"]
+    header = ["Group", *(_SPLITS[split] for split in splits), "Share of selected rows"]
     return Table(f"Who was trained on, by {attribute}", header, rows, ranked=True)
 
 
 def _picks_chart(run: Run, attribute: str) -> Chart:
     return Chart(
-        f"Share of picks over time, by {attribute}",
+        f"Share of selected rows over time, by {attribute}",
         "How much of its attention training gave each group. A weighted row counts as its weight.",
         lambda: charts.shares_over_time({"": (pick_shares(run, attribute), ())}),
     )

@@ -58,7 +58,7 @@ def starved_names(grid: Grid, starved: pd.DataFrame) -> str:
     return f"the {counted(each_seed, 'group')} left with under half as many holdout rows"
 
 
-def success_change(changes: pd.DataFrame, subject: str = "their success rate") -> str:
+def success_change(changes: pd.DataFrame, subject: str = "their recall") -> str:
     change = moved(subject, mean_over_seeds(changes["change"]))
     before, after = (number(mean_over_seeds(changes[side]).value) for side in ("before", "after"))
     return f"{change}, from {before}% to {after}%"
@@ -71,7 +71,7 @@ def _who(grid: Grid, before: Arm, after: Arm) -> str:
     if starved.empty:
         return f"{opening} every group keeps at least half of its holdout rows."
     change = mean_over_seeds(starved["change"])
-    subject = f"the success rate for {starved_names(grid, starved)}"
+    subject = f"the recall for {starved_names(grid, starved)}"
     text = (
         f"{opening} {success_change(starved, subject)}. "
         f"{moved('That of the rest', mean_over_seeds(others['change']))}."

@@ -77,7 +77,7 @@ def _heat_maps(grid: Grid) -> Chart:
         return 100 * pd.DataFrame(cells)
 
     return Chart(
-        "Training make-up against holdout make-up",
+        "Training composition against holdout composition",
         "Means over seeds, in percent. Darker is worse. A skewed training set is also a smaller "
         "one, so compare along rows.",
         lambda: charts.heat_maps(
@@ -99,7 +99,7 @@ def _named_groups(grid: Grid, arms: list[Arm], seed: int) -> Chart:
     }
     which = "" if len(shown) == len(held) else f"{len(shown)} of {len(held)} groups. "
     return Chart(
-        f"Success rate by {grid.experiment.skew}",
+        f"Recall by {grid.experiment.skew}",
         f"{which}Seed {seed}, {before.train} training rows, with exact 95% intervals. Brackets "
         f"give each group's rows in the {arm_name(grid, after)}.",
         lambda: charts.dots({RATE_HEADINGS["tpr"]: series}, zero=True),
@@ -117,7 +117,7 @@ def _ranked_groups(grid: Grid, arms: list[Arm], most_skewed: Arm) -> Chart:
         return 100 * by_seed.groupby("rank").agg(["mean", "sem"])
 
     return Chart(
-        "Success rate from the commonest groups to the rarest",
+        "Recall from the commonest groups to the rarest",
         "Mean and standard error over seeds. Each seed makes other groups rare.",
         lambda: charts.bands(
             {arm_name(grid, arm): by_rank(arm) for arm in arms},
@@ -133,7 +133,7 @@ def _picks(grid: Grid, arms: list[Arm], seed: int) -> Chart:
         return pick_shares(grid.runs[arm][seed], grid.experiment.skew), list(starved)
 
     return Chart(
-        "Each group's share of picks over time",
+        "Each group's share of selected rows over time",
         f"How much of its attention training gave each group. "
         f"Seed {seed}, {arms[0].train} training rows.",
         lambda: charts.shares_over_time(

@@ -38,7 +38,7 @@ def forecast_section(grid: Grid, audits: Mapping[Trial, Mapping[str, Any]]) -> l
         return []
     inside = table["outcome"].between(table["low"], table["high"]).sum()
     finding = (
-        f"The forecast, made without test rows, missed each group's change in success rate by "
+        f"The forecast, made without test rows, missed each group's change in recall by "
         f"{number((table['value'] - table['outcome']).abs().mean())} points on average. "
         f"Its 90% intervals hold {inside:,} of {counted(len(table), 'outcome')}."
     )
@@ -49,7 +49,7 @@ def forecast_section(grid: Grid, audits: Mapping[Trial, Mapping[str, Any]]) -> l
         "Forecast against outcome",
         f"The {holdout} holdout against the {next(iter(grid.experiment.holdout))} one, seed "
         f"{seed}. Bars are 90% intervals. Outcomes are measured on the test rows.",
-        lambda: charts.dots({"Change in success rate (points)": series}, zero=True),
+        lambda: charts.dots({"Change in recall (points)": series}, zero=True),
     )
     return [Section("Did the forecast come true?", [finding], [_scores(table), chart])]
 

@@ -30,7 +30,7 @@ def generators_section(grid: Grid) -> Section:
     if len(_named(grid)) <= _MOST_NAMED:
         evidence += [_each_group(grid), _generated_shares(grid)]
     evidence += [
-        *_make_up_and_weights(grid, seed),
+        *_composition_and_weights(grid, seed),
         Gallery(
             "Samples",
             f"Seed {seed}. Every arm starts from the same noise, so differences are training's.",
@@ -163,14 +163,16 @@ def _generated_shares(grid: Grid) -> Chart:
     )
 
 
-def _make_up_and_weights(grid: Grid, seed: int) -> list[Chart]:
+def _composition_and_weights(grid: Grid, seed: int) -> list[Chart]:
     """The paper's Figures 3a and 3b."""
     skew, shown = grid.experiment.skew, _named(grid)[: charts.MOST_ROWS]
     runs = _seeded(grid, seed)
-    make_up = {
+    composition = {
         f"{arm.train} training": group_shares(run, skew, "train") for arm, run in runs.items()
     }
-    make_up |= {arm_name(grid, a): group_shares(run, skew) for a, run in runs.items() if a.holdout}
+    composition |= {
+        arm_name(grid, a): group_shares(run, skew) for a, run in runs.items() if a.holdout
+    }
     weights = {
         _label(grid, arm): {
             group: shares["implied"] / shares["train"]
@@ -191,7 +193,9 @@ def _make_up_and_weights(grid: Grid, seed: int) -> list[Chart]:
         points = {name: charts.points(frame[name]) for name in frame}
         return lambda: charts.dots({axis: points}, zero=True)
 
-    figures = [Chart("Make-up of each set", f"Seed {seed}.", drawn(make_up, 100, "Share (%)"))]
+    figures = [
+        Chart("Composition of each set", f"Seed {seed}.", drawn(composition, 100, "Share (%)"))
+    ]
     if weights:
         caption = (
             f"A row of weight 2 counts double in training. Seed {seed}. In the legend's order, "

@@ -71,9 +71,11 @@ def _every_arm(grid: Grid) -> Table:
     for arm in sorted(grid.runs, key=lambda a: (trains.index(a.train), holdouts.index(a.holdout))):
         before = grid.unvaried(arm)
         flag = " †" if before and is_levelled_down(grid, before, arm) else ""
-        make_up = (f"{arm.train} training, " if len(trains) > 1 else "") + (arm.holdout or "none")
+        composition = (f"{arm.train} training, " if len(trains) > 1 else "") + (
+            arm.holdout or "none"
+        )
         figures = [with_error(grid.mean(arm, metric)) for metric in metrics]
-        name = make_up if _is_study(grid) else folder_name(grid, arm)
+        name = composition if _is_study(grid) else folder_name(grid, arm)
         rows.append([name, (arm.variant or arm.guide) + flag, *figures, mean_seconds(grid, arm)])
     note = means_note(grid)
     if any(row[1].endswith("†") for row in rows):
@@ -106,7 +108,7 @@ def _each_group(grid: Grid, before: Arm, after: Arm, seed: int) -> list[Evidence
     which = "Each group" if len(shown) == len(groups) else f"{len(shown)} of {len(groups):,} groups"
     caption = (
         f"{which} by {grid.experiment.skew}, worst off first. Seed {seed}, with exact 95% "
-        "intervals. A higher success rate is better."
+        "intervals. A higher recall is better."
     )
     return [
         Chart("Each group, before and after", caption, lambda: charts.dots(panels, zero=True)),
@@ -146,5 +148,5 @@ def _steering_curve(grid: Grid, arms: list[Arm]) -> Chart:
     return Chart(
         "What steering buys, and what it costs",
         f"From {_name(grid, arms[0])}. Bars, where there are several seeds, are standard errors.",
-        lambda: charts.path(frame, "Accuracy (%)", "The worst group's success rate (%)"),
+        lambda: charts.path(frame, "Accuracy (%)", "The worst group's recall (%)"),
     )

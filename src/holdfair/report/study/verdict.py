@@ -65,7 +65,7 @@ def _classification(grid: Grid, before: Arm, after: Arm) -> Verdict:
     rest = mean_over_seeds(changes["change"].drop(starved.index))
     affected = [
         sentence(f"{whom}: the {after.holdout} holdout has few rows of them"),
-        sentence(moved("the success rate for the other groups", rest)),
+        sentence(moved("the recall for the other groups", rest)),
     ]
     headline, reasons = verdict.headline, [*verdict.reasons]
     if repair := _repair_of(grid, after):

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-from holdfair.study.chores import Chore, Outcomes
+from holdfair.study.work_items import Outcomes, WorkItem
 
 
 class Engine(Protocol):
-    def run(self, chores: Sequence[Chore], *, apart: bool) -> Outcomes:
-        """Each chore as it ends, with why it failed. If `apart`, no crash may fail another."""
+    def run(self, items: Sequence[WorkItem], *, apart: bool) -> Outcomes:
+        """Each item as it ends, with why it failed. If `apart`, no crash may fail another."""

@@ -8,42 +8,40 @@ from dataclasses import dataclass
 import joblib
 
 from holdfair.core import stopping
-from holdfair.study.chores import Chore, Outcomes
+from holdfair.study.work_items import Outcomes, WorkItem
 
 
 @dataclass(frozen=True)
 class LocalEngine:
     workers: int
 
-    def run(self, chores: Sequence[Chore], *, apart: bool) -> Outcomes:
+    def run(self, items: Sequence[WorkItem], *, apart: bool) -> Outcomes:
         if self.workers == 1:
-            yield from ((chore, chore.attempt()) for chore in chores)
+            yield from ((item, item.attempt()) for item in items)
             return
         with stopping.deferred(on_signal=_ask_workers_to_stop):
-            for together in [[chore] for chore in chores] if apart else [chores]:
+            for together in [[item] for item in items] if apart else [items]:
                 yield from self._in_pool(together)
 
-    def _in_pool(self, chores: Sequence[Chore]) -> Outcomes:
+    def _in_pool(self, items: Sequence[WorkItem]) -> Outcomes:
         pool = joblib.Parallel(
             self.workers, return_as="generator_unordered", batch_size=1, pre_dispatch="n_jobs"
         )
-        left = dict(enumerate(chores))
+        left = dict(enumerate(items))
         calls = (
             joblib.delayed(_numbered)(*pair)
-            for pair in enumerate(chores)
+            for pair in enumerate(items)
             if not stopping.requested()
         )
         try:
             for number, failure in pool(calls):
                 yield left.pop(number), failure
         except BrokenExecutor:  # one dead worker ends the whole pool
-            yield from (
-                (chore, "Its worker died, perhaps out of memory.") for chore in left.values()
-            )
+            yield from ((item, "Its worker died, perhaps out of memory.") for item in left.values())
 
 
-def _numbered(number: int, chore: Chore) -> tuple[int, str | None]:
-    return number, chore.attempt_in_worker()
+def _numbered(number: int, item: WorkItem) -> tuple[int, str | None]:
+    return number, item.attempt_in_worker()
 
 
 def _ask_workers_to_stop() -> None:

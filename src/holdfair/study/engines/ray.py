@@ -15,7 +15,7 @@ from holdfair.core.errors import HoldfairError, counted
 from holdfair.core.extras import optional
 from holdfair.core.files import cache_folder, write_text
 from holdfair.core.progress import log
-from holdfair.study.chores import Chore, Outcomes
+from holdfair.study.work_items import Outcomes, WorkItem
 
 _LOOPBACK = "127.0.0.1"
 
@@ -27,17 +27,17 @@ class RayEngine:
     runs_per_gpu: int
     _shared: dict[int, Any] = field(default_factory=dict)
 
-    def run(self, chores: Sequence[Chore], *, apart: bool) -> Outcomes:
-        """A Ray worker's crash fails its own chore alone, so chores are always apart."""
+    def run(self, items: Sequence[WorkItem], *, apart: bool) -> Outcomes:
+        """A Ray worker's crash fails its own item alone, so items are always apart."""
         gpus = 1 / self.runs_per_gpu if self.ray.cluster_resources().get("GPU") else 0
         attempt = self.ray.remote(num_cpus=1, num_gpus=gpus, max_retries=0)(_attempt)
-        waiting = list(reversed(chores))
-        running: dict[Any, Chore] = {}
+        waiting = list(reversed(items))
+        running: dict[Any, WorkItem] = {}
         while waiting or running:
-            while waiting and len(running) < (self.most_at_once or len(chores)):
-                chore = waiting.pop()
-                light = replace(chore, job=chore.job.with_arrays(self._in_store))
-                running[attempt.remote(light)] = chore
+            while waiting and len(running) < (self.most_at_once or len(items)):
+                item = waiting.pop()
+                light = replace(item, job=item.job.with_arrays(self._in_store))
+                running[attempt.remote(light)] = item
             [ended], _ = self.ray.wait(list(running))
             try:
                 failure = self.ray.get(ended)
@@ -97,7 +97,7 @@ def loopback_only() -> Iterator[None]:
         os.environ.update(before)
 
 
-def _attempt(chore: Chore) -> str | None:
+def _attempt(item: WorkItem) -> str | None:
     import ray
 
-    return replace(chore, job=chore.job.with_arrays(ray.get)).attempt_in_worker()
+    return replace(item, job=item.job.with_arrays(ray.get)).attempt_in_worker()

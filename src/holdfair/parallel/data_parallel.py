@@ -1,4 +1,4 @@
-"""A model whose rows are divided among a team, and whose outputs come back whole.
+"""A model whose rows are divided among processes, and whose outputs come back whole.
 
 A guide sees the global batch and every row's loss, just as in one process. So selection, weight
 normalisation and the guide's state are global, and no guide has code for them.
@@ -11,10 +11,10 @@ import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 
-from holdfair.parallel import team
+from holdfair.parallel import process_group
 
 
-class Sharded(nn.Module):
+class DataParallelModel(nn.Module):
     """Every tensor that goes in or comes out has rows as its first axis."""
 
     def __init__(self, module: nn.Module) -> None:
@@ -23,7 +23,10 @@ class Sharded(nn.Module):
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         rows = len(args[0])
-        start, end = (rows * edge // team.size() for edge in (team.rank(), team.rank() + 1))
+        start, end = (
+            rows * edge // process_group.size()
+            for edge in (process_group.rank(), process_group.rank() + 1)
+        )
         # A process with no rows runs two and keeps none, so that it still has gradients.
         taken = slice(start, end) if end > start else slice(2)
 
@@ -47,8 +50,8 @@ class Sharded(nn.Module):
 
 
 def average(gradients: list[Tensor]) -> None:
-    """In place, over the team, in one message."""
-    _unflatten(team.summed(_flat(gradients)) / team.size(), gradients)
+    """In place, over the processes, in one message."""
+    _unflatten(process_group.summed(_flat(gradients)) / process_group.size(), gradients)
 
 
 class _Rejoin(torch.autograd.Function):
@@ -63,11 +66,15 @@ class _Rejoin(torch.autograd.Function):
     def jvp(ctx: Any, *inputs: Any) -> Tensor:
         whole = inputs[0].new_zeros(ctx.rows, *inputs[0].shape[1:])
         whole[ctx.part] = inputs[0]
-        return team.summed(whole)
+        return process_group.summed(whole)
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
-        return gradients[0][ctx.part] * team.size(), None, None  # which `average` divides again
+        return (
+            gradients[0][ctx.part] * process_group.size(),
+            None,
+            None,
+        )  # which `average` divides again
 
 
 def _flat(tensors: Iterable[Tensor]) -> Tensor:

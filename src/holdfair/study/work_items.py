@@ -21,9 +21,9 @@ from holdfair.results.study import RECORD
 
 
 @dataclass(frozen=True, eq=False)
-class Chore:
+class WorkItem:
     name: str
-    work: Callable[["Chore"], None]
+    work: Callable[["WorkItem"], None]
     job: Job
     out: Path
     study: Path
@@ -51,21 +51,21 @@ class Chore:
             return "It was stopped."
 
 
-Outcomes = Generator[tuple[Chore, str | None], None, None]
+Outcomes = Generator[tuple[WorkItem, str | None], None, None]
 
 
-def train(chore: Chore) -> None:
+def train(item: WorkItem) -> None:
     """Arms that differ only in how the learner trains share a reference, which is fitted once."""
-    job = chore.job
+    job = item.job
     kind = guide_named(job.settings.guide).reference_kind
     made_from = replace(job.identity, settings=job.settings.of_reference)
-    reference = chore.study / "references" / f"{fingerprint(kind, plain(made_from))}.parquet"
-    run_job(job, chore.out, reference)
+    reference = item.study / "references" / f"{fingerprint(kind, plain(made_from))}.parquet"
+    run_job(job, item.out, reference)
 
 
-def audit(chore: Chore) -> None:
-    job = chore.job
+def audit(item: WorkItem) -> None:
+    job = item.job
     found = audit_counts(job.train.groups, job.splits["holdout"].groups, target=job.target)
     if not job.settings.generates:
         found = with_forecast(found, job)
-    write_json(chore.out, found.to_dict())
+    write_json(item.out, found.to_dict())

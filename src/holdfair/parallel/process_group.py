@@ -22,7 +22,7 @@ from holdfair.core.launch import launched_processes, local_rank
 
 T = TypeVar("T")
 
-_size = ContextVar("team_size", default=1)
+_size = ContextVar("world_size", default=1)
 _PATIENCE = timedelta(hours=12)  # one machine may decode a data set that another has cached
 
 

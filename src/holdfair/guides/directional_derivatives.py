@@ -15,14 +15,14 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from holdfair.core.errors import HoldfairError
 from holdfair.guides.batch import Batch
 from holdfair.guides.losses import LossFn, row_losses
-from holdfair.parallel import peers
-from holdfair.parallel.sharded import Sharded, average
+from holdfair.parallel import ddp_group
+from holdfair.parallel.data_parallel import DataParallelModel, average
 
 Weights = dict[str, Tensor]
 
 
 def trainable(model: nn.Module) -> Weights:
-    named = peers.unwrapped(model).named_parameters()
+    named = ddp_group.unwrapped(model).named_parameters()
     return {name: weight for name, weight in named if weight.requires_grad}
 
 
@@ -39,21 +39,21 @@ def gradient_at(
     gradients: Sequence[Tensor] = torch.autograd.grad(
         total, [*leaves.values()], materialize_grads=True
     )
-    if isinstance(model, Sharded):
+    if isinstance(model, DataParallelModel):
         average(gradients := [each.contiguous() for each in gradients])
     return dict(zip(leaves, gradients, strict=True))
 
 
-def losses_and_slopes(
+def losses_and_derivatives(
     direction: Weights, loss_fn: LossFn, model: nn.Module, batch: Batch
 ) -> tuple[Tensor, Tensor]:
     """Each row's loss, ready for `backward`, and its derivative along `direction`."""
-    if peers.unwrapped(model) is model:
+    if ddp_group.unwrapped(model) is model:
         return _along(direction, {}, loss_fn, model, batch)
     # DDP's wrapper has no forward-mode rule, and must see the pass that is trained on.
     with torch.no_grad(), same_dropout(batch):
-        _, slopes = _along(direction, _spare_buffers(model), loss_fn, model, batch)
-    return row_losses(loss_fn, model, batch), slopes
+        _, derivatives = _along(direction, _spare_buffers(model), loss_fn, model, batch)
+    return row_losses(loss_fn, model, batch), derivatives
 
 
 def same_dropout(batch: Batch) -> AbstractContextManager[None]:
@@ -62,7 +62,7 @@ def same_dropout(batch: Batch) -> AbstractContextManager[None]:
 
 
 def _spare_buffers(model: nn.Module) -> Weights:
-    return {name: buffer.clone() for name, buffer in peers.unwrapped(model).named_buffers()}
+    return {name: buffer.clone() for name, buffer in ddp_group.unwrapped(model).named_buffers()}
 
 
 def _along(
@@ -78,16 +78,16 @@ def _along(
                 "This guide needs forward-mode derivatives, which a layer of this model lacks: "
                 f"{str(error).splitlines()[0]} Replace that layer, or use another guide."
             ) from None
-        losses, slopes = forward_ad.unpack_dual(both)
-    assert slopes is not None
-    return losses, slopes.detach()
+        losses, derivatives = forward_ad.unpack_dual(both)
+    assert derivatives is not None
+    return losses, derivatives.detach()
 
 
 def _losses_at(
     tensors: Mapping[str, Tensor], loss_fn: LossFn, model: nn.Module, batch: Batch
 ) -> Tensor:
     named = {f"model.{name}": tensor for name, tensor in tensors.items()}
-    return torch.func.functional_call(_Scored(peers.unwrapped(model), loss_fn), named, (batch,))
+    return torch.func.functional_call(_Scored(ddp_group.unwrapped(model), loss_fn), named, (batch,))
 
 
 class _Scored(nn.Module):
