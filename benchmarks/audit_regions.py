@@ -8,7 +8,8 @@ import numpy as np
 from holdfair import draw_holdout
 from holdfair.audit.regions import uncovered_regions
 from holdfair.core.composition import Composition
-from holdfair.core.settings import DEFAULT_ENCODER, Settings
+from holdfair.core.models import DEFAULT_ENCODER
+from holdfair.core.settings import Settings
 from holdfair.data.draws import halves
 from holdfair.data.encoding import Encoding
 from holdfair.data.reading import read_rows

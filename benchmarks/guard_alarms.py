@@ -8,8 +8,6 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
-from holdfair.guides.rho_loss import RhoLoss
-from holdfair.jobs.bench import Bench
 from holdfair.jobs.classification import Classification
 from holdfair.study.plan import plan
 from holdfair.study.recipes import load_recipe
@@ -18,12 +16,10 @@ from holdfair.training import loop
 
 
 def step_of_warning(job):
-    task = Classification(job)
-    guide = RhoLoss.for_run(Bench(task))
-    model = loop.initialise(lambda: task.make_model("head"), job.settings.seed, task.device)
-    steps = loop.train(
-        model, guide, task.feed(job.train), job.settings, pause_at=range(0, 1200, 64)
-    )
+    bench = Classification(job)
+    guide, model = bench.guide_and_model()
+    feed = bench.feed(job.train)
+    steps = loop.train(model, guide, feed, job.settings, pause_at=range(0, 1200, 64))
     return next((step for step, _ in steps if guide.guard.starved), None)
 
 

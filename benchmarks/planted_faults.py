@@ -54,9 +54,10 @@ FAULTS = [
     ),
     Fault(
         "the holdout trained on",
-        "jobs/runner.py",
-        "task.feed(job.train, training=True)",
-        "task.feed(job.train, training=True)\n    job.train.source[0] = job.holdout.source[0]",
+        "jobs/bench.py",
+        "self.feed(self.job.train, training=True)",
+        "self.feed(self.job.train, training=True)\n"
+        "        self.job.train.source[0] = self.job.holdout.source[0]",
         "tests/training/test_separation.py",
     ),
     Fault(

@@ -19,7 +19,7 @@ from holdfair.results.grid import Grid
 from holdfair.results.recipe import Data, Experiment, Recipe, Variant
 from holdfair.results.study import Arm
 from holdfair.study.recipes import load_recipe
-from holdfair.study.runner import run_study
+from holdfair.study.runner import run_recipe
 
 NOISES = (0.0, 0.2, 0.4)
 ADULT_COLUMNS = [
@@ -91,7 +91,7 @@ def study_of(name, data, out, noise, workers):
         settings | {"repair": "none", "scoring": "exact"},
     )
     recipe = Recipe(1, name, (0, 1, 2, 3, 4), rows, experiments, settings=settings)
-    return run_study(
+    return run_recipe(
         recipe, folder, folder / f"noise-{noise}", __doc__.splitlines()[2], workers=workers
     )
 

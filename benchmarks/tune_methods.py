@@ -13,7 +13,6 @@ from pathlib import Path
 import joblib
 import numpy as np
 
-from holdfair.jobs.bench import Bench
 from holdfair.jobs.classification import Classification
 from holdfair.metrics.classification import group_metrics
 from holdfair.study.plan import plan
@@ -36,14 +35,13 @@ def scores(job):
     logging.getLogger("holdfair").setLevel(logging.ERROR)
     fitted, results = {}, []
     for changes in TRIES.get(job.settings.guide, RATES):
-        task = Classification(replace(job, settings=replace(job.settings, **changes)))
-        bench = Bench(task)
-        if reference := fitted.get(task.settings.of_reference):
+        bench = Classification(replace(job, settings=replace(job.settings, **changes)))
+        if reference := fitted.get(bench.settings.of_reference):
             bench.reference = lambda kind, reference=reference: reference
         guide, model = bench.guide_and_model()
-        fitted.setdefault(task.settings.of_reference, bench.used)
-        list(loop.train(model, guide, task.feed(job.train), task.settings))
-        guesses = class_probabilities(guide.finished(model), task.feed(job.test)).argmax(axis=1)
+        fitted.setdefault(bench.settings.of_reference, bench.used)
+        list(loop.train(model, guide, bench.feed(job.train), bench.settings))
+        guesses = class_probabilities(guide.finished(model), bench.feed(job.test)).argmax(axis=1)
         metrics = group_metrics(job.test.labels, guesses, job.test.groups, positive=job.positive_id)
         results.append((changes, metrics.accuracy.value, 1 - metrics.max_fnr.value))
     return results

@@ -9,7 +9,7 @@ import torch
 
 from benchmarks.speed.steps import DEVICE, model_for, random_job
 from benchmarks.speed.timing import interleaved, ratio
-from holdfair.core.settings import DEFAULT_ENCODER
+from holdfair.core.models import DEFAULT_ENCODER
 from holdfair.jobs.sampling import generate
 from holdfair.models.encoders import load_encoder
 from holdfair.training.device import autocast

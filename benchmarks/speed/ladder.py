@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from holdfair.results.recipe import Data, Experiment, Recipe, Variant
-from holdfair.study.runner import run_study
+from holdfair.study.runner import run_recipe
 
 STEPS = 1500
 UNIFORM_STEPS, LAZY_STEPS = (1000, 3000, 9000), (500, STEPS, 4500, 6000)
@@ -49,7 +49,7 @@ RECIPES = {
 def run_ladder(data, out):
     workers = min(os.cpu_count(), 8)
     return {
-        name: run_study(RECIPES[name], data, out / name, "make bench", workers=workers)
+        name: run_recipe(RECIPES[name], data, out / name, "make bench", workers=workers)
         for name in RECIPES
     }
 

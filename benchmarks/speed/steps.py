@@ -19,9 +19,8 @@ from holdfair.core.settings import Settings
 from holdfair.core.split import Split
 from holdfair.data.encoding import Encoding
 from holdfair.data.pixels import ImageShape
-from holdfair.jobs.bench import Bench
 from holdfair.jobs.job import Job
-from holdfair.jobs.runner import task_for
+from holdfair.jobs.runner import bench_type
 from holdfair.training import loop
 from holdfair.training.averaging import Average
 from holdfair.training.device import best_device, has_bfloat16
@@ -33,10 +32,9 @@ UNCOUNTED = ("reweight", "forml")  # torch's counter fails on forward-mode deriv
 GPU_STRETCH = 50 if DEVICE.type == "cuda" else 1
 
 
-class Prefitted(Bench):
-    def reference(self, kind):
-        values = np.random.default_rng(0).exponential(size=ROWS).astype(np.float32)
-        return Reference(kind, values, "", "")
+def prefitted(kind):
+    values = np.random.default_rng(0).exponential(size=ROWS).astype(np.float32)
+    return Reference(kind, values, "", "")
 
 
 def random_job(model, side=32, channels=3):
@@ -52,21 +50,22 @@ def random_job(model, side=32, channels=3):
 
 
 def model_for(job):
-    return task_for(job).make_model(job.settings.model).to(DEVICE)
+    return bench_type(job.settings)(job).make_model().to(DEVICE)
 
 
 def ours(job, stretch, **changes):
-    task = task_for(replace(job, settings=replace(job.settings, **changes)))
-    guide, model = Prefitted(task).guide_and_model()
+    bench = bench_type(job.settings)(replace(job, settings=replace(job.settings, **changes)))
+    bench.reference = prefitted
+    guide, model = bench.guide_and_model()
     steps = loop.train(
         model,
         guide,
-        task.feed(job.train, training=True),
-        task.settings,
+        bench.feed(job.train, training=True),
+        bench.settings,
         pause_at=range(0, 10**6, stretch),
-        average=Average(model) if task.keeps_average else None,
+        average=Average(model) if bench.keeps_average else None,
     )
-    return lambda: next(steps), stretch, BFLOAT16 and task.settings.precision != "float32"
+    return lambda: next(steps), stretch, BFLOAT16 and bench.settings.precision != "float32"
 
 
 def theirs(steps, stretch, bfloat16):

@@ -33,7 +33,7 @@ def table():
 
 
 def encoded(given, **options):
-    sets = Sets.take({"train": given, "label": "y", "id": "key"} | options)
+    sets, _ = Sets.of(given, **{"label": "y", "id": "key"} | options)
     rows = sets.rows["train"]
     fitted = Encoding.fit(rows, "y", sets.groups, Settings())
     return fitted, fitted.apply(rows, sets.groups)
@@ -158,8 +158,8 @@ def two_sheets(table, path):
         ("a.jsonl", lambda t, path: path.write_text('{"y": 1}\n{"y": }\n'), {}, "JSON Lines"),
         ("a.csv", spelled(job="x" * 2_100_000), {}, "under 2,000,000 bytes"),
         ("a.csv", spelled(), {"band": {"age": [30]}}, "add --group age"),
-        ("a.csv", spelled(), {"band": {"age": [30, 20]}, "groups": ["age"]}, "rising edges"),
-        ("a.csv", spelled(), {"band": {"key": [30]}, "groups": ["key"]}, "row 1 has 'a7'"),
+        ("a.csv", spelled(), {"band": {"age": [30, 20]}, "group": ["age"]}, "rising edges"),
+        ("a.csv", spelled(), {"band": {"key": [30]}, "group": ["key"]}, "row 1 has 'a7'"),
         ("a.csv", spelled(), {"inputs": ["y"]}, "cannot be an input"),
         ("a.csv", spelled(), {"ignore": ["jobs"]}, "Did you mean 'job'"),
         ("a.csv", spelled(), {"split": (0.5, 0.5)}, "under 1"),
@@ -175,8 +175,8 @@ def test_what_is_unclear_is_refused_with_its_cause(table, tmp_path, name, write,
 @pytest.mark.parametrize(
     ("options", "inputs"),
     [
-        ({"groups": ["age"], "ignore": ["JOINED", "member"]}, ["job", "pay"]),
-        ({"groups": ["age"], "inputs": ["pay"], "group_inputs": True}, ["age", "pay"]),
+        ({"group": ["age"], "ignore": ["JOINED", "member"]}, ["job", "pay"]),
+        ({"group": ["age"], "inputs": ["pay"], "group_inputs": True}, ["age", "pay"]),
         ({"text": "job"}, ["job"]),
         ({"text": "job", "inputs": "pay"}, ["job", "pay"]),
     ],
@@ -186,7 +186,7 @@ def test_flags_choose_the_inputs(table, options, inputs):
 
 
 def test_an_edge_belongs_to_the_band_above_it(table):
-    _, split = encoded(table, groups=["age"], band={"age": [25, 65]})
+    _, split = encoded(table, group=["age"], band={"age": [25, 65]})
     assert list(split.group) == ["under 25", "25 to under 65", "65 and over", "(blank)"]
 
 
@@ -214,7 +214,7 @@ def test_ids_and_copies_of_the_label_are_pointed_out(make_table, caplog):
     assert "looks like an id" in warned["n"]
     assert "predicts the label" in warned["badge"]
     with pytest.raises(HoldfairError, match="looks like an id"):
-        encoded(table, groups=["n"])
+        encoded(table, group=["n"])
 
 
 def test_a_split_is_stratified_and_loses_no_row():
@@ -235,9 +235,7 @@ def test_a_split_keeps_each_entity_on_one_side():
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"person": rng.integers(200, size=2000), "y": rng.integers(2, size=2000)})
     table.loc[:199, "person"] = None
-    sides = Sets.take(
-        {"train": table, "label": "y", "entity": "person", "split": True}
-    ).split_table["split"]
+    sides = Sets.of(table, label="y", entity="person", split=True)[0].split_table["split"]
     assert sides.groupby(table["person"]).nunique().max() == 1
     assert sides[:200].nunique() == 3
     assert sides.value_counts().tolist() == pytest.approx([1400, 400, 200], abs=15)

@@ -30,7 +30,7 @@ def configured(content):
             flags = TRAIN.make_context("train", words, click.Context(main)).params
         except click.UsageError as error:
             raise HoldfairError(error.format_message()) from None
-    sets = Sets.take(flags)
+    sets, _ = Sets.of(**flags)
     given = {name: flags[name] for name in flags.keys() & vars(Settings())}
     return sets, Settings.resolve(given, images=False)
 

@@ -47,7 +47,7 @@ def narrow_digits():
 @pytest.fixture(autouse=True)
 def offline(monkeypatch):
     monkeypatch.setattr(sources, "download_cifar", lambda: None)
-    monkeypatch.setattr(job, "embedded", lambda split, encoder: split)
+    monkeypatch.setattr(job, "as_encoded", lambda split, encoder: split)
     monkeypatch.setattr(sources, "read_digits", narrow_digits)
 
 

@@ -16,9 +16,8 @@ from holdfair.core.split import Split
 from holdfair.data.encoding import Encoding
 from holdfair.data.pixels import ImageShape
 from holdfair.guides import shipped_guides
-from holdfair.jobs.bench import Bench
 from holdfair.jobs.job import Job
-from holdfair.jobs.runner import task_for
+from holdfair.jobs.runner import bench_type
 from holdfair.training import loop
 
 CASES = {name: {"guide": name} for name in shipped_guides()} | {
@@ -45,13 +44,13 @@ def bench(request, make_bars):
         replace(usual, **CASES[request.param]),
         Encoding("y", ("0", "1"), image=ImageShape(8, 1)),
     )
-    return Bench(task_for(Job(settings, encoding, split(60, 0), split(30, 1))))
+    return bench_type(settings)(Job(settings, encoding, split(60, 0), split(30, 1)))
 
 
 def step(guide, model, bench, rows, seed):
     torch.manual_seed(seed)
     model.zero_grad()
-    loss = guide.loss(model, bench.task.feed(bench.task.job.train, training=True).batch(rows))
+    loss = guide.loss(model, bench.feed(bench.job.train, training=True).batch(rows))
     loss.backward()
     torch.optim.SGD(model.parameters(), 0.05).step()
     return loss
@@ -60,7 +59,7 @@ def step(guide, model, bench, rows, seed):
 def test_a_seed_fixes_the_weights(bench):
     def weights(seed):
         guide, model = bench.guide_and_model()
-        feed = bench.task.feed(bench.task.job.train, training=True)
+        feed = bench.feed(bench.job.train, training=True)
         list(loop.train(model, guide, feed, replace(bench.settings, seed=seed)))
         return nn.utils.parameters_to_vector(each.contiguous() for each in model.parameters())
 
@@ -89,7 +88,7 @@ def test_a_restored_guide_goes_on_as_the_first_does(bench):
 def test_every_parameter_gets_a_gradient(bench, reduced):
     guide, model = bench.guide_and_model()
     with torch.autocast("cpu", enabled=reduced):
-        loss = guide.loss(model, bench.task.feed(bench.task.job.train).batch(np.arange(16)))
+        loss = guide.loss(model, bench.feed(bench.job.train).batch(np.arange(16)))
     assert all(each.grad is None for each in model.parameters())
     loss.backward()
     assert all(

@@ -4,7 +4,7 @@ from scipy.linalg import sqrtm
 
 from holdfair.core.errors import HoldfairError
 from holdfair.metrics import distances
-from holdfair.metrics.distances import frechet_distance, kernel_distance, measure_frechet
+from holdfair.metrics.distances import as_features, frechet_value, measure_frechet, measure_kernel
 
 
 def normal(*shape, seed=0):
@@ -15,8 +15,8 @@ def normal(*shape, seed=0):
 def test_frechet_distance_of_a_scaled_and_shifted_copy(rows):
     a = normal(rows, 16)
     a -= a.mean(0)
-    assert frechet_distance(a, a) == 0
-    assert frechet_distance(a, 3 * a + 0.5) == pytest.approx(16 * 0.25 + 4 * np.cov(a.T).trace())
+    assert frechet_value(a, a) == 0
+    assert frechet_value(a, 3 * a + 0.5) == pytest.approx(16 * 0.25 + 4 * np.cov(a.T).trace())
 
 
 @pytest.mark.filterwarnings("ignore:Matrix is")
@@ -26,15 +26,8 @@ def test_frechet_distance_equals_the_textbook_formula(rows):
     first, second = np.cov(a.T), np.cov(b.T)
     expected = ((a.mean(0) - b.mean(0)) ** 2).sum()
     expected += np.trace(first + second - 2 * sqrtm(first @ second).real)
-    assert frechet_distance(a, b) == pytest.approx(expected, rel=1e-6)
+    assert frechet_value(a, b) == pytest.approx(expected, rel=1e-6)
     assert measure_frechet(b, a).value == pytest.approx(expected, rel=1e-6)
-
-
-def test_only_a_small_sample_gets_a_warning(caplog):
-    frechet_distance(normal(200, 16), normal(200, 16, seed=1))
-    assert not caplog.records
-    assert np.isfinite(frechet_distance(normal(5, 16), normal(5, 16, seed=1)))
-    assert "small sample" in caplog.text
 
 
 @pytest.mark.parametrize("entries", [10, 10**6])
@@ -47,16 +40,15 @@ def test_kid_equals_a_double_loop_whatever_the_block_size(entries, monkeypatch):
         return np.mean([(x @ y / 4 + 1) ** 3 for x, y in pairs])
 
     expected = mean_kernel(a, a) + mean_kernel(b, b) - 2 * mean_kernel(a, b)
-    assert kernel_distance(a, b) == pytest.approx(expected)
+    assert measure_kernel(a, b).value == pytest.approx(expected)
 
 
 def test_kid_is_unbiased_at_twenty_rows():
     # In one dimension it is 3 Δ(x)² + 3 Δ(x²)² + Δ(x³)², for the differences Δ between moments.
-    values = [kernel_distance(a, b + 1) for a, b in normal(2000, 2, 20, 1)]
+    values = [measure_kernel(a, b + 1).value for a, b in normal(2000, 2, 20, 1)]
     assert np.mean(values) == pytest.approx(3 + 3 + 16, abs=3 * np.std(values) / np.sqrt(2000))
 
 
-@pytest.mark.parametrize("distance", [frechet_distance, kernel_distance])
 @pytest.mark.parametrize(
     ("other", "message"),
     [
@@ -65,6 +57,6 @@ def test_kid_is_unbiased_at_twenty_rows():
         ([[0, 0], [0, np.nan]], "Row 2 of the second set"),
     ],
 )
-def test_bad_features_are_refused(distance, other, message):
+def test_bad_features_are_refused(other, message):
     with pytest.raises(HoldfairError, match=message):
-        distance(normal(5, 2), other)
+        as_features(normal(5, 2), other)

@@ -71,5 +71,5 @@ def test_intervals_cover_the_truth(share):
 def test_bad_input_is_refused():
     with pytest.raises(HoldfairError, match="2 real groups, 1 real guesses"):
         generated_shares(["a", "b"], ["a"], ["a"])
-    with pytest.raises(HoldfairError, match="target"):
+    with pytest.raises(HoldfairError, match="share of 'a' must be"):
         generated_shares(["a"], ["a"], ["a"], {"a": -1, "b": 2})

@@ -12,7 +12,7 @@ from holdfair.results.grid import Grid
 from holdfair.results.study import Arm, Study
 from holdfair.study.plan import plan
 from holdfair.study.recipes import load_recipe
-from holdfair.study.runner import run_study
+from holdfair.study.runner import run_recipe
 from holdfair.study.sources import Source
 
 SHORT = ["--set", "settings.steps=15", "--set", "seeds=[0]"]
@@ -143,7 +143,7 @@ def test_divdis_finds_the_true_cue_in_the_methods_recipe(cli, tmp_path):
     cue = replace(
         recipe.experiments["cue"], guides=guides, holdout=holdouts, tuned=tuned, repaired=False
     )
-    study = run_study(replace(recipe, experiments={"cue": cue}), None, tmp_path, "", workers=1)
+    study = run_recipe(replace(recipe, experiments={"cue": cue}), None, tmp_path, "", workers=1)
     grid = Grid.of(study, "cue")
     accuracy = {(arm.guide, arm.holdout): grid.mean(arm, "accuracy").value for arm in grid.runs}
     assert accuracy["uniform", None] < 0.6 < 0.85 < accuracy["divdis", "balanced"]

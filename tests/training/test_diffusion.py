@@ -12,6 +12,7 @@ from PIL import Image
 
 from holdfair import HoldfairError
 from holdfair.core.files import cache_folder
+from holdfair.core.seeds import Stream, derive
 from holdfair.core.settings import Settings
 from holdfair.core.split import Split
 from holdfair.data.pixels import ImageShape, to_bytes
@@ -20,7 +21,6 @@ from holdfair.jobs.extractors import load_extractor
 from holdfair.jobs.sampling import generate
 from holdfair.models.unet import build_scheduler
 from holdfair.training.feeds import SplitFeed
-from holdfair.training.randomness import Stream, derive
 
 TINY = ["--model=unet", "--width=8", "--precision=float32"]
 TINY += ["--attribute-steps=60", "--sampling-steps=10"]

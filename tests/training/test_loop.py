@@ -8,11 +8,11 @@ from torch import nn
 from torch.utils.data import TensorDataset
 
 from holdfair import Uniform
+from holdfair.core.seeds import rows_at
 from holdfair.core.settings import Settings
 from holdfair.models import build_classifier
 from holdfair.training import loop
 from holdfair.training.feeds import DatasetFeed, crop_and_flip
-from holdfair.training.randomness import rows_at
 
 DEVICES = [
     "cpu",

@@ -1,17 +1,17 @@
 """The holdout's rows against the target: by group, by class, and by class within group."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from math import ceil
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from holdfair.audit.result import Audit, Count, Coverage
+from holdfair.audit.result import Audit, Count, Coverage, Finding
 from holdfair.audit.shortfall import TOLERANCE, cutoff, shortfall_p
 from holdfair.core.attributes import attribute_frame, groups_of, joined
 from holdfair.core.errors import HoldfairError, counted, listing, suggestion
-from holdfair.core.finding import Finding
 from holdfair.core.values import as_categories
 from holdfair.data.targets import RULES, Target, target_shares
 from holdfair.metrics.estimates import exact_interval
@@ -50,14 +50,10 @@ def audit_counts(
     # Where the label is an attribute, the tables of groups have said it all.
     if len(classes) == 1 or any(len(groups[n]) == len(within[n]) == len(classes) for n in levels):
         classes = classes[:0]
-    within = {
-        n: table[:0] if len(table) == len(groups[n]) else table for n, table in within.items()
-    }
+    within = {n: each[:0] if len(each) == len(groups[n]) else each for n, each in within.items()}
 
-    for tables, alpha in (
-        (groups.values(), _GROUP_ALPHA),
-        ([classes, *within.values()], _CLASS_ALPHA),
-    ):
+    of_classes = [classes, *within.values()]
+    for tables, alpha in (list(groups.values()), _GROUP_ALPHA), (of_classes, _CLASS_ALPHA):
         limit = cutoff([table["p"] for table in tables], alpha)
         for table in tables:
             table["short"] = table["p"] <= limit
@@ -73,15 +69,8 @@ def audit_counts(
         *(f for name in train for f in _untrained(groups[name], name)),
     ]
     coverage = [Coverage(n, _counts(groups[n]), _counts(within[n], groups[n])) for n in levels]
-    return Audit(
-        len(train),
-        len(holdout),
-        rule,
-        tuple(coverage),
-        _counts(classes),
-        findings=tuple(findings),
-        notes=tuple(_notes(coverage[-1], len(holdout))),
-    )
+    audit = Audit(len(train), len(holdout), rule, tuple(coverage), _counts(classes))
+    return replace(audit, findings=tuple(findings), notes=tuple(_notes(coverage[-1], len(holdout))))
 
 
 def _tally(

@@ -1,7 +1,7 @@
 """The whole audit of a holdout's rows."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, Unpack
 
 import pandas as pd
 
@@ -11,10 +11,11 @@ from holdfair.audit.identity import Keys, content_keys, is_distinctive, text_cod
 from holdfair.audit.result import Audit
 from holdfair.core.attributes import as_groups, groups_of
 from holdfair.core.errors import HoldfairError
+from holdfair.core.options import ColumnOptions, Names
 from holdfair.core.settings import Settings
 from holdfair.data.layout import Layout
 from holdfair.data.pixels import choose_shape, decode
-from holdfair.data.rows import Names, Rows
+from holdfair.data.rows import Rows
 from holdfair.data.sets import Sets
 from holdfair.data.targets import Target
 
@@ -27,7 +28,7 @@ def audit_holdout(
     group: Names = None,
     target: Target = "auto",
     test: Any = None,
-    **columns: Any,
+    **columns: Unpack[ColumnOptions],
 ) -> Audit:
     """Check a holdout's composition against the target, and look for rows that splits share.
 
@@ -36,40 +37,39 @@ def audit_holdout(
     is a path, a data frame or a Hugging Face data set. `columns` are named as the flags are:
     `entity="person"`, `ignore=["notes"]`, `band={"age": [25, 45]}` and so on.
     """
-    splits: dict[str, Rows] = {}
-    splits |= Sets(train, holdout, test, layout=Layout.of(columns)).rows.items()
+    sets, strays = Sets.of(train, holdout, test=test, label=label, group=group, **columns)
+    Layout.of(strays)  # which refuses them
+    return audit_sets(replace(sets, target=target))
+
+
+def audit_sets(sets: Sets) -> Audit:
+    splits = {str(role): rows for role, rows in sets.rows.items()}
+    label, target = sets.label, sets.target
     if "holdout" not in splits:
         raise HoldfairError(
             "There is no holdout to audit. Give --holdout, or draw one with --split."
         )
-    names = splits["train"].attribute_names(group, label)
+    names = splits["train"].attribute_names(sets.groups, label)
     groups = {role: rows.attributes(names) for role, rows in splits.items() if names}
+    train, holdout = splits["train"], splits["holdout"]
     if groups:
-        trained, held = (
-            _labels(splits["train"], splits["holdout"], label) if label else (None, None)
-        )
+        trained, held = _labels(train, holdout, label) if label else (None, None)
         audit = audit_counts(groups["train"], groups["holdout"], trained, held, target)
     elif target == "auto":
-        audit = Audit(
-            len(splits["train"]),
-            len(splits["holdout"]),
-            "auto",
-            notes=("No --group or --label to count.",),
-        )
+        audit = Audit(len(train), len(holdout), "auto", notes=("No --group or --label to count.",))
     else:
         raise HoldfairError("A target gives the shares of groups. Name their column with --group.")
 
     checks: list[leakage.Checked] = []
-    inputs = splits["train"].input_names(label, names)
+    inputs = train.input_names(label, names)
     if keys := _keys(splits, inputs):
         strata = {role: pd.Series(groups_of(frame)) for role, frame in groups.items()}
-        first = splits["train"]
-        distinctive = first.pictures is not None or is_distinctive(map(first.column, inputs))
+        distinctive = train.pictures is not None or is_distinctive(map(train.column, inputs))
         checks += leakage.shared_inputs(keys, strata, distinctive)
         checks += leakage.repeated_inputs(keys["train"], keys["holdout"])
     else:
         audit = replace(audit, notes=(*audit.notes, "Without inputs, shared rows cannot be found."))
-    if entity := splits["train"].layout.entity:
+    if entity := train.layout.entity:
         codes = text_codes([rows.column(entity) for rows in splits.values()])
         checks += leakage.shared_entities(dict(zip(splits, codes, strict=True)))
     return replace(
@@ -82,9 +82,8 @@ def audit_holdout(
 def _labels(train: Rows, holdout: Rows, label: str) -> tuple[pd.Categorical, pd.Categorical]:
     """Refuses what training would refuse."""
     ours = as_groups(pd.Series(train.labels(label), name=label))
-    return ours, pd.Categorical.from_codes(
-        holdout.class_ids(label, ours.categories), ours.categories
-    )
+    ids = holdout.class_ids(label, ours.categories)
+    return ours, pd.Categorical.from_codes(ids, ours.categories)
 
 
 def _keys(splits: dict[str, Rows], inputs: list[str]) -> dict[str, Keys]:

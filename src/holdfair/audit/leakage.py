@@ -13,8 +13,7 @@ from numpy.typing import NDArray
 from scipy.special import betainc
 
 from holdfair.audit.identity import Keys
-from holdfair.audit.result import Overlap
-from holdfair.core.finding import Finding
+from holdfair.audit.result import Finding, Overlap
 from holdfair.metrics.estimates import exact_interval
 
 _ALPHA = 0.0025  # for each of at most four tests

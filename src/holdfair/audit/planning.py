@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
 from math import inf
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
@@ -14,11 +14,12 @@ import pandas as pd
 from holdfair.core.attributes import groups_of
 from holdfair.core.composition import Composition
 from holdfair.core.errors import HoldfairError, counted, listing
+from holdfair.core.options import ColumnOptions, Names
 from holdfair.core.shown import Shown
 from holdfair.data.draws import shuffled
 from holdfair.data.layout import Layout
 from holdfair.data.reading import as_rows
-from holdfair.data.rows import Names, Rows
+from holdfair.data.rows import Role, Rows
 from holdfair.data.targets import Target, target_shares
 
 
@@ -70,20 +71,18 @@ def plan_holdout(
     holdout: Any = None,
     train: Any = None,
     seed: int = 0,
-    **columns: Any,
+    **columns: Unpack[ColumnOptions],
 ) -> Plan:
     """Spend `budget` labels on a new holdout, or on the one given. With a `pool`, choose the rows.
 
     `train` stands for the population; without it, the pool does. Within a group, the chosen rows
     keep the pool's mix of `label`. `columns` are those of `audit_holdout`.
     """
-    given = {"train": train, "pool": pool, "holdout": holdout}
-    layout = Layout.of(columns)
-    splits = {
-        role: as_rows(table, "holdout" if role == "holdout" else "train", layout=layout).in_memory()
-        for role, table in given.items()
-        if table is not None
-    }
+    images, layout, splits = columns.pop("images", None), Layout.of(columns), {}
+    for name, given in ("train", train), ("pool", pool), ("holdout", holdout):
+        if given is not None:
+            role: Role = "holdout" if name == "holdout" else "train"
+            splits[name] = as_rows(given, role, images, layout).in_memory()
     if not (source := next((role for role in ("train", "pool") if role in splits), None)):
         raise HoldfairError("Give --pool to choose rows from, or --train to stand for the target.")
     names = splits[source].attribute_names(group, label)
@@ -94,10 +93,11 @@ def plan_holdout(
 
     turns = _turns(held, shares, budget, available)
     added, ideal = Counter(turns), rows_to_add(held, shares, budget)
+    order = dict.fromkeys([*ideal, *added, *shares])
     table = pd.DataFrame(
         [
             (name, held.get(name, 0), added[name], ideal.get(name, 0), shares[name])
-            for name in dict.fromkeys([*ideal, *added, *shares])
+            for name in order
         ],
         columns=["group", "holdout_rows", "add", "wanted", "target_share"],
     )

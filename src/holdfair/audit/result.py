@@ -2,16 +2,34 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from math import nan
 from typing import Any, Literal, Self
 
 import pandas as pd
 
 from holdfair.core.errors import HoldfairError, counted, suggestion
-from holdfair.core.finding import Finding
 from holdfair.core.shown import Shown
 from holdfair.metrics.estimates import Estimate, as_json
 
 HARM = -0.02  # a forecast is a finding when its whole interval lies below this
+
+
+@dataclass(frozen=True)
+class Finding:
+    """`value` is what was `measured`, on `support` rows; `low` to `high` is its interval."""
+
+    kind: str
+    message: str
+    remedy: str
+    measured: str
+    support: int
+    value: float = nan
+    low: float = nan
+    high: float = nan
+    expected: float = nan
+    attribute: str | None = None
+    group: str | None = None
+    label: str | None = None
 
 
 @dataclass(frozen=True)

@@ -3,26 +3,19 @@
 import logging
 import shlex
 import sys
+from functools import partial
 from typing import Any
 
 import click
 
-from holdfair.cli.audit import audit
-from holdfair.cli.compare import compare
-from holdfair.cli.demo import demo
-from holdfair.cli.metrics import metrics
-from holdfair.cli.plan import plan
-from holdfair.cli.predict import predict
-from holdfair.cli.repair import repair
-from holdfair.cli.report import report
-from holdfair.cli.sample import sample
-from holdfair.cli.score import score
-from holdfair.cli.study import study
-from holdfair.cli.train import train
+from holdfair.cli.holdouts import audit, plan
+from holdfair.cli.measuring import compare, metrics
+from holdfair.cli.studies import demo, report, study
+from holdfair.cli.training import predict, repair, sample, score, train
 from holdfair.core.errors import HoldfairError
-from holdfair.core.launch import is_first_process, launched_processes
+from holdfair.core.launch import is_first_process, launched_processes, typed_command
 
-_SHARED_AMONG_PROCESSES = "train", "score", "repair", "predict", "sample"
+_SHARED_AMONG_PROCESSES = train, score, repair, predict, sample
 
 
 class _BadInput(click.ClickException):
@@ -39,7 +32,8 @@ class _Messages(logging.Handler):
 
 class _Commands(click.Group):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        ctx.meta["command"] = shlex.join(["holdfair", *args])  # for reports to quote
+        earlier = typed_command.set(shlex.join(["holdfair", *args]))
+        ctx.call_on_close(partial(typed_command.reset, earlier))
         return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
@@ -57,20 +51,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[
-        demo,
-        metrics,
-        audit,
-        plan,
-        repair,
-        score,
-        train,
-        predict,
-        sample,
-        compare,
-        study,
-        report,
-    ],
+    commands=[demo, metrics, audit, plan, compare, study, report, *_SHARED_AMONG_PROCESSES],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="holdfair")
@@ -81,7 +62,7 @@ def main(context: click.Context) -> None:
     log.handlers = [_Messages()]
     log.setLevel(logging.INFO if is_first_process() else logging.ERROR)
     if launched_processes() > 1:
-        if context.invoked_subcommand not in _SHARED_AMONG_PROCESSES:
+        if context.invoked_subcommand not in (each.name for each in _SHARED_AMONG_PROCESSES):
             raise HoldfairError(
                 f"`holdfair {context.invoked_subcommand}` runs in one process. Start it without "
                 "a launcher. A study spreads out with --workers or --engine ray."

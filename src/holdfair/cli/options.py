@@ -28,20 +28,15 @@ def out(meaning: str, **extra: Any) -> Callable[[Command], Command]:
 
 group = click.option(
     "--group",
-    "groups",
     metavar="COL",
     multiple=True,
     help="A column of groups; it may be the label. Repeat it for intersections.",
 )
 positive = click.option(
-    "--positive",
-    metavar="VALUE",
-    help="The positive class, unless labels are 0/1, -1/1 or true/false.",
+    "--positive", metavar="VALUE", help="The positive class, unless it is 1 or true."
 )
 
-images = click.option(
-    "--images", type=PATH, help="The folder or archive of the images that a table names."
-)
+images = click.option("--images", type=PATH, help="The folder or archive of a table's images.")
 
 target = click.option(
     "--target",
@@ -52,9 +47,7 @@ target = click.option(
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 
-threshold = click.option(
-    "--threshold", type=float, help="Read predictions as scores, and cut them here."
-)
+threshold = click.option("--threshold", type=float, help="Cut predicted scores at this value.")
 config = click.option(
     "--config",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),

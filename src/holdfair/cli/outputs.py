@@ -31,10 +31,6 @@ def check_output_table(out: Path, *inputs: Path | None) -> None:
             )
 
 
-def typed_command() -> str:
-    return click.get_current_context().meta["command"]
-
-
 def print_json(document: Any) -> None:
     click.echo(json.dumps(document, indent=1, allow_nan=False))
 

@@ -26,10 +26,9 @@ def as_groups(column: pd.Series) -> pd.Categorical:
     folded = names.str.normalize("NFKC").str.casefold().str.rstrip(".")
     if len(alike := names[folded.duplicated(keep=False)]):
         log.warning(
-            "In %r, the groups %s differ only by letter case, a full stop or how a letter is "
-            "encoded. They are counted apart; respell them if they are the same.",
-            column.name,
-            listing(sorted(alike, key=str.casefold)),
+            f"In {column.name!r}, the groups {listing(sorted(alike, key=str.casefold))} differ "
+            "only by letter case, a full stop or how a letter is encoded. They are counted apart; "
+            "respell them if they are the same."
         )
     return groups
 
@@ -69,6 +68,15 @@ def attribute_frame(groups: Any, rows: int | None = None) -> pd.DataFrame:
                 "Give one group for each row, in order."
             )
     return pd.DataFrame(columns, index=range(rows or 0))
+
+
+def paired_attributes(
+    groups: Any, holdout_groups: Any, rows: int, holdout_rows: int
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    ours, theirs = attribute_frame(groups, rows), attribute_frame(holdout_groups, holdout_rows)
+    if set(ours) != set(theirs):
+        raise HoldfairError("Give both `groups` and `holdout_groups`, with the same attributes.")
+    return ours, theirs[ours.columns]
 
 
 def groups_of(attributes: pd.DataFrame) -> pd.Categorical:

@@ -61,10 +61,9 @@ def write_rows(path: Path, rows: int, pieces: Iterable[Piece]) -> None:
         for places, piece in pieces:
             if not offset:
                 _require_room(path, rows * piece[0].nbytes)
-                header = {"descr": piece.dtype.str, "fortran_order": False}
-                np.lib.format.write_array_header_1_0(
-                    file, header | {"shape": (rows, *piece.shape[1:])}
-                )
+                shape = rows, *piece.shape[1:]
+                header = {"descr": piece.dtype.str, "fortran_order": False, "shape": shape}
+                np.lib.format.write_array_header_1_0(file, header)
                 offset = file.tell()
                 file.truncate(offset + rows * piece[0].nbytes)
             for start, end in _runs(places):
@@ -90,8 +89,10 @@ def per_row(
 
 def _runs(rows: Any) -> Iterable[tuple[int, int]]:
     """The start and end of each stretch of consecutive row numbers."""
+    if len(rows) < 2:
+        return [(0, 1)][: len(rows)]
     breaks = (np.flatnonzero(np.diff(rows) != 1) + 1).tolist()
-    return zip([0, *breaks], [*breaks, len(rows)], strict=True) if len(rows) else ()
+    return zip([0, *breaks], [*breaks, len(rows)], strict=True)
 
 
 def _require_room(path: Path, size: int) -> None:

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from importlib import import_module
+from typing import Any
 
 
 class HoldfairError(ValueError):
@@ -25,3 +27,13 @@ def suggestion(name: str, known: Iterable[str]) -> str:
 
 def counted(count: float, noun: str) -> str:
     return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
+
+
+def optional(module: str, extra: str, purpose: str) -> Any:
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise HoldfairError(
+            f"{purpose} needs the extra {extra!r} ({error}). "
+            f"In holdfair's folder, run `pip install '.[{extra}]'`."
+        ) from None

@@ -1,6 +1,9 @@
-"""What `torchrun` or `accelerate launch` says about this process."""
+"""How this process was started: by which command, and whether under `torchrun` or its like."""
 
 import os
+from contextvars import ContextVar
+
+typed_command = ContextVar("typed_command", default="")  # for reports to quote
 
 
 def launched_processes() -> int:

@@ -3,8 +3,6 @@
 import io
 import logging
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 from tqdm.auto import tqdm
@@ -42,21 +40,3 @@ def progress(title: str, total: int | None, unit: str = "step") -> "tqdm[Any]":
         position=None if live else 0,
         disable=log.level >= logging.WARNING,
     )
-
-
-@contextmanager
-def once_for_each_column() -> Iterator[None]:
-    """For a table read in chunks. A warning about a column names that column first."""
-    seen: set[object] = set()
-
-    def is_new(record: logging.LogRecord) -> bool:
-        key = record.msg, next(iter(record.args or ()), None)
-        is_first = key not in seen
-        seen.add(key)
-        return is_first
-
-    log.addFilter(is_new)
-    try:
-        yield
-    finally:
-        log.removeFilter(is_new)

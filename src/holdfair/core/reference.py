@@ -65,9 +65,8 @@ class Reference(Shown):
     def to_frame(self) -> pd.DataFrame:
         """One row for each training row: `row`, any id, and its value."""
         names = pd.DataFrame({"row": np.arange(len(self))}) if self.names is None else self.names
-        return names.join(
-            pd.DataFrame(self.values, columns=_value_columns(self.kind, self.details))
-        )
+        columns = _value_columns(self.kind, self.details)
+        return names.join(pd.DataFrame(self.values, columns=columns))
 
     def to_dict(self) -> dict[str, Any]:
         """What the fit measured. The values themselves are in `to_frame`."""

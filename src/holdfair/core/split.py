@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from holdfair.core.attributes import groups_of
+from holdfair.core.containers import Chain, rows_of, stacked
 from holdfair.core.fingerprint import fingerprint
 
 
@@ -30,6 +31,7 @@ class Split:
     encoder: str | None = None  # the frozen encoder that made `source`, if any
     texts: NDArray[np.object_] | None = None  # of the whole file, like `source`, for an encoder
     given_names: pd.DataFrame | None = None
+    given_fingerprint: str = ""  # of a user's data set, whose rows have no digests
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -55,17 +57,26 @@ class Split:
 
     @cached_property
     def fingerprint(self) -> str:
-        return fingerprint(self.digests, self.labels, self.classes)
+        return self.given_fingerprint or fingerprint(self.digests, self.labels, self.classes)
 
-    def inputs(self, positions: NDArray[np.int64] | slice = slice(None)) -> NDArray[Any]:
-        return np.asarray(self.source[self.ids[positions]])
+    def inputs(self, positions: NDArray[np.int64] | slice = slice(None)) -> Any:
+        return rows_of(self.source, self.ids[positions])
+
+    def joined(self, other: "Split") -> "Split":
+        """These rows and then the other's, without their groups. No input is copied."""
+        ids = np.arange(len(self) + len(other))
+        has_labels = self.labels is not None and other.labels is not None
+        labels = stacked(self.labels, other.labels) if has_labels else None
+        source, digests = Chain(self, other, Split.inputs), stacked(self.digests, other.digests)
+        return Split(source, ids, digests, labels, self.classes, pd.DataFrame(index=ids))
 
     def take(self, positions: NDArray[np.int64]) -> Self:
+        names = self.given_names
         return replace(
             self,
             ids=self.ids[positions],
             digests=self.digests[positions],
             labels=None if self.labels is None else self.labels[positions],
             groups=self.groups.iloc[positions].reset_index(drop=True),
-            given_names=self.names.iloc[positions].reset_index(drop=True),
+            given_names=None if names is None else names.iloc[positions].reset_index(drop=True),
         )

@@ -15,12 +15,7 @@ from holdfair.core.errors import HoldfairError, suggestion
 
 T = TypeVar("T")
 
-_ACCEPTED: dict[type, tuple[type, ...]] = {
-    bool: (bool,),
-    int: (int,),
-    float: (int, float),
-    str: (str,),
-}
+_ACCEPTED: dict[type, Any] = {bool: (bool,), int: (int,), float: (int, float), str: (str,)}
 
 
 def _scalar(value: Any, wanted: type) -> Any:

@@ -53,16 +53,10 @@ def read_celeba(folder: Path, role: Role) -> Rows:
     if kept.empty:
         raise HoldfairError(f"{place} has no image of CelebA's {role} partition. Add some.")
     if len(kept) < len(table):
-        log.warning(
-            "CelebA: using the %d of %d %s rows whose images are in %s.",
-            len(kept),
-            len(table),
-            role,
-            place,
-        )
-    return Rows(
-        str(folder), kept.reset_index(names="file"), pictures_in(place, kept.index.tolist())
-    )
+        used = f"{len(kept)} of {len(table)} {role} rows"
+        log.warning("CelebA: using the %s whose images are in %s.", used, place)
+    pictures = pictures_in(place, kept.index.tolist())
+    return Rows(str(folder), kept.reset_index(names="file"), pictures)
 
 
 def _find(folder: Path, stem: str) -> Path | None:

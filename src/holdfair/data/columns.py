@@ -51,10 +51,8 @@ class Numbers:
             # Half of the edges ignore repeats, or a column of mostly zeros would get none.
             both = values.dropna(), values.dropna().unique()
             edges = np.unique([np.quantile(each, np.linspace(0, 1, _PIECES + 1)) for each in both])
-        scale = float(values.std(ddof=0)) or 1.0
-        return cls(
-            name, float(values.mean()), scale, bool(values.isna().any()), tuple(map(float, edges))
-        )
+        mean, scale = float(values.mean()), float(values.std(ddof=0)) or 1.0
+        return cls(name, mean, scale, bool(values.isna().any()), tuple(map(float, edges)))
 
     def parse(self, column: pd.Series, origin: str) -> NDArray[np.float64]:
         return only_numbers(column, origin, self.decimal_comma).to_numpy() + 0.0  # -0.0 is 0.0
@@ -104,11 +102,8 @@ class Categories:
         counts = pd.Series(as_categories(column)).value_counts()
         if len(counts) > MAX_CATEGORIES:
             log.warning(
-                "Column %r has %d different values; only the commonest %d become inputs. "
-                "If it is free text, name it with --text.",
-                name,
-                len(counts),
-                MAX_CATEGORIES,
+                f"Column {name!r} has {len(counts)} different values; only the commonest "
+                f"{MAX_CATEGORIES} become inputs. If it is free text, name it with --text."
             )
         return cls(name, tuple(sorted(counts.index[:MAX_CATEGORIES])))
 
@@ -143,12 +138,11 @@ class Text:
     def features(self, values: NDArray[np.object_]) -> Features:
         if not self.hashed:
             return np.zeros((len(values), 0), np.float32)
+        from sklearn.base import clone
         from sklearn.feature_extraction.text import HashingVectorizer
 
         words = HashingVectorizer(n_features=_HASHED_WIDTH, ngram_range=(1, 2), dtype=np.float32)
-        letters = HashingVectorizer(
-            **words.get_params() | {"analyzer": "char_wb", "ngram_range": (4, 4)}
-        )
+        letters = clone(words).set_params(analyzer="char_wb", ngram_range=(4, 4))
         return np.hstack([each.transform(values).toarray() for each in (words, letters)])
 
 

@@ -48,9 +48,7 @@ def draw_holdout(
 
 def largest_draw(groups: pd.Categorical | pd.Series, composition: Composition) -> int:
     available = groups.value_counts()
-    limits = [
-        available.get(group, 0) / share for group, share in composition.shares.items() if share
-    ]
+    limits = [available.get(g, 0) / share for g, share in composition.shares.items() if share]
     return int(min(limits) + 1e-6)
 
 

@@ -1,5 +1,6 @@
 """From rows as read to a `Split`, by one rule that is fitted on the training rows."""
 
+import logging
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 from holdfair.core.disk import Piece, per_row
 from holdfair.core.errors import HoldfairError, counted, listing
 from holdfair.core.fingerprint import files_key, fingerprint
-from holdfair.core.progress import log, once_for_each_column, progress
+from holdfair.core.progress import log, progress
 from holdfair.core.settings import Settings
 from holdfair.core.split import Split
 from holdfair.core.structure import plain
@@ -114,7 +115,7 @@ class Encoding:
             with (
                 progress("Encoding", len(rows), "row") as bar,
                 _noting_unseen(rows.origin) as unseen,
-                once_for_each_column(),
+                _once_for_each_column(),
             ):
                 for chunk in scan.chunks(rows.table.index):
                     source, found = self._parsed(Rows(rows.origin, chunk), unseen)
@@ -138,13 +139,29 @@ def _noting_unseen(origin: str) -> Iterator[Unseen]:
     yield unseen
     for name, counts in unseen.items():
         if counts:
-            log.info(
-                "%s: in %s, %r is a value with no input of its own: %s.",
-                origin,
-                counted(counts.total(), "row"),
-                name,
+            where, values = (
+                f"{origin}: in {counted(counts.total(), 'row')}",
                 listing(counts, most=3),
             )
+            log.info("%s, %r is a value with no input of its own: %s.", where, name, values)
+
+
+@contextmanager
+def _once_for_each_column() -> Iterator[None]:
+    """For a table read in chunks. A warning about a column names that column first."""
+    seen: set[object] = set()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        key = record.msg, next(iter(record.args or ()), None)
+        is_first = key not in seen
+        seen.add(key)
+        return is_first
+
+    log.addFilter(is_new)
+    try:
+        yield
+    finally:
+        log.removeFilter(is_new)
 
 
 def _classes(train: Rows, label: str) -> tuple[str, ...]:

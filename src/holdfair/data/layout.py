@@ -1,7 +1,7 @@
 """What the user says about a table's columns."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from itertools import pairwise
 from math import isfinite
 from typing import Any, Self
@@ -33,16 +33,10 @@ class Layout:
 
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> Self:
-        layout = cls.take(rest := dict(options))
-        for name in rest:
-            raise HoldfairError(f"Unknown option {name!r}. {suggestion(name, vars(layout))}")
-        return layout
-
-    @classmethod
-    def take(cls, options: dict[str, Any]) -> Self:
-        """Remove the layout's own entries from some options. One name may stand for a list."""
-        given = {each.name: options.pop(each.name, None) for each in fields(cls)}
-        given = {name: value for name, value in given.items() if value}
+        """One name may stand for a list."""
+        for name in options.keys() - cls.__match_args__:
+            raise HoldfairError(f"Unknown option {name!r}. {suggestion(name, cls.__match_args__)}")
+        given = {name: value for name, value in options.items() if value}
         for name in given.keys() & {"columns", "inputs", "ignore"}:
             given[name] = [given[name]] if isinstance(given[name], str) else list(given[name])
         for name in given.keys() & {"band", "rename"}:

@@ -55,9 +55,8 @@ def as_image(pixels: NDArray[np.uint8]) -> Image.Image:
 
 
 def contact_sheet(images: NDArray[np.uint8], across: int = 8) -> Image.Image:
-    images = np.pad(
-        images, ((0, -len(images) % across), (0, 1), (0, 1), (0, 0)), constant_values=255
-    )
+    margins = (0, -len(images) % across), (0, 1), (0, 1), (0, 0)
+    images = np.pad(images, margins, constant_values=255)
     _, side, _, channels = images.shape
     grid = images.reshape(-1, across, side, side, channels).swapaxes(1, 2)
     return as_image(grid.reshape(-1, across * side, channels)[:-1, :-1])
@@ -77,11 +76,8 @@ def _decoded(pictures: Pictures, shape: ImageShape, digests: NDArray[np.uint64])
             digests[picture.row] = row_digest(content)
             bar.update()
     if greyed:
-        log.warning(
-            "%d colour images were read as grey, to match the first %d training images.",
-            greyed,
-            _SURVEYED,
-        )
+        reason = f"to match the first {_SURVEYED} training images"
+        log.warning("%d colour images were read as grey, %s.", greyed, reason)
 
 
 def _open(picture: Picture, side: int | None = None) -> Image.Image:

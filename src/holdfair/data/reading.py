@@ -9,6 +9,7 @@ import pandas as pd
 
 from holdfair.core.errors import HoldfairError, listing
 from holdfair.core.files import cache_folder, made_once
+from holdfair.core.options import Location
 from holdfair.data.celeba import is_celeba, read_celeba
 from holdfair.data.cifar import find_cifar, read_cifar
 from holdfair.data.class_folders import read_class_folders
@@ -19,11 +20,9 @@ from holdfair.data.shards import find_shards, read_shards, table_files
 
 
 def as_rows(
-    given: Any, role: Role, images: Path | None = None, layout: Layout | None = None
+    given: Any, role: Role, images: Location | None = None, layout: Layout | None = None
 ) -> Rows:
     """From a path, a data frame or a Hugging Face data set."""
-    if isinstance(given, Rows):
-        return given
     layout = layout or Layout()
     if isinstance(given, str | PathLike):
         return read_rows(Path(given), role, images, layout)
@@ -44,7 +43,7 @@ def as_rows(
 
 
 def read_rows(
-    path: Path, role: Role, images: Path | None = None, layout: Layout | None = None
+    path: Path, role: Role, images: Location | None = None, layout: Layout | None = None
 ) -> Rows:
     """`images` is the folder or archive that holds the files a table names, if not beside it."""
     layout = layout or Layout()
@@ -61,7 +60,7 @@ def read_rows(
     return replace(rows, layout=layout)
 
 
-def _with_named_images(rows: Rows, table: Path, images: Path | None) -> Rows:
+def _with_named_images(rows: Rows, table: Path, images: Location | None) -> Rows:
     if rows.layout.text:
         return replace(rows, pictures=None)
     ignored = {name.casefold() for name in rows.layout.ignore}

@@ -14,6 +14,7 @@ from holdfair.core.attributes import as_groups
 from holdfair.core.disk import per_row
 from holdfair.core.errors import HoldfairError, suggestion
 from holdfair.core.fingerprint import fingerprint
+from holdfair.core.options import Names
 from holdfair.core.progress import log
 from holdfair.core.values import BLANK, as_categories
 from holdfair.data.headers import HEADERLESS, UNNAMED
@@ -23,7 +24,6 @@ from holdfair.data.scan import Scan
 
 # Where one path holds several splits, as a data set's folder does, the role chooses among them.
 Role = Literal["train", "holdout", "test"]
-Names = str | Sequence[str] | None
 
 _SPLIT_NAME = re.compile(r"(?:(train)(?:ing)?|(test)|val|valid|validation|holdout)(?![a-z])")
 
@@ -145,9 +145,8 @@ class Rows:
     def attribute_names(self, group: Names, label: str | None) -> list[str]:
         """As this table spells them. Without groups, the classes are the groups."""
         names = [group] if isinstance(group, str) else [] if group is None else list(group)
-        return list(
-            dict.fromkeys(self.find(str(name)) for name in names or ([label] if label else []))
-        )
+        names = names or ([label] if label else [])
+        return list(dict.fromkeys(self.find(str(name)) for name in names))
 
     def attributes(self, names: Sequence[str]) -> pd.DataFrame:
         groups = {name: as_groups(self.grouping(name)) for name in names}

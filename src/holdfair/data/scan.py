@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from holdfair.core import disk
-from holdfair.data.tables import PARQUET, as_frame, image_columns, reading_parquet
+from holdfair.data.tables import PARQUET, as_frame, plain_columns, reading_parquet
 
 _CHUNK_CELLS = 2_000_000
 
@@ -60,10 +60,7 @@ class Scan:
             if shard not in self._schemas:
                 self._schemas[shard] = pq.read_schema(shard)
             schema = self._schemas[shard]
-            if names is None:
-                images = image_columns(schema)
-                names = [name for name in schema.names if name not in images]
-            for batch in batches(shard, names, rows, self.files[shard]):
+            for batch in batches(shard, names or plain_columns(schema), rows, self.files[shard]):
                 yield as_frame(batch.replace_schema_metadata(schema.metadata))
 
 

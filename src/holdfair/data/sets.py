@@ -16,6 +16,8 @@ from holdfair.data.rows import Role, Rows
 from holdfair.data.splitting import USUAL_SHARES, split_rows, split_table
 from holdfair.data.targets import Target
 
+_OPTIONS = "test", "label", "positive", "target", "images", "split", "split_seed"
+
 
 @dataclass(frozen=True)
 class Sets:
@@ -34,14 +36,16 @@ class Sets:
     layout: Layout = field(default_factory=Layout)
 
     @classmethod
-    def take(cls, options: dict[str, Any]) -> Self:
-        """Remove what describes the data from a command's options, which leaves its settings."""
-        given = {name: options.pop(name, None) for name in cls.__dataclass_fields__}
-        given = {name: value for name, value in given.items() if value is not None}
-        if "split" in given and not isinstance(split := given["split"], Sequence):
-            given["split"] = USUAL_SHARES if split is True else (split,) if split else ()
-        given["layout"] = Layout.take(options)
-        return cls(**given)
+    def of(cls, train: Any, holdout: Any = None, **options: Any) -> tuple[Self, dict[str, Any]]:
+        """With the options that do not describe the data, which are settings. None is a default."""
+        given = {name: value for name, value in options.items() if value is not None}
+        own = {name: given.pop(name) for name in _OPTIONS if name in given}
+        if not isinstance(split := own.get("split", ()), Sequence):
+            own["split"] = USUAL_SHARES if split is True else (split,) if split else ()
+        layout = Layout.of({name: given.pop(name) for name in vars(Layout()) if name in given})
+        group = given.pop("group", ())
+        own |= {"layout": layout, "groups": [group] if isinstance(group, str) else list(group)}
+        return cls(train, holdout, **own), given
 
     @cached_property
     def rows(self) -> dict[Role, Rows]:

@@ -23,9 +23,7 @@ def table_files(folder: Path) -> list[Path]:
     """Parquet at any depth; or else other tables, in a folder that holds nothing else."""
     if parquet := [file for file in folder.rglob("*") if file.suffix.lower() in PARQUET]:
         return sorted(parquet)
-    entries = [
-        each for each in visible(folder) if not each.name.startswith(("_", "README", "LICENSE"))
-    ]
+    entries = [p for p in visible(folder) if not p.name.startswith(("_", "README", "LICENSE"))]
     return entries if all(map(is_table, entries)) else []
 
 

@@ -5,8 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from holdfair.core.errors import HoldfairError, counted, listing
-from holdfair.core.extras import optional
+from holdfair.core.errors import HoldfairError, counted, listing, optional
 from holdfair.core.progress import log
 
 
@@ -29,9 +28,8 @@ def read_sheet(path: Path) -> pd.DataFrame:
         )
     cells = next(iter(filled.values()), pd.DataFrame())
     if errors := cells.isna().to_numpy().sum():
-        log.warning(
-            "%s has an error such as #DIV/0! in %s, read as empty.", path, counted(errors, "cell")
-        )
+        where = counted(errors, "cell")
+        log.warning("%s has an error such as #DIV/0! in %s, read as empty.", path, where)
     return cells.apply(lambda column: column.str.strip().replace("", None))
 
 
@@ -39,14 +37,12 @@ def _formula_without_value(path: Path) -> str | None:
     """A program that writes formulas leaves their values for a spreadsheet to work out."""
     from openpyxl import load_workbook
 
-    with (
-        closing(load_workbook(path, read_only=True)) as written,
-        closing(load_workbook(path, read_only=True, data_only=True)) as worked,
-    ):
-        for formulas, values in zip(written, worked, strict=True):
-            for row in zip(formulas, values, strict=True):
-                for formula, value in zip(*row, strict=True):
-                    # Text that a formula gave may be empty, and is then marked as text.
-                    if formula.data_type == "f" and value.value is None and value.data_type == "n":
-                        return formula.coordinate
-    return None
+    with closing(load_workbook(path, read_only=True)) as written:
+        cells = ((sheet.title, cell) for sheet in written for row in sheet for cell in row)
+        formulas = {(title, cell.coordinate) for title, cell in cells if cell.data_type == "f"}
+    if not formulas:
+        return None
+    worked = load_workbook(path, data_only=True)
+    # Text that a formula gave may be empty, and is then marked as text.
+    saved = (worked[title][place] for title, place in sorted(formulas))
+    return next((c.coordinate for c in saved if c.value is None and c.data_type == "n"), None)

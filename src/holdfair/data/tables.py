@@ -78,6 +78,11 @@ def image_columns(schema: pa.Schema) -> list[str]:
     return [field.name for field in structs if field.type.get_field_index("bytes") >= 0]
 
 
+def plain_columns(schema: pa.Schema) -> list[str]:
+    images = image_columns(schema)
+    return [name for name in schema.names if name not in images]
+
+
 def _inert(value: Any) -> Any:
     """Keep a spreadsheet from running text as a formula. Numbers such as -1 are left alone."""
     risky = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
@@ -98,8 +103,7 @@ def reading_parquet(path: Path) -> Iterator[None]:
 def _read_parquet(path: Path) -> pd.DataFrame:
     with reading_parquet(path):
         file = pq.ParquetFile(path)
-        images = image_columns(file.schema_arrow)
-        return as_frame(file.read([n for n in file.schema_arrow.names if n not in images]))
+        return as_frame(file.read(plain_columns(file.schema_arrow)))
 
 
 def as_frame(table: pa.Table | pa.RecordBatch) -> pd.DataFrame:
@@ -160,9 +164,7 @@ def _unpacked(path: Path) -> Iterator[Path]:
         return
     with TemporaryDirectory() as folder:
         if kind == ".zip":
-            found = dict(
-                members(path, lambda name: is_table(Path(name)) and "__MACOSX" not in name)
-            )
+            found = dict(members(path, lambda n: is_table(Path(n)) and "__MACOSX" not in n))
             if len(found) != 1:
                 raise HoldfairError(
                     f"{path} holds {listing(found) or 'no table'}. Unpack it, and name one table."

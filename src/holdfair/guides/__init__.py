@@ -1,41 +1,47 @@
 """One file for each method. Nothing outside this package branches on a method's name."""
 
-from importlib.metadata import EntryPoint, entry_points
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING
 
 from holdfair.core.errors import HoldfairError, suggestion
-from holdfair.guides.base import Guide
 
-__all__ = ["Guide", "guide_named", "shipped_guides"]
+if TYPE_CHECKING:
+    from holdfair.guides.base import Guide
 
 _ENTRY_POINTS = "holdfair.guides"
-_SHIPPED = {
-    "uniform": "uniform:Uniform",
-    "pooled": "pooled:Pooled",
-    "balanced": "balanced:Balanced",
-    "group-dro": "group_dro:GroupDro",
-    "rho-loss": "rho_loss:RhoLoss",
-    "reducr": "reducr:Reducr",
-    "reweight": "reweight:Reweight",
-    "forml": "forml:Forml",
-    "divdis": "divdis:DivDis",
-    "fairgen": "fairgen:FairGen",
-    "tiw": "tiw:TimeWeighting",
+_REFERENCE = "repair", "reference_model", "reference_criterion"
+
+# Each guide's class, then the settings that it reads.
+SHIPPED = {
+    "uniform": ("uniform:Uniform",),
+    "pooled": ("pooled:Pooled",),
+    "balanced": ("balanced:Balanced",),
+    "group-dro": ("group_dro:GroupDro", "strength"),
+    "rho-loss": ("rho_loss:RhoLoss", *_REFERENCE, "keep", "scoring", "scoring_chunk", "steer"),
+    "reducr": ("reducr:Reducr", *_REFERENCE, "keep", "strength"),
+    "reweight": ("reweight:Reweight", *_REFERENCE, "strength"),
+    "forml": ("forml:Forml", *_REFERENCE, "strength"),
+    "divdis": ("divdis:DivDis", *_REFERENCE, "strength"),
+    "fairgen": ("fairgen:FairGen", "repair", "match_groups", "sharpen", "flatten", "clip"),
+    "tiw": ("tiw:TimeWeighting", "repair", "match_groups"),
 }
 
 
-def shipped_guides() -> dict[str, type[Guide]]:
-    return {name: guide_named(name) for name in _SHIPPED}
+def shipped_guides() -> dict[str, type["Guide"]]:
+    return {name: guide_named(name) for name in SHIPPED}
 
 
-def guide_named(name: str) -> type[Guide]:
+def guide_named(name: str) -> type["Guide"]:
     """A shipped guide, or one that an installed package lists as an entry point."""
-    if name in _SHIPPED:
-        return EntryPoint(name, f"{__name__}.{_SHIPPED[name]}", _ENTRY_POINTS).load()
+    if name in SHIPPED:
+        return resolve_name(f"{__name__}.{SHIPPED[name][0]}")
+    from importlib.metadata import entry_points
+
     installed = entry_points(group=_ENTRY_POINTS)
     if name not in installed.names:
-        known = [*_SHIPPED, *sorted(installed.names)]
+        known = [*SHIPPED, *sorted(installed.names)]
         raise HoldfairError(f"Unknown guide {name!r}. {suggestion(name, known)}")
-    guide = installed[name].load()
-    if not (isinstance(guide, type) and issubclass(guide, Guide)):
+    guide, base = installed[name].load(), resolve_name(f"{__name__}.base:Guide")
+    if not (isinstance(guide, type) and issubclass(guide, base)):
         raise HoldfairError(f"{installed[name].value} must be a subclass of holdfair.Guide.")
     return guide

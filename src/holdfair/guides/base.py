@@ -133,11 +133,8 @@ class Guide(Stateful, ABC):
                 f"The guide was made for {known:,} rows, and this data set has {len(rows):,}. "
                 "Make its reference and its groups from the data set that you train on."
             )
-        order = options.pop("sampler", None) or (
-            RandomSampler(rows, generator=options.get("generator"))
-            if shuffle
-            else SequentialSampler(rows)
-        )
+        shuffled = RandomSampler(rows, generator=options.get("generator")) if shuffle else None
+        order = options.pop("sampler", None) or shuffled or SequentialSampler(rows)
         drop_last = options.pop("drop_last", False)
         return DataLoader(
             rows,

@@ -21,9 +21,8 @@ class Batch(NamedTuple):
         """With its tensors on the device. Lightning and Accelerate call this too."""
 
         def move(column: Any) -> Any:
-            return (
-                column.to(device, non_blocking=non_blocking) if torch.is_tensor(column) else column
-            )
+            is_tensor = torch.is_tensor(column)
+            return column.to(device, non_blocking=non_blocking) if is_tensor else column
 
         return type(self)(*_map_columns(move, (*self,)))
 
@@ -60,9 +59,7 @@ class Shortlist(Batch):
 def first_input(data: Any) -> Tensor:
     """The inputs of a batch: a tensor, the first of a tuple, or a dict's only one of floats."""
     if isinstance(data, Mapping):
-        floats = [
-            each for each in data.values() if torch.is_tensor(each) and each.is_floating_point()
-        ]
+        floats = [v for v in data.values() if torch.is_tensor(v) and v.is_floating_point()]
         data = floats[0] if len(floats) == 1 else None
     inputs = data[0] if isinstance(data, tuple | list) else data
     if not torch.is_tensor(inputs):
@@ -97,6 +94,10 @@ class _Indexed(Dataset[Batch]):
 def indexed(dataset: Any) -> Dataset[Batch]:
     """Wrap a data set so that its batches carry the row ids that a guide looks values up by."""
     return _Indexed(as_dataset(dataset))
+
+
+def load_batch(dataset: Any, collate_fn: Callable[[list[Any]], Any], rows: Any) -> Batch:
+    return Batch(torch.as_tensor(rows), collate_fn([dataset[row] for row in rows.tolist()]))
 
 
 def as_dataset(given: Any) -> Dataset[Any]:

@@ -74,9 +74,8 @@ class DivDis(Guide):
         """A copy of the model with only the chosen head, which is an ordinary classifier."""
         single = copy.deepcopy(ddp_group.unwrapped(model)).eval()
         last = [layer for layer in single.modules() if isinstance(layer, nn.Linear)][-1]
-        surveyed = self.holdout.draw(
-            0, min(_SURVEYED, len(self.holdout.weights)), last.weight.device
-        )
+        rows = min(_SURVEYED, len(self.holdout.weights))
+        surveyed = self.holdout.draw(0, rows, last.weight.device)
         pieces = [
             self._by_head(single, surveyed.take(slice(start, start + 128)))
             for start in range(0, len(surveyed.rows), 128)
@@ -109,12 +108,9 @@ def diversity_penalty(probabilities: Tensor, class_counts: Tensor) -> Tensor:
         return (ours * ((ours + 1e-8) / (theirs + 1e-8)).log()).sum()
 
     means = probabilities.mean(0)
-    shared = [
-        divergence(
-            probabilities[:, a].T @ probabilities[:, b] / len(probabilities),
-            means[a, :, None] * means[b],
-        )
-        for a, b in combinations(range(len(means)), 2)
-    ]
+    shared = []
+    for a, b in combinations(range(len(means)), 2):
+        joint = probabilities[:, a].T @ probabilities[:, b] / len(probabilities)
+        shared.append(divergence(joint, means[a, :, None] * means[b]))
     from_prior = divergence(means, class_counts / class_counts.sum()) / len(means)
     return torch.stack(shared).mean() + from_prior

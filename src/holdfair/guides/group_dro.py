@@ -34,16 +34,13 @@ class GroupDro(Balanced):
 
     @classmethod
     def for_run(cls, bench: Workbench) -> Self:
-        settings = bench.settings
-        return cls(
-            bench.groups, strength=settings.strength, loss_fn=bench.loss_fn, seed=settings.seed
-        )
+        strength, seed = bench.settings.strength, bench.settings.seed
+        return cls(bench.groups, strength=strength, loss_fn=bench.loss_fn, seed=seed)
 
     def _weights(self, batch: Batch, losses: Tensor) -> Tensor:
         codes = self._codes[batch.rows]
-        sums, counts = sums_by(
-            ddp_group.gathered(codes), ddp_group.gathered(losses), len(self._sizes)
-        )
+        every = ddp_group.gathered(codes), ddp_group.gathered(losses)
+        sums, counts = sums_by(*every, len(self._sizes))
         means = sums / counts.clamp(min=1)
         self._log_weights = (self._log_weights.to(means) + self._step_size * means).log_softmax(0)
         shares = self._log_weights.masked_fill(counts == 0, -torch.inf).softmax(0)

@@ -68,14 +68,9 @@ class Guard(Stateful):
             return
         starved = starved.sort_values("kept")
         self.starved, worst = starved["group"].tolist(), starved.iloc[0]
+        others = f" So it is with {listing(self.starved[1:], most=5)}." if len(starved) > 1 else ""
         log.warning(
-            "By step %d, training is passing over %s %r: it is %.1f%% of the rows and has had "
-            "%.1f%% of the selected rows or weight.%s %s",
-            self._tally.steps,
-            worst["attribute"],
-            worst["group"],
-            100 * worst["row_share"],
-            100 * worst["pick_share"],
-            f" So it is with {listing(self.starved[1:], most=5)}." if len(starved) > 1 else "",
-            self._advice,
+            f"By step {self._tally.steps}, training is passing over {worst['attribute']} "
+            f"{worst['group']!r}: it is {worst['row_share']:.1%} of the rows and has had "
+            f"{worst['pick_share']:.1%} of the selected rows or weight.{others} {self._advice}"
         )

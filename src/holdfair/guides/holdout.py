@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -13,7 +14,7 @@ from torch import Tensor
 from holdfair.core.attributes import attribute_frame, groups_of
 from holdfair.core.errors import HoldfairError
 from holdfair.data.draws import resampled
-from holdfair.guides.batch import Batch, as_dataset, collate
+from holdfair.guides.batch import Batch, as_dataset, collate, load_batch
 from holdfair.guides.losses import sums_by
 
 
@@ -45,18 +46,10 @@ class Holdout:
         dataset: Any = as_dataset(rows)
         if not len(dataset):
             raise HoldfairError("The holdout is empty. Give it at least one row.")
-
-        def load(ids: NDArray[np.int64]) -> Batch:
-            data = (collate_fn or collate)([dataset[row] for row in ids.tolist()])
-            return Batch(torch.from_numpy(ids), data)
-
         attributes = attribute_frame(groups, len(dataset))
-        return cls(
-            load,
-            np.ones(len(dataset)),
-            None if attributes.empty else groups_of(attributes),
-            seed=seed,
-        )
+        named = None if attributes.empty else groups_of(attributes)
+        load = partial(load_batch, dataset, collate_fn or collate)
+        return cls(load, np.ones(len(dataset)), named, seed=seed)
 
     @property
     def group_names(self) -> list[str]:

@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from holdfair.core.errors import HoldfairError
+from holdfair.core.models import Objective
 from holdfair.guides.batch import Batch, labels_in
 from holdfair.parallel import ddp_group
 
@@ -19,6 +20,14 @@ LossFn = Callable[[nn.Module, Any], Tensor]
 def cross_entropy(model: nn.Module, data: Any) -> Tensor:
     logits, labels = classify(model, data)
     return F.cross_entropy(logits, labels, reduction="none")
+
+
+cross_entropy.objective = Objective.CLASSES  # type: ignore[attr-defined]
+
+
+def objective_of(loss_fn: LossFn) -> Objective:
+    """What the loss declares itself to be."""
+    return getattr(loss_fn, "objective", Objective.CUSTOM)
 
 
 def classify(model: nn.Module, data: Any) -> tuple[Tensor, Tensor]:

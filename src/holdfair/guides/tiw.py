@@ -27,11 +27,7 @@ class TimeWeighting(Guide):
     trains = ("generator",)
 
     def __init__(
-        self,
-        classifier: Classifier,
-        holdout: Holdout,
-        denoising: Denoising,
-        groups: Any = None,
+        self, classifier: Classifier, holdout: Holdout, denoising: Denoising, groups: Any = None
     ) -> None:
         super().__init__(loss_fn=denoising, groups=groups)
         self._classifier, self.holdout, self._denoising = classifier, holdout, denoising

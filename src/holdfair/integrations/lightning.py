@@ -7,8 +7,7 @@ import torch
 from torch.utils.data import DistributedSampler, SequentialSampler
 
 from holdfair.core.attributes import attribute_frame
-from holdfair.core.errors import HoldfairError
-from holdfair.core.extras import optional
+from holdfair.core.errors import HoldfairError, optional
 from holdfair.guides.base import Guide
 from holdfair.guides.batch import labels_in
 from holdfair.integrations.predictions import predicted_classes

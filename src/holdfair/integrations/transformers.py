@@ -9,8 +9,7 @@ import torch.nn.functional as F
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
-from holdfair.core.errors import HoldfairError
-from holdfair.core.extras import optional
+from holdfair.core.errors import HoldfairError, optional
 from holdfair.guides.base import Guide
 from holdfair.guides.batch import Batch, indexed
 from holdfair.guides.loading import ShortlistCollator
@@ -52,11 +51,8 @@ class GuidedTrainer(Trainer):  # type: ignore[misc]
         return super().training_step(model, inputs, None)
 
     def get_train_dataloader(self) -> Any:
-        rows, collator, prunes = (
-            self.train_dataset,
-            self.data_collator,
-            self.args.remove_unused_columns,
-        )
+        rows, collator = self.train_dataset, self.data_collator
+        prunes = self.args.remove_unused_columns
         # Unused columns are pruned beneath the row ids, which would otherwise go with them.
         pruning = self._get_collator_with_removed_columns(collator, "Training")
         self.data_collator, self.args.remove_unused_columns = _Collator(pruning), False

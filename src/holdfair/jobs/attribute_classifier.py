@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -36,9 +37,8 @@ def fit_attribute_classifier(
     groups = groups_of(real.groups)
     real = replace(real, labels=groups.codes.astype(np.int64), classes=tuple(groups.categories))
     feed = SplitFeed(real, device)
-    model = loop.initialise(
-        lambda: build_classifier("cnn", feed.sample(), len(real.classes)), 0, device
-    )
+    make_model = partial(build_classifier, "cnn", feed.sample(), len(real.classes))
+    model = loop.initialise(make_model, 0, device)
     key = fingerprint(VERSIONS["cache"], real.fingerprint, steps)
 
     def fit(path: Path) -> None:
@@ -49,9 +49,8 @@ def fit_attribute_classifier(
             list(loop.train(model, Uniform(), balanced, settings, title="Attribute classifier"))
         save_weights(model, path)
 
-    load_weights(
-        model, made_once(cache_folder("attribute-classifiers") / f"{key}.safetensors", fit)
-    )
+    path = cache_folder("attribute-classifiers") / f"{key}.safetensors"
+    load_weights(model, made_once(path, fit))
     _, example_rows = np.unique(groups.codes, return_index=True)
 
     def guess(images: Split) -> pd.DataFrame:

@@ -1,24 +1,32 @@
-"""The commands `train`, `score` and `predict`, for Python."""
+"""The commands `train`, `score`, `repair` and `predict`, for Python."""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import pandas as pd
 
+from holdfair.core.errors import HoldfairError
+from holdfair.core.files import write_json
+from holdfair.core.launch import typed_command
+from holdfair.core.options import Location, Names, ReferenceOptions, TrainOptions
+from holdfair.core.progress import log
 from holdfair.core.reference import Reference
+from holdfair.core.structure import plain
+from holdfair.data.reading import as_rows
 from holdfair.data.sets import Sets
-from holdfair.jobs import classification
+from holdfair.data.tables import write_table
 from holdfair.jobs.inputs import job_of
-from holdfair.jobs.runner import run_job, score_job
+from holdfair.jobs.job import as_encoded
+from holdfair.jobs.predictions import prediction_table
+from holdfair.jobs.runner import bench_type, run_job, score_job
 from holdfair.parallel import process_group
 from holdfair.report.html import write_page
+from holdfair.report.reference import repair_page
 from holdfair.report.run.page import run_page
-from holdfair.results.run import REPORT, Run
-
-Location = str | PathLike[str]
+from holdfair.results.folder import WORK, require_unused, staged
+from holdfair.results.run import REFERENCE, REPORT, SPLIT, Run
 
 
 def train_model(
@@ -28,10 +36,10 @@ def train_model(
     *,
     out: Location,
     label: str | None = None,
-    group: str | Sequence[str] = (),
+    group: Names = (),
     reference: Location | None = None,
     tensorboard: Location | None = None,
-    **options: Any,
+    **options: Unpack[TrainOptions],
 ) -> Run:
     """Train under a holdout's guidance, into the folder `out`, as `holdfair train` does.
 
@@ -39,12 +47,11 @@ def train_model(
     are: `split=(0.1, 0.2)`, `positive="yes"`, `ignore=["notes"]`, `guide="uniform"` and so on.
     Under `torchrun`, every process must make this call, and they train one model together.
     """
-    sets = _sets(options, train, holdout, test, label, group)
+    sets, given = Sets.of(train, holdout, test=test, label=label, group=group, **options)
     saved, events = (Path(each) if each else None for each in (reference, tensorboard))
     with process_group.joined():
-        if saved and not options.get("repair"):
-            options["repair"] = process_group.from_first(lambda: _repair_of(saved))
-        job = job_of(sets, options)
+        implied = {"repair": process_group.from_first(lambda: _repair_of(saved))}
+        job = job_of(sets, given, implied)
         if saved:
             job = replace(job, sources=job.sources | {"reference": str(saved)})
         run = run_job(job, Path(out), saved, events)
@@ -58,16 +65,41 @@ def score_rows(
     holdout: Any = None,
     *,
     label: str | None = None,
-    group: str | Sequence[str] = (),
+    group: Names = (),
     repair: str | None = "none",
-    **options: Any,
+    **options: Unpack[ReferenceOptions],
 ) -> Reference:
     """What the holdout says about each training row, as `holdfair score` gives it.
 
     That is its irreducible loss, or with `guide="fairgen"` its weight.
     """
-    sets = _sets(options, train, holdout, None, label, group)
-    return score_job(job_of(sets, options | {"repair": repair or "none"}))
+    sets, given = Sets.of(train, holdout, label=label, group=group, **options)
+    return score_job(job_of(sets, given, {"repair": repair or "none"}))
+
+
+def repair_reference(
+    train: Any,
+    holdout: Any = None,
+    *,
+    out: Location,
+    label: str | None = None,
+    group: Names = (),
+    repair: str | None = "auto",
+    **options: Unpack[ReferenceOptions],
+) -> Reference:
+    """Fit a repaired reference into the new folder `out`, with a report, as `holdfair repair`."""
+    folder = Path(out)
+    process_group.from_first(lambda: require_unused(folder))
+    sets, given = Sets.of(train, holdout, label=label, group=group, **options)
+    job = job_of(sets, given, {"repair": repair})
+    with process_group.folder_of_first(staged(folder, REFERENCE, plain(job.identity))) as stage:
+        reference = score_job(job, stage / WORK)
+        reference.save(stage / REFERENCE)
+        write_json(stage / "repair.json", reference.to_dict())
+        write_page(repair_page(reference.details, typed_command.get()), stage / REPORT)
+        if sets.split:
+            write_table(sets.split_table, stage / SPLIT)
+    return reference
 
 
 def predict(
@@ -78,16 +110,18 @@ def predict(
     `rows` is a path, a data frame or a Hugging Face data set. Labels and groups are not needed.
     """
     run = run if isinstance(run, Run) else Run.open(run)
-    return classification.predict(run, rows, Path(images) if images else None, tuple(columns))
+    settings, encoding = run.record.settings, run.record.encoding
+    if settings.generates:
+        raise HoldfairError(f"{run.folder} holds a generator. Use `holdfair sample` with it.")
+    layout = encoding.layout
+    named = replace(layout, columns=tuple(columns) or layout.columns)
+    read = as_rows(rows, "test", images, named)
+    if layout.id and layout.id.casefold() not in read.columns.str.casefold():
+        log.info("%s has no %r, so its rows go by their position alone.", read.origin, layout.id)
+        read = replace(read, layout=replace(layout, id=None))
+    split = as_encoded(encoding.apply(read, labelled=False), settings.encoder)
+    return prediction_table(split, bench_type(settings).stored_probabilities(run, split))
 
 
-def _repair_of(saved: Path) -> str | None:
-    return Reference.load(saved).repair.get("asked", "none") if saved.exists() else None
-
-
-def _sets(
-    options: dict[str, Any], train: Any, holdout: Any, test: Any, label: str | None, group: Any
-) -> Sets:
-    groups = [group] if isinstance(group, str) else list(group)
-    options |= {"train": train, "holdout": holdout, "test": test, "label": label, "groups": groups}
-    return Sets.take(options)
+def _repair_of(saved: Path | None) -> str | None:
+    return Reference.load(saved).repair.get("asked", "none") if saved and saved.exists() else None

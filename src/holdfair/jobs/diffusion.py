@@ -12,36 +12,62 @@ from torch import nn
 
 from holdfair.core.attributes import groups_of
 from holdfair.core.errors import HoldfairError
+from holdfair.core.progress import log
 from holdfair.core.split import Split
 from holdfair.data.pixels import contact_sheet
 from holdfair.data.targets import target_shares
 from holdfair.guides.denoising import Denoising
 from holdfair.jobs.attribute_classifier import fit_attribute_classifier
+from holdfair.jobs.bench import Bench
 from holdfair.jobs.extractors import Extractor, load_extractor
 from holdfair.jobs.job import Job
 from holdfair.jobs.sampling import class_plan, generate
-from holdfair.jobs.task import Task
 from holdfair.metrics.generative import generative_metrics
 from holdfair.metrics.weights import implied_shares, matching_weights
 from holdfair.models.unet import build_scheduler, build_unet
+from holdfair.references.ratios.time_classifier import fit_noised_classifier
+from holdfair.references.ratios.weight_repair import weight_repair
 from holdfair.results.folder import WORK
 from holdfair.results.run import PREDICTIONS, SAMPLES, WEIGHTS
+from holdfair.training.resuming import checkpoints_in
 from holdfair.training.weights import save_weights
 
 _FEWEST_REAL_ROWS = 8
 
 
-class Diffusion(Task):
+class Diffusion(Bench):
     """With a label, the model is class-conditional."""
 
-    kind = "generator"
     keeps_average = True
 
-    def __init__(self, job: Job) -> None:
-        if job.encoding.image is None:
-            raise HoldfairError("A U-Net generates images, and these rows have none. Give images.")
-        super().__init__(job, Denoising(build_scheduler(job.settings).alphas_cumprod))
+    def __init__(self, job: Job, saved: Path | None = None, work: Path | None = None) -> None:
+        super().__init__(job, saved, work)
+        assert job.encoding.image
+        self.loss_fn = self.denoising = Denoising(build_scheduler(job.settings).alphas_cumprod)
         self.shape = job.encoding.image
+
+    def noised_classifier(self) -> nn.Module:
+        held = self.job.splits["holdout"]
+        target = self._repair[0].get("target")
+        return fit_noised_classifier(
+            self.feed(self.job.train),
+            self.feed(held, training=True),
+            self.denoising,
+            self.classes,
+            self.settings,
+            matching_weights(groups_of(held.groups), target) if target else None,
+            next(checkpoints_in(self.work and self.work / "classifier")),
+        )
+
+    @cached_property
+    def _repair(self) -> tuple[dict[str, Any], Any]:
+        """A generator borrows no rows. Given groups, it draws them in the target's shares."""
+        job = self.job
+        repair = weight_repair(self.groups, job.splits["holdout"].groups, self.settings, job.target)
+        if repair.get("applied") != "resample":
+            return {}, ()
+        log.info("The holdout's rows are drawn in the target's shares.")
+        return repair, ()
 
     @cached_property
     def extractor(self) -> Extractor:
@@ -54,13 +80,12 @@ class Diffusion(Task):
             )
         self.extractor.real_features(self.feed(self.job.evaluated))
 
-    def make_model(self, name: str, heads: int = 1) -> nn.Module:
+    def make_model(self, heads: int = 1) -> nn.Module:
         if heads != 1:
             raise HoldfairError(
                 f"This guide needs {heads} heads, and a U-Net has one. Use another."
             )
-        classes = len(self.job.train.classes)
-        return build_unet(self.shape.side, self.shape.channels, classes, self.settings)
+        return build_unet(self.shape.side, self.shape.channels, self.classes, self.settings)
 
     def finish(self, model: nn.Module, picks: NDArray[np.float64], folder: Path) -> dict[str, Any]:
         save_weights(model.eval(), folder / WEIGHTS)
@@ -77,13 +102,11 @@ class Diffusion(Task):
         contact_sheet(images[:64]).save(folder / SAMPLES)
 
         ids = np.arange(len(images))
-        samples = Split(
-            images, ids, ids.astype(np.uint64), labels, train.classes, pd.DataFrame(index=ids)
-        )
+        digests = ids.astype(np.uint64)
+        samples = Split(images, ids, digests, labels, train.classes, pd.DataFrame(index=ids))
         guesses, metrics = self._measure(samples)
-        guesses.rename_axis("row").reset_index(allow_duplicates=True).to_parquet(
-            folder / PREDICTIONS
-        )
+        guesses = guesses.rename_axis("row").reset_index(allow_duplicates=True)
+        guesses.to_parquet(folder / PREDICTIONS)
         return metrics | {"class_shares": class_shares}
 
     def _save_pipeline(self, model: nn.Module, folder: Path) -> None:
@@ -118,9 +141,8 @@ class Diffusion(Task):
         real_guesses, guesses = guess(real), guess(samples)
 
         def by(*attributes: str) -> dict[str, Any]:
-            truth, *guessed = (
-                groups_of(f[list(attributes)]) for f in (real.groups, real_guesses, guesses)
-            )
+            frames = real.groups, real_guesses, guesses
+            truth, *guessed = (groups_of(frame[list(attributes)]) for frame in frames)
             return {"attribute": " & ".join(attributes)} | generative_metrics(
                 *features,
                 real_groups=truth,

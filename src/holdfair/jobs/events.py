@@ -4,22 +4,17 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from holdfair.core.extras import optional
+from holdfair.core.errors import optional
 
-Write = Callable[[int, Mapping[str, float]], None]
+Write = Callable[[int, Mapping[str, float]], object]
 
 
 @contextmanager
-def event_writer(folder: Path | None) -> Iterator[Write]:
-    """Yield `write(step, scalars)`, which does nothing without a folder."""
+def event_writer(folder: Path | None) -> Iterator[Write | None]:
+    """Yield `write(step, scalars)`, if there is a folder."""
     if folder is None:
-        yield lambda step, scalars: None
+        yield None
         return
     tensorboard = optional("torch.utils.tensorboard", "tensorboard", "--tensorboard")
     with tensorboard.SummaryWriter(folder) as writer:
-
-        def write(step: int, scalars: Mapping[str, float]) -> None:
-            for name, value in scalars.items():
-                writer.add_scalar(name, value, step)
-
-        yield write
+        yield lambda step, scalars: [writer.add_scalar(*each, step) for each in scalars.items()]

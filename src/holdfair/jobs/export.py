@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import pandas as pd
 
 from holdfair.core.errors import HoldfairError, suggestion
 from holdfair.core.files import write_json
 from holdfair.core.formats import VERSIONS, read_versioned
+from holdfair.core.options import Location, SamplingOptions
 from holdfair.core.progress import log
 from holdfair.core.settings import Settings
 from holdfair.core.structure import plain
@@ -26,19 +27,27 @@ from holdfair.training.weights import load_weights
 _RECORD = "samples.json"
 
 
-def write_samples(run: Run, folder: Path, only_class: str | None, given: Mapping[str, Any]) -> None:
-    """PNG files, and a `samples.csv` that names them. `given` overrides the run's settings."""
+def sample_images(
+    run: Run | Location,
+    count: int,
+    *,
+    out: Location,
+    only_class: str | None = None,
+    **options: Unpack[SamplingOptions],
+) -> None:
+    """Write PNG files, and a `samples.csv` that names them, as `holdfair sample` does."""
+    run, folder = run if isinstance(run, Run) else Run.open(run), Path(out)
     shape, classes = run.record.encoding.image, run.record.encoding.classes
     if not run.record.settings.generates or shape is None:
         raise HoldfairError(f"{run.folder} holds a classifier. Use `holdfair predict` with it.")
-    changes = {name: value for name, value in given.items() if value is not None}
+    changes = {name: value for name, value in options.items() if value is not None}
+    changes["samples"] = count
     settings = Settings.resolve(plain(run.record.settings) | changes, images=True)
     shares = run.metrics["class_shares"]
     if only_class is not None:
         if only_class not in classes:
-            remedy = (
-                suggestion(only_class, classes) if classes else "It was trained without --label."
-            )
+            unlabelled = "It was trained without --label."
+            remedy = suggestion(only_class, classes) if classes else unlabelled
             raise HoldfairError(f"The model has no class {only_class!r}. {remedy}")
         shares = {name: float(name == only_class) for name in classes}
     labels = class_plan(shares, settings.samples)

@@ -12,13 +12,13 @@ from holdfair.core.errors import HoldfairError
 from holdfair.core.files import cache_folder, made_once
 from holdfair.core.fingerprint import fingerprint
 from holdfair.core.formats import VERSIONS
+from holdfair.core.seeds import probe_rows
 from holdfair.models.encoders import load_encoder, local_key
 from holdfair.models.inception import Inception
 from holdfair.models.patches import PatchEncoder
 from holdfair.parallel import process_group
 from holdfair.training.feeds import SplitFeed
 from holdfair.training.inference import map_rows
-from holdfair.training.randomness import probe_rows
 
 
 @dataclass(frozen=True)

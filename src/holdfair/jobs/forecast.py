@@ -1,8 +1,7 @@
-"""What an unrepaired holdout would do to each group, from small rehearsals of the run.
+"""What an unrepaired holdout would do to each group, from proxy runs of a job."""
 
-Each rehearsal trains a cheap stand-in twice: guided by the real holdout, and by one of the target's
-composition, filled up with training rows. Other training rows take the place of test rows.
-"""
+from dataclasses import replace
+from pkgutil import resolve_name
 
 import numpy as np
 import pandas as pd
@@ -12,16 +11,22 @@ from scipy.special import stdtrit
 from holdfair.audit import Audit
 from holdfair.core.attributes import groups_of, joined
 from holdfair.core.errors import HoldfairError, listing
-from holdfair.core.progress import progress
-from holdfair.guides import guide_named
+from holdfair.core.seeds import Stream, derive
+from holdfair.core.settings import Settings
+from holdfair.core.split import Split
+from holdfair.data.draws import shuffled
 from holdfair.jobs.job import Job
-from holdfair.jobs.rehearsal import REHEARSALS, Rehearsal, stand_in
+from holdfair.jobs.references import problem_of
+from holdfair.jobs.runner import bench_type
 from holdfair.metrics.estimates import Estimate
+from holdfair.references.problem import Problem
+from holdfair.references.proxy_runs import TURNS, proxy_changes
 
-_FEWEST_ROWS = 200
+_FEWEST_ROWS, _MOST_ROWS = 200, 30_000
+_MOST_STEPS = 400
 _FEWEST_COUNTED = 15
 _LEVEL = 0.9
-# A stand-in is not the model. Its error grows with the harm, and most for the groups that suffer.
+# A proxy is not the model. Its error grows with the harm, and most for the groups that suffer.
 _MISMATCH_OWN, _MISMATCH_SHARED = 0.2, 0.22
 
 
@@ -32,20 +37,20 @@ def with_forecast(audit: Audit, job: Job) -> Audit:
             "Forecasts are for classifiers. For a generator, `holdfair score --guide fairgen` "
             "gives the shares that the holdout would bring about."
         )
-    if not guide_named(job.settings.guide).reads_holdout:
+    if not job.guide.reads_holdout:
         raise HoldfairError(
             f"The guide {job.settings.guide!r} reads no holdout, so has no forecast."
         )
     if len(job.train) < _FEWEST_ROWS:
         return audit.with_forecast({}, f"No forecast: it needs {_FEWEST_ROWS} training rows.")
-    proxy = stand_in(job)
-    rehearsal = Rehearsal.of(proxy)
-    changes = np.full((REHEARSALS, len(proxy.train)), np.nan)
-    with progress("Forecast", REHEARSALS, "rehearsal") as bar:
-        for turn in range(REHEARSALS):
-            tested, change = rehearsal.run(turn)
-            changes[turn, tested] = change
-            bar.update()
+    proxy = _proxy_of(job)
+
+    def guided(problem: Problem, test: Split) -> NDArray[np.int64]:
+        sets = {"train": problem.train, "holdout": problem.holdout, "test": test}
+        small = replace(proxy, settings=problem.settings, **sets)  # type: ignore[arg-type]
+        return bench_type(small.settings)(small).guesses()
+
+    changes = proxy_changes(problem_of(proxy), guided)
     if job.positive_id is not None:
         changes[:, proxy.train.labels != job.positive_id] = np.nan
 
@@ -66,19 +71,43 @@ def with_forecast(audit: Audit, job: Job) -> Audit:
     return audit.with_forecast(forecasts, note)
 
 
+def _proxy_of(job: Job) -> Job:
+    """The same job at a small size. Pixels give way to patch features, under a head."""
+    real = job.settings
+    if len(job.train) > _MOST_ROWS:
+        kept = shuffled(len(job.train), real.seed, job.train.group)[:_MOST_ROWS]
+        job = replace(job, train=job.train.take(np.sort(kept)))
+    job = replace(job, test=None).as_model_reads()
+    train, holdout, model = job.train, job.splits["holdout"], real.model
+    if train.holds_images:
+        as_patches = resolve_name("holdfair.training.descriptors:as_patches")
+        (train, holdout), model = as_patches(train, holdout, atoms=32), "head"
+    kept_settings = "guide", "strength", "keep", "scoring", "reference_criterion"
+    settings = Settings(
+        **{name: getattr(real, name) for name in kept_settings},
+        repair="none",
+        model=model,
+        steps=min(real.steps, _MOST_STEPS),
+        reference_steps=min(real.of_reference.steps, _MOST_STEPS),
+        learning_rate=2e-3,
+        seed=derive(real.seed, Stream.FORECAST),
+    )
+    return replace(job, settings=settings, train=train, holdout=holdout)
+
+
 def _by_group(changes: NDArray[np.float64], groups: pd.Categorical) -> dict[str, Estimate]:
-    """`changes` has 1 where the real holdout gained a row in a rehearsal, and -1 for a loss."""
+    """`changes` has 1 where the real holdout gained a row in a proxy run, and -1 for a loss."""
     by_turn = pd.DataFrame(changes.T).groupby(np.asarray(groups))
     rows = by_turn.count().sum(axis=1)
     means = by_turn.mean()[rows >= _FEWEST_COUNTED]
     value = means.mean(axis=1)
-    # Three rehearsals say little about one group's spread, so it is pooled with the others'.
+    # Three proxy runs say little about one group's spread, so it is pooled with the others'.
     spread = means.var(axis=1)
     noise = (spread.fillna(spread.mean()) + spread.mean()) / 2
     mismatch = (_MISMATCH_OWN * value) ** 2 + _MISMATCH_SHARED**2 * (value**2).mean()
-    freedom = 4 * (REHEARSALS - 1) / (1 + 1 / max(len(means), 1))  # Satterthwaite's, for that mix
+    freedom = 4 * (TURNS - 1) / (1 + 1 / max(len(means), 1))  # Satterthwaite's, for that mix
     reach = stdtrit(freedom, (1 + _LEVEL) / 2)
-    margin = reach * np.sqrt(noise * (1 + 1 / REHEARSALS) + mismatch)
+    margin = reach * np.sqrt(noise * (1 + 1 / TURNS) + mismatch)
     ends = (value - margin).clip(-1), (value + margin).clip(upper=1)
     return {
         name: Estimate(*map(float, row))

@@ -1,6 +1,7 @@
 """From the data that a user names to a job."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -8,20 +9,25 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from holdfair.core.progress import log
-from holdfair.core.settings import Settings
+from holdfair.core.settings import OF_EVERY_RUN, Settings
 from holdfair.data.encoding import Encoding
 from holdfair.data.sets import Sets
 from holdfair.data.targets import stated_target
+from holdfair.guides import SHIPPED
 from holdfair.jobs.job import Job
 
 # Real tables repeat a few rows by chance; more than this share is a leak.
 _SHARED_BY_CHANCE = 0.2
 
 
-def job_of(sets: Sets, given: Mapping[str, Any]) -> Job:
-    """`given` holds settings by name; None is the default. Without groups, classes are groups."""
+def job_of(sets: Sets, given: Mapping[str, Any], implied: Mapping[str, Any] | None = None) -> Job:
+    """`given` holds the user's settings, and `implied` the command's own defaults.
+
+    Without groups, classes are groups.
+    """
     train = sets.rows["train"]
-    settings = Settings.resolve(given, images=train.pictures is not None)
+    settings = Settings.resolve({**(implied or {}), **given}, images=train.pictures is not None)
+    warn_of_unused(given, [settings])
     label = sets.label and train.find(sets.label)
     groups = train.attribute_names(sets.groups, label)
     encoding = Encoding.fit(train, label, groups, settings)
@@ -30,11 +36,8 @@ def job_of(sets: Sets, given: Mapping[str, Any]) -> Job:
         shared = _repeated(split.digests, splits["train"].digests)
         if shared > _SHARED_BY_CHANCE * len(split):
             log.warning(
-                "%d of the %d %s rows have the same inputs as a training row. Unless such repeats "
-                "are natural in this data, remove them from one side.",
-                shared,
-                len(split),
-                role,
+                f"{shared} of the {len(split)} {role} rows have the same inputs as a training row. "
+                "Unless such repeats are natural in this data, remove them from one side."
             )
     held = splits["holdout"].groups if "holdout" in splits else None
     return Job(
@@ -46,6 +49,17 @@ def job_of(sets: Sets, given: Mapping[str, Any]) -> Job:
         sources=sets.sources,
         **splits,
     )
+
+
+def warn_of_unused(given: Iterable[str], runs: Iterable[Settings]) -> None:
+    """A guide from another package is taken to read every setting that a shipped one does."""
+    used, names = set(OF_EVERY_RUN), set()
+    for run in runs:
+        used.update(run.declared.reads, SHIPPED.get(run.guide) or chain(*SHIPPED.values()))
+        used.update(run.of_reference.declared.reads if "reference_model" in used else ())
+        names.add(f"--model {run.model} with --guide {run.guide}")
+    if unused := [f"--{name.replace('_', '-')}" for name in given if name not in used]:
+        log.warning("%s has no use for %s.", " or ".join(sorted(names)), ", ".join(unused))
 
 
 def _repeated(digests: NDArray[np.uint64], trained: NDArray[np.uint64]) -> int:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pkgutil import resolve_name
 from typing import Any, Self
 
 import pandas as pd
@@ -12,10 +13,9 @@ from holdfair.core.fingerprint import fingerprint
 from holdfair.core.settings import Settings
 from holdfair.core.split import Split
 from holdfair.data.encoding import Encoding
-from holdfair.guides import guide_named
+from holdfair.guides import guide_named, shipped_guides
 from holdfair.metrics.classes import positive_class
 from holdfair.results.run import Identity
-from holdfair.training.features import embedded
 
 
 @dataclass(frozen=True)
@@ -32,11 +32,29 @@ class Job:
     sources: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if guide_named(self.settings.guide).reads_holdout and self.holdout is None:
+        name, kind = self.settings.guide, self.settings.declared.objective
+        if self.guide.reads_holdout and self.holdout is None:
             raise HoldfairError(
-                f"The guide {self.settings.guide!r} needs a holdout. Give --holdout, or draw one "
-                "from the training rows with --split."
+                f"The guide {name!r} needs a holdout. Give --holdout, or draw one from the "
+                "training rows with --split."
             )
+        if self.settings.generates and self.encoding.image is None:
+            raise HoldfairError("A U-Net generates images, and these rows have none. Give images.")
+        if kind not in self.guide.trains:
+            suited = " or ".join(n for n, guide in shipped_guides().items() if kind in guide.trains)
+            raise HoldfairError(
+                f"The guide {name!r} cannot train a {kind} such as {self.settings.model!r}. "
+                f"Use {suited}, or another --model."
+            )
+        if self.settings.compile and not self.guide.compiles:
+            raise HoldfairError(
+                f"The guide {name!r} takes derivatives that torch.compile cannot. "
+                "Leave out --compile."
+            )
+
+    @property
+    def guide(self) -> Any:
+        return guide_named(self.settings.guide)
 
     def require_labels(self) -> None:
         if self.encoding.label is None:
@@ -63,11 +81,8 @@ class Job:
 
     @cached_property
     def identity(self) -> Identity:
-        groups = [
-            pd.util.hash_array(split.groups[name].array)
-            for split in self.splits.values()
-            for name in split.groups
-        ]
+        columns = (column for split in self.splits.values() for _, column in split.groups.items())
+        groups = [pd.util.hash_array(column.array) for column in columns]
         fingerprints = {name: split.fingerprint for name, split in self.splits.items()}
         if self.pool:
             fingerprints["pool"] = self.pool.fingerprint
@@ -75,13 +90,8 @@ class Job:
             fingerprints["id"] = fingerprint(self.encoding.layout.id)
         if self.target != "auto":
             fingerprints["target"] = fingerprint(self.target)
-        return Identity(
-            settings=self.settings,
-            label=self.encoding.label,
-            groups=tuple(self.evaluated.groups),
-            positive=self.positive,
-            fingerprints=fingerprints | {"groups": fingerprint(*groups)},
-        )
+        fingerprints["groups"], attributes = fingerprint(*groups), tuple(self.evaluated.groups)
+        return Identity(self.settings, self.encoding.label, attributes, self.positive, fingerprints)
 
     @property
     def counts(self) -> dict[str, dict[str, dict[str, int]]]:
@@ -102,7 +112,13 @@ class Job:
 
     def as_model_reads(self) -> Self:
         """With a frozen encoder's features in place of pixels, if the settings name one."""
-        encoded = {
-            name: embedded(split, self.settings.encoder) for name, split in self.splits.items()
-        }
+        encoder = None if self.settings.generates else self.settings.encoder
+        encoded = {name: as_encoded(split, encoder) for name, split in self.splits.items()}
         return replace(self, **encoded)  # type: ignore[arg-type]
+
+
+def as_encoded(split: Split, encoder: str | None) -> Split:
+    """Only an encoder needs torch."""
+    if encoder in (None, split.encoder):
+        return split
+    return resolve_name("holdfair.training.features:embedded")(split, encoder)

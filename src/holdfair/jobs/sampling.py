@@ -16,12 +16,12 @@ from holdfair.core.disk import open_rows
 from holdfair.core.errors import HoldfairError
 from holdfair.core.files import atomic
 from holdfair.core.progress import progress
+from holdfair.core.seeds import Stream, derive
 from holdfair.core.settings import Settings
 from holdfair.data.pixels import ImageShape, to_bytes
 from holdfair.models.unet import build_scheduler
 from holdfair.parallel import process_group
 from holdfair.training.device import autocast
-from holdfair.training.randomness import Stream, derive
 
 _CHUNK = 100
 
@@ -44,16 +44,12 @@ def generate(
 ) -> Iterator[NDArray[np.uint8]]:
     """Yield `settings.samples` images in chunks, each of which is kept in `work` and drawn once."""
     starts = range(0, settings.samples, _CHUNK)
+    rank, size = process_group.rank(), process_group.size()
     with stopping.deferred(), progress("Sampling", settings.samples, "image") as bar:
-        for turn in range(0, len(starts), process_group.size()):
-            paths = {
-                start: work / f"samples-{start}.npy"
-                for start in starts[turn:][: process_group.size()]
-            }
+        for turn in range(0, len(starts), size):
+            paths = {start: work / f"samples-{start}.npy" for start in starts[turn:][:size]}
             chunks = process_group.from_first(partial(_kept, paths))
-            own = [start for start in paths if start not in chunks][
-                process_group.rank() :: process_group.size()
-            ]
+            own = [start for start in paths if start not in chunks][rank::size]
             drawn = {start: _draw(unet, shape, labels, settings, start) for start in own}
             for start, images in ChainMap(*process_group.from_each(drawn)).items():
                 chunks[start] = images

@@ -78,9 +78,8 @@ def group_metrics(
 
 
 def scalars_of(metrics: dict[str, Any]) -> dict[str, float]:
-    figures: dict[str, Any] = {
-        key: metrics[key] for key in ("accuracy", "tprd", "max_fnr") if key in metrics
-    }
+    keys: list[str] = ["accuracy", "tprd", "max_fnr"]
+    figures = {key: metrics[key] for key in keys if key in metrics}
     for part in metrics["attributes"] or [metrics]:
         rated = (group for group in part.get("groups", ()) if "tpr" in group)
         figures |= {f"tpr/{part['attribute']}/{group['group']}": group["tpr"] for group in rated}
@@ -90,6 +89,5 @@ def scalars_of(metrics: dict[str, Any]) -> dict[str, float]:
 def _repeats(labels: pd.Categorical, groups: pd.Categorical) -> bool:
     """Whether an attribute is the label, under whichever column name."""
     as_label = labels.categories.get_indexer([class_name(name) for name in groups.categories])
-    return len(set(as_label)) == len(as_label) and np.array_equal(
-        as_label[groups.codes], labels.codes
-    )
+    is_one_to_one = len(set(as_label)) == len(as_label)
+    return is_one_to_one and np.array_equal(as_label[groups.codes], labels.codes)

@@ -1,6 +1,5 @@
 """Distances between two sets of feature vectors, each a matrix with one row for each sample."""
 
-import logging
 from typing import NamedTuple
 
 import numpy as np
@@ -8,8 +7,6 @@ from numpy.typing import ArrayLike
 
 from holdfair.core.errors import HoldfairError
 from holdfair.metrics.estimates import Floats
-
-log = logging.getLogger("holdfair")
 
 KERNEL_ENTRIES = 2**22  # held at once: 32 MB
 
@@ -19,27 +16,6 @@ class Measured(NamedTuple):
 
     value: float
     variance: float
-
-
-def frechet_distance(a: ArrayLike, b: ArrayLike) -> float:
-    """The squared 2-Wasserstein distance between Gaussians fitted to `a` and `b`.
-
-    It is biased upward, and more so the fewer the rows: compare it only at equal sizes.
-    """
-    a, b = as_features(a, b)
-    if (rows := min(len(a), len(b))) <= a.shape[1]:
-        log.warning(
-            "A Fréchet distance from a small sample (%d rows of %d features) mostly measures the "
-            "sample's size. Use more rows, or KID, which is unbiased.",
-            rows,
-            a.shape[1],
-        )
-    return frechet_value(a, b)
-
-
-def kernel_distance(a: ArrayLike, b: ArrayLike) -> float:
-    """KID: the unbiased squared MMD under the kernel `(x·y / features + 1)³`. It can be below 0."""
-    return measure_kernel(*as_features(a, b)).value
 
 
 def as_features(a: ArrayLike, b: ArrayLike) -> tuple[Floats, Floats]:

@@ -71,10 +71,8 @@ def generative_metrics(
     if real_groups is None:
         return as_json(document)
 
-    for side, guesses, rows in (
-        ("real", real_guesses, real),
-        ("generated", generated_guesses, generated),
-    ):
+    sides = ("real", real_guesses, real), ("generated", generated_guesses, generated)
+    for side, guesses, rows in sides:
         if guesses is None or len(guesses) != len(rows):
             raise HoldfairError(
                 f"`{side}_guesses` does not match the {len(rows):,} {side} rows. Give the "
@@ -129,11 +127,8 @@ def generative_metrics(
 
 
 def _common_size(pools: Iterable[_Pool]) -> int:
-    rooms = [
-        _room(pool.matched, len(pool.generated))
-        for pool in pools
-        if _room(len(pool.real), len(pool.generated)) >= FEWEST_ROWS
-    ]
+    large = (pool for pool in pools if _room(len(pool.real), len(pool.generated)) >= FEWEST_ROWS)
+    rooms = [_room(pool.matched, len(pool.generated)) for pool in large]
     return max(min(rooms, default=0), FEWEST_ROWS)
 
 

@@ -68,11 +68,8 @@ class Comparison(Shown):
         limits = {"tpr": max_tpr_drop, "fpr": max_fpr_rise, "accuracy": max_accuracy_drop}
         if strict:
             return [each for each in self.changes if each.harm(ALPHA)[1] > limits[each.rate]]
-        return [
-            each
-            for each in self.changes
-            if each.worsening > limits[each.rate] and each.harm(ALPHA / len(self.changes))[0] > 0
-        ]
+        beyond = (each for each in self.changes if each.worsening > limits[each.rate])
+        return [each for each in beyond if each.harm(ALPHA / len(self.changes))[0] > 0]
 
     def to_frame(self) -> pd.DataFrame:
         """One row for each rate of each group, with `change`, `low` and `high`."""
@@ -148,17 +145,11 @@ def _changes(
     after: NDArray[np.bool_],
 ) -> list[Change]:
     masks = counted, before, after, after & ~before, before & ~after
-    counts = (
-        np.bincount(groups.codes[counted & m], minlength=len(groups.categories)) for m in masks
-    )
-    changes = []
-    for name, n, was, now, gained, lost in zip(
-        groups.categories, *(c.tolist() for c in counts), strict=True
-    ):
+    names, changes = groups.categories, []
+    counts = (np.bincount(groups.codes[counted & m], minlength=len(names)).tolist() for m in masks)
+    for name, n, was, now, gained, lost in zip(names, *counts, strict=True):
         if n:
             change = Estimate((now - was) / n, *map(float, paired_interval(gained, lost, n)))
-            group = None if attribute is None else name
-            changes.append(
-                Change(rate, attribute, group, n, was / n, now / n, gained, lost, change)
-            )
+            whose = attribute, None if attribute is None else name
+            changes.append(Change(rate, *whose, n, was / n, now / n, gained, lost, change))
     return changes

@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from math import isfinite
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import chdtri, ndtri
 
+from holdfair.core.composition import Composition
 from holdfair.core.errors import HoldfairError, listing
 from holdfair.core.values import as_categories, in_natural_order
 from holdfair.metrics.estimates import ALPHA, Estimate, Floats, Integers, rates
@@ -77,13 +77,8 @@ def generated_shares(
 
 
 def _normalised(target: Mapping[str, float]) -> dict[str, float]:
-    total = sum(target.values())
-    if not (isfinite(total) and total > 0 and min(target.values()) >= 0):
-        raise HoldfairError(
-            "The target's shares are not usable. Give none below 0, and some above."
-        )
-    shares = pd.Series(list(target.values())).groupby(as_categories(target.keys())).sum()
-    return (shares / total).to_dict()
+    shares = pd.Series(Composition(target).shares.values())
+    return shares.groupby(as_categories(target.keys())).sum().to_dict()
 
 
 def _obstacle(confusion: Integers, groups: list[str]) -> str | None:

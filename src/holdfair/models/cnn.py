@@ -15,6 +15,5 @@ def small_cnn(sample: Tensor, classes: int) -> nn.Module:
             nn.BatchNorm2d(after),
             nn.ReLU(),
         ]
-    return nn.Sequential(
-        *layers, nn.AdaptiveAvgPool2d(2), nn.Flatten(), nn.Linear(4 * widths[-1], classes)
-    )
+    head = nn.AdaptiveAvgPool2d(2), nn.Flatten(), nn.Linear(4 * widths[-1], classes)
+    return nn.Sequential(*layers, *head)

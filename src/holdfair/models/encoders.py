@@ -10,8 +10,7 @@ from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from holdfair.core.errors import HoldfairError
-from holdfair.core.extras import optional
+from holdfair.core.errors import HoldfairError, optional
 from holdfair.core.fingerprint import files_key
 from holdfair.models.resnet import ResNet18
 

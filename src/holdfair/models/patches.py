@@ -55,9 +55,8 @@ class PatchEncoder(nn.Module):
     def _patches(self, images: Tensor) -> Tensor:
         patches = images.unfold(2, _PATCH, 1).unfold(3, _PATCH, 1).movedim(1, 3).flatten(3)
         patches = patches - patches.mean(-1, keepdim=True)
-        return (
-            patches / (patches.square().mean(-1, keepdim=True) + self.contrast_floor + 1e-12).sqrt()
-        )
+        variance = patches.square().mean(-1, keepdim=True)
+        return patches / (variance + self.contrast_floor + 1e-12).sqrt()
 
 
 def _resized(images: Tensor) -> Tensor:

@@ -6,8 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from holdfair.core.errors import HoldfairError
-from holdfair.core.extras import optional
+from holdfair.core.errors import HoldfairError, optional
 from holdfair.models.encoders import unavailable
 
 MAX_TOKENS = 256

@@ -22,11 +22,8 @@ class DataParallelModel(nn.Module):
         self.module = module
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
-        rows = len(args[0])
-        start, end = (
-            rows * edge // process_group.size()
-            for edge in (process_group.rank(), process_group.rank() + 1)
-        )
+        rows, rank, size = len(args[0]), process_group.rank(), process_group.size()
+        start, end = rows * rank // size, rows * (rank + 1) // size
         # A process with no rows runs two and keeps none, so that it still has gradients.
         taken = slice(start, end) if end > start else slice(2)
 
@@ -70,11 +67,8 @@ class _Rejoin(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
-        return (
-            gradients[0][ctx.part] * process_group.size(),
-            None,
-            None,
-        )  # which `average` divides again
+        # Times the processes, by which `average` divides again.
+        return gradients[0][ctx.part] * process_group.size(), None, None
 
 
 def _flat(tensors: Iterable[Tensor]) -> Tensor:

@@ -9,16 +9,16 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
 from datetime import timedelta
+from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, TypeVar
-
-import torch
-import torch.distributed as dist
-from torch import Tensor
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from holdfair.core.errors import HoldfairError
 from holdfair.core.launch import launched_processes, local_rank
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 T = TypeVar("T")
 
@@ -26,19 +26,24 @@ _size = ContextVar("world_size", default=1)
 _PATIENCE = timedelta(hours=12)  # one machine may decode a data set that another has cached
 
 
+def _torch() -> Any:
+    """A lone process that fits no network never loads it."""
+    return import_module("torch")
+
+
 def size() -> int:
     return _size.get()
 
 
 def rank() -> int:
-    return dist.get_rank() if size() > 1 else 0
+    return _torch().distributed.get_rank() if size() > 1 else 0
 
 
 @contextmanager
 def joined() -> Iterator[None]:
     """Work with the other processes that a launcher started, if there are any."""
-    if launched_processes() > 1 and not dist.is_initialized():
-        backend = "gloo"
+    if launched_processes() > 1 and not (dist := _torch().distributed).is_initialized():
+        torch, backend = _torch(), "gloo"
         if torch.cuda.is_available():
             if local_rank() >= torch.cuda.device_count():
                 raise HoldfairError("There are more processes than GPUs. Start one for each GPU.")
@@ -66,7 +71,7 @@ def from_first(action: Callable[[], T]) -> T:
                 outcome[0] = action()
         except (HoldfairError, OSError) as error:
             outcome[1] = error
-    dist.broadcast_object_list(outcome)
+    _torch().distributed.broadcast_object_list(outcome)
     if outcome[1]:
         raise outcome[1]
     return outcome[0]
@@ -75,24 +80,24 @@ def from_first(action: Callable[[], T]) -> T:
 def from_each(value: T) -> list[T]:
     values = [value] * size()
     if size() > 1:
-        dist.all_gather_object(values, value)
+        _torch().distributed.all_gather_object(values, value)
     return values
 
 
-def summed(tensor: Tensor) -> Tensor:
+def summed(tensor: "Tensor") -> "Tensor":
     """In place."""
     if size() > 1:
-        dist.all_reduce(tensor)
+        _torch().distributed.all_reduce(tensor)
     return tensor
 
 
 def highest(number: int) -> int:
     if size() == 1:
         return number
+    dist = _torch().distributed
     on_host = "gloo" in dist.get_backend_config()  # where reading it does not wait on the GPU
-    dist.all_reduce(
-        held := torch.tensor(number, device="cpu" if on_host else "cuda"), dist.ReduceOp.MAX
-    )
+    held = _torch().tensor(number, device="cpu" if on_host else "cuda")
+    dist.all_reduce(held, dist.ReduceOp.MAX)
     return int(held)
 
 

@@ -4,32 +4,26 @@ from collections.abc import Callable
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, cast, get_args
+from typing import Any, get_args
 
-import pandas as pd
 import torch
 from torch import nn
 
-from holdfair.core.attributes import attribute_frame
 from holdfair.core.errors import HoldfairError, suggestion
-from holdfair.core.progress import log
+from holdfair.core.models import Objective
 from holdfair.core.reference import Reference
+from holdfair.core.seeds import Stream, derive
 from holdfair.core.settings import Repair, Settings
 from holdfair.data.targets import Target
-from holdfair.guides.batch import as_dataset, collate
 from holdfair.guides.holdout import Holdout
-from holdfair.guides.losses import LossFn, cross_entropy
-from holdfair.references.ratios.density import density_ratios
-from holdfair.references.repairs import FITTERS
-from holdfair.references.repairs.lending import holdout_with, lent_rows
-from holdfair.references.repairs.material import Material, Side
-from holdfair.references.survey import is_random, survey
-from holdfair.training.descriptors import describe_rows
+from holdfair.guides.losses import LossFn, cross_entropy, objective_of
+from holdfair.learners.network import Network
+from holdfair.references.fitting import reference_of
+from holdfair.references.holdout_batches import holdout_with
+from holdfair.references.problem import Problem
+from holdfair.references.survey import dataset_splits
 from holdfair.training.device import best_device
-from holdfair.training.feeds import DatasetFeed
-from holdfair.training.randomness import seeded
-
-_CPU = torch.device("cpu")
+from holdfair.training.feeds import Feeds
 
 
 def fit_reference(
@@ -65,23 +59,12 @@ def fit_reference(
     With `path`, the reference is saved there, and later calls load it instead of fitting. A saved
     reference that was made from other data, or with another repair, is refused.
     """
-    settings = _settings(
-        repair=repair, steps=steps, batch_size=batch_size, learning_rate=learning_rate, seed=seed
-    )
-    kind = "group_loss" if by_group else "irreducible_loss"
-    sets, their_groups = (train, holdout), (groups, holdout_groups)
-    material, prints = _material(
-        make_model, sets, their_groups, loss_fn, collate_fn, settings, target, device
-    )
-    if path is not None and Path(path).exists():
-        reference = Reference.load(path)
-        reference.check(kind, *prints, repair)
-        return reference
-    values, details = FITTERS[kind](material)
-    reference = Reference(kind, values, *prints, material.train.labels, details)
-    if path is not None:
-        reference.save(path)
-    return reference
+    settings = _settings(repair, steps, batch_size, learning_rate, seed)
+    network = _network(make_model, loss_fn, settings, device)
+    sets = dataset_splits((train, holdout), (groups, holdout_groups), collate_fn, network.objective)
+    kind, saved = "group_loss" if by_group else "irreducible_loss", Path(path) if path else None
+    problem = Problem(network, *sets, settings, target)
+    return reference_of(kind, *sets, repair, lambda: problem, saved)
 
 
 def repair_holdout(
@@ -105,41 +88,12 @@ def repair_holdout(
     Short groups are topped up with training rows whose labels pass vetting. The arguments are
     those of `fit_reference`, and the result's `repair` says what was done.
     """
-    settings = _settings(
-        repair="auto", steps=steps, batch_size=batch_size, learning_rate=learning_rate, seed=seed
-    )
-    sets, their_groups = (train, holdout), (groups, holdout_groups)
-    material, _ = _material(
-        make_model, sets, their_groups, loss_fn, collate_fn, settings, target, device
-    )
-    is_lent, details = lent_rows(material)
-    return holdout_with(material, details["repair"], is_lent)
-
-
-def _material(
-    make_model: Callable[[], nn.Module],
-    sets: tuple[Any, Any],
-    groups: tuple[Any, Any],
-    loss_fn: LossFn,
-    collate_fn: Callable[[list[Any]], Any] | None,
-    settings: Settings,
-    target: Target,
-    device: torch.device | str | None,
-) -> tuple[Material, tuple[str, str]]:
-    """With the two sets' fingerprints. Each pair has the training rows first."""
-    if isinstance(make_model, nn.Module):
-        raise HoldfairError("make_model must build a new model. Pass `lambda: Net()`, not `Net()`.")
-    if loss_fn is not cross_entropy:  # the robust loss reads each value as a log-likelihood
-        settings = replace(settings, reference_criterion="loss")
-    on_host = [DatasetFeed(as_dataset(rows), _CPU, collate_fn or collate) for rows in sets]
-    prints, labels = zip(*map(survey, on_host, ("train", "holdout")), strict=True)
-    if is_random(on_host[0]):
-        log.warning("`train` is randomly augmented. Score unaugmented rows for a better reference.")
-    if all(each is None for each in groups) and loss_fn is cross_entropy:
-        groups = labels
-    feeds = [replace(feed, device=torch.device(device or best_device())) for feed in on_host]
-    ours, theirs = map(Side, feeds, feeds, labels, _attributes(*groups, *map(len, feeds)))
-    return Material(make_model, ours, theirs, loss_fn, settings, target), prints
+    settings = _settings("auto", steps, batch_size, learning_rate, seed)
+    network = _network(make_model, loss_fn, settings, device)
+    sets = dataset_splits((train, holdout), (groups, holdout_groups), collate_fn, network.objective)
+    problem = Problem(network, *sets, settings, target)
+    lent = reference_of("borrowed", *sets, "auto", lambda: problem)
+    return holdout_with(problem, network.feeds, lent.repair, lent.values)
 
 
 def fit_weights(
@@ -164,36 +118,29 @@ def fit_weights(
     `flatten` raises weights to a power and `clip` caps them. The result's `details` hold the
     effective sample and the implied shares.
     """
-    settings = _settings(
-        repair=repair,
-        match_groups=match_groups,
-        sharpen=sharpen,
-        flatten=flatten,
-        clip=clip,
-        seed=seed,
-    )
-    train, holdout = (DatasetFeed(as_dataset(each), _CPU) for each in (train, holdout))
-    train_fingerprint, labels = survey(train, "train")
-    holdout_fingerprint, _ = survey(holdout, "holdout")
-    attributes = _attributes(groups, holdout_groups, len(train), len(holdout))
-    with seeded(seed, _CPU):
-        features = describe_rows(train, holdout)
-    values, details = density_ratios(features, *attributes, settings, target)
-    return Reference("weight", values, train_fingerprint, holdout_fingerprint, labels, details)
+    tempering: Any = {"sharpen": sharpen, "flatten": flatten, "clip": clip}
+    settings = Settings(repair=_known(repair), match_groups=match_groups, seed=seed, **tempering)
+    sets = dataset_splits((train, holdout), (groups, holdout_groups))
+    return reference_of("weight", *sets, repair, lambda: Problem(None, *sets, settings, target))
 
 
-def _settings(repair: str, **others: Any) -> Settings:
-    if repair not in get_args(Repair):
-        raise HoldfairError(
-            f"Unknown repair {repair!r}. {suggestion(str(repair), get_args(Repair))}"
-        )
-    return Settings(repair=cast(Repair, repair), **others)
+def _settings(repair: str, steps: int, batch_size: int, rate: float, seed: int) -> Settings:
+    optimiser: Any = {"steps": steps, "batch_size": batch_size, "learning_rate": rate}
+    return Settings(repair=_known(repair), seed=seed, **optimiser)
 
 
-def _attributes(
-    groups: Any, holdout_groups: Any, rows: int, holdout_rows: int
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    ours, theirs = attribute_frame(groups, rows), attribute_frame(holdout_groups, holdout_rows)
-    if set(ours) != set(theirs):
-        raise HoldfairError("Give both `groups` and `holdout_groups`, with the same attributes.")
-    return ours, theirs[ours.columns]
+def _known(repair: Any) -> Repair:
+    if repair not in (known := get_args(Repair)):
+        raise HoldfairError(f"Unknown repair {repair!r}. {suggestion(str(repair), known)}")
+    return repair
+
+
+def _network(
+    make_model: Callable[[], nn.Module], loss_fn: LossFn, settings: Settings, device: Any
+) -> Network:
+    if isinstance(make_model, nn.Module):
+        raise HoldfairError("make_model must build a new model. Pass `lambda: Net()`, not `Net()`.")
+    settings = replace(settings, seed=derive(settings.seed, Stream.REFERENCE))
+    if objective_of(loss_fn) is not Objective.CLASSES:  # the robust loss needs log-likelihoods
+        settings = replace(settings, reference_criterion="loss")
+    return Network(make_model, settings, Feeds(torch.device(device or best_device())), loss_fn)

@@ -1,23 +1,52 @@
 """What a user's data set holds, found by reading it once."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from holdfair.core.attributes import paired_attributes
 from holdfair.core.errors import HoldfairError
 from holdfair.core.fingerprint import fingerprint
+from holdfair.core.models import Objective
+from holdfair.core.progress import log
+from holdfair.core.split import Split
+from holdfair.guides.batch import as_dataset, collate
+from holdfair.training.device import seeded
 from holdfair.training.feeds import DatasetFeed
-from holdfair.training.randomness import seeded
 
 
-def survey(feed: DatasetFeed, name: str) -> tuple[str, NDArray[np.int64] | None]:
+def dataset_splits(
+    sets: tuple[Any, Any],
+    groups: tuple[Any, Any],
+    collate_fn: Callable[[list[Any]], Any] | None = None,
+    objective: Objective | None = None,
+) -> tuple[Split, Split]:
+    """Each pair has the training rows first. A classifier's groups default to its classes."""
+    host = torch.device("cpu")
+    feeds = [DatasetFeed(as_dataset(rows), host, collate_fn or collate) for rows in sets]
+    prints, labels = zip(*map(_survey, feeds, ("train", "holdout")), strict=True)
+    if objective and _is_random(feeds[0]):
+        log.warning("`train` is randomly augmented. Score unaugmented rows for a better reference.")
+    classes: tuple[str, ...] = ()
+    if objective is Objective.CLASSES and all(each is not None for each in labels):
+        classes = tuple(map(str, range(max(each.max() for each in labels) + 1)))
+        groups = labels if all(each is None for each in groups) else groups
+    frames = paired_attributes(*groups, *map(len, feeds))
+    splits = []
+    for feed, ids, frame, known in zip(feeds, labels, frames, prints, strict=True):
+        rows, digests = np.arange(len(feed)), np.zeros(len(feed), np.uint64)
+        splits.append(Split(feed, rows, digests, ids, classes, frame, given_fingerprint=known))
+    return splits[0], splits[1]
+
+
+def _survey(feed: DatasetFeed, name: str) -> tuple[str, NDArray[np.int64] | None]:
     """A data set's fingerprint and its labels. Inputs that change at each read are left out."""
     if len(feed) == 0:
         raise HoldfairError(f"`{name}` is empty. Give it at least one row.")
-    varies = is_random(feed)
+    varies = _is_random(feed)
     parts, labels = [], []
     with seeded(0, feed.device):
         for start in range(0, len(feed), 256):
@@ -28,7 +57,7 @@ def survey(feed: DatasetFeed, name: str) -> tuple[str, NDArray[np.int64] | None]
     return fingerprint(len(feed), parts), np.concatenate(labels) if labels else None
 
 
-def is_random(feed: DatasetFeed) -> bool:
+def _is_random(feed: DatasetFeed) -> bool:
     rows = np.arange(32) % len(feed)
     with seeded(0, feed.device):
         first, second = (fingerprint(*_contents(feed.batch(rows).data)) for _ in range(2))

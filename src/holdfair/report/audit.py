@@ -38,9 +38,7 @@ def audit_sections(
 ) -> list[Section]:
     """`train` is the training table or its pixels, from which regions show their examples."""
     rows = audit["holdout_rows"]
-    sections = [
-        _coverage(level, audit) for level in [*audit["attributes"], audit] if level["groups"]
-    ]
+    sections = [_coverage(each, audit) for each in [*audit["attributes"], audit] if each["groups"]]
     if audit["classes"]:
         table = _counts("Each class", audit["classes"], rows, {"Class": "label"})
         sections.append(Section("By class", evidence=[table]))

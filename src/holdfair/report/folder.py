@@ -3,6 +3,8 @@
 from pathlib import Path
 
 from holdfair.core.errors import HoldfairError
+from holdfair.core.options import Location
+from holdfair.report.html import write_page
 from holdfair.report.page import Page
 from holdfair.report.run.page import run_page
 from holdfair.report.study.page import study_page
@@ -12,6 +14,12 @@ from holdfair.results import study as study_files
 from holdfair.results.run import Run
 from holdfair.results.siblings import sibling_grid
 from holdfair.results.study import Study
+
+
+def write_report(folder: Location) -> Path:
+    """Write the report of a run, a study or a folder of runs, as `holdfair report` does."""
+    write_page(page_of(Path(folder)), report := Path(folder, run_files.REPORT))
+    return report
 
 
 def page_of(folder: Path) -> Page:

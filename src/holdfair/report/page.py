@@ -1,7 +1,7 @@
 """A report's content, before it is laid out for a terminal or a browser."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import TYPE_CHECKING, Self
 
@@ -75,6 +75,9 @@ class Verdict:
     reasons: Sequence[str] = ()
     affected: Sequence[str] = ()
     actions: Sequence[str] = ()
+
+    def led_by(self, reason: str, action: str) -> Self:
+        return replace(self, reasons=[reason, *self.reasons], actions=[action, *self.actions])
 
 
 @dataclass(frozen=True)

@@ -50,7 +50,7 @@ def _departures(settings: Settings) -> dict[str, object]:
     deciding = {"model": settings.model, "steer": settings.steer}
     usual = plain(Settings.resolve(deciding, images=False))
     usual["steer"] = Settings.steer
-    always = ("guide", "model", "steps", "seed", "repair")
+    always = {"guide", "model", "seed"} | {"steps"} & {*settings.declared.reads}
     return {k: v for k, v in plain(settings).items() if k in always or v != usual[k]}
 
 

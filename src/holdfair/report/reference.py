@@ -12,8 +12,8 @@ _SHARES = {"train": "Training (%)", "holdout": "Holdout (%)", "implied": "Weight
 
 
 def repair_page(details: dict[str, Any], command: str) -> Page:
-    verdict = _verdict(details.get("repair", {}))
-    return Page("Holdout repair", reference_sections(details), verdict, [command], release())
+    verdict, commands = _verdict(details.get("repair", {})), [command] if command else []
+    return Page("Holdout repair", reference_sections(details), verdict, commands, release())
 
 
 def reference_sections(details: dict[str, Any]) -> list[Section]:

@@ -58,9 +58,7 @@ class Grid:
         return Mean.of(self.by_seed(arm, lambda metrics: metrics[metric][part]).values())
 
     def change(self, before: Arm, after: Arm, metric: str) -> Mean:
-        sides = (
-            self.by_seed(arm, lambda metrics: metrics[metric]["value"]) for arm in (before, after)
-        )
+        sides = (self.by_seed(arm, lambda each: each[metric]["value"]) for arm in (before, after))
         return Mean.of_change(*sides)
 
     def groups(self, arm: Arm, metric: str) -> pd.DataFrame:

@@ -1,13 +1,13 @@
 """Two runs, or two files of predictions, lined up row by row."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Unpack
 
 import numpy as np
 import pandas as pd
 
 from holdfair.core.errors import HoldfairError
+from holdfair.core.options import ColumnOptions, Location, Names
 from holdfair.core.values import as_categories
 from holdfair.data.layout import Layout
 from holdfair.data.rows import Rows
@@ -17,18 +17,22 @@ from holdfair.metrics.paired import Comparison, compare_predictions
 from holdfair.results.run import PREDICTIONS, RECORD, Run, group_column
 
 
-@dataclass(frozen=True)
-class Columns:
-    label: str = "label"
-    prediction: str = "prediction"
-    groups: Sequence[str] = ()
-    positive: str | None = None
-    threshold: float | None = None
-    layout: Layout = field(default_factory=Layout)
+def compare_runs(
+    before: Location,
+    after: Location,
+    *,
+    label: str = "label",
+    prediction: str = "prediction",
+    group: Names = None,
+    positive: str | None = None,
+    threshold: float | None = None,
+    **columns: Unpack[ColumnOptions],
+) -> Comparison:
+    """Compare two runs, or two files of predictions for the same rows, as `holdfair compare` does.
 
-
-def compare_paths(before: Path, after: Path, columns: Columns) -> Comparison:
-    """Labels and groups are read from `before`. A run knows its groups and positive class."""
+    Labels and groups are read from `before`. A run knows its groups and positive class.
+    """
+    before, after, layout = Path(before), Path(after), Layout.of(columns)
     runs = [Run.open(path) for path in (before, after) if (path / RECORD).is_file()]
     if any(run.record.settings.generates for run in runs):
         raise HoldfairError("Generators make no predictions. Compare them in a study.")
@@ -37,27 +41,27 @@ def compare_paths(before: Path, after: Path, columns: Columns) -> Comparison:
             f"{before} and {after} were measured on different rows. Run `holdfair predict` with "
             "each on one file, and compare the two outputs."
         )
-    (ours, our), (theirs, their) = (_side(path, columns) for path in (before, after))
-    theirs = _aligned(ours, theirs, our.label, their.label)
-    groups = {name: name for name in columns.groups}
+    (ours, *our), (theirs, *their) = (_side(p, layout, label, prediction) for p in (before, after))
+    theirs = _aligned(ours, theirs, our[0], their[0])
+    groups = {name: name for name in ([group] if isinstance(group, str) else group or ())}
     if runs and runs[0].folder == before:
         groups = {name: group_column(name) for name in groups or runs[0].record.groups}
     return compare_predictions(
-        ours.grouping(our.label),
-        ours.grouping(our.prediction),
-        theirs.grouping(their.prediction),
+        ours.grouping(our[0]),
+        ours.grouping(our[1]),
+        theirs.grouping(their[1]),
         {name: ours.grouping(column) for name, column in groups.items()} or None,
-        positive=columns.positive or next((run.record.positive for run in runs), None),
-        threshold=columns.threshold,
+        positive=positive or next((run.record.positive for run in runs), None),
+        threshold=threshold,
     )
 
 
-def _side(path: Path, columns: Columns) -> tuple[Rows, Columns]:
+def _side(path: Path, layout: Layout, label: str, prediction: str) -> tuple[Rows, str, str]:
     """A run's columns have fixed names, and are banded and renamed already."""
-    if (path / RECORD).is_file():
-        path = Run.open(path).file(PREDICTIONS)
-        columns = Columns(layout=Layout(id=columns.layout.id))
-    return read_predictions(path, columns.layout), columns
+    if not (path / RECORD).is_file():
+        return read_predictions(path, layout), label, prediction
+    stored = read_predictions(Run.open(path).file(PREDICTIONS), Layout(id=layout.id))
+    return stored, "label", "prediction"
 
 
 def _aligned(ours: Rows, theirs: Rows, our_label: str, label: str) -> Rows:
@@ -72,9 +76,8 @@ def _aligned(ours: Rows, theirs: Rows, our_label: str, label: str) -> Rows:
             raise HoldfairError(f"The id {odd[0]!r} is not in each file exactly once. {remedy}")
         theirs = theirs.take(held.get_indexer(wanted))
     if label.casefold() in theirs.columns.str.casefold():
-        first, second = (
-            np.asarray(as_classes(c)) for c in (ours.grouping(our_label), theirs.grouping(label))
-        )
+        columns = ours.grouping(our_label), theirs.grouping(label)
+        first, second = (np.asarray(as_classes(column)) for column in columns)
         if (differs := first != second).any():
             raise HoldfairError(
                 f"Row {differs.argmax() + 1} of {ours.origin} has another label in "

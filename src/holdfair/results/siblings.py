@@ -35,9 +35,8 @@ def sibling_grid(folder: Path) -> Grid | None:
             )
     title = f"Runs beside {first.folder.name}"
     composition: dict[str, Proportions] = {_GIVEN: 1.0}
-    experiment = Experiment(
-        title, first.metrics["attribute"], composition, composition, (usual["guide"],)
-    )
+    skew = first.metrics["attribute"]
+    experiment = Experiment(title, skew, composition, composition, (usual["guide"],))
     return Grid(experiment, arms)
 
 

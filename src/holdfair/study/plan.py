@@ -18,6 +18,7 @@ from holdfair.data.draws import draw_holdout, halves, largest_draw, shuffled, wi
 from holdfair.data.encoding import Encoding
 from holdfair.data.targets import stated_target
 from holdfair.guides import guide_named
+from holdfair.jobs.inputs import warn_of_unused
 from holdfair.jobs.job import Job
 from holdfair.results.recipe import REPAIRED, Data, Experiment, Proportions, Recipe, Variant
 from holdfair.results.study import Arm, Trial
@@ -40,6 +41,7 @@ def plan(recipe: Recipe, read: Callable[[Data], Source]) -> tuple[dict[Trial, Jo
         for seed in recipe.seeds:
             for arm, job in _arms(recipe, name, whole, entities, seed):
                 jobs[Trial(arm, seed, fingerprint(plain(job.identity)))] = job
+    warn_of_unused(recipe.settings, (job.settings for job in jobs.values()))
     in_order = sorted(jobs, key=lambda trial: recipe.seeds.index(trial.seed))
     return {trial: jobs[trial] for trial in in_order}, fingerprints
 
@@ -68,13 +70,9 @@ def _arms(
     if holdout_pool is None:
         train_pool, holdout_pool = map(pool.take, halves(len(pool), seed, _strata(pool), entities))
     skew = _Skew(experiment, _ranking(experiment, pool, seed), seed)
-    holdouts = {
-        key: _as_guides_see(
-            skew.draw(holdout_pool, composition, data.holdout_rows, experiment.even_classes),
-            experiment,
-        )
-        for key, composition in experiment.holdout.items()
-    }
+    size = data.holdout_rows, experiment.even_classes
+    holdouts = {k: skew.draw(holdout_pool, each, *size) for k, each in experiment.holdout.items()}
+    holdouts = {key: _as_guides_see(split, experiment) for key, split in holdouts.items()}
     variants = [("", Variant(guide)) for guide in experiment.guides]
     if experiment.repaired:
         readers = (guide for guide in experiment.guides if guide_named(guide).reads_holdout)
@@ -84,29 +82,21 @@ def _arms(
         train = with_label_noise(skew.draw(train_pool, composition, rows), data.label_noise, seed)
         train = _as_guides_see(train, experiment)
         for variant_name, variant in [*variants, *experiment.variants.items()]:
-            given = (
-                plain(whole.settings)
-                | experiment.tuned.get(variant.guide, {})
-                | variant.settings
-                | {"guide": variant.guide, "seed": seed}
-            )
+            own = experiment.tuned.get(variant.guide, {}) | variant.settings
+            given = plain(whole.settings) | own | {"guide": variant.guide, "seed": seed}
             settings = Settings.resolve(given, images=False)
             reads_holdout = guide_named(variant.guide).reads_holdout
             for key in variant.holdouts or holdouts if reads_holdout else [None]:
                 holdout = None if key is None else holdouts[key]
-                yield (
-                    Arm(name, train_name, key, variant.guide, variant_name),
-                    replace(whole, settings=settings, train=train, holdout=holdout),
-                )
+                arm = Arm(name, train_name, key, variant.guide, variant_name)
+                yield arm, replace(whole, settings=settings, train=train, holdout=holdout)
 
 
 def _as_guides_see(split: Split, experiment: Experiment) -> Split:
     """With the skewed attribute alone. If that is the label, it is as noisy as the label is."""
     groups = split.groups[[experiment.skew]]
     if experiment.skew == experiment.label:
-        groups = pd.DataFrame(
-            {experiment.skew: pd.Categorical.from_codes(split.labels, split.classes)}
-        )
+        groups[experiment.skew] = pd.Categorical.from_codes(split.labels, split.classes)
     return replace(split, groups=groups)
 
 
@@ -125,18 +115,14 @@ class _Skew:
         return Composition({group: share for family in families for group, share in family.items()})
 
     def most(self, pool: Split, composition: Proportions) -> int:
-        # At least one row, so that a group that the pool lacks is named by the draw.
-        return max(
-            1, largest_draw(pool.groups[self.experiment.skew], self.composition(pool, composition))
-        )
+        groups, wanted = pool.groups[self.experiment.skew], self.composition(pool, composition)
+        return max(1, largest_draw(groups, wanted))  # so that the draw names a missing group
 
     def draw(
         self, pool: Split, composition: Proportions, rows: int, even_classes: bool = False
     ) -> Split:
-        groups, shares = (
-            pool.groups[self.experiment.skew],
-            self.composition(pool, composition).amounts,
-        )
+        groups = pool.groups[self.experiment.skew]
+        shares = self.composition(pool, composition).amounts
         if even_classes:
             groups = pd.DataFrame({"group": groups, "class": np.array(pool.classes)[pool.labels]})
             shares = {joined([g, name]): shares[g] for g in shares for name in pool.classes}
@@ -148,9 +134,7 @@ def _ranking(experiment: Experiment, pool: Split, seed: int) -> list[list[str]]:
     groups = pool.groups[experiment.skew]
     families = pool.groups[experiment.within] if experiment.within else np.zeros(len(pool))
     rng = np.random.default_rng([seed, 1])
-    return [
-        rng.permutation(sorted(set(members))).tolist() for _, members in groups.groupby(families)
-    ]
+    return [rng.permutation(sorted(set(family))).tolist() for _, family in groups.groupby(families)]
 
 
 def _strata(split: Split) -> pd.Categorical:

@@ -13,11 +13,8 @@ from holdfair.results.recipe import Recipe
 
 def load_recipe(name: str, overrides: Sequence[str] = ()) -> Recipe:
     """A shipped recipe or a TOML file. Each override is a line of TOML: `settings.steps=100`."""
-    shipped = {
-        file.name.removesuffix(".toml"): file
-        for file in (files("holdfair") / "recipes").iterdir()
-        if file.name.endswith(".toml")
-    }
+    found = (files("holdfair") / "recipes").iterdir()
+    shipped = {f.name.removesuffix(".toml"): f for f in found if f.name.endswith(".toml")}
     source = Path(name) if Path(name).is_file() else shipped.get(name)
     if source is None:
         raise HoldfairError(

@@ -1,16 +1,20 @@
 """Running the trials that a study's folder does not hold yet."""
 
 import os
+import shlex
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import joblib
+import pandas as pd
 
 from holdfair.core.errors import HoldfairError, counted
+from holdfair.core.launch import typed_command
+from holdfair.core.options import Location
 from holdfair.core.progress import log, progress
 from holdfair.core.structure import plain
 from holdfair.jobs.job import Job
@@ -21,6 +25,7 @@ from holdfair.study.engines import Engine
 from holdfair.study.engines.local import LocalEngine
 from holdfair.study.engines.ray import ray_engine
 from holdfair.study.plan import plan
+from holdfair.study.recipes import load_recipe
 from holdfair.study.sources import read_source
 from holdfair.study.timing import estimate_seconds, in_words
 from holdfair.study.work_items import WorkItem, audit, train
@@ -37,20 +42,44 @@ class FailedRunsError(HoldfairError):
     """Some of a study's runs could not be finished."""
 
 
-@dataclass(frozen=True)
-class Placement:
-    """Where runs are trained. It has no part in what the study is."""
-
-    engine: str = "local"
-    workers: int | None = None
-    ray_address: str | None = None
-    runs_per_gpu: int = 4
-
-
 def run_study(
-    recipe: Recipe, place: Path | None, folder: Path, command: str, **placing: Any
+    recipe: Location,
+    *,
+    out: Location,
+    data: Location | None = None,
+    overrides: Sequence[str] = (),
+    engine: Literal["local", "ray"] = "local",
+    workers: int | None = None,
+    ray_address: str | None = None,
+    runs_per_gpu: int | None = None,
+) -> pd.DataFrame:
+    """Train a recipe's grid into `out`, as `holdfair study` does, and list its runs' folders.
+
+    Each of the `overrides` is a line of TOML. Failures are raised once the other runs are done.
+    `write_report` makes the study's page.
+    """
+    if engine != "ray" and (ray_address or runs_per_gpu):
+        raise HoldfairError("--ray-address and --runs-per-gpu are for Ray. Add --engine ray.")
+    flags = [*([f"--data={data}"] if data else []), *(f"--set={each}" for each in overrides)]
+    command = shlex.join(["holdfair", "study", str(recipe), *flags, f"--out={out}"])
+    address = ray_address or os.environ.get("RAY_ADDRESS")
+    cluster = ray_engine(address, workers, runs_per_gpu or 4) if engine == "ray" else None
+    loaded, place = load_recipe(str(recipe), overrides), Path(data) if data else None
+    study = run_recipe(loaded, place, Path(out), typed_command.get() or command, workers, cluster)
+    trials = study.record.trials
+    return pd.DataFrame(
+        vars(t.arm) | {"seed": t.seed, "folder": study.folder_of(t)} for t in trials
+    )
+
+
+def run_recipe(
+    recipe: Recipe,
+    place: Path | None,
+    folder: Path,
+    command: str,
+    workers: int | None = None,
+    cluster: AbstractContextManager[Engine] | None = None,
 ) -> Study:
-    """`placing` names fields of `Placement`. Failures are raised once the other runs are done."""
     with claimed(folder):
         study, jobs = _planned(recipe, place, folder, command)
         distinct = {trial.run: trial for trial in jobs}.values()
@@ -58,12 +87,11 @@ def run_study(
         done = len(distinct) - len(waiting)
         log.info("%s: %d runs, %d of them finished.", recipe.name, len(distinct), done)
         items = _work_items(replace(study, folder=folder.absolute()), jobs, waiting)
-        if not items:
+        if not (cluster and items):
+            cluster = nullcontext(_local_engine(workers, [jobs[trial] for trial in waiting]))
+        with cluster as running:
             study.save()
-            return study
-        with _engine(Placement(**placing), [jobs[trial] for trial in waiting]) as engine:
-            study.save()
-            failures = _with_retries(engine, items)
+            failures = _with_retries(running, items)
     if failures:
         listed = "".join(f"\n  {name}: {why}" for name, why in failures.items())
         raise FailedRunsError(
@@ -108,15 +136,11 @@ def _work_items(
     return audits + runs
 
 
-def _engine(placement: Placement, jobs: Sequence[Job]) -> AbstractContextManager[Engine]:
-    if placement.engine == "ray":
-        address = placement.ray_address or os.environ.get("RAY_ADDRESS")
-        return ray_engine(address, placement.workers, placement.runs_per_gpu)
+def _local_engine(workers: int | None, jobs: Sequence[Job]) -> Engine:
     if seconds := estimate_seconds(jobs):
-        log.info(
-            "Estimated time: roughly %s on %s.", in_words(sum(seconds)), describe(best_device())
-        )
-    return nullcontext(LocalEngine(placement.workers or _workers_for(seconds)))
+        device = describe(best_device())
+        log.info("Estimated time: roughly %s on %s.", in_words(sum(seconds)), device)
+    return LocalEngine(workers or _workers_for(seconds))
 
 
 def _workers_for(seconds: list[float]) -> int:

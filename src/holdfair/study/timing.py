@@ -7,10 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from holdfair.core.settings import Settings
-from holdfair.guides import guide_named
-from holdfair.guides.uniform import Uniform
 from holdfair.jobs.job import Job
-from holdfair.jobs.runner import task_for
+from holdfair.jobs.runner import bench_type
 from holdfair.training import loop
 
 _FEWEST_STEPS, _MOST_STEPS = 5, 50
@@ -25,7 +23,7 @@ def estimate_seconds(jobs: Iterable[Job]) -> list[float]:
         alike = replace(job.settings, guide="uniform", seed=0, steps=_MOST_STEPS)
         if alike not in step_seconds:
             step_seconds[alike] = _time_step(replace(job, settings=alike))
-        estimates.append(step_seconds[alike] * guide_named(job.settings.guide).cost(job.settings))
+        estimates.append(step_seconds[alike] * job.guide.cost(job.settings))
     return estimates
 
 
@@ -37,9 +35,9 @@ def in_words(seconds: float) -> str:
 
 
 def _time_step(job: Job) -> float:
-    task = task_for(job)
-    model = loop.initialise(lambda: task.make_model(job.settings.model), 0, task.device)
-    guide, feed = Uniform(loss_fn=task.loss_fn), task.feed(task.job.train, training=True)
+    bench = bench_type(job.settings)(job)
+    guide, model = bench.guide_and_model()
+    feed = bench.feed(bench.job.train, training=True)
     steps = range(_MOST_STEPS)
     ends = [time.perf_counter()]
     for _ in loop.train(model, guide, feed, job.settings, pause_at=steps, title="Timing"):

@@ -13,7 +13,7 @@ from holdfair.core.files import write_json
 from holdfair.core.fingerprint import fingerprint
 from holdfair.core.progress import log
 from holdfair.core.structure import plain
-from holdfair.guides import guard, guide_named
+from holdfair.guides import guard
 from holdfair.jobs.forecast import with_forecast
 from holdfair.jobs.job import Job
 from holdfair.jobs.runner import run_job
@@ -57,7 +57,7 @@ Outcomes = Generator[tuple[WorkItem, str | None], None, None]
 def train(item: WorkItem) -> None:
     """Arms that differ only in how the learner trains share a reference, which is fitted once."""
     job = item.job
-    kind = guide_named(job.settings.guide).reference_kind
+    kind = job.guide.reference_kind
     made_from = replace(job.identity, settings=job.settings.of_reference)
     reference = item.study / "references" / f"{fingerprint(kind, plain(made_from))}.parquet"
     run_job(job, item.out, reference)

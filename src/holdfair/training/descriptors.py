@@ -15,12 +15,12 @@ from holdfair.core.files import cache_folder, made_once
 from holdfair.core.fingerprint import fingerprint
 from holdfair.core.formats import VERSIONS
 from holdfair.core.progress import progress
+from holdfair.core.seeds import probe_rows
 from holdfair.core.split import Split
 from holdfair.guides.batch import first_input
 from holdfair.models.patches import PatchEncoder
 from holdfair.training.device import autocast, best_device
 from holdfair.training.feeds import Feed, SplitFeed
-from holdfair.training.randomness import probe_rows
 
 MAX_VALUES = 500_000_000
 _CHUNK = 256

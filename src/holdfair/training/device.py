@@ -1,6 +1,7 @@
 """Where, and at what precision, the arithmetic runs."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, cast
 
 import torch
@@ -17,16 +18,26 @@ def best_device() -> torch.device:
     """CUDA where there is one. An empty CUDA_VISIBLE_DEVICES forces the CPU."""
     if not torch.cuda.is_available():
         return torch.device("cpu")
-    is_launched = launched_processes() > 1
-    return torch.device(
-        f"cuda:{local_rank() % torch.cuda.device_count()}" if is_launched else "cuda"
-    )
+    own = f"cuda:{local_rank() % torch.cuda.device_count()}"
+    return torch.device(own if launched_processes() > 1 else "cuda")
 
 
 def autocast(device: torch.device, precision: str) -> AbstractContextManager[Any]:
     """`auto` takes bfloat16 only where the hardware has it, since emulating it is slow."""
     reduced = precision == "bfloat16" or (precision == "auto" and has_bfloat16(device))
     return torch.autocast(device.type, torch.bfloat16, enabled=reduced)
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """Seed torch's global generators for a block, and hand them back as they were."""
+    on_gpu = device.type == "cuda"
+    with torch.random.fork_rng(devices=[device] if on_gpu else []):
+        torch.default_generator.manual_seed(seed)
+        if on_gpu:
+            with torch.cuda.device(device):
+                torch.cuda.manual_seed(seed)
+        yield
 
 
 def compiled(model: nn.Module, device: torch.device, settings: Settings) -> nn.Module:

@@ -23,10 +23,8 @@ from holdfair.training.feeds import SplitFeed
 _CHUNK = 64
 
 
-def embedded(split: Split, encoder: str | None) -> Split:
+def embedded(split: Split, encoder: str) -> Split:
     """The same rows, with the encoder's features in place of their pixels or their text."""
-    if encoder is None or encoder == split.encoder:
-        return split
     if split.texts is None and not split.holds_images:
         raise HoldfairError(
             f"The encoder {encoder!r} reads images or text. Name a column of text with --text; "
@@ -69,11 +67,8 @@ def _of_texts(split: Split, encoder: str) -> Iterator[Piece]:
         features = network(texts[positions]).cpu().numpy()
         yield positions, np.hstack([features, split.inputs(positions)])
     if network.cut:
-        log.warning(
-            "The encoder stopped at token %d in %s.",
-            network.most_tokens,
-            counted(network.cut, "text"),
-        )
+        texts_cut = counted(network.cut, "text")
+        log.warning("The encoder stopped at token %d in %s.", network.most_tokens, texts_cut)
 
 
 @lru_cache(maxsize=1)

@@ -1,8 +1,8 @@
 """Rows as batches on the device, from a `Split` or from a user's data set."""
 
 from collections.abc import Callable, Sized
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial, reduce
 from typing import Any, Protocol, cast
 
 import numpy as np
@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.utils.data import ConcatDataset, Dataset
 
-from holdfair.core.disk import per_row
+from holdfair.core.containers import Chain
 from holdfair.core.split import Split
-from holdfair.guides.batch import Batch, collate
+from holdfair.guides.batch import Batch, collate, load_batch
 
 Ids = NDArray[np.int64] | Tensor
 
@@ -56,8 +56,9 @@ class SplitFeed:
 
     @cached_property
     def _labels(self) -> Tensor | None:
-        labels = self.split.labels
-        return None if labels is None else torch.from_numpy(per_row(labels)).to(self.device)
+        if self.split.labels is None:
+            return None
+        return torch.from_numpy(np.require(self.split.labels, None, "W")).to(self.device)
 
     @cached_property
     def _resident(self) -> Tensor | None:
@@ -83,16 +84,15 @@ class DatasetFeed:
         return len(cast(Sized, self.dataset))
 
     def batch(self, rows: Ids) -> Batch:
-        data = self.collate([self.dataset[row] for row in rows.tolist()])
-        return Batch(torch.as_tensor(rows), data).to(self.device)
+        return load_batch(self.dataset, self.collate, rows).to(self.device)
 
 
 @dataclass(frozen=True)
 class JoinedFeed:
     """Some `rows` of two feeds, numbered through the first and on into the second."""
 
-    first: Feed
-    second: Feed
+    first: SplitFeed | DatasetFeed
+    second: SplitFeed | DatasetFeed
     rows: NDArray[np.int64]
 
     @property
@@ -103,16 +103,35 @@ class JoinedFeed:
         return len(self.rows)
 
     def batch(self, rows: Ids) -> Batch:
-        """The first feed's rows come first, so only ascending rows keep their order."""
-        chosen, border = self.rows[on_host(rows)], len(self.first)
-        if isinstance(self.first, DatasetFeed) and isinstance(self.second, DatasetFeed):
-            # Collated together, since batches that are padded apart cannot be joined.
-            both: Dataset[Any] = ConcatDataset([self.first.dataset, self.second.dataset])
-            return replace(self.first, dataset=both).batch(chosen)
-        ours, theirs = chosen[chosen < border], chosen[chosen >= border] - border
-        if len(ours) and len(theirs):
-            return self.first.batch(ours).joined(self.second.batch(theirs))
-        return self.first.batch(ours) if len(ours) else self.second.batch(theirs)
+        """Rows of two splits come with the first's in front. The batch's ids give the order."""
+        places, border = on_host(rows), len(self.first)
+        if isinstance(self.first, DatasetFeed):  # collated together, or their padding would differ
+            both: Any = ConcatDataset([self.first.dataset, cast(DatasetFeed, self.second).dataset])
+            data = replace(self.first, dataset=both).batch(self.rows[places]).data
+        else:
+            places = places[np.argsort(self.rows[places] >= border, kind="stable")]
+            ids = self.rows[places]
+            sides = (self.first, ids[ids < border]), (self.second, ids[ids >= border] - border)
+            data = reduce(Batch.joined, [feed.batch(ids) for feed, ids in sides if len(ids)]).data
+        return Batch(torch.from_numpy(places).to(self.device), data)
+
+
+@dataclass(frozen=True)
+class Feeds:
+    """The feed of any split, made once. Only a feed for `training` is augmented."""
+
+    device: torch.device
+    augment: bool = False
+    _made: dict[tuple[Split, bool], SplitFeed] = field(default_factory=dict)
+
+    def __call__(self, split: Split, *, training: bool = False) -> Any:
+        if isinstance(chain := split.source, Chain):
+            sides = (self(each, training=training) for each in (chain.first, chain.second))
+            return JoinedFeed(next(sides), next(sides), split.ids)
+        if isinstance(split.source, DatasetFeed):
+            return replace(split.source, device=self.device)
+        augment = training and self.augment
+        return self._made.setdefault((split, augment), SplitFeed(split, self.device, augment))
 
 
 def on_host(rows: Ids) -> NDArray[np.int64]:

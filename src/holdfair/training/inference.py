@@ -10,10 +10,9 @@ from torch import Tensor, nn
 from holdfair.core.disk import per_row
 from holdfair.core.progress import progress
 from holdfair.guides.batch import Batch
-from holdfair.guides.losses import LossFn, evaluating, row_losses
+from holdfair.guides.losses import evaluating
 from holdfair.parallel import process_group
 from holdfair.training.feeds import Feed
-from holdfair.training.randomness import seeded
 
 _FEWEST_ROWS, _MOST_ROWS = 64, 4096
 _CHUNK_VALUES = 200_000  # of input, at a time
@@ -55,12 +54,3 @@ def class_probabilities(
     model: nn.Module, feed: Feed, rows: NDArray[np.int64] | None = None
 ) -> NDArray[np.float32]:
     return map_rows(lambda batch: model(batch.data[0]).float().softmax(dim=1), model, feed, rows)
-
-
-def losses_of(
-    model: nn.Module, loss_fn: LossFn, feed: Feed, rows: NDArray[np.int64] | None = None
-) -> NDArray[np.float32]:
-    with seeded(0, feed.device):  # a random loss is then the same at every checkpoint
-        return map_rows(
-            lambda batch: row_losses(loss_fn, model, batch), model, feed, rows, "Scoring"
-        )

@@ -11,15 +11,15 @@ from torch import Tensor, nn
 from holdfair.core import stopping
 from holdfair.core.errors import HoldfairError
 from holdfair.core.progress import log, progress
+from holdfair.core.seeds import Stream, derive, rows_at
 from holdfair.core.settings import Settings
 from holdfair.guides.base import Guide
 from holdfair.guides.batch import Shortlist
 from holdfair.parallel import ddp_group, process_group
 from holdfair.parallel.data_parallel import DataParallelModel
 from holdfair.training.averaging import Average
-from holdfair.training.device import autocast, compiled
+from holdfair.training.device import autocast, compiled, seeded
 from holdfair.training.feeds import Feed
-from holdfair.training.randomness import Stream, derive, rows_at, seeded
 from holdfair.training.resuming import Checkpoint, Parts
 
 _CHECK_EVERY = 100  # reading the loss waits on the device
@@ -99,9 +99,7 @@ def _take_step(at: "_Position", model: nn.Module, feed: Feed, settings: Settings
 
 
 def _save_if_due(at: "_Position", checkpoint: Checkpoint, *, at_end: bool) -> None:
-    signal = process_group.highest(
-        stopping.requested()
-    )  # it reaches each process at another moment
+    signal = process_group.highest(stopping.requested())  # each process gets it at another moment
     if process_group.rank() == 0 and (signal or checkpoint.is_due(at_end=at_end)):
         checkpoint.save(at.parts())
     if signal:
@@ -111,11 +109,8 @@ def _save_if_due(at: "_Position", checkpoint: Checkpoint, *, at_end: bool) -> No
 
 def learning_rate_at(step: int, settings: Settings) -> float:
     rising = min(1.0, (step + 1) / max(1.0, settings.warmup * settings.steps))
-    falling = (
-        (1 + math.cos(math.pi * step / settings.steps)) / 2
-        if settings.learning_rate_decay == "cosine"
-        else 1
-    )
+    decays = settings.learning_rate_decay == "cosine"
+    falling = (1 + math.cos(math.pi * step / settings.steps)) / 2 if decays else 1
     return settings.learning_rate * rising * falling
 
 

@@ -82,10 +82,9 @@ class Checkpoint:
         return header["notes"], tensors
 
 
-def checkpoints_in(folder: Path | None, name: str) -> Iterator[Checkpoint | None]:
+def checkpoints_in(stem: Path | None) -> Iterator[Checkpoint | None]:
     """One for each fit in turn. A resumed run asks for the same fits in the same order."""
-    for turn in count():
-        yield Checkpoint(folder / f"{name}-{turn}.safetensors") if folder else None
+    return (Checkpoint(Path(f"{stem}-{turn}.safetensors")) if stem else None for turn in count())
 
 
 def _checksum(tensors: Mapping[str, Tensor], notes: Any) -> str:

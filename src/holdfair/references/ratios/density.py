@@ -138,26 +138,18 @@ def _shares(weights: Floats, train: pd.Series, holdout: pd.Series) -> dict[str, 
 
 def _report(details: dict[str, Any], rows: int) -> None:
     effective = details["effective_share"]
-    log.info(
-        "Weights: an effective sample of %.0f rows (%.0f%%).", effective * rows, 100 * effective
-    )
+    log.info(f"Weights: an effective sample of {effective * rows:.0f} rows ({effective:.0%}).")
     if details["uncovered"] > _MOST_UNCOVERED or effective < _LEAST_EFFECTIVE_SHARE:
         log.warning(
-            "The training rows and the holdout barely overlap: %.0f%% of holdout rows resemble "
-            "almost no training row, and the effective sample is %.0f%%. Weights cannot make up "
-            "for missing rows: add training rows like the holdout's.",
-            100 * details["uncovered"],
-            100 * effective,
+            f"The training rows and the holdout barely overlap: {details['uncovered']:.0%} of "
+            f"holdout rows resemble almost no training row, and the effective sample is "
+            f"{effective:.0%}. Weights cannot make up for missing rows: add training rows like "
+            "the holdout's."
         )
 
 
 def _warn_if_short(implied: dict[str, float], wanted: dict[str, float], whose: str) -> None:
     group = max(wanted, key=lambda name: wanted[name] - implied.get(name, 0))
-    if wanted[group] - implied.get(group, 0) > _MOST_SHORTFALL:
-        log.warning(
-            "The weights make %r %.0f%% of training, against %.0f%% of %s.",
-            group,
-            100 * implied.get(group, 0),
-            100 * wanted[group],
-            whose,
-        )
+    if (due := wanted[group]) - (got := implied.get(group, 0)) > _MOST_SHORTFALL:
+        shares = f"{got:.0%} of training, against {due:.0%} of {whose}"
+        log.warning("The weights make %r %s.", group, shares)

@@ -30,9 +30,7 @@ def membership_scores(features: Floats, is_held: Mask, seed: int) -> Floats:
     components = centred @ axes
     narrow = centred if centred.shape[1] <= _MOST_TREE_COLUMNS else components[:, -32:]
     candidates = _ridge(components, variances, is_held), _trees(narrow, is_held, seed)
-    return min(
-        candidates, key=lambda scores: np.square(calibrated(scores, is_held) - is_held).sum()
-    )
+    return min(candidates, key=lambda each: np.square(calibrated(each, is_held) - is_held).sum())
 
 
 def calibrated(scores: Floats, is_held: Mask) -> Floats:
@@ -62,11 +60,9 @@ def _trees(features: Floats, is_held: Mask, seed: int) -> Floats:
     from sklearn.ensemble import ExtraTreesClassifier
     from sklearn.model_selection import StratifiedKFold
 
-    scores = np.empty(len(features))
-    rng = np.random.default_rng(seed)
-    for fitted, rest in StratifiedKFold(5, shuffle=True, random_state=seed).split(
-        features, is_held
-    ):
+    scores, rng = np.empty(len(features)), np.random.default_rng(seed)
+    folds = StratifiedKFold(5, shuffle=True, random_state=seed)
+    for fitted, rest in folds.split(features, is_held):
         sides = (rng.permutation(fitted[is_held[fitted] == side]) for side in (False, True))
         fitted = np.concatenate([side[:_MOST_FITTED_ROWS] for side in sides])
         leaf = int(np.clip(is_held[fitted].sum() // 10, 5, 60))

@@ -29,10 +29,8 @@ def sharpened(ratios: Floats, scores: Floats, is_held: Mask) -> Floats:
         short = holdout_share - float(np.average(membership, weights=above(cut)))
         return min(short, effective_share(above(cut)) - LEAST_EFFECTIVE_SHARE)
 
-    if (
-        holdout_share - np.average(membership, weights=ratios) < _WORTHWHILE_GAIN
-        or room(_FLAT) <= 0
-    ):
+    gain = holdout_share - np.average(membership, weights=ratios)
+    if gain < _WORTHWHILE_GAIN or room(_FLAT) <= 0:
         return ratios
     highest = float(np.quantile(membership, 1 - LEAST_EFFECTIVE_SHARE))
     weights = above(highest if room(highest) > 0 else brentq(room, _FLAT, highest))

@@ -11,14 +11,14 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from holdfair.core.errors import HoldfairError
+from holdfair.core.seeds import Stream, derive
 from holdfair.core.settings import Settings
 from holdfair.data.draws import resampled
 from holdfair.guides.batch import Batch
 from holdfair.guides.denoising import Denoising, Noised
+from holdfair.learners.checkpoint_choice import fit_best
 from holdfair.models.noised_classifier import NoisedClassifier
 from holdfair.training.feeds import Feed, Ids, on_host
-from holdfair.training.fitting import fit_best
-from holdfair.training.randomness import Stream, derive
 from holdfair.training.resuming import Checkpoint
 
 _CHECKED_SHARE = 0.15
@@ -88,20 +88,14 @@ def fit_noised_classifier(
             for rows in (held_checked, held_fitted)
         )
     _, channels, side, _ = train.batch(train_checked[:1]).data[0].shape
+    optimiser: Any = {"batch_size": 64, "learning_rate": 8e-3, "precision": "float32"}
+    steps = settings.reference_steps or 1500
     model, _ = fit_best(
         lambda: NoisedClassifier(channels, side, classes),
         _Pairs(train, holdout, train_fitted, held_fitted),
         _Pairs(train, holdout, train_checked, held_checked),
         loss_fn,
-        replace(
-            settings,
-            seed=seed,
-            steps=settings.reference_steps or 1500,
-            batch_size=64,
-            learning_rate=8e-3,
-            precision="float32",
-            reference_criterion="loss",
-        ),
+        replace(settings, seed=seed, steps=steps, reference_criterion="loss", **optimiser),
         checkpoint,
     )
     return model.eval().requires_grad_(False)

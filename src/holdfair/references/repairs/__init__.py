@@ -10,11 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from holdfair.references.problem import Problem
 from holdfair.references.repairs import borrowing, holdout_only
 from holdfair.references.repairs.auto import auto
-from holdfair.references.repairs.by_group import group_losses
-from holdfair.references.repairs.lending import lent_rows
-from holdfair.references.repairs.material import Material
 
 _REPAIRS = {
     "auto": auto,
@@ -26,18 +24,10 @@ _REPAIRS = {
 }
 
 
-def irreducible_losses(material: Material) -> tuple[NDArray[np.float32], dict[str, Any]]:
+def irreducible_losses(problem: Problem) -> tuple[NDArray[np.float32], dict[str, Any]]:
     """Each training row's loss under a model that never saw it, and what the fit did."""
-    asked = material.settings.repair
+    asked = problem.settings.repair
     if asked == "none":
-        return holdout_only.as_published(material)
-    repaired = _REPAIRS[asked](material)
+        return holdout_only.as_published(problem)
+    repaired = _REPAIRS[asked](problem)
     return repaired.losses, {"repair": repaired.record(asked)}
-
-
-# By the kind of reference that each gives.
-FITTERS = {
-    "irreducible_loss": irreducible_losses,
-    "group_loss": group_losses,
-    "borrowed": lent_rows,
-}

@@ -1,94 +1,100 @@
-"""Small models fitted on top of logits, for rows that the network behind them never saw."""
+"""Small models fitted on top of log probabilities, for rows that the learner never saw."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
-import torch
-import torch.nn.functional as F
 from numpy.typing import NDArray
-from torch import Tensor
+from scipy.optimize import minimize
+from scipy.special import log_softmax, logsumexp, softmax
 
-from holdfair.training.randomness import probe_rows
+from holdfair.core.seeds import probe_rows
+from holdfair.metrics.estimates import Floats, Integers
 
 _MOST_FITTED_VALUES = 500_000
 _MOST_CLASSES_TOLD_APART = 200  # with more, every mistake is taken to be as likely as any other
 _RIDGE = 2.0  # holds the table of mistakes near even ones, until the rows say otherwise
 
+Loss = tuple[float, Sequence[Floats]]  # with its gradient by each parameter
 
-def chance_right(
-    logits: NDArray[np.float32], labels: NDArray[np.int64], train_rows: int
-) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
-    """For each training row, the chance that its label is right; for each holdout row, a guess.
 
-    Rescaled logits give the chance of each true class. A holdout label is the true class, which
-    fixes that scale; a training label is the true class passed through a table of mistakes.
+def probability_right(
+    scores: NDArray[np.float32], labels: Integers, train_rows: int
+) -> tuple[Floats, Integers]:
+    """For each training row, the probability that its label is right; for the holdout, a guess.
+
+    Rescaled scores give the probability of each true class. A holdout label is the true class,
+    which fixes that scale; a training label is the true class passed through a table of mistakes.
     """
-    scores, given = torch.tensor(logits).log_softmax(dim=1), torch.tensor(labels)
     classes = scores.shape[1]
-    most = max(2000, _MOST_FITTED_VALUES // classes)
-    train = torch.tensor(probe_rows(train_rows, 0, most))
-    held = torch.tensor(probe_rows(len(labels) - train_rows, 0, most)) + train_rows
-
-    log_scale, odds_right = torch.tensor(0.0), torch.tensor(2.0)
-    bias, holdout_bias = torch.zeros(classes), torch.zeros(classes)
+    most, eye = max(2000, _MOST_FITTED_VALUES // classes), np.eye(classes)
+    train = probe_rows(train_rows, 0, most)
+    held = probe_rows(len(labels) - train_rows, 0, most) + train_rows
+    ours, given = scores[train].astype(float), eye[labels[train]]
+    theirs, true = scores[held].astype(float), eye[labels[held]]
     side = classes if classes <= _MOST_CLASSES_TOLD_APART else 1
-    confusions = torch.zeros(side, side)
 
-    def explanations(rows: Tensor) -> Tensor:
-        """The log chance of each true class together with the label that the row was given."""
-        truth = (log_scale.exp() * scores[rows] + bias).log_softmax(dim=1)
-        mistakes = confusions + (odds_right + np.log(classes - 1)) * torch.eye(classes)
-        return truth + mistakes.log_softmax(dim=1).T[given[rows]]
+    def mistakes(odds_right: Floats, confusions: Floats) -> Floats:
+        return log_softmax(confusions + (odds_right + np.log(classes - 1)) * eye, axis=1)
 
-    def loss() -> Tensor:
-        anchor = log_scale.exp() * scores[held] + holdout_bias
-        misfit = F.cross_entropy(anchor, given[held], reduction="sum")
-        misfit = misfit - explanations(train).logsumexp(dim=1).sum()
-        penalty = log_scale**2 + 0.1 * (bias.square().sum() + holdout_bias.square().sum())
-        return (misfit + penalty + _RIDGE * confusions.square().sum()) / len(train)
+    def loss(log_scale: Floats, odds: Floats, bias: Floats, own: Floats, mixed: Floats) -> Loss:
+        scale, table = np.exp(log_scale), mistakes(odds, mixed)
+        truth, anchor = log_softmax(scale * ours + bias, 1), log_softmax(scale * theirs + own, 1)
+        seen = logsumexp(joint := truth + table.T[labels[train]], axis=1, keepdims=True)
+        posterior = np.exp(joint - seen)
+        by_truth, by_anchor = np.exp(truth) - posterior, np.exp(anchor) - true
+        by_table = np.exp(table) * posterior.sum(0)[:, None] - posterior.T @ given
+        penalty = log_scale**2 + 0.1 * (bias @ bias + own @ own) + _RIDGE * np.sum(mixed**2)
+        return penalty - seen.sum() - np.sum(anchor * true), [
+            scale * (np.sum(by_truth * ours) + np.sum(by_anchor * theirs)) + 2 * log_scale,
+            by_table.trace(),
+            by_truth.sum(0) + 0.2 * bias,
+            by_anchor.sum(0) + 0.2 * own,
+            (by_table if side > 1 else 0) + 2 * _RIDGE * mixed,
+        ]
 
-    _minimise(loss, [log_scale, odds_right, bias, holdout_bias, confusions])
-    probabilities = [
-        explanations(rows).softmax(dim=1).gather(1, given[rows, None])[:, 0]
-        for rows in torch.arange(train_rows).split(most)
-    ]
-    guesses = (log_scale.exp() * scores[train_rows:] + holdout_bias).argmax(dim=1)
-    return torch.cat(probabilities).double().numpy(), guesses.numpy()
+    start = [0.0, 2.0, np.zeros(classes), np.zeros(classes), np.zeros((side, side))]
+    log_scale, odds, bias, own, mixed = minimise(loss, start, len(train))
+    scale, table, right = np.exp(log_scale), mistakes(odds, mixed), np.empty(train_rows)
+    for rows in np.split(np.arange(train_rows), range(most, train_rows, most)):
+        posterior = softmax(scale * scores[rows] + bias + table.T[labels[rows]], axis=1)
+        right[rows] = posterior[np.arange(len(rows)), labels[rows]]
+    return right, (scale * scores[train_rows:] + own).argmax(axis=1)
 
 
 def calibrated(
-    logits: NDArray[np.float32],
-    known: NDArray[np.int64],
-    labels: NDArray[np.int64],
-    weights: NDArray[np.float64],
+    scores: NDArray[np.float32], known: Integers, labels: Integers, weights: Floats
 ) -> NDArray[np.float32]:
     """Log probabilities, at the temperature and biases that best fit the weighted rows `known`."""
-    scores = torch.tensor(logits).log_softmax(dim=1)
-    kept = probe_rows(len(known), 0, max(2000, _MOST_FITTED_VALUES // scores.shape[1]))
-    seen = scores[known[kept]]
-    given, weight = torch.tensor(labels[kept]), torch.tensor(weights[kept])
-    log_scale, bias = torch.tensor(0.0), torch.zeros(scores.shape[1])
+    classes = scores.shape[1]
+    kept = probe_rows(len(known), 0, max(2000, _MOST_FITTED_VALUES // classes))
+    seen, weight = scores[known[kept]].astype(float), weights[kept, None]
+    wanted = weight * (labels[kept, None] == np.arange(classes))
 
-    def loss() -> Tensor:
-        misfit = F.cross_entropy(log_scale.exp() * seen + bias, given, reduction="none")
-        return (weight.float() @ misfit + log_scale**2 + bias.square().sum()) / max(len(kept), 1)
+    def loss(log_scale: Floats, bias: Floats) -> Loss:
+        fitted = log_softmax(np.exp(log_scale) * seen + bias, axis=1)
+        error = weight * np.exp(fitted) - wanted
+        gradients = (
+            np.exp(log_scale) * np.sum(error * seen) + 2 * log_scale,
+            error.sum(0) + 2 * bias,
+        )
+        return log_scale**2 + bias @ bias - np.sum(wanted * fitted), gradients
 
-    _minimise(loss, [log_scale, bias])
-    return (log_scale.exp() * scores + bias).log_softmax(dim=1).numpy()
+    log_scale, bias = minimise(loss, [0.0, np.zeros(classes)], max(len(kept), 1))
+    return log_softmax(np.float32(np.exp(log_scale)) * scores + bias.astype(np.float32), axis=1)
 
 
-@torch.enable_grad()
-def _minimise(loss: Callable[[], Tensor], parameters: list[Tensor]) -> None:
-    optimiser = torch.optim.LBFGS(
-        [each.requires_grad_() for each in parameters], max_iter=60, line_search_fn="strong_wolfe"
-    )
+def minimise(loss: Callable[..., Loss], start: Sequence[Any], rows: int) -> list[Floats]:
+    """L-BFGS over several arrays, for a loss that is a sum over this many rows."""
+    ends = np.cumsum([np.size(each) for each in start])[:-1]
 
-    def evaluate() -> Tensor:
-        optimiser.zero_grad()
-        value = loss()
-        value.backward()
-        return value.detach()
+    def parts(flat: Floats) -> list[Floats]:
+        return [p.reshape(np.shape(s)) for p, s in zip(np.split(flat, ends), start, strict=True)]
 
-    optimiser.step(evaluate)
-    for each in parameters:
-        each.requires_grad_(False)
+    def mean_loss(flat: Floats) -> tuple[float, Floats]:
+        value, gradients = loss(*parts(flat))
+        return value / rows, np.concatenate(gradients, axis=None) / rows
+
+    options = {"maxiter": 60, "maxcor": 60, "gtol": 1e-7}
+    flat = np.concatenate(start, axis=None)
+    return parts(minimize(mean_loss, flat, jac=True, method="L-BFGS-B", options=options).x)

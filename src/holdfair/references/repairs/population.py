@@ -1,8 +1,8 @@
 """The population that a repaired reference should serve, and how to fit toward it from any rows."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, field
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,8 @@ from holdfair.data.draws import Positions, resampled
 from holdfair.data.targets import target_shares
 from holdfair.metrics.estimates import Floats
 from holdfair.metrics.weights import matching_weights
-from holdfair.references.repairs.material import Material
+from holdfair.references.problem import Problem
+from holdfair.references.repair_record import repair_record
 
 _MOST_REPEATS = 4.0  # beyond this, a reference memorises a scarce group rather than learning it
 _RAREST_CLASS = 1e-6
@@ -20,72 +21,89 @@ _RAREST_CLASS = 1e-6
 
 @dataclass(frozen=True)
 class Population:
-    material: Material
+    problem: Problem
     shares: dict[str, float]
     class_prior: Floats | None
 
     @classmethod
-    def of(cls, material: Material, trusted: Positions | None = None) -> Self:
+    def of(cls, problem: Problem, trusted: Positions | None = None) -> Self:
         """Classes are counted on the `trusted` training rows, since wrong labels even them out."""
-        trusted = material.train_rows if trusted is None or not len(trusted) else trusted
-        counted = trusted if _groups_are_classes(material) else material.train_rows
-        sides = (material.attributes.iloc[rows] for rows in (counted, material.holdout_rows))
-        stated = target_shares(material.target, *sides)
-        shares = {name: stated.get(name, 0.0) for name in material.groups.categories}
-        prior = _class_prior(material, shares, trusted) if material.has_classes else None
-        return cls(material, shares, prior)
+        trusted = problem.train_rows if trusted is None or not len(trusted) else trusted
+        counted = trusted if _groups_are_classes(problem) else problem.train_rows
+        sides = (problem.attributes.iloc[rows] for rows in (counted, problem.holdout_rows))
+        stated = target_shares(problem.target, *sides)
+        shares = {name: stated.get(name, 0.0) for name in problem.groups.categories}
+        prior = _class_prior(problem, shares, trusted) if problem.has_classes else None
+        return cls(problem, shares, prior)
 
     def weights(self, rows: Positions) -> Floats:
         """What takes each row's group from its share of `rows` to the target's."""
-        return matching_weights(self.material.groups[rows], self.shares)
+        return matching_weights(self.problem.groups[rows], self.shares)
 
     def balanced(self, rows: Positions) -> Positions:
         """`rows`, with repeats that even out the groups within each class. None is left out."""
         weights = self._within_classes(rows)
         count = round(weights.sum() / weights.min())
-        return rows[resampled(weights, count, self.material.settings.seed)]
+        return rows[resampled(weights, count, self.problem.settings.seed)]
 
     def cross_folds(self, borrowed: Positions) -> Iterator[tuple[Positions, Positions]]:
         """Each half of the training rows, after the rows to fit its model on.
 
         Those are the holdout, and what is `borrowed` from the other half.
         """
-        halves = self.material.folds(self.material.train_rows)
+        halves = self.problem.folds(self.problem.train_rows)
         for lending, scored in halves, halves[::-1]:
             lent = np.intersect1d(lending, borrowed)
-            yield self.balanced(np.concatenate([lent, self.material.holdout_rows])), scored
+            yield self.balanced(np.concatenate([lent, self.problem.holdout_rows])), scored
 
-    def offsets(self, rows: Positions) -> Floats | None:
+    def adjustment(self, rows: Positions) -> Floats | None:
         """The shift in each class's logit that fitting on `rows` would otherwise teach."""
         if self.class_prior is None:
             return None
-        return np.log(self.material.class_shares(rows) / self.class_prior.clip(_RAREST_CLASS))
+        return np.log(self.problem.class_shares(rows) / self.class_prior.clip(_RAREST_CLASS))
 
     def weights_with_classes(self, rows: Positions) -> Floats:
         """What makes `rows` stand for the population in its classes too."""
         assert self.class_prior is not None
-        by_class = self.class_prior / self.material.class_shares(rows)
-        return self._within_classes(rows) * by_class[self.material.labels[rows]]
+        by_class = self.class_prior / self.problem.class_shares(rows)
+        return self._within_classes(rows) * by_class[self.problem.labels[rows]]
 
     def _within_classes(self, rows: Positions) -> Floats:
         weights = pd.Series(self.weights(rows) + 1e-9)
-        if self.material.has_classes:
-            weights /= weights.groupby(self.material.labels[rows]).transform("mean")
+        if self.problem.has_classes:
+            weights /= weights.groupby(self.problem.labels[rows]).transform("mean")
         return np.clip(weights.to_numpy(), 1 / _MOST_REPEATS, _MOST_REPEATS)
 
 
-def _groups_are_classes(material: Material) -> bool:
-    rows = material.train_rows
-    return len(np.unique(material.strata[rows])) == len(np.unique(material.groups.codes[rows]))
+@dataclass(frozen=True)
+class Repaired:
+    """A repair's result, with its own account of what it did."""
+
+    applied: str
+    losses: NDArray[np.float32]
+    population: Population
+    reasons: list[str]
+    borrowed: Positions = field(default_factory=lambda: np.zeros(0, np.int64))
+
+    def record(self, asked: str) -> dict[str, Any]:
+        problem = self.population.problem
+        sets = problem.train_rows, problem.holdout_rows, self.borrowed
+        groups = (problem.groups[rows] for rows in sets)
+        return repair_record(asked, self.applied, self.reasons, self.population.shares, *groups)
 
 
-def _class_prior(material: Material, shares: dict[str, float], trusted: Positions) -> Floats:
+def _groups_are_classes(problem: Problem) -> bool:
+    rows = problem.train_rows
+    return len(np.unique(problem.strata[rows])) == len(np.unique(problem.groups.codes[rows]))
+
+
+def _class_prior(problem: Problem, shares: dict[str, float], trusted: Positions) -> Floats:
     """Each group keeps its own mix of classes, so balancing groups moves no threshold."""
-    trained, held = _cells(material, trusted), _cells(material, material.holdout_rows)
+    trained, held = _cells(problem, trusted), _cells(problem, problem.holdout_rows)
     mix = trained + 1e-6 * held + 1e-12  # the holdout speaks for a group that training lacks
     mix /= mix.sum(axis=1, keepdims=True)
     prior = np.array(list(shares.values())) @ mix
-    if material.target != "auto":
+    if problem.target != "auto":
         return prior
     # As with groups, a holdout whose classes were evened out on purpose is taken at its word.
     observed, expected = held.sum(axis=0), held.sum(axis=1) @ mix
@@ -95,7 +113,7 @@ def _class_prior(material: Material, shares: dict[str, float], trusted: Position
     return prior / prior.sum()
 
 
-def _cells(material: Material, rows: Positions) -> NDArray[np.float64]:
-    cells = np.zeros((len(material.groups.categories), material.labels.max() + 1))
-    np.add.at(cells, (material.groups.codes[rows], material.labels[rows]), 1)
+def _cells(problem: Problem, rows: Positions) -> NDArray[np.float64]:
+    cells = np.zeros((len(problem.groups.categories), problem.labels.max() + 1))
+    np.add.at(cells, (problem.groups.codes[rows], problem.labels[rows]), 1)
     return cells

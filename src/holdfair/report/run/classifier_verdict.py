@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,7 @@ class _Gap:
     def is_real(self) -> bool:
         return self.figures["p_value"] < self.alpha
 
-    @property
+    @cached_property
     def behind(self) -> list[str]:
         """The groups that clearly trail the rest. The lowest may only be small and unlucky."""
         support = "positives" if self.rate == "tpr" else "negatives"

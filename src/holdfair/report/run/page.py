@@ -22,17 +22,13 @@ def run_page(run: Run) -> Page:
         kind, verdict = "A classifier", classifier_verdict(run)
         sections = classifier_sections(run.metrics)
     seconds = ", ".join(f"{phase} {spent:.1f} s" for phase, spent in record.seconds.items())
+    provenance = {"Fingerprints": listed(record.fingerprints), "Time": seconds}
     return Page(
         f"{kind}, group by group: {settings.model} trained with {settings.guide}",
         [*sections, *reference_sections(record.reference), training_section(run)],
         with_caution(verdict, run),
         [train_command(run, run.folder.name)],
-        {
-            **files_note(run),
-            "Fingerprints": listed(record.fingerprints),
-            "Time": seconds,
-            **platform(run),
-        },
+        files_note(run) | provenance | platform(run),
     )
 
 
@@ -44,9 +40,5 @@ def with_caution(verdict: Verdict, run: Run) -> Verdict:
         "that the holdout steered, and say nothing of groups that it lacks."
     )
     action = "Train again with --test, to measure on rows that steered nothing."
-    return replace(
-        verdict,
-        tone=Tone.UNCLEAR if verdict.tone is Tone.CLEAR else verdict.tone,
-        reasons=[caution, *verdict.reasons],
-        actions=[action, *verdict.actions],
-    )
+    tone = Tone.UNCLEAR if verdict.tone is Tone.CLEAR else verdict.tone
+    return replace(verdict, tone=tone).led_by(caution, action)

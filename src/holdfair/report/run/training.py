@@ -19,9 +19,8 @@ _TIME_POINTS = 16
 def pick_shares(run: Run, attribute: str) -> pd.DataFrame:
     """Percent of picks, with a row for each stretch of steps and a column for each group."""
     picks = pd.DataFrame(run.history["picks"])
-    shares = picks[picks["attribute"] == attribute].pivot(
-        index="step", columns="group", values="pick_share"
-    )
+    picks = picks[picks["attribute"] == attribute]
+    shares = picks.pivot(index="step", columns="group", values="pick_share")
     stretch = pd.RangeIndex(len(shares)) * _TIME_POINTS // len(shares)
     ends = shares.index.to_series().groupby(stretch).max()
     return 100 * shares.groupby(stretch).mean().set_axis(ends.to_numpy())
@@ -45,13 +44,9 @@ def training_section(run: Run) -> Section:
     column, scale, axis = ("accuracy", 100, "Accuracy (%)")
     if column not in run.history["curve"]:
         column, scale, axis = ("loss", 1, "Training loss")
-    evidence.append(
-        Chart(
-            "Learning curve",
-            "How the model changed as it trained. The model that is kept is always the last.",
-            lambda: charts.bands({axis: mean_curve([run], column, scale)}, "Step", axis),
-        )
-    )
+    caption = "How the model changed as it trained. The model that is kept is always the last."
+    curve = {axis: mean_curve([run], column, scale)}
+    evidence.append(Chart("Learning curve", caption, lambda: charts.bands(curve, "Step", axis)))
     return Section("Training", findings, evidence)
 
 

@@ -1,7 +1,9 @@
 """Naming a study's arms, and the cells that every table of arms has."""
 
+from collections.abc import Iterable
+
 from holdfair.metrics.seeds import Mean
-from holdfair.report.wording import number
+from holdfair.report.wording import number, with_error
 from holdfair.results.grid import Grid
 from holdfair.results.run import Run
 from holdfair.results.study import Arm
@@ -53,6 +55,10 @@ def swap(grid: Grid, before: Arm, after: Arm) -> str:
 def measured_metrics(grid: Grid) -> list[str]:
     has_fpr = any(grid.mean(arm, "fpr_gap").seeds for arm in grid.runs)
     return ["accuracy", "tprd", "max_fnr", *(["fpr_gap"] if has_fpr else [])]
+
+
+def means_of(grid: Grid, arm: Arm, metrics: Iterable[str]) -> list[str]:
+    return [with_error(grid.mean(arm, metric)) for metric in metrics]
 
 
 def mean_seconds(grid: Grid, arm: Arm) -> str:

@@ -6,7 +6,13 @@ from holdfair.core.errors import counted
 from holdfair.report import charts
 from holdfair.report.page import Chart, Evidence, Section, Table
 from holdfair.report.run.training import mean_curve, pick_shares
-from holdfair.report.study.arms import arm_name, holdout_name, means_note, measured_metrics
+from holdfair.report.study.arms import (
+    arm_name,
+    holdout_name,
+    means_note,
+    means_of,
+    measured_metrics,
+)
 from holdfair.report.study.changes import harm_findings
 from holdfair.report.wording import METRIC_NAMES, RATE_HEADINGS, number, with_error
 from holdfair.results.grid import Grid
@@ -54,16 +60,10 @@ def _against_paper(grid: Grid, arms: list[Arm]) -> Table:
 
 def _every_arm(grid: Grid) -> Table:
     metrics = measured_metrics(grid)
-    rows = [
-        [
-            arm.train,
-            holdout_name(grid, arm),
-            str(len(runs)),
-            *(with_error(grid.mean(arm, metric)) for metric in metrics),
-            number(grid.mean(arm, "tprd", "floor").value),
-        ]
-        for arm, runs in grid.runs.items()
-    ]
+    rows = []
+    for arm, runs in grid.runs.items():
+        names, floor = [arm.train, holdout_name(grid, arm)], grid.mean(arm, "tprd", "floor")
+        rows.append([*names, str(len(runs)), *means_of(grid, arm, metrics), number(floor.value)])
     header = ["Training", "Holdout", "Seeds", *(METRIC_NAMES[m] for m in metrics), "Noise floor"]
     note = f"{means_note(grid)} The noise floor is that of the gap (TPRD)."
     return Table("Every arm", header, rows, note, text_columns=2)
@@ -94,9 +94,7 @@ def _named_groups(grid: Grid, arms: list[Arm], seed: int) -> Chart:
     showcase = held[held.index.isin(grid.experiment.showcase)]
     shown = showcase if len(showcase) else held[-charts.MOST_ROWS :]
     names = {group: f"{group} ({counted(rows, 'row')})" for group, rows in shown.items()}
-    series = {
-        name: 100 * frame.reindex(shown.index).rename(names) for name, frame in frames.items()
-    }
+    series = {name: 100 * each.reindex(shown.index).rename(names) for name, each in frames.items()}
     which = "" if len(shown) == len(held) else f"{len(shown)} of {len(held)} groups. "
     return Chart(
         f"Recall by {grid.experiment.skew}",

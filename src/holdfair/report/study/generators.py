@@ -167,12 +167,8 @@ def _composition_and_weights(grid: Grid, seed: int) -> list[Chart]:
     """The paper's Figures 3a and 3b."""
     skew, shown = grid.experiment.skew, _named(grid)[: charts.MOST_ROWS]
     runs = _seeded(grid, seed)
-    composition = {
-        f"{arm.train} training": group_shares(run, skew, "train") for arm, run in runs.items()
-    }
-    composition |= {
-        arm_name(grid, a): group_shares(run, skew) for a, run in runs.items() if a.holdout
-    }
+    sets = {f"{arm.train} training": group_shares(run, skew, "train") for arm, run in runs.items()}
+    sets |= {arm_name(grid, a): group_shares(run, skew) for a, run in runs.items() if a.holdout}
     weights = {
         _label(grid, arm): {
             group: shares["implied"] / shares["train"]
@@ -193,9 +189,7 @@ def _composition_and_weights(grid: Grid, seed: int) -> list[Chart]:
         points = {name: charts.points(frame[name]) for name in frame}
         return lambda: charts.dots({axis: points}, zero=True)
 
-    figures = [
-        Chart("Composition of each set", f"Seed {seed}.", drawn(composition, 100, "Share (%)"))
-    ]
+    figures = [Chart("Composition of each set", f"Seed {seed}.", drawn(sets, 100, "Share (%)"))]
     if weights:
         caption = (
             f"A row of weight 2 counts double in training. Seed {seed}. In the legend's order, "

@@ -6,7 +6,7 @@ import pandas as pd
 
 from holdfair.report import charts
 from holdfair.report.page import Chart, Evidence, Section, Table
-from holdfair.report.study.arms import mean_seconds, means_note, skew_rank
+from holdfair.report.study.arms import mean_seconds, means_note, means_of, skew_rank
 from holdfair.report.wording import METRIC_NAMES, signed, with_error
 from holdfair.results.grid import Grid
 from holdfair.results.recipe import REPAIRED
@@ -21,15 +21,11 @@ def compares_methods(grid: Grid) -> bool:
 
 def methods_section(grid: Grid) -> Section:
     arms = ordered_arms(grid)
+    axes = {"Accuracy (%)": "accuracy", "Worst miss rate (%)": "max_fnr"}
     chart = Chart(
         "Each guide under each holdout",
         "Means over seeds, with one standard error either side.",
-        lambda: charts.dots(
-            {
-                "Accuracy (%)": by_holdout(grid, arms, "accuracy"),
-                "Worst miss rate (%)": by_holdout(grid, arms, "max_fnr"),
-            }
-        ),
+        lambda: charts.dots({axis: by_holdout(grid, arms, axes[axis]) for axis in axes}),
     )
     costs = [_costs(grid, pairs)] if (pairs := most_skewed(grid)) else []
     evidence: list[Evidence] = [*costs, chart, _table(grid, arms)]
@@ -101,12 +97,7 @@ def _costs(grid: Grid, pairs: list[tuple[Arm, Arm]]) -> Table:
 
 def _table(grid: Grid, arms: list[Arm]) -> Table:
     rows = [
-        [
-            _name(arm),
-            arm.holdout or "none",
-            *(with_error(grid.mean(arm, metric)) for metric in _METRICS),
-            mean_seconds(grid, arm),
-        ]
+        [_name(arm), arm.holdout or "none", *means_of(grid, arm, _METRICS), mean_seconds(grid, arm)]
         for arm in arms
     ]
     note = f"{means_note(grid)} Every run keeps its last checkpoint. Seconds include the reference."

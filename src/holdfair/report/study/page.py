@@ -1,7 +1,5 @@
 """A study's verdict and sections, put together."""
 
-from dataclasses import replace
-
 from holdfair.core.errors import HoldfairError, counted
 from holdfair.core.formats import read_json
 from holdfair.report.audit import audit_sections
@@ -38,11 +36,7 @@ def study_page(study: Study) -> Page:
     verdict = study_verdict(grids)
     if waiting := {trial.run for trial in trials if not study.is_finished(trial)}:
         note = f"This study is unfinished, with {counted(len(waiting), 'run')} still to do."
-        verdict = replace(
-            verdict,
-            reasons=[note, *verdict.reasons],
-            actions=[f"Carry on with: {study.record.command}", *verdict.actions],
-        )
+        verdict = verdict.led_by(note, f"Carry on with: {study.record.command}")
     commands = [study.record.command] if study.record.command else []
     provenance = _design(recipe) | platform(grids[0].any_run)
     title = f"Study: {recipe.name}"

@@ -13,7 +13,7 @@ from holdfair.report.study.changes import changes_in
 from holdfair.report.study.variants import variants_section
 from holdfair.report.wording import leading, quoted, series
 from holdfair.results.grid import Grid
-from holdfair.results.pairing import Columns, compare_paths
+from holdfair.results.pairing import compare_runs
 from holdfair.results.study import Arm
 
 
@@ -81,7 +81,7 @@ def _rival(grid: Grid, before: Arm, after: Arm) -> _Rival:
     name, ours, theirs = quoted(folder_name(grid, after)), grid.runs[before], grid.runs[after]
     if len(shared := ours.keys() & theirs.keys()) < 2:
         first, second = (runs[min(shared or runs)].folder for runs in (ours, theirs))
-        lost, gained = clear_changes(compare_paths(first, second, Columns()))
+        lost, gained = clear_changes(compare_runs(first, second))
         return _Rival(name, [*map(told, lost)], [*map(told, gained)], is_repeated=False)
     losses: list[str] = []
     gains: list[str] = []

@@ -12,12 +12,13 @@ from holdfair.report.study.arms import (
     folder_name,
     mean_seconds,
     means_note,
+    means_of,
     measured_metrics,
     skew_rank,
     variant_pairs,
 )
 from holdfair.report.study.changes import is_levelled_down, overall_change
-from holdfair.report.wording import METRIC_NAMES, RATE_HEADINGS, number, quoted, with_error
+from holdfair.report.wording import METRIC_NAMES, RATE_HEADINGS, number, quoted
 from holdfair.results.grid import Grid
 from holdfair.results.recipe import REPAIRED
 from holdfair.results.study import Arm
@@ -71,11 +72,9 @@ def _every_arm(grid: Grid) -> Table:
     for arm in sorted(grid.runs, key=lambda a: (trains.index(a.train), holdouts.index(a.holdout))):
         before = grid.unvaried(arm)
         flag = " †" if before and is_levelled_down(grid, before, arm) else ""
-        composition = (f"{arm.train} training, " if len(trains) > 1 else "") + (
-            arm.holdout or "none"
-        )
-        figures = [with_error(grid.mean(arm, metric)) for metric in metrics]
-        name = composition if _is_study(grid) else folder_name(grid, arm)
+        trained = f"{arm.train} training, " if len(trains) > 1 else ""
+        name = trained + (arm.holdout or "none") if _is_study(grid) else folder_name(grid, arm)
+        figures = means_of(grid, arm, metrics)
         rows.append([name, (arm.variant or arm.guide) + flag, *figures, mean_seconds(grid, arm)])
     note = means_note(grid)
     if any(row[1].endswith("†") for row in rows):

@@ -32,11 +32,8 @@ def study_verdict(grids: list[Grid]) -> Verdict:
 
 def _experiment(grid: Grid) -> Verdict:
     first = next(iter(grid.runs)).train
-    pairs = [
-        (before, arm)
-        for before, arm in baseline_pairs(grid.without_variants)
-        if arm.train == first and grid.runs[before].keys() & grid.runs[arm]
-    ]
+    pairs = [(b, a) for b, a in baseline_pairs(grid.without_variants) if a.train == first]
+    pairs = [(b, a) for b, a in pairs if grid.runs[b].keys() & grid.runs[a]]
     if not pairs:
         headline = "No two holdouts can be compared here; the tables give each arm's results."
         return Verdict(Tone.UNCLEAR, headline, actions=[_AUDIT])

@@ -11,8 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from holdfair.core.errors import HoldfairError, counted
-from holdfair.core.extras import optional
+from holdfair.core.errors import HoldfairError, counted, optional
 from holdfair.core.files import cache_folder, write_text
 from holdfair.core.progress import log
 from holdfair.study.work_items import Outcomes, WorkItem

@@ -1,13 +1,41 @@
+"""The commands that measure predictions."""
+
 from pathlib import Path
 from typing import Any
 
 import click
 
 from holdfair.cli import options
-from holdfair.cli.outputs import CHECK_FAILED, deliver, require_own_folder, typed_command
+from holdfair.cli.outputs import CHECK_FAILED, deliver, require_own_folder
+from holdfair.core.launch import typed_command
 
 _SHARE = click.FloatRange(0, 1)
 _RECORD = "comparison.json"
+
+
+@click.command()
+@click.argument("file", type=options.PATH)
+@click.option("--label", metavar="COL", required=True, help="The column of true classes.")
+@click.option("--prediction", metavar="COL", required=True, help="The column of predicted classes.")
+@options.group
+@options.positive
+@options.threshold
+@options.naming
+@options.as_json
+@options.config
+def metrics(file: Path, positive: Any, threshold: Any, as_json: bool, **flags: Any) -> None:
+    """Measure each group's error rates in a file of predictions."""
+    from holdfair.data.layout import Layout
+    from holdfair.data.shards import read_predictions
+    from holdfair.metrics.classification import group_metrics
+    from holdfair.report.run.classifier import metrics_page
+
+    label, prediction, names = (flags.pop(name) for name in ("label", "prediction", "group"))
+    rows = read_predictions(file, Layout.of(flags))
+    classes = rows.grouping(label), rows.grouping(prediction)
+    groups = {rows.find(name): rows.grouping(name) for name in names} or None
+    measured = group_metrics(*classes, groups, positive=positive, threshold=threshold).to_dict()
+    deliver(metrics_page(str(file), measured), measured, as_json)
 
 
 @click.command()
@@ -35,19 +63,16 @@ def compare(
 
     A rate fails if it gets worse by more than its limit, and chance cannot explain the change.
     """
-    from holdfair.data.layout import Layout
     from holdfair.metrics.estimates import as_json as plain
     from holdfair.report.comparison import comparison_page
-    from holdfair.results.pairing import Columns, compare_paths
+    from holdfair.results.pairing import compare_runs
 
     require_own_folder(out, _RECORD)
-    named = {
-        key: flags.pop(key) for key in ("label", "prediction", "groups", "positive", "threshold")
-    }
-    comparison = compare_paths(before, after, Columns(**named, layout=Layout.take(flags)))
-    failures = comparison.failures(**flags)
+    limits = "max_tpr_drop", "max_fpr_rise", "max_accuracy_drop", "strict"
+    comparison = compare_runs(before, after, **{k: flags[k] for k in flags if k not in limits})
+    failures = comparison.failures(**{name: flags[name] for name in limits})
     document = {"passed": not failures, "failures": plain(failures), **comparison.to_dict()}
-    page = comparison_page(before.name, after.name, comparison, failures, typed_command())
+    page = comparison_page(before.name, after.name, comparison, failures, typed_command.get())
     deliver(page, document, as_json, out and out / _RECORD)
     if check and failures:
         click.get_current_context().exit(CHECK_FAILED)

@@ -1,12 +1,9 @@
 """Randomness as a function of the seed and the step, so that the step is a run's whole position."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from enum import IntEnum, auto
 from functools import lru_cache
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 
@@ -21,24 +18,12 @@ class Stream(IntEnum):
     SAMPLES = auto()
     HOLDOUT = auto()
     FOLDS = auto()
-    VETTING = auto()
+    LABEL_NOISE = auto()
     FORECAST = auto()
 
 
 def derive(seed: int, stream: Stream, index: int = 0) -> int:
     return int(np.random.SeedSequence([seed, stream, index]).generate_state(1)[0])
-
-
-@contextmanager
-def seeded(seed: int, device: torch.device) -> Iterator[None]:
-    """Seed torch's global generators for a block, and hand them back as they were."""
-    on_gpu = device.type == "cuda"
-    with torch.random.fork_rng(devices=[device] if on_gpu else []):
-        torch.default_generator.manual_seed(seed)
-        if on_gpu:
-            with torch.cuda.device(device):
-                torch.cuda.manual_seed(seed)
-        yield
 
 
 def rows_at(step: int, rows: int, draw: int, seed: int) -> NDArray[np.int64]:

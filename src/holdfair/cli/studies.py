@@ -1,11 +1,12 @@
+"""The commands that make and report on many runs."""
+
 from pathlib import Path
 from typing import Any
 
 import click
 
 from holdfair.cli import options
-from holdfair.cli.outputs import present, typed_command
-from holdfair.core.errors import HoldfairError
+from holdfair.cli.outputs import present
 
 
 @click.command()
@@ -27,27 +28,33 @@ from holdfair.core.errors import HoldfairError
     help="The Ray cluster to join. Without it or RAY_ADDRESS, Ray starts on this machine.",
 )
 @click.option("--runs-per-gpu", type=click.IntRange(1, 100), help="On Ray; 4 by default.")
-def study(
-    recipe: str, data: Path | None, out: Path, overrides: tuple[str, ...], **placing: Any
-) -> None:
+def study(recipe: str, out: Path, **flags: Any) -> None:
     """Run a grid of training and holdout compositions.
 
     RECIPE is a TOML file, or one of cifar-quick, cifar-pixels, cifar-repair, cifar-remedies,
     methods, faces-quick, cifar-table-1, cifar-paper, cifar-generative-paper and celeba-paper.
     """
-    from holdfair.study.recipes import load_recipe
-
-    placing = {name: value for name, value in placing.items() if value}
-    if placing["engine"] != "ray" and placing.keys() & {"ray_address", "runs_per_gpu"}:
-        raise HoldfairError("--ray-address and --runs-per-gpu are for Ray. Add --engine ray.")
-    loaded = load_recipe(recipe, overrides)
-
     from holdfair.study.runner import FailedRunsError, run_study
 
     try:
-        run_study(loaded, data, out, typed_command(), **placing)
+        run_study(recipe, out=out, **flags)
     except FailedRunsError:
         if any(out.glob("runs/*/run.json")):
             present(out)
         raise
     present(out)
+
+
+@click.command()
+@options.out("The demo's folder.", default="holdfair-demo", show_default=True)
+@click.pass_context
+def demo(context: click.Context, out: Path) -> None:
+    """Audit a skewed holdout, forecast its harm, see it, and repair it. Needs no download."""
+    context.invoke(study, recipe="demo", out=out)
+
+
+@click.command()
+@click.argument("folder", metavar="DIR", type=options.PATH)
+def report(folder: Path) -> None:
+    """Write the report of a run or a study again, or compare the runs that DIR holds."""
+    present(folder)

@@ -1,0 +1,117 @@
+"""The commands that fit a model or a reference, and that use a finished run."""
+
+import shlex
+from pathlib import Path
+from typing import Any
+
+import click
+
+from holdfair.cli import options, settings
+from holdfair.cli.outputs import (
+    check_output_table,
+    deliver,
+    present,
+)
+from holdfair.core.launch import is_first_process, typed_command
+from holdfair.core.models import SAMPLING
+
+
+@click.command()
+@options.data
+@click.option("--test", type=options.PATH, help="The rows to measure the model on.")
+@options.out("A new folder for the run.")
+@click.option(
+    "--reference",
+    type=options.PATH,
+    help="A folder from `holdfair repair`, or a .parquet reference, to reuse. If there is none "
+    "yet, the fitted one is saved there.",
+)
+@click.option("--tensorboard", type=options.PATH, help="A folder to write TensorBoard events to.")
+@settings.every
+def train(**flags: Any) -> None:
+    """Train a model under a holdout's guidance, and report on each group."""
+    from holdfair.jobs.commands import train_model
+
+    run = train_model(**flags)
+    if is_first_process():
+        present(run.folder, write=False)
+
+
+@click.command()
+@options.data
+@options.out("A .csv or .parquet file. A .parquet one also serves as `train --reference`.")
+@settings.reference
+def score(out: Path, **flags: Any) -> None:
+    """Write what the holdout says about each training row."""
+    from holdfair.data.tables import PARQUET, write_table
+    from holdfair.jobs.commands import score_rows
+    from holdfair.report.page import Page
+    from holdfair.report.reference import reference_sections
+    from holdfair.report.terminal import print_page
+
+    check_output_table(out, flags["train"], flags["holdout"], Path(flags["target"]))
+    reference = score_rows(**flags)
+    if not is_first_process():
+        return
+    if out.suffix.lower() in PARQUET:
+        reference.save(out)
+    else:
+        write_table(reference.to_frame(), out)
+    print_page(Page("", reference_sections(reference.details)))
+    click.echo(f"Wrote the {reference.kind} of {len(reference):,} rows to {out}")
+
+
+@click.command()
+@options.data
+@options.out("A new folder for the repaired reference.")
+@options.as_json
+@settings.reference
+def repair(out: Path, as_json: bool, **flags: Any) -> None:
+    """Fit a reference that makes up for what the holdout lacks. Your files are only read."""
+    from holdfair.jobs.commands import repair_reference
+    from holdfair.report.reference import repair_page
+
+    reference = repair_reference(out=out, **flags)
+    if not is_first_process():
+        return
+    deliver(repair_page(reference.details, typed_command.get()), reference.to_dict(), as_json)
+    click.echo(
+        f"\nTo use it, add `--reference {shlex.quote(str(out))}` to `holdfair train`, or call "
+        f"holdfair.Reference.load({str(out)!r}).",
+        err=as_json,
+    )
+
+
+@click.command()
+@click.argument("run", type=options.PATH)
+@click.argument("path", type=options.PATH)
+@options.out("A .csv or .parquet file.")
+@options.images
+@options.columns
+@options.config
+def predict(run: Path, path: Path, out: Path, images: Path | None, columns: Any) -> None:
+    """Predict the class of each row in PATH with a finished RUN."""
+    from holdfair.data.tables import write_table
+    from holdfair.jobs import commands
+
+    check_output_table(out, path, run)
+    predictions = commands.predict(run, path, images=images, columns=columns or ())
+    if is_first_process():
+        write_table(predictions, out)
+        click.echo(f"Wrote {len(predictions):,} predictions to {out}")
+
+
+@click.command()
+@click.argument("run", type=options.PATH)
+@click.option("--count", type=click.IntRange(1, 10_000_000), required=True, help="How many images.")
+@options.out("A new folder for the images.")
+@click.option("--class", "only_class", metavar="NAME", help="Draw a conditional model's class.")
+@click.option("--seed", type=int, help="By default, the run's.")
+@settings.flags(*SAMPLING)
+def sample(run: Path, count: int, out: Path, only_class: str | None, **flags: Any) -> None:
+    """Draw images from a finished diffusion RUN."""
+    from holdfair.jobs.export import sample_images
+
+    sample_images(run, count, out=out, only_class=only_class, **flags)
+    if is_first_process():
+        click.echo(f"{out} holds {count:,} images.")

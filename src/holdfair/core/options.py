@@ -1,0 +1,72 @@
+"""The keywords of the Python calls, for editors and type checkers. Each is the flag of its name."""
+
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from typing import Any, TypedDict
+
+Location = str | PathLike[str]
+Names = str | Sequence[str] | None
+
+
+class ColumnOptions(TypedDict, total=False):
+    columns: Names
+    inputs: Names
+    ignore: Names
+    group_inputs: bool
+    text: str | None
+    id: str | None
+    entity: str | None
+    band: Mapping[str, Sequence[float]]
+    rename: Mapping[str, str]
+    images: Location | None
+
+
+class SamplingOptions(TypedDict, total=False):
+    seed: int
+    solver: str
+    sampling_steps: int
+    temperature: float
+
+
+class ReferenceOptions(ColumnOptions, total=False):
+    positive: str | int | None
+    target: Location | Mapping[Any, Any]
+    split: bool | float | Sequence[float]
+    split_seed: int
+    guide: str
+    model: str
+    encoder: str | None
+    image_size: int | None
+    augment: bool
+    steps: int
+    batch_size: int
+    learning_rate: float
+    weight_decay: float
+    learning_rate_decay: str
+    warmup: float
+    max_grad_norm: float | None
+    precision: str
+    seed: int
+    reference_criterion: str
+    reference_model: str | None
+    reference_steps: int | None
+    match_groups: bool
+    sharpen: bool
+    flatten: float
+    clip: float | None
+
+
+class TrainOptions(ReferenceOptions, SamplingOptions, total=False):
+    repair: str
+    compile: bool | None
+    keep: float
+    scoring: str
+    scoring_chunk: int | None
+    steer: float
+    strength: float
+    width: int
+    noise_schedule: str
+    samples: int
+    extractor: str
+    group_size: int | None
+    attribute_steps: int

@@ -1,0 +1,54 @@
+"""What training hands back, and the record that is written of it."""
+
+import platform
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from holdfair.core.files import write_json
+from holdfair.core.fingerprint import file_digest
+from holdfair.core.reference import Reference
+from holdfair.data.tables import write_table
+from holdfair.jobs.job import Job
+from holdfair.parallel import process_group
+from holdfair.results.run import HISTORY, METRICS, PICKS, REFERENCE, SPLIT, RunRecord
+
+
+@dataclass(frozen=True)
+class Outcome:
+    metrics: dict[str, Any]
+    history: dict[str, pd.DataFrame]
+    picks: NDArray[np.float64]
+    reference: Reference | None
+    seconds: dict[str, float]
+    device: str
+    library: str = "torch"
+
+    def save(self, job: Job, folder: Path) -> None:
+        """Beside the model and its predictions, which are there already."""
+        write_json(folder / METRICS, self.metrics)
+        write_json(folder / HISTORY, {k: v.to_dict("list") for k, v in self.history.items()})
+        job.train.names.assign(picks=self.picks).to_parquet(folder / PICKS, index=False)
+        if job.split_table is not None:
+            write_table(job.split_table, folder / SPLIT)
+        if self.reference:
+            self.reference.save(folder / REFERENCE)
+        processes, files = process_group.size(), filter(Path.is_file, folder.glob("[!.]*"))
+        RunRecord(
+            **vars(job.identity),
+            encoding=job.encoding,
+            sources=job.sources,
+            evaluated_on="test" if job.test else "holdout",
+            counts=job.counts,
+            reference=self.reference.details if self.reference else {},
+            seconds=self.seconds,
+            device=self.device + (f", {processes} processes" if processes > 1 else ""),
+            versions={"python": platform.python_version()}
+            | {package: version(package) for package in ("holdfair", self.library, "numpy")},
+            checksums={path.name: file_digest(path) for path in sorted(files)},
+        ).save(folder)

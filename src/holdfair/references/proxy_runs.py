@@ -1,0 +1,80 @@
+"""Small copies of a guided run, each made with the real holdout and with a sound one.
+
+The sound holdout has the target's composition, and is filled up with training rows. Other training
+rows take the place of test rows.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from holdfair.core.attributes import attribute_frame
+from holdfair.core.composition import Composition
+from holdfair.core.progress import progress
+from holdfair.core.seeds import Stream, derive
+from holdfair.core.split import Split
+from holdfair.data.draws import Positions, resampled, shuffled
+from holdfair.metrics.estimates import Floats
+from holdfair.references.problem import Problem
+from holdfair.references.repairs.label_noise import LabelNoise
+from holdfair.references.repairs.population import Population
+
+TURNS = 3
+
+# Trains on a problem under its holdout's guidance, and gives the class of each row of a split.
+Guided = Callable[[Problem, Split], NDArray[np.int64]]
+
+
+def proxy_changes(problem: Problem, guided: Guided) -> Floats:
+    """By turn and training row: 1 where the real holdout gained a hit, and -1 where it lost one.
+
+    A row that a turn did not test is NaN. Only trusted rows serve as holdout rows or as test rows.
+    """
+    trusted, real = LabelNoise.of(problem).trusted, problem.holdout_rows
+    shares, both = Population.of(problem, trusted).shares, _held(problem)
+    order = shuffled(len(problem.train), problem.settings.seed, problem.strata[problem.train_rows])
+    dealt = order[np.argsort(problem.strata[order], kind="stable")]
+    changes = np.full((TURNS, len(problem.train)), np.nan)
+    with progress("Forecast", TURNS, "proxy run") as bar:
+        for turn in range(TURNS):
+            aside, seed = dealt[turn::TURNS], derive(problem.settings.seed, Stream.FORECAST, turn)
+            tested = np.intersect1d(aside, trusted)
+            sound = _sound_holdout(problem, shares, np.setdiff1d(trusted, aside), seed)
+            changes[turn, tested] = 0
+            if len(tested) and not np.array_equal(sound, real):
+                left = np.setdiff1d(dealt, np.union1d(aside, sound))
+                train, test = both.take(_in_usual_mix(problem, left, seed)), both.take(tested)
+                proxy = replace(problem, train=train, settings=replace(problem.settings, seed=seed))
+                for held, sign in (real, 1), (sound, -1):
+                    guesses = guided(replace(proxy, holdout=both.take(held)), test)
+                    changes[turn, tested] += sign * (guesses == test.labels)
+            bar.update()
+    return changes
+
+
+def _sound_holdout(
+    problem: Problem, shares: dict[str, float], spare: Positions, seed: int
+) -> Positions:
+    """Real holdout rows first. A group lends at most half of its `spare` rows."""
+    groups, held = problem.groups, problem.holdout_rows
+    rng, chosen = np.random.default_rng(seed), []
+    for group, wanted in Composition(shares).counts(len(held)).items():
+        own, others = (rng.permutation(rows[groups[rows] == group]) for rows in (held, spare))
+        chosen.append(np.concatenate([own, others[: len(others) // 2]])[:wanted])
+    return np.sort(np.concatenate(chosen))
+
+
+def _in_usual_mix(problem: Problem, rows: Positions, seed: int) -> Positions:
+    """With repeats that make up for what each group lent."""
+    _, strata = np.unique(problem.strata[problem.train_rows], return_inverse=True)
+    weights = np.bincount(strata)[strata[rows]] / np.bincount(strata[rows])[strata[rows]]
+    return rows[resampled(weights, len(strata), seed)]
+
+
+def _held(problem: Problem) -> Split:
+    """Both sets as one, in memory."""
+    groups = pd.concat([problem.train.groups, problem.holdout.groups], ignore_index=True)
+    return replace(problem.both, source=problem.both.inputs(), groups=attribute_frame(groups))

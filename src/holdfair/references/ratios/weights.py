@@ -1,0 +1,28 @@
+"""FairGen's weights for a problem's rows. They need no learner: a ratio is fitted on features."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from holdfair.core.values import as_categories
+from holdfair.parallel import process_group
+from holdfair.references.problem import Problem
+from holdfair.references.ratios.density import density_ratios
+from holdfair.training.descriptors import describe_rows
+from holdfair.training.device import best_device, seeded
+from holdfair.training.feeds import Feeds
+
+
+def row_weights(problem: Problem) -> tuple[NDArray[np.float32], dict[str, Any]]:
+    train, holdout, settings = problem.train, problem.holdout, problem.settings
+    classes, feeds = None, Feeds(best_device())
+    if settings.generates and train.labels is not None:
+        classes = as_categories(train.labels), as_categories(holdout.labels)
+
+    def fit() -> tuple[NDArray[np.float32], dict[str, Any]]:
+        with seeded(settings.seed, feeds.device):
+            rows = describe_rows(feeds(train), feeds(holdout))
+        return density_ratios(rows, train.groups, holdout.groups, settings, problem.target, classes)
+
+    return process_group.from_first(fit)
