@@ -8,6 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from holdfair.core.values import as_text
+
 Keys = NDArray[np.uint64]
 
 _SURVEYED = 10_000
@@ -30,18 +32,11 @@ def content_keys(columns: Iterable[Sequence[pd.Series]], sizes: Sequence[int]) -
 
 def text_codes(parts: Sequence[pd.Series]) -> list[NDArray[np.int64]]:
     """One code for each spelling, and -1 for a blank. Fast even where every value is distinct."""
-    codes, _ = pd.factorize(pd.concat(map(_text, parts)))
+    codes, _ = pd.factorize(pd.concat(map(as_text, parts)))
     return np.split(codes, np.cumsum([len(part) for part in parts[:-1]]))
 
 
 def is_distinctive(columns: Iterable[pd.Series]) -> bool:
     """Whether rows cannot be equal by chance: two columns differ in most of them."""
     heads = (column.head(_SURVEYED) for column in columns)
-    return sum(_text(head).nunique() > max(len(head) / 2, 50) for head in heads) >= 2
-
-
-def _text(column: pd.Series) -> pd.Series:
-    if pd.api.types.is_float_dtype(column):
-        column = column.convert_dtypes()  # one missing value turns integers into floats
-    text = column.astype("str").str.strip()
-    return text.mask(text == "")
+    return sum(as_text(head).nunique() > max(len(head) / 2, 50) for head in heads) >= 2

@@ -1,20 +1,39 @@
-"""Taking and stacking rows, whether an array, a data frame or a sparse matrix holds them."""
+"""Taking and stacking rows, of an array, a data frame, a sparse matrix or a list."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 
 def rows_of(container: Any, ids: NDArray[np.int64]) -> Any:
+    if isinstance(container, list):
+        return [container[each] for each in ids.tolist()]
     taken = container.iloc[ids] if hasattr(container, "iloc") else container[ids]
     return np.asarray(taken) if isinstance(taken, np.memmap) else taken
 
 
 def stacked(first: Any, second: Any) -> Any:
-    return np.concatenate([first, second])
+    if isinstance(first, list):
+        return first + second
+    if hasattr(first, "tocsr"):
+        from scipy import sparse
+
+        return sparse.vstack([first, second], format=first.format)
+    if not hasattr(first, "iloc"):
+        return np.concatenate([first, second])
+    if isinstance(first, pd.DataFrame):  # unless they agree, pandas turns categories into text
+        for name in first.select_dtypes("category"):
+            ours, theirs = (
+                first[name].cat.categories,
+                second[name].astype("category").cat.categories,
+            )
+            both = pd.CategoricalDtype(ours.union(theirs, sort=False), first[name].cat.ordered)
+            first, second = first.astype({name: both}), second.astype({name: both})
+    return pd.concat([first, second], ignore_index=True)
 
 
 @dataclass(frozen=True, eq=False)

@@ -24,6 +24,8 @@ class Model:
     defaults: Mapping[str, Any] = field(default_factory=dict)  # where it departs from `Settings`
     objective: Objective = Objective.CLASSES
     in_steps: bool = False  # whether it trains batch by batch, so that a guide can choose each
+    library: str = "torch"  # whose version a run records
+    bins_numbers: bool = False  # itself, so that it needs no piecewise-linear encoding
 
     @property
     def learner_type(self) -> Any:
@@ -39,6 +41,7 @@ GENERATION = (
     *("width", "noise_schedule", *SAMPLING, "samples", "extractor", "group_size"),
     "attribute_steps",
 )
+_BOOSTING = "learning_rate", "rounds", "leaves"
 _ON_PIXELS = {"augment": True, "precision": "auto"}
 
 
@@ -62,6 +65,10 @@ MODELS = {
     "unet": _unet(steps=4000, learning_rate=3e-3, weight_decay=0.0),
     # Table 4 of the paper. Its 100 epochs are 39,000 steps on 25,000 rows.
     "unet-paper": _unet(steps=39_000, batch_size=64, width=128, noise_schedule="geometric"),
+    "trees": Model(
+        "trees:Trees", _BOOSTING, {"learning_rate": 0.1}, library="lightgbm", bins_numbers=True
+    ),
+    "linear": Model("linear:Linear", ("penalty",), library="scipy"),
 }
 # A head on frozen features that is only a reference: few steps, and large ones.
 _ON_FEATURES = _network(steps=400, batch_size=128, learning_rate=3e-3)

@@ -34,7 +34,7 @@ class ReferenceOptions(ColumnOptions, total=False):
     split: bool | float | Sequence[float]
     split_seed: int
     guide: str
-    model: str
+    model: Any  # a name; `forecast_harm` also takes a scikit-learn classifier
     encoder: str | None
     image_size: int | None
     augment: bool
@@ -47,6 +47,9 @@ class ReferenceOptions(ColumnOptions, total=False):
     max_grad_norm: float | None
     precision: str
     seed: int
+    rounds: int | None
+    leaves: int | None
+    penalty: float | None
     reference_criterion: str
     reference_model: str | None
     reference_steps: int | None

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal, Self
 
 from holdfair.core.errors import HoldfairError, suggestion
-from holdfair.core.models import MODELS, REFERENCE_MODELS, Model, Objective
+from holdfair.core.models import DEFAULT_ENCODER, MODELS, REFERENCE_MODELS, Model, Objective
 
 Repair = Literal["auto", "none", "resample", "quotas", "prior", "cross-fit", "vetted"]
 Scoring = Literal["exact", "lazy"]
@@ -23,6 +23,11 @@ def _one(default: Any, meaning: str, least: float | None = None, most: float = _
     return field(default=default, metadata={"help": meaning, "range": (least, most)})
 
 
+def _added(meaning: str, least: float, most: float = _FINITE) -> Any:
+    """Stored only when it is set, so that runs made before it existed keep their identity."""
+    return field(default=None, metadata={"help": meaning, "range": (least, most), "optional": True})
+
+
 @dataclass(frozen=True)
 class Settings:
     guide: str = _one("rho-loss", "How the holdout steers; rho-loss, or fairgen for a U-Net.")
@@ -33,7 +38,7 @@ class Settings:
 
     steps: int = _one(1000, "Optimiser steps.", 1)
     batch_size: int = _one(32, "Rows trained on at each step.", 1, 1_000_000)
-    learning_rate: float = _one(1e-3, "AdamW's highest rate.", 0)
+    learning_rate: float = _one(1e-3, "AdamW's highest rate, or the shrinkage of each tree.", 0)
     weight_decay: float = _one(0.01, "AdamW's weight decay.", 0)
     learning_rate_decay: Literal["cosine", "none"] = _one("cosine", "How the rate falls.")
     warmup: float = _one(0.0, "The share of steps in which the rate rises.", 0, 1)
@@ -43,6 +48,10 @@ class Settings:
     )
     compile: bool | None = _one(None, "By default, long runs on a GPU.")
     seed: int = _one(0, "Fixes the first weights and every draw; 0 by default.", 0, 2**32 - 1)
+
+    rounds: int | None = _added("The most rounds of boosting; 1,000 by default.", 1, 100_000)
+    leaves: int | None = _added("The most leaves in a tree; 31 by default.", 2, 100_000)
+    penalty: float | None = _added("linear's L2 penalty; by default, chosen on a check.", 1e-6)
 
     keep: float = _one(0.1, "The share of candidates that a guide selects.", 1e-4, 1)
     scoring: Scoring = _one("lazy", "Rank by the last loss seen, or (as mlp does) a fresh one.")
@@ -96,6 +105,8 @@ class Settings:
         usual = "head" if given.get("encoder") else "cnn" if images else "mlp"
         model = str(given.get("model", usual))
         defaults = dict(MODELS[model].defaults) if model in MODELS else {}
+        if images and model in MODELS and not MODELS[model].in_steps:
+            defaults["encoder"] = DEFAULT_ENCODER
         if given.get("steer"):
             defaults["scoring"] = "exact"
         return structure({"model": model, **defaults, **given}, cls, "the settings")

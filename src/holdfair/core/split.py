@@ -29,8 +29,10 @@ class Split:
     classes: tuple[str, ...]
     groups: pd.DataFrame  # one categorical column for each attribute
     encoder: str | None = None  # the frozen encoder that made `source`, if any
-    texts: NDArray[np.object_] | None = None  # of the whole file, like `source`, for an encoder
+    columns: Any = None  # a table's `Expanding` columns: of the whole file, like `source`
     given_names: pd.DataFrame | None = None
+    entities: NDArray[np.uint64] | None = None  # a hash of each row's --entity, or 0 for none
+    keys: NDArray[np.uint64] | None = None  # likewise, of its --id
     given_fingerprint: str = ""  # of a user's data set, whose rows have no digests
 
     def __len__(self) -> int:
@@ -39,7 +41,7 @@ class Split:
     @property
     def shape(self) -> tuple[int, ...]:
         """The shape of one row's input."""
-        return self.source.shape[1:]
+        return getattr(self.source, "shape", ())[1:]
 
     @property
     def holds_images(self) -> bool:
@@ -64,11 +66,12 @@ class Split:
 
     def joined(self, other: "Split") -> "Split":
         """These rows and then the other's, without their groups. No input is copied."""
-        ids = np.arange(len(self) + len(other))
-        has_labels = self.labels is not None and other.labels is not None
-        labels = stacked(self.labels, other.labels) if has_labels else None
-        source, digests = Chain(self, other, Split.inputs), stacked(self.digests, other.digests)
-        return Split(source, ids, digests, labels, self.classes, pd.DataFrame(index=ids))
+        ids, both = np.arange(len(self) + len(other)), {}
+        for name in "digests", "labels", "entities", "keys":
+            ours, theirs = getattr(self, name), getattr(other, name)
+            both[name] = None if ours is None or theirs is None else stacked(ours, theirs)
+        source, groups = Chain(self, other, Split.inputs), pd.DataFrame(index=ids)
+        return Split(source, ids, classes=self.classes, groups=groups, **both)  # type: ignore[arg-type]
 
     def take(self, positions: NDArray[np.int64]) -> Self:
         names = self.given_names
@@ -77,6 +80,8 @@ class Split:
             ids=self.ids[positions],
             digests=self.digests[positions],
             labels=None if self.labels is None else self.labels[positions],
+            entities=None if self.entities is None else self.entities[positions],
+            keys=None if self.keys is None else self.keys[positions],
             groups=self.groups.iloc[positions].reset_index(drop=True),
             given_names=None if names is None else names.iloc[positions].reset_index(drop=True),
         )

@@ -3,7 +3,7 @@
 import json
 import tomllib
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict
+from dataclasses import fields
 from types import GenericAlias
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
@@ -14,6 +14,9 @@ from cattrs.v import format_exception
 from holdfair.core.errors import HoldfairError, suggestion
 
 T = TypeVar("T")
+
+# A field with this mark is stored only when set, so what was made before it keeps its identity.
+OPTIONAL = {"optional": True}
 
 _ACCEPTED: dict[type, Any] = {bool: (bool,), int: (int,), float: (int, float), str: (str,)}
 
@@ -79,4 +82,9 @@ def structure(document: Any, cls: type[T], origin: object) -> T:
 
 def plain(instance: Any) -> dict[str, Any]:
     """A dataclass as it reads back from JSON, so that the two compare equal."""
-    return json.loads(json.dumps(asdict(instance)))
+    return json.loads(json.dumps(instance, default=_stored_fields))
+
+
+def _stored_fields(instance: Any) -> dict[str, Any]:
+    values = ((each, getattr(instance, each.name)) for each in fields(instance))
+    return {f.name: v for f, v in values if v is not None or "optional" not in f.metadata}

@@ -41,3 +41,11 @@ def _name(value: object) -> str:
     text = str(value).strip()
     # Python, spreadsheets and databases each write booleans in their own case.
     return text.lower() if text.lower() in ("true", "false") else text or BLANK
+
+
+def as_text(column: pd.Series) -> pd.Series:
+    """Blanks are missing. Unlike `as_categories`, it is fast where every value is distinct."""
+    if pd.api.types.is_float_dtype(column):
+        column = column.convert_dtypes()  # one missing value turns integers into floats
+    text = column.astype("str").str.strip()
+    return text.mask(text == "")

@@ -4,7 +4,6 @@
 """
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -12,6 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from holdfair.core.errors import HoldfairError
+from holdfair.core.models import Model
 from holdfair.core.progress import log
 from holdfair.core.values import as_categories
 from holdfair.data.dates import holds_dates, is_day_first, read_dates
@@ -19,7 +19,8 @@ from holdfair.data.numbers import has_decimal_comma, only_numbers, read_numbers
 
 Features = NDArray[np.float32]
 
-MAX_CATEGORIES = 200
+MAX_CATEGORIES = 200  # for a network, which reads them one-hot
+MAX_SPARSE_CATEGORIES = 10_000
 _FEW_VALUES = 32
 _FEWEST_ROWS_FOR_PIECES = 5000
 _MOST_COLUMNS_FOR_PIECES = 100  # a wider table is likely an embedding, and would grow too wide
@@ -88,6 +89,10 @@ class Dates:
         cycles = np.nan_to_num(np.hstack([np.sin(angles), np.cos(angles)]))
         return np.hstack([self.days.features(values), cycles], dtype=np.float32)
 
+    @staticmethod
+    def phases(values: NDArray[np.float64]) -> dict[str, Any]:
+        return dict(zip(("in_year", "in_week", "in_day"), values % _PERIODS[:, None], strict=True))
+
 
 @dataclass(frozen=True)
 class Categories:
@@ -98,14 +103,14 @@ class Categories:
     kind: Literal["categories"] = "categories"
 
     @classmethod
-    def fit(cls, name: str, column: pd.Series) -> Self:
+    def fit(cls, name: str, column: pd.Series, most: int = MAX_CATEGORIES) -> Self:
         counts = pd.Series(as_categories(column)).value_counts()
-        if len(counts) > MAX_CATEGORIES:
+        if len(counts) > most:
             log.warning(
                 f"Column {name!r} has {len(counts)} different values; only the commonest "
-                f"{MAX_CATEGORIES} become inputs. If it is free text, name it with --text."
+                f"{most} become inputs. If it is free text, name it with --text."
             )
-        return cls(name, tuple(sorted(counts.index[:MAX_CATEGORIES])))
+        return cls(name, tuple(sorted(counts.index[:most])))
 
     def parse(self, column: pd.Series, origin: str) -> pd.Categorical:
         """A value that differs from a category only in letter case is that category."""
@@ -149,7 +154,7 @@ class Text:
 Column = Numbers | Dates | Categories | Text
 
 
-def fit_column(name: str, column: pd.Series, origin: str, columns: int = 1) -> Column:
+def fit_column(name: str, column: pd.Series, origin: str, columns: int, model: Model) -> Column:
     first = column.first_valid_index()
     if first is not None and isinstance(column[first], np.ndarray | dict | list | bytes):
         raise HoldfairError(
@@ -161,25 +166,8 @@ def fit_column(name: str, column: pd.Series, origin: str, columns: int = 1) -> C
     values, stray = read_numbers(column, origin)
     # A few stray words among numbers are typing errors, which `Numbers.parse` names.
     if values.notna().sum() > 9 * stray.sum():
-        numbers = Numbers.fit(name, values, piecewise=columns <= _MOST_COLUMNS_FOR_PIECES)
-        return replace(numbers, decimal_comma=has_decimal_comma(column))
-    return Categories.fit(name, column)
-
-
-@dataclass(frozen=True)
-class Expanding:
-    """A matrix of features that is too large to hold. Its rows are worked out when asked for."""
-
-    columns: tuple[Column, ...]
-    values: list[Any]
-
-    def __len__(self) -> int:
-        return len(self.values[0])
-
-    @cached_property
-    def shape(self) -> tuple[int, int]:
-        return len(self), self[:1].shape[1]
-
-    def __getitem__(self, rows: NDArray[np.int64] | slice) -> Features:
-        pairs = zip(self.columns, self.values, strict=True)
-        return np.hstack([column.features(values[rows]) for column, values in pairs])
+        piecewise = columns <= _MOST_COLUMNS_FOR_PIECES and not model.bins_numbers
+        return replace(
+            Numbers.fit(name, values, piecewise), decimal_comma=has_decimal_comma(column)
+        )
+    return Categories.fit(name, column, MAX_CATEGORIES if model.in_steps else MAX_SPARSE_CATEGORIES)

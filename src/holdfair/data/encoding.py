@@ -19,7 +19,8 @@ from holdfair.core.settings import Settings
 from holdfair.core.split import Split
 from holdfair.core.structure import plain
 from holdfair.data.cache import cached_rows
-from holdfair.data.columns import Categories, Column, Expanding, Text, fit_column
+from holdfair.data.columns import Categories, Column, Text, fit_column
+from holdfair.data.expanding import Expanding
 from holdfair.data.layout import Layout
 from holdfair.data.pixels import ImageShape, choose_shape, decode
 from holdfair.data.rows import Rows
@@ -64,37 +65,55 @@ class Encoding:
         columns = tuple(
             Text(name, hashed=not settings.encoder)
             if name == text
-            else fit_column(name, train.column(name), train.origin, len(names))
+            else fit_column(name, train.column(name), train.origin, len(names), settings.declared)
             for name in names
         )
         warn_of_suspects(train, columns, label)
         return cls(label, classes, columns, layout=train.layout)
 
-    def apply(self, rows: Rows, groups: Sequence[str] = (), *, labelled: bool = True) -> Split:
+    def apply(
+        self,
+        rows: Rows,
+        groups: Sequence[str] = (),
+        *,
+        labelled: bool = True,
+        settings: Settings = Settings(),  # noqa: B008 (it is frozen)
+    ) -> Split:
+        """The `settings` say in which forms a table will be read. They change no value."""
         labels = rows.class_ids(self.label, self.classes) if labelled and self.label else None
         attributes = rows.attributes(groups)
         return Split(
-            **self._pixels(rows, self.image) if self.image else self._features(rows),
+            **self._pixels(rows, self.image) if self.image else self._features(rows, settings),
             ids=per_row(np.arange(len(rows))),
             labels=labels,
             classes=self.classes,
             groups=attributes,
             given_names=rows.names,
+            entities=rows.hashed(rows.layout.entity if labelled else None),
+            keys=rows.hashed(rows.layout.id if labelled else None),
         )
 
     def _pixels(self, rows: Rows, shape: ImageShape) -> dict[str, Any]:
         source, digests = decode(rows.require_pictures(), shape)
         return {"source": source, "digests": digests}
 
-    def _features(self, rows: Rows) -> dict[str, Any]:
-        if rows.scan and not self.layout.text:
+    def _features(self, rows: Rows, settings: Settings) -> dict[str, Any]:
+        is_network = settings.declared.in_steps
+        if (
+            rows.scan
+            and not self.layout.text
+            and is_network
+            and settings.of_reference.declared.in_steps
+        ):
             return self._streamed(rows, rows.scan)
         with _noting_unseen(rows.origin) as unseen:
-            source, digests = self._parsed(rows, unseen)
-        pairs = zip(self.columns, source.values, strict=True)
-        texts = next((values for column, values in pairs if isinstance(column, Text)), None)
-        fits = np.prod(source.shape) <= _MOST_HELD_VALUES
-        return {"source": source[:] if fits else source, "digests": digests, "texts": texts}
+            columns, digests = self._parsed(rows, unseen)
+        is_held = is_network and np.prod(columns.shape) <= _MOST_HELD_VALUES
+        return {
+            "source": columns[:] if is_held else columns,
+            "digests": digests,
+            "columns": columns,
+        }
 
     def _parsed(self, rows: Rows, unseen: Unseen) -> tuple[Expanding, NDArray[np.uint64]]:
         parsed = [column.parse(rows.column(column.name), rows.origin) for column in self.columns]

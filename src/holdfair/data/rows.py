@@ -16,7 +16,7 @@ from holdfair.core.errors import HoldfairError, suggestion
 from holdfair.core.fingerprint import fingerprint
 from holdfair.core.options import Names
 from holdfair.core.progress import log
-from holdfair.core.values import BLANK, as_categories
+from holdfair.core.values import BLANK, as_categories, as_text
 from holdfair.data.headers import HEADERLESS, UNNAMED
 from holdfair.data.layout import Layout
 from holdfair.data.numbers import banded
@@ -188,6 +188,13 @@ class Rows:
             is_taken = ids.name in ("row", "label", "prediction", "confidence", "split", "weight")
             names[f"id_{ids.name}" if is_taken else ids.name] = ids.array
         return names
+
+    def hashed(self, name: str | None) -> NDArray[np.uint64] | None:
+        """A hash of each row's id or entity, the same in every file, or 0 where it is blank."""
+        if not name or name.casefold() not in self.columns.str.casefold():
+            return None
+        names = as_text(self.column(name))
+        return np.where(names.isna(), np.uint64(0), pd.util.hash_array(names.to_numpy(object)))
 
     def take(self, positions: NDArray[np.int64]) -> Self:
         pictures = self.pictures and self.pictures.take(positions)

@@ -51,7 +51,7 @@ def train_model(
     saved, events = (Path(each) if each else None for each in (reference, tensorboard))
     with process_group.joined():
         implied = {"repair": process_group.from_first(lambda: _repair_of(saved))}
-        job = job_of(sets, given, implied)
+        job = job_of(sets, given, implied, trains=True)
         if saved:
             job = replace(job, sources=job.sources | {"reference": str(saved)})
         run = run_job(job, Path(out), saved, events)
@@ -119,7 +119,7 @@ def predict(
     if layout.id and layout.id.casefold() not in read.columns.str.casefold():
         log.info("%s has no %r, so its rows go by their position alone.", read.origin, layout.id)
         read = replace(read, layout=replace(layout, id=None))
-    split = as_encoded(encoding.apply(read, labelled=False), settings.encoder)
+    split = as_encoded(encoding.apply(read, labelled=False, settings=settings), settings.encoder)
     return prediction_table(split, bench_type(settings).stored_probabilities(run, split))
 
 

@@ -15,12 +15,12 @@ from holdfair.core.seeds import Stream, derive
 from holdfair.core.settings import Settings
 from holdfair.core.split import Split
 from holdfair.data.draws import shuffled
-from holdfair.jobs.job import Job
+from holdfair.jobs.job import Job, require_trainable
 from holdfair.jobs.references import problem_of
 from holdfair.jobs.runner import bench_type
 from holdfair.metrics.estimates import Estimate
 from holdfair.references.problem import Problem
-from holdfair.references.proxy_runs import TURNS, proxy_changes
+from holdfair.references.proxy_runs import TURNS, Guided, proxy_changes, selected_in_rounds
 
 _FEWEST_ROWS, _MOST_ROWS = 200, 30_000
 _MOST_STEPS = 400
@@ -41,8 +41,9 @@ def with_forecast(audit: Audit, job: Job) -> Audit:
         raise HoldfairError(
             f"The guide {job.settings.guide!r} reads no holdout, so has no forecast."
         )
-    if len(job.train) < _FEWEST_ROWS:
-        return audit.with_forecast({}, f"No forecast: it needs {_FEWEST_ROWS} training rows.")
+    in_rounds = not job.settings.declared.in_steps and job.settings.guide == "rho-loss"
+    if not in_rounds:
+        require_trainable(job.settings)
     proxy = _proxy_of(job)
 
     def guided(problem: Problem, test: Split) -> NDArray[np.int64]:
@@ -50,11 +51,19 @@ def with_forecast(audit: Audit, job: Job) -> Audit:
         small = replace(proxy, settings=problem.settings, **sets)  # type: ignore[arg-type]
         return bench_type(small.settings)(small).guesses()
 
-    changes = proxy_changes(problem_of(proxy), guided)
-    if job.positive_id is not None:
-        changes[:, proxy.train.labels != job.positive_id] = np.nan
+    return forecast_of(
+        audit, problem_of(proxy), selected_in_rounds if in_rounds else guided, job.positive_id
+    )
 
-    attributes = proxy.train.groups
+
+def forecast_of(audit: Audit, problem: Problem, guided: Guided, positive: int | None) -> Audit:
+    if len(problem.train) < _FEWEST_ROWS:
+        return audit.with_forecast({}, f"No forecast: it needs {_FEWEST_ROWS} training rows.")
+    changes = proxy_changes(problem, guided)
+    if positive is not None:
+        changes[:, problem.train.labels != positive] = np.nan
+
+    attributes = problem.train.groups
     levels = {name: [name] for name in attributes} | {joined(attributes): list(attributes)}
     forecasts = {
         level.attribute: _by_group(changes, groups_of(attributes[levels[level.attribute]]))
@@ -62,22 +71,29 @@ def with_forecast(audit: Audit, job: Job) -> Audit:
     }
     note = (
         f"The forecast is each group's change in recall (TPR) under unrepaired "
-        f"{job.settings.guide}, against a holdout of the same size with the target's composition. "
-        "Its intervals are 90%."
+        f"{problem.settings.guide}, against a holdout of the same size with the target's "
+        "composition. Its intervals are 90%."
     )
+    if guided is selected_in_rounds:
+        note += " This model has no steps, so rows were selected for it in a few large rounds."
     given = forecasts[audit.coverage[-1].attribute]
     if few := [count.group for count in audit.groups if count.group not in given]:
         note += f" There is none for {listing(few)}: too few training rows to measure a TPR on."
     return audit.with_forecast(forecasts, note)
 
 
+def capped(train: Split, seed: int) -> Split:
+    if len(train) <= _MOST_ROWS:
+        return train
+    return train.take(np.sort(shuffled(len(train), seed, train.group)[:_MOST_ROWS]))
+
+
 def _proxy_of(job: Job) -> Job:
     """The same job at a small size. Pixels give way to patch features, under a head."""
-    real = job.settings
-    if len(job.train) > _MOST_ROWS:
-        kept = shuffled(len(job.train), real.seed, job.train.group)[:_MOST_ROWS]
-        job = replace(job, train=job.train.take(np.sort(kept)))
-    job = replace(job, test=None).as_model_reads()
+    real, seed = job.settings, derive(job.settings.seed, Stream.FORECAST)
+    job = replace(job, train=capped(job.train, real.seed), test=None).as_model_reads()
+    if not real.declared.in_steps:
+        return replace(job, settings=replace(real, repair="none", reference_model=None, seed=seed))
     train, holdout, model = job.train, job.splits["holdout"], real.model
     if train.holds_images:
         as_patches = resolve_name("holdfair.training.descriptors:as_patches")
@@ -90,7 +106,7 @@ def _proxy_of(job: Job) -> Job:
         steps=min(real.steps, _MOST_STEPS),
         reference_steps=min(real.of_reference.steps, _MOST_STEPS),
         learning_rate=2e-3,
-        seed=derive(real.seed, Stream.FORECAST),
+        seed=seed,
     )
     return replace(job, settings=settings, train=train, holdout=holdout)
 

@@ -1,6 +1,7 @@
 """From the data that a user names to a job."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
@@ -14,24 +15,37 @@ from holdfair.data.encoding import Encoding
 from holdfair.data.sets import Sets
 from holdfair.data.targets import stated_target
 from holdfair.guides import SHIPPED
-from holdfair.jobs.job import Job
+from holdfair.jobs.job import Job, require_trainable
 
 # Real tables repeat a few rows by chance; more than this share is a leak.
 _SHARED_BY_CHANCE = 0.2
 
 
-def job_of(sets: Sets, given: Mapping[str, Any], implied: Mapping[str, Any] | None = None) -> Job:
+def job_of(
+    sets: Sets,
+    given: Mapping[str, Any],
+    implied: Mapping[str, Any] | None = None,
+    *,
+    trains: bool = False,
+) -> Job:
     """`given` holds the user's settings, and `implied` the command's own defaults.
 
     Without groups, classes are groups.
     """
     train = sets.rows["train"]
     settings = Settings.resolve({**(implied or {}), **given}, images=train.pictures is not None)
+    if trains and not settings.declared.in_steps and "guide" not in given:
+        settings = replace(settings, guide="uniform")
+    if trains:
+        require_trainable(settings)
     warn_of_unused(given, [settings])
     label = sets.label and train.find(sets.label)
     groups = train.attribute_names(sets.groups, label)
     encoding = Encoding.fit(train, label, groups, settings)
-    splits = {str(role): encoding.apply(rows, groups) for role, rows in sets.rows.items()}
+    splits = {
+        str(role): encoding.apply(rows, groups, settings=settings)
+        for role, rows in sets.rows.items()
+    }
     for role, split in list(splits.items())[1:]:
         shared = _repeated(split.digests, splits["train"].digests)
         if shared > _SHARED_BY_CHANCE * len(split):

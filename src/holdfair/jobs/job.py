@@ -10,10 +10,12 @@ import pandas as pd
 
 from holdfair.core.errors import HoldfairError
 from holdfair.core.fingerprint import fingerprint
+from holdfair.core.launch import launched_processes
 from holdfair.core.settings import Settings
 from holdfair.core.split import Split
 from holdfair.data.encoding import Encoding
 from holdfair.guides import guide_named, shipped_guides
+from holdfair.guides.weightings import WEIGHTINGS
 from holdfair.metrics.classes import positive_class
 from holdfair.results.run import Identity
 
@@ -54,7 +56,7 @@ class Job:
 
     @property
     def guide(self) -> Any:
-        return guide_named(self.settings.guide)
+        return guide_of(self.settings)
 
     def require_labels(self) -> None:
         if self.encoding.label is None:
@@ -107,7 +109,10 @@ class Job:
     def with_arrays(self, change: Callable[[Any], Any]) -> Self:
         """The same job, with its large arrays moved elsewhere or fetched back."""
         splits = self.splits | ({"pool": self.pool} if self.pool else {})
-        moved = {name: replace(each, source=change(each.source)) for name, each in splits.items()}
+        moved = {
+            name: replace(each, source=change(each.source), columns=change(each.columns))
+            for name, each in splits.items()
+        }
         return replace(self, **moved)  # type: ignore[arg-type]
 
     def as_model_reads(self) -> Self:
@@ -115,6 +120,29 @@ class Job:
         encoder = None if self.settings.generates else self.settings.encoder
         encoded = {name: as_encoded(split, encoder) for name, split in self.splits.items()}
         return replace(self, **encoded)  # type: ignore[arg-type]
+
+
+def guide_of(settings: Settings) -> Any:
+    """A `Guide` class, or the `Weighting` that does its work for a model that has no steps."""
+    if not settings.declared.in_steps and settings.guide in WEIGHTINGS:
+        return WEIGHTINGS[settings.guide]
+    return guide_named(settings.guide)
+
+
+def require_trainable(settings: Settings) -> None:
+    if settings.declared.in_steps:
+        return
+    if not getattr(guide_of(settings), "weigh", None):
+        able = ", ".join(name for name, each in WEIGHTINGS.items() if each.weigh)
+        raise HoldfairError(
+            f"The guide {settings.guide!r} steers a network step by step, and --model "
+            f"{settings.model} fits all its rows at once. Use one of {able}; or train a network "
+            f"with --reference-model {settings.model}."
+        )
+    if launched_processes() > 1:
+        raise HoldfairError(
+            f"--model {settings.model} uses every core of one process. Start it without a launcher."
+        )
 
 
 def as_encoded(split: Split, encoder: str | None) -> Split:

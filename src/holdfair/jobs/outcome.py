@@ -27,7 +27,6 @@ class Outcome:
     reference: Reference | None
     seconds: dict[str, float]
     device: str
-    library: str = "torch"
 
     def save(self, job: Job, folder: Path) -> None:
         """Beside the model and its predictions, which are there already."""
@@ -39,6 +38,7 @@ class Outcome:
         if self.reference:
             self.reference.save(folder / REFERENCE)
         processes, files = process_group.size(), filter(Path.is_file, folder.glob("[!.]*"))
+        packages = "holdfair", job.settings.declared.library, "numpy"
         RunRecord(
             **vars(job.identity),
             encoding=job.encoding,
@@ -49,6 +49,6 @@ class Outcome:
             seconds=self.seconds,
             device=self.device + (f", {processes} processes" if processes > 1 else ""),
             versions={"python": platform.python_version()}
-            | {package: version(package) for package in ("holdfair", self.library, "numpy")},
+            | {package: version(package) for package in packages},
             checksums={path.name: file_digest(path) for path in sorted(files)},
         ).save(folder)

@@ -28,7 +28,10 @@ def reference_for(
 def problem_of(job: Job, work: Path | None = None, *, learns: bool = True) -> Problem:
     """Unless it `learns`, it has no learner, and its rows are as the run's own model reads them."""
     settings, encoder = job.settings, job.settings.encoder
-    if learns and settings.reference_model == "head" and job.train.holds_images:
+    reads_features = (
+        settings.reference_model == "head" or not settings.of_reference.declared.in_steps
+    )
+    if learns and reads_features and job.train.holds_images:
         encoder = encoder or DEFAULT_ENCODER
     train, holdout = as_encoded(job.train, encoder), as_encoded(job.splits["holdout"], encoder)
     if not learns:
@@ -40,4 +43,6 @@ def problem_of(job: Job, work: Path | None = None, *, learns: bool = True) -> Pr
     seed = derive(settings.seed, Stream.REFERENCE)
     own = replace(settings.of_reference, seed=seed, augment=settings.augment)
     learner = own.declared.learner_type.for_run(own, train, work)
-    return Problem(learner, train, holdout, settings, job.target)
+    return Problem(
+        learner, learner.prepared(train), learner.prepared(holdout), settings, job.target
+    )

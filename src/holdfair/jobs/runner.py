@@ -28,7 +28,9 @@ _BENCHES = {
 
 def bench_type(settings: Settings) -> Any:
     """What trains this model, and predicts with it."""
-    return resolve_name(f"holdfair.jobs.{_BENCHES[settings.declared.objective]}")
+    model = settings.declared
+    name = _BENCHES[model.objective] if model.in_steps else "weighted:Weighted"
+    return resolve_name(f"holdfair.jobs.{name}")
 
 
 def run_job(

@@ -37,13 +37,15 @@ class Learner(Protocol):
         check_on: Split | None = None,
         effort: float = 1.0,
         start: Fitted | None = None,
+        choices: dict[str, Any] | None = None,
     ) -> Fitted:
         """A new model of `rows`, which may repeat. The same call gives the same model.
 
         `targets` are soft labels, by row and class. `adjustment` is the shift in each class's logit
         that these rows would teach, and that the model must not have. Rows to `check_on` choose
-        where to stop. The last two are hints: spend this share of the usual `effort`, and go on
-        from the model `start`, which stays as it is.
+        where to stop. The last three are hints: spend this share of the usual `effort`; go on
+        from the model `start`, which stays as it is; and in place of a check, take the `choices`
+        in another model's details.
         """
 
 

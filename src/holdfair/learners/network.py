@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from holdfair.core.models import Objective
 from holdfair.core.settings import Settings
 from holdfair.core.split import Split
-from holdfair.data.draws import resampled
+from holdfair.data.draws import resampled, shuffled
 from holdfair.guides.batch import Batch
 from holdfair.guides.losses import LossFn, classify, cross_entropy, objective_of, row_losses
 from holdfair.guides.uniform import Uniform
@@ -49,6 +49,10 @@ class Network:
         model = partial(build_classifier, settings.model, feeds(train).sample(), len(train.classes))
         return cls(model, settings, feeds, checkpoints=checkpoints_in(work))
 
+    @staticmethod
+    def prepared(rows: Split) -> Split:
+        return rows
+
     @property
     def objective(self) -> Objective:
         return objective_of(self.loss_fn)
@@ -63,10 +67,12 @@ class Network:
         check_on: Split | None = None,
         effort: float = 1.0,
         start: Fitted | None = None,
+        choices: dict[str, Any] | None = None,
     ) -> "FittedNetwork":
         settings = replace(self.settings, steps=max(1, round(effort * self.settings.steps)))
         if weights is not None:  # drawing by weight is steadier than weighting small batches
-            drawn = resampled(weights, 4 * len(rows), settings.seed)
+            order = shuffled(len(rows), settings.seed)  # or sorted rows would all round one way
+            drawn = order[resampled(weights[order], 4 * len(rows), settings.seed)]
             rows, targets = rows.take(drawn), None if targets is None else targets[drawn]
         feed, loss_fn, saved = self.feeds(rows, training=True), self.loss_fn, next(self.checkpoints)
         if targets is not None:

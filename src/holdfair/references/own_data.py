@@ -4,20 +4,23 @@ from collections.abc import Callable
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, cast, get_args
 
 import torch
 from torch import nn
 
 from holdfair.core.errors import HoldfairError, suggestion
 from holdfair.core.models import Objective
+from holdfair.core.progress import log
 from holdfair.core.reference import Reference
 from holdfair.core.seeds import Stream, derive
 from holdfair.core.settings import Repair, Settings
 from holdfair.data.targets import Target
 from holdfair.guides.holdout import Holdout
 from holdfair.guides.losses import LossFn, cross_entropy, objective_of
+from holdfair.learners.estimator import Estimator, is_estimator
 from holdfair.learners.network import Network
+from holdfair.references.estimator_data import estimator_problem
 from holdfair.references.fitting import reference_of
 from holdfair.references.holdout_batches import holdout_with
 from holdfair.references.problem import Problem
@@ -27,7 +30,7 @@ from holdfair.training.feeds import Feeds
 
 
 def fit_reference(
-    make_model: Callable[[], nn.Module],
+    make_model: Callable[[], nn.Module] | Any,
     train: Any,
     holdout: Any,
     *,
@@ -52,6 +55,10 @@ def fit_reference(
     The model can be much smaller than the one that you will train. torch's global generator is
     left as it was.
 
+    `make_model` may instead be a scikit-learn classifier or pipeline, of which clones are fitted.
+    Each set is then `(X, y)`, and `X` reaches it as it is: a data frame, a sparse matrix, an array
+    or a list of texts. It needs `predict_proba`, and for most repairs `sample_weight`.
+
     `repair="auto"` makes up for what the holdout lacks; the default is the published method. A
     repair aims at `target`'s shares of the `groups`, which default to the classes, and the
     result's `repair` says what was done. `by_group` fits a model for each group, for `Reducr`.
@@ -60,11 +67,25 @@ def fit_reference(
     reference that was made from other data, or with another repair, is refused.
     """
     settings = _settings(repair, steps, batch_size, learning_rate, seed)
-    network = _network(make_model, loss_fn, settings, device)
-    sets = dataset_splits((train, holdout), (groups, holdout_groups), collate_fn, network.objective)
+    sets, both = (train, holdout), (groups, holdout_groups)
+    if is_estimator(make_model):
+        problem = estimator_problem(make_model, sets, both, settings, target)
+        if by_group or repair not in ("none", "quotas"):
+            purpose = "`by_group`" if by_group else f"the repair {repair!r}"
+            cast(Estimator, problem.learner).require_weights(purpose)
+        if (loss_fn, collate_fn, device, settings) != (
+            cross_entropy,
+            None,
+            None,
+            Settings(repair=settings.repair, seed=seed),
+        ):
+            log.warning("An estimator has no use for a loss, a device or an optimiser's settings.")
+    else:
+        network = _network(make_model, loss_fn, settings, device)
+        splits = dataset_splits(sets, both, collate_fn, network.objective)
+        problem = Problem(network, *splits, settings, target)
     kind, saved = "group_loss" if by_group else "irreducible_loss", Path(path) if path else None
-    problem = Problem(network, *sets, settings, target)
-    return reference_of(kind, *sets, repair, lambda: problem, saved)
+    return reference_of(kind, problem.train, problem.holdout, repair, lambda: problem, saved)
 
 
 def repair_holdout(
@@ -138,6 +159,8 @@ def _known(repair: Any) -> Repair:
 def _network(
     make_model: Callable[[], nn.Module], loss_fn: LossFn, settings: Settings, device: Any
 ) -> Network:
+    if is_estimator(make_model):
+        raise HoldfairError("Holdout batches are for a network. Give a function that builds one.")
     if isinstance(make_model, nn.Module):
         raise HoldfairError("make_model must build a new model. Pass `lambda: Net()`, not `Net()`.")
     settings = replace(settings, seed=derive(settings.seed, Stream.REFERENCE))

@@ -19,10 +19,12 @@ from holdfair.core.split import Split
 from holdfair.data.draws import Positions, resampled, shuffled
 from holdfair.metrics.estimates import Floats
 from holdfair.references.problem import Problem
+from holdfair.references.repairs.holdout_only import as_published
 from holdfair.references.repairs.label_noise import LabelNoise
 from holdfair.references.repairs.population import Population
 
 TURNS = 3
+_ROUNDS, _SHARE_A_ROUND = 3, 0.1
 
 # Trains on a problem under its holdout's guidance, and gives the class of each row of a split.
 Guided = Callable[[Problem, Split], NDArray[np.int64]]
@@ -78,3 +80,19 @@ def _held(problem: Problem) -> Split:
     """Both sets as one, in memory."""
     groups = pd.concat([problem.train.groups, problem.holdout.groups], ignore_index=True)
     return replace(problem.both, source=problem.both.inputs(), groups=attribute_frame(groups))
+
+
+def selected_in_rounds(problem: Problem, test: Split) -> NDArray[np.int64]:
+    """RHO-Loss's choices, for a learner that has no steps. It is `Guided`.
+
+    Each round adds the rows whose loss, under a model of those chosen so far, most exceeds the
+    reference's.
+    """
+    irreducible, rows = as_published(problem)[0], problem.train_rows
+    size = max(1, round(_SHARE_A_ROUND * len(rows)))
+    chosen = shuffled(len(rows), problem.settings.seed, problem.strata[rows])[:size]
+    for _ in range(_ROUNDS):
+        reducible = problem.fit(chosen, rows).losses(problem.train) - irreducible
+        reducible[chosen] = -np.inf
+        chosen = np.union1d(chosen, np.argsort(-reducible, kind="stable")[:size])
+    return problem.fit(chosen, rows).log_probabilities(test).argmax(axis=1)

@@ -51,7 +51,7 @@ def _departures(settings: Settings) -> dict[str, object]:
     usual = plain(Settings.resolve(deciding, images=False))
     usual["steer"] = Settings.steer
     always = {"guide", "model", "seed"} | {"steps"} & {*settings.declared.reads}
-    return {k: v for k, v in plain(settings).items() if k in always or v != usual[k]}
+    return {k: v for k, v in plain(settings).items() if k in always or v != usual.get(k)}
 
 
 def _columns(layout: Layout) -> dict[str, object]:

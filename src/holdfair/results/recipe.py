@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from holdfair.core.composition import Composition
 from holdfair.core.errors import HoldfairError, suggestion
-from holdfair.core.structure import converter
+from holdfair.core.structure import OPTIONAL, converter
 
 REPAIRED = "repaired"
 MOST_RUNS = 10_000
@@ -47,13 +47,43 @@ class Data:
     entity: str | None = None
     label_noise: float = 0.0
     credit: str = ""
+    text: str | None = field(default=None, metadata=OPTIONAL)
+    inputs: tuple[str, ...] | None = field(default=None, metadata=OPTIONAL)
+    group_inputs: bool | None = field(default=None, metadata=OPTIONAL)
+    test_share: float | None = field(
+        default=None, metadata=OPTIONAL
+    )  # of `train`'s rows, where there is no file of test rows
 
     def __post_init__(self) -> None:
         if not 0 <= self.label_noise <= 1:
             raise HoldfairError("label_noise is a share, from 0 to 1")
+        if self.test_share is not None and (self.test or not 0 < self.test_share < 1):
+            raise HoldfairError("test_share is a share, between 0 and 1, in place of `test`")
         counts = self.holdout_rows, self.train_rows, self.test_rows, self.pool_rows
         if any(count is not None and count < 1 for count in counts):
             raise HoldfairError("numbers of rows must be 1 or more")
+
+
+@dataclass(frozen=True)
+class GivenLabels:
+    """What training rows are labelled with, in place of the true labels that holdouts keep.
+
+    Either a `column` of real labels, or a bias: a `share` of one `group`'s rows of the class
+    `true` are labelled `given`.
+    """
+
+    column: str | None = None
+    file: str | None = None  # that holds the column, in the training file's order
+    group: str | None = None
+    true: str | None = None
+    given: str | None = None
+    share: float = 0.0
+
+    def __post_init__(self) -> None:
+        if bool(self.column) == bool(self.group and self.true and self.given):
+            raise HoldfairError("labels need either a column, or a group, true, given and share")
+        if not 0 <= self.share <= 1:
+            raise HoldfairError("share is from 0 to 1")
 
 
 @dataclass(frozen=True)
@@ -90,8 +120,20 @@ class Experiment:
     repaired: bool = False  # whether each guide that reads a holdout also runs with `auto`
     tuned: dict[str, dict[str, Any]] = field(default_factory=dict)  # each guide's own settings
     audited_seeds: int = 0  # on this many seeds, skewed holdouts get an audit and a forecast
+    labels: dict[str, GivenLabels] | None = field(
+        default=None, metadata=OPTIONAL
+    )  # by the names in `train`
+    holdout_rows: dict[str, int] | None = field(
+        default=None, metadata=OPTIONAL
+    )  # by the names in `holdout`
+    odds: bool | None = field(
+        default=None, metadata=OPTIONAL
+    )  # whether `holdout` gives each row's odds of being drawn
 
     def __post_init__(self) -> None:
+        for given, known in (self.labels, self.train), (self.holdout_rows, self.holdout):
+            for name in (given or {}).keys() - known.keys():
+                raise HoldfairError(f"there is no composition {name!r}. {suggestion(name, known)}")
         if not (self.train and self.holdout and self.guides):
             raise HoldfairError("train, holdout and guides each need at least one entry")
         if self.audited_seeds < 0:

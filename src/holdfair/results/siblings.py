@@ -26,7 +26,7 @@ def sibling_grid(folder: Path) -> Grid | None:
         settings = plain(run.record.settings)
         if not run.record.reference:
             settings["repair"] = usual["repair"]
-        changed = [f"{k} {v}" for k, v in settings.items() if v != usual[k] and k != "seed"]
+        changed = [f"{k} {v}" for k, v in settings.items() if v != usual.get(k) and k != "seed"]
         arm = Arm("", _GIVEN, _GIVEN, usual["guide"], ", ".join(changed))
         if (twin := arms.setdefault(arm, {}).setdefault(settings["seed"], run)) is not run:
             raise HoldfairError(

@@ -11,6 +11,7 @@ from holdfair.data.digits import read_digits, stamped
 from holdfair.data.layout import Layout
 from holdfair.data.reading import read_rows
 from holdfair.data.rows import Role, Rows
+from holdfair.data.splitting import split_rows
 from holdfair.results.recipe import Data
 
 
@@ -19,6 +20,7 @@ class Source:
     pool: Rows
     test: Rows
     holdout_pool: Rows | None = None
+    place: Path | None = None
 
 
 def read_source(data: Data, place: Path | None) -> Source:
@@ -34,20 +36,27 @@ def read_source(data: Data, place: Path | None) -> Source:
             f"Name the folder with --data. {data.credit}".strip()
         )
 
+    layout = Layout(data.columns, data.inputs or (), (), bool(data.group_inputs), data.text)
+    layout = replace(layout, entity=data.entity)
+
     def read(name: str, role: Role) -> Rows:
-        rows = read_rows(place / name, role, layout=Layout(data.columns, entity=data.entity))
-        rows = rows.in_memory()
-        if role == "train" and data.pool_rows:
-            rows = rows.take(np.arange(min(len(rows), data.pool_rows)))
+        rows = read_rows(place / name, role, layout=layout).in_memory()
         for column, names in data.rename.items():
             renamed = replace(rows, layout=Layout(rename=names)).grouping(column)
             rows = replace(rows, table=rows.table.assign(**{rows.find(column): renamed}))
         return rows
 
-    pool, test = read(data.train, "train"), read(data.test, "test")
+    pool = read(data.train, "train")
+    if data.test_share:
+        pool, test = split_rows(pool, [data.test_share], data.groups, seed=0).values()
+    else:
+        test = read(data.test, "test")
+    if data.pool_rows:
+        pool = pool.take(np.arange(min(len(pool), data.pool_rows)))
     if pool.table.equals(test.table):
         raise HoldfairError(
             f"{place} gives the same rows for training and for testing. "
             "Give --data a folder that holds both splits."
         )
-    return Source(pool, test, None if data.holdout is None else read(data.holdout, "holdout"))
+    held = None if data.holdout is None else read(data.holdout, "holdout")
+    return Source(pool, test, held, place)

@@ -16,10 +16,12 @@ _ENOUGH_SECONDS = 1.0
 
 
 def estimate_seconds(jobs: Iterable[Job]) -> list[float]:
-    """For each job, with the whole machine to itself. Evaluation is not counted."""
+    """For each network, with the whole machine to itself. Evaluation is not counted."""
     step_seconds: dict[Settings, float] = {}
     estimates = []
     for job in jobs:
+        if not job.settings.declared.in_steps:
+            continue
         alike = replace(job.settings, guide="uniform", seed=0, steps=_MOST_STEPS)
         if alike not in step_seconds:
             step_seconds[alike] = _time_step(replace(job, settings=alike))

@@ -25,18 +25,19 @@ _CHUNK = 64
 
 def embedded(split: Split, encoder: str) -> Split:
     """The same rows, with the encoder's features in place of their pixels or their text."""
-    if split.texts is None and not split.holds_images:
+    has_text = split.columns is not None and split.columns.texts is not None
+    if not has_text and not split.holds_images:
         raise HoldfairError(
             f"The encoder {encoder!r} reads images or text. Name a column of text with --text; "
             "for a plain table, use --model mlp and no encoder."
         )
     parts = [VERSIONS["cache"], encoder, local_key(encoder), split.shape, split.ids, split.digests]
-    if split.texts is not None:  # the other columns' scaling depends on the training rows
+    if has_text:  # the other columns' scaling depends on the training rows
         parts.append(split.inputs(slice(1000)))
 
     def pieces() -> Iterator[Piece]:
         """Laid out by row id, like the pixels. Rows outside the split stay holes."""
-        encode = _of_images if split.texts is None else _of_texts
+        encode = _of_texts if has_text else _of_images
         with progress("Features", len(split), "row") as bar:
             for positions, features in encode(split, encoder):
                 yield split.ids[positions], features
@@ -46,7 +47,7 @@ def embedded(split: Split, encoder: str) -> Split:
         cache_folder("features") / f"{fingerprint(*parts)}.npy",
         lambda scratch: write_rows(scratch, int(split.ids.max()) + 1, pieces()),
     )
-    return replace(split, source=open_rows(path), encoder=encoder)
+    return replace(split, source=open_rows(path), encoder=encoder, columns=None)
 
 
 def _of_images(split: Split, encoder: str) -> Iterator[Piece]:
@@ -61,7 +62,7 @@ def _of_images(split: Split, encoder: str) -> Iterator[Piece]:
 def _of_texts(split: Split, encoder: str) -> Iterator[Piece]:
     """Shortest first, which wastes the least on padding. Other input columns go alongside."""
     network = _sentence_encoder(encoder, local_key(encoder))
-    texts = np.asarray(split.texts)[split.ids]
+    texts = split.columns.texts[split.ids]
     network.cut = 0
     for positions in _chunks(np.argsort([len(text) for text in texts], kind="stable")):
         features = network(texts[positions]).cpu().numpy()

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from holdfair.core.values import as_categories
+from holdfair.data.dense import dense_features
 from holdfair.parallel import process_group
 from holdfair.references.problem import Problem
 from holdfair.references.ratios.density import density_ratios
@@ -21,8 +22,11 @@ def row_weights(problem: Problem) -> tuple[NDArray[np.float32], dict[str, Any]]:
         classes = as_categories(train.labels), as_categories(holdout.labels)
 
     def fit() -> tuple[NDArray[np.float32], dict[str, Any]]:
-        with seeded(settings.seed, feeds.device):
-            rows = describe_rows(feeds(train), feeds(holdout))
+        if hasattr(train.source, "iloc") or hasattr(train.source, "tocsr"):  # in a proxy run
+            rows = dense_features(problem.both.inputs())
+        else:
+            with seeded(settings.seed, feeds.device):
+                rows = describe_rows(feeds(train), feeds(holdout))
         return density_ratios(rows, train.groups, holdout.groups, settings, problem.target, classes)
 
     return process_group.from_first(fit)

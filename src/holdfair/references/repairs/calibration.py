@@ -84,7 +84,9 @@ def calibrated(
     return log_softmax(np.float32(np.exp(log_scale)) * scores + bias.astype(np.float32), axis=1)
 
 
-def minimise(loss: Callable[..., Loss], start: Sequence[Any], rows: int) -> list[Floats]:
+def minimise(
+    loss: Callable[..., Loss], start: Sequence[Any], rows: int, **limits: float
+) -> list[Floats]:
     """L-BFGS over several arrays, for a loss that is a sum over this many rows."""
     ends = np.cumsum([np.size(each) for each in start])[:-1]
 
@@ -95,6 +97,6 @@ def minimise(loss: Callable[..., Loss], start: Sequence[Any], rows: int) -> list
         value, gradients = loss(*parts(flat))
         return value / rows, np.concatenate(gradients, axis=None) / rows
 
-    options = {"maxiter": 60, "maxcor": 60, "gtol": 1e-7}
+    options = {"maxiter": 60, "maxcor": 60, "gtol": 1e-7} | limits
     flat = np.concatenate(start, axis=None)
     return parts(minimize(mean_loss, flat, jac=True, method="L-BFGS-B", options=options).x)

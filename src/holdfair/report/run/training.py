@@ -8,6 +8,7 @@ from holdfair.core.errors import counted
 from holdfair.metrics.estimates import ALPHA, exact_interval
 from holdfair.report import charts
 from holdfair.report.page import Chart, Evidence, Section, Table
+from holdfair.report.provenance import listed
 from holdfair.report.wording import named, number
 from holdfair.results.grid import STARVED_BELOW
 from holdfair.results.run import Run
@@ -34,13 +35,18 @@ def mean_curve(runs: Iterable[Run], column: str, scale: float = 1) -> pd.DataFra
 def training_section(run: Run) -> Section:
     findings: list[str] = []
     evidence: list[Evidence] = []
+    in_steps = run.record.settings.declared.in_steps
     for attribute, counts in run.record.counts.items():
         if "train" not in counts:
             continue
         shares = _composition(run, attribute)
-        evidence += [_composition_table(attribute, counts, shares), _picks_chart(run, attribute)]
+        evidence.append(_composition_table(attribute, counts, shares))
+        evidence += [_picks_chart(run, attribute)] if in_steps else []
         if len(starved := _starved(run, shares)):
             findings.append(_passed_over(attribute, starved))
+    if not in_steps:
+        chosen = listed({name: f"{value:.3g}" for name, (value,) in run.history["fit"].items()})
+        return Section("Training", [f"The model was fitted with {chosen}.", *findings], evidence)
     column, scale, axis = ("accuracy", 100, "Accuracy (%)")
     if column not in run.history["curve"]:
         column, scale, axis = ("loss", 1, "Training loss")
@@ -52,7 +58,10 @@ def training_section(run: Run) -> Section:
 
 def _starved(run: Run, shares: pd.DataFrame) -> pd.DataFrame:
     """With many groups and few steps, chance alone leaves some with hardly a pick."""
-    picks = run.record.settings.steps * run.record.settings.batch_size
+    settings = run.record.settings
+    if not settings.declared.in_steps:  # weights leave nothing to chance
+        return shares[shares["picks"] < STARVED_BELOW * shares["train"]]
+    picks = settings.steps * settings.batch_size
     picked = (picks * shares["picks"]).clip(upper=picks)
     _, high = exact_interval(picked, picks, ALPHA / len(shares))
     return shares[(shares["picks"] < STARVED_BELOW * shares["train"]) & (high < shares["train"])]

@@ -8,6 +8,7 @@ from holdfair.report.page import Chart, Evidence, Section, Table
 from holdfair.report.run.training import mean_curve, pick_shares
 from holdfair.report.study.arms import (
     arm_name,
+    first_run,
     holdout_name,
     means_note,
     means_of,
@@ -25,6 +26,7 @@ def classifiers_section(grid: Grid) -> Section:
     arms = grid.arms(next(iter(grid.runs)).train)
     guided = [arm for arm in arms if arm.holdout]
     evidence: list[Evidence] = []
+    in_steps = all(first_run(grid, arm).record.settings.declared.in_steps for arm in arms)
     if grid.experiment.published:
         evidence.append(_against_paper(grid, guided))
     evidence.append(_every_arm(grid))
@@ -36,8 +38,8 @@ def classifiers_section(grid: Grid) -> Section:
         evidence.append(_named_groups(grid, seeded, seed))
         if isinstance(grid.experiment.holdout[guided[-1].holdout or ""], float):
             evidence.append(_ranked_groups(grid, arms, guided[-1]))
-        evidence.append(_picks(grid, seeded, seed))
-    evidence.append(_curves(grid, arms))
+        evidence += [_picks(grid, seeded, seed)] if in_steps else []
+    evidence += [_curves(grid, arms)] if in_steps else []
     return Section(grid.experiment.title, harm_findings(grid), evidence)
 
 

@@ -1,0 +1,90 @@
+"""A million rows through `holdfair train --model trees`, against a script that fits the same trees.
+
+python benchmarks/million_rows.py FOLDER
+"""
+
+import os
+import subprocess
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from shutil import rmtree
+
+import numpy as np
+import pandas as pd
+
+ROWS, TESTED, TURNS = 1_000_000, 50_000, 3
+PLAIN = """
+import sys, lightgbm, pandas as pd
+train, test = (pd.read_csv(p) if p.endswith("csv") else pd.read_parquet(p) for p in sys.argv[1:3])
+kinds = {name: pd.CategoricalDtype(train[name].unique()) for name in train.select_dtypes("str")}
+train, test = (table.drop(columns="region").astype({k: kinds[k] for k in kinds if k != "region"})
+               for table in (train, test))
+parts = train[20000:], train[:20000]
+fitted, checked = (lightgbm.Dataset(part.drop(columns="y"), part.y) for part in parts)
+parameters = {"objective": "binary", "lambda_l2": 1, "verbosity": -1}
+booster = lightgbm.train(parameters, fitted, int(sys.argv[3]), [checked])
+print("accuracy", ((booster.predict(test.drop(columns="y")) > 0.5) == test.y).mean())
+"""
+OURS = """
+import sys, holdfair.cli
+holdfair.cli.main(standalone_mode=False)
+assert "torch" not in sys.modules
+"""
+
+
+def table(rows, seed):
+    """15 numbers, some missing, and 5 categories, of which one is the group."""
+    rng = np.random.default_rng(seed)
+    x, kinds = rng.normal(size=(15, rows)).round(4), rng.integers(12, size=(4, rows))
+    signal = x[0] * x[1] + np.sin(2 * x[2]) + x[3:8].sum(axis=0) / 2 + (kinds[0] % 3 - 1) * x[8]
+    x[:3][rng.random((3, rows)) < 0.05] = np.nan
+    columns = {f"x{place}": values for place, values in enumerate(x)}
+    columns |= {
+        f"kind{place}": np.char.add("k", each.astype(str)) for place, each in enumerate(kinds)
+    }
+    labels = 1 * (signal + rng.logistic(size=rows) > 0)
+    return pd.DataFrame(columns).assign(region=rng.choice(["north", "south"], rows), y=labels)
+
+
+def timed(*words):
+    """Seconds on the clock, and the peak memory in GB."""
+    started = time.perf_counter()
+    process = subprocess.Popen([sys.executable, "-c", *map(str, words)], stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0
+    return time.perf_counter() - started, usage.ru_maxrss / 2**20
+
+
+def main(folder):
+    import holdfair as hf
+
+    for kind in "parquet", "csv":
+        train, test = (folder / f"{role}.{kind}" for role in ("train", "test"))
+        results = []
+        for _ in range(TURNS):
+            rmtree(out := folder / "run", ignore_errors=True)
+            data = "--train", train, "--test", test, "--label", "y", "--group", "region"
+            ours = timed(
+                OURS, "train", *data, "--model", "trees", "--guide", "uniform", "--out", out
+            )
+            (rounds,) = hf.Run.open(out).history["fit"]["rounds"]
+            results.append([*ours, *timed(PLAIN, train, test, rounds + 20)])  # with its patience
+        seconds, memory, plain, plain_memory = np.median(results, axis=0)
+        print(f"{kind}: {seconds:.1f} s and {memory:.2f} GB, for {rounds} rounds;", end=" ")
+        print(f"the script {plain:.1f} s and {plain_memory:.2f} GB: {seconds / plain:.2f} times")
+
+
+def write_tables(folder):
+    folder.mkdir(parents=True)
+    for seed, (role, rows) in enumerate({"train": ROWS, "test": TESTED}.items()):
+        (made := table(rows, seed)).to_parquet(folder / f"{role}.parquet")
+        made.to_csv(folder / f"{role}.csv", index=False)
+
+
+if __name__ == "__main__":
+    if not (place := Path(sys.argv[1])).exists():
+        with ProcessPoolExecutor(1) as pool:  # a child's peak memory starts from its parent's
+            pool.submit(write_tables, place).result()
+    main(place)

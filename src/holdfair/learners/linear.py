@@ -1,0 +1,146 @@
+"""Logistic regression with a ridge penalty: on a table, an encoder's features, or TF-IDF."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from safetensors.numpy import load_file, save
+from scipy import sparse
+from scipy.optimize import minimize
+from scipy.special import log_softmax
+
+from holdfair.core.split import Split
+from holdfair.data.terms import TERMS
+from holdfair.learners.whole_set import Check, Examples, WholeSet
+from holdfair.metrics.estimates import Floats, Integers
+
+_FILE = "model.safetensors"
+_PENALTIES = np.logspace(2, -3, 11)  # on the summed loss, like scikit-learn's 1 / C
+_UNCHECKED_PENALTY = 0.1
+_MOST_ITERATIONS = 200
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """Rows are brought to a length of about 1, so that one range of penalties suits any data.
+
+    A sparse matrix ends in counts of words and of runs of letters. Each kind becomes TF-IDF.
+    """
+
+    centre: NDArray[np.float32]
+    scale: NDArray[np.float32]
+    terms: Integers  # the columns of counts that training had
+    idf: NDArray[np.float32]
+
+    @classmethod
+    def fit(cls, inputs: Any) -> Self:
+        features, counts = _apart(inputs)
+        is_sparse = sparse.issparse(features)
+        centre = np.zeros(features.shape[1]) if is_sparse else features.mean(axis=0)
+        squares = features.power(2).sum() if is_sparse else np.square(features - centre).sum()
+        scale = np.sqrt([squares / inputs.shape[0] or 1])
+        terms, rows = np.unique(counts.indices, return_counts=True)
+        idf = np.log((1 + inputs.shape[0]) / (1 + rows)) + 1
+        return cls(centre.astype("f4"), scale.astype("f4"), terms.astype("i8"), idf.astype("f4"))
+
+    def __call__(self, inputs: Any) -> Any:
+        features, counts = _apart(inputs)
+        if not sparse.issparse(features):
+            return (features - self.centre) / self.scale
+        parts = features / self.scale[0], self._tf_idf(counts)
+        return sparse.hstack(parts, format="csr", dtype=np.float32)
+
+    def _tf_idf(self, counts: Any) -> Any:
+        found, known = counts.tocoo(), np.isin(counts.indices, self.terms)
+        rows, columns = found.row[known], self.terms.searchsorted(found.col[known])
+        values = (1 + np.log(found.data[known])) * self.idf[columns]
+        blocks = 2 * rows + found.col[known] // (TERMS // 2)
+        values /= np.sqrt(2 * np.bincount(blocks, values**2))[blocks]
+        return sparse.csr_array((values, (rows, columns)), (counts.shape[0], len(self.terms)))
+
+
+@dataclass(frozen=True)
+class Coefficients:
+    scaling: Scaling
+    weights: NDArray[np.float32]  # by feature and class; the last row is the bias
+    penalty: float
+
+    @property
+    def details(self) -> dict[str, Any]:
+        return {"penalty": self.penalty}
+
+    def logits(self, inputs: Any) -> Floats:
+        return _logits(self.scaling(inputs), self.weights)
+
+    def save(self, folder: Path) -> None:
+        own = {"weights": self.weights, "penalty": np.array([self.penalty])}
+        (folder / _FILE).write_bytes(save(vars(self.scaling) | own))
+
+
+class Linear(WholeSet):
+    """Numbers are encoded as for a network, so in a large table each gets a curve of its own."""
+
+    @staticmethod
+    def prepared(rows: Split) -> Split:
+        columns = rows.columns
+        return rows if columns is None else replace(rows, source=columns.matrix, columns=None)
+
+    @staticmethod
+    def load(file: Callable[[str], Path]) -> Coefficients:
+        arrays: dict[str, Any] = load_file(file(_FILE))
+        weights, penalty = arrays.pop("weights"), arrays.pop("penalty").item()
+        return Coefficients(Scaling(**arrays), weights, penalty)
+
+    def chosen(self, examples: Examples, check: Check) -> Coefficients:
+        """From strong penalties to weak ones, each from the last one's weights, until one harms."""
+        scaling = Scaling.fit(examples.inputs)
+        features, checked = scaling(examples.inputs), scaling(check.examples.inputs)
+        best, lowest, weights = None, np.inf, None
+        for penalty in [self.settings.penalty] if self.settings.penalty else _PENALTIES.tolist():
+            weights = _solved(features, examples, penalty, weights)
+            loss = check.loss(_logits(checked, weights))
+            if best and loss > lowest and penalty < 10:  # under the strongest, all are near chance
+                break
+            best, lowest = Coefficients(scaling, weights, penalty), loss
+        assert best
+        return best
+
+    def fitted(self, examples: Examples, details: dict[str, Any]) -> Coefficients:
+        scaling = Scaling.fit(examples.inputs)
+        penalty = details.get("penalty") or self.settings.penalty or _UNCHECKED_PENALTY
+        return Coefficients(scaling, _solved(scaling(examples.inputs), examples, penalty), penalty)
+
+
+def _solved(features: Any, examples: Examples, penalty: float, start: Any = None) -> Any:
+    shape, rows = (features.shape[1] + 1, examples.classes), features.shape[0]
+    each = examples.weights[:, None]
+    wanted = each * examples.soft_labels
+    # Slight shrinkage of the bias keeps a class without rows finite.
+    ridge = penalty * np.append(np.ones(shape[0] - 1), min(1, 1e-2 / penalty))[:, None]
+
+    def loss(flat: Floats) -> tuple[float, Floats]:
+        weights = flat.reshape(shape)
+        fitted = log_softmax(_logits(features, weights), axis=1)
+        errors = each * np.exp(fitted) - wanted
+        gradient = np.vstack([features.T @ errors.astype(np.float32), errors.sum(axis=0)])
+        value = np.vdot(weights, ridge * weights) / 2 - np.vdot(wanted, fitted)
+        return value / rows, (gradient + ridge * weights).ravel() / rows
+
+    first = np.zeros(shape) if start is None else start.astype(float)
+    options = {"maxiter": _MOST_ITERATIONS, "ftol": 1e-6, "gtol": 1e-7}
+    found = minimize(loss, first.ravel(), jac=True, method="L-BFGS-B", options=options)
+    return found.x.reshape(shape).astype(np.float32)
+
+
+def _logits(features: Any, weights: Any) -> Floats:
+    return (features @ weights[:-1].astype(np.float32)).astype(float) + weights[-1]
+
+
+def _apart(inputs: Any) -> tuple[Any, Any]:
+    """The features, and the counts of terms."""
+    if not sparse.issparse(inputs):
+        return inputs, sparse.csr_array((inputs.shape[0], 0))
+    return inputs[:, :-TERMS], inputs[:, -TERMS:]

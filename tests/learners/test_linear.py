@@ -1,0 +1,31 @@
+import numpy as np
+import pandas as pd
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+
+from holdfair.core.settings import Settings
+from holdfair.core.split import Split
+from holdfair.data.terms import term_counts
+from holdfair.learners.linear import Linear, Scaling
+
+
+def test_it_is_scikit_learns_regression_on_scaled_rows():
+    rng, ids = np.random.default_rng(0), np.arange(300)
+    inputs, weights = np.float32(7 + 5 * rng.normal(size=(300, 4))), rng.uniform(0.2, 1.8, 300)
+    labels = (inputs[:, :3] + 4 * rng.normal(size=(300, 3))).argmax(axis=1)
+    rows = Split(inputs, ids, ids.astype("u8"), labels, tuple("abc"), pd.DataFrame(index=ids))
+    ours = Linear(Settings(penalty=0.5)).fit(rows, weights=weights).log_probabilities(rows)
+    scaled = (inputs - inputs.mean(axis=0)) / np.sqrt(inputs.var(axis=0).sum())
+    theirs = LogisticRegression(C=2, tol=1e-8).fit(scaled, labels, weights / weights.mean())
+    np.testing.assert_allclose(np.exp(ours), theirs.predict_proba(scaled), atol=2e-3)
+
+
+def test_its_tf_idf_is_scikit_learns():
+    texts = np.array(["a cat, a hat", "the cat sat!", "dogs sat", "the new hats"], object)
+    scaling = Scaling.fit(term_counts(texts[:3]))
+    ours, products = scaling(term_counts(texts)), 0
+    for terms in {"token_pattern": r"\w+|[^\w\s]"}, {"analyzer": "char_wb", "ngram_range": (2, 5)}:
+        vectoriser = TfidfVectorizer(**{"ngram_range": (1, 2)} | terms, sublinear_tf=True)
+        theirs = vectoriser.fit(texts[:3]).transform(texts)
+        products += (theirs @ theirs.T).toarray() / 2
+    np.testing.assert_allclose((ours @ ours.T).toarray(), products, atol=1e-6)
