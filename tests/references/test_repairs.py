@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from sklearn.tree import DecisionTreeClassifier
 from torch import nn
 from torch.utils.data import TensorDataset
 
@@ -139,3 +140,37 @@ def test_repaired_weights_imply_the_target_and_not_the_holdout():
     assert men() == pytest.approx(0.1, abs=0.005)
     assert men(repair="auto") == pytest.approx(0.5, abs=0.005)
     assert men(repair="auto", target={"f": 3, "m": 7}) == pytest.approx(0.7, abs=0.005)
+
+
+def test_auto_leaves_an_easy_group_its_floor_of_the_selected_rows():
+    rng = np.random.default_rng(0)
+
+    def rows(count):
+        points, is_easy = rng.normal(size=(count, 2)), rng.random(count) < 0.3
+        points[is_easy, 0] -= 6
+        return (points, 1 * (points[:, 0] + rng.logistic(size=count) > 0)), is_easy
+
+    (train, groups), (holdout, held) = rows(1000), rows(200)
+    options = {"groups": groups, "holdout_groups": held, "target": "train", "steps": 60}
+    reference = hf.fit_reference(
+        lambda: nn.Linear(2, 2), train, holdout, repair="auto", learning_rate=0.1, **options
+    )
+    model = nn.Linear(2, 2, bias=False)
+    model.weight.data = torch.tensor([[0.0, 0], [3, 0]])
+    floored, free = hf.RhoLoss(reference, groups=groups), hf.RhoLoss(reference)
+    for guide in floored, free:
+        for batch in guide.loader(train, 100):
+            guide.loss(model, batch)
+    shares = [guide.tally.by_row()[groups].sum() / 100 for guide in (floored, free)]
+    assert shares[1] < 0.1 < shares[0] == pytest.approx(0.6 * groups.mean(), abs=0.011)
+    without_floors = {k: v for k, v in floored.state_dict().items() if "quotas" not in k}
+    hf.RhoLoss(reference, groups=groups).load_state_dict(without_floors)
+
+
+@pytest.mark.parametrize("repair", ["cross-fit", "vetted"])
+def test_copies_and_second_checks_do_not_vouch_for_a_row(repair):
+    rng = np.random.default_rng(0)
+    points, labels = rng.normal(size=(100, 2)), rng.integers(2, size=100)
+    train, holdout = (np.tile(points, (3, 1)), np.tile(labels, 3)), (points[:50], labels[:50])
+    reference = hf.fit_reference(DecisionTreeClassifier(), train, holdout, repair=repair)
+    assert reference.values.mean() > 0.6  # the labels are random, so nothing beats log 2

@@ -3,7 +3,9 @@
 from dataclasses import replace
 from typing import Any, Unpack
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from holdfair.audit import leakage
 from holdfair.audit.coverage import audit_counts
@@ -16,6 +18,7 @@ from holdfair.core.settings import Settings
 from holdfair.data.layout import Layout
 from holdfair.data.pixels import choose_shape, decode
 from holdfair.data.rows import Rows
+from holdfair.data.second_labels import same_rows
 from holdfair.data.sets import Sets
 from holdfair.data.targets import Target
 
@@ -62,16 +65,26 @@ def audit_sets(sets: Sets) -> Audit:
 
     checks: list[leakage.Checked] = []
     inputs = train.input_names(label, names)
-    if keys := _keys(splits, inputs):
+    keys = _keys(splits, inputs)
+    first = _originals(train, holdout, keys)
+    excused = {("train", "holdout"): first >= 0}
+    if (twice := first >= 0).any():
+        differs = np.zeros(len(holdout), bool)
+        if label:
+            differs = np.asarray(trained)[first] != np.asarray(held)
+        audit = replace(
+            audit, checked_again=int(twice.sum()), disagreeing=int(differs[twice].sum())
+        )
+    if keys:
         strata = {role: pd.Series(groups_of(frame)) for role, frame in groups.items()}
         distinctive = train.pictures is not None or is_distinctive(map(train.column, inputs))
-        checks += leakage.shared_inputs(keys, strata, distinctive)
+        checks += leakage.shared_inputs(keys, strata, distinctive, excused)
         checks += leakage.repeated_inputs(keys["train"], keys["holdout"])
     else:
         audit = replace(audit, notes=(*audit.notes, "Without inputs, shared rows cannot be found."))
     if entity := train.layout.entity:
         codes = text_codes([rows.column(entity) for rows in splits.values()])
-        checks += leakage.shared_entities(dict(zip(splits, codes, strict=True)))
+        checks += leakage.shared_entities(dict(zip(splits, codes, strict=True)), excused)
     return replace(
         audit,
         overlaps=tuple(overlap for overlap, _ in checks),
@@ -84,6 +97,15 @@ def _labels(train: Rows, holdout: Rows, label: str) -> tuple[pd.Categorical, pd.
     ours = as_groups(pd.Series(train.labels(label), name=label))
     ids = holdout.class_ids(label, ours.categories)
     return ours, pd.Categorical.from_codes(ids, ours.categories)
+
+
+def _originals(train: Rows, holdout: Rows, keys: dict[str, Keys]) -> NDArray[np.int64]:
+    ids = [rows.hashed(train.layout.id) for rows in (train, holdout)]
+    inputs = [
+        keys.get(role, np.zeros(len(rows), np.uint64))
+        for role, rows in [("train", train), ("holdout", holdout)]
+    ]
+    return same_rows(ids[0], inputs[0], ids[1], inputs[1])
 
 
 def _keys(splits: dict[str, Rows], inputs: list[str]) -> dict[str, Keys]:

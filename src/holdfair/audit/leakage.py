@@ -20,15 +20,17 @@ _ALPHA = 0.0025  # for each of at most four tests
 _NOUNS = {"train": "training", "holdout": "holdout", "test": "test"}
 
 Checked = tuple[Overlap, Finding | None]
+Excused = Mapping[tuple[str, str], NDArray[np.bool_]]  # the second split's rows that are no leak
 
 
 def shared_inputs(
-    keys: Mapping[str, Keys], groups: Mapping[str, pd.Series], distinctive: bool
+    keys: Mapping[str, Keys], groups: Mapping[str, pd.Series], distinctive: bool, excused: Excused
 ) -> Iterator[Checked]:
     """`distinctive` says that equal rows are copies, as images and fine measurements are."""
     for other, split in combinations(keys, 2):
         ours, theirs = pd.Series(keys[split]), pd.Series(keys[other])
         is_shared, has_twin = ours.isin(theirs), theirs.duplicated(keep=False)
+        is_shared &= ~excused.get((other, split), np.False_)
         rate = has_twin.mean()
         if groups:  # a balanced holdout may favour the groups whose rows repeat most
             by_group = has_twin.groupby(groups[other], observed=True).mean()
@@ -56,10 +58,11 @@ def repeated_inputs(train: Keys, holdout: Keys) -> Iterator[Checked]:
     yield overlap, _finding(overlap, is_repeat) if is_padded else None
 
 
-def shared_entities(codes: Mapping[str, NDArray[np.int64]]) -> Iterator[Checked]:
+def shared_entities(codes: Mapping[str, NDArray[np.int64]], excused: Excused) -> Iterator[Checked]:
     """A blank entity, coded -1, matches nothing."""
     for other, split in combinations(codes, 2):
         is_shared = np.isin(codes[split], codes[other]) & (codes[split] >= 0)
+        is_shared &= ~excused.get((other, split), np.False_)
         overlap = Overlap(split, other, "entity", int(is_shared.sum()))
         yield overlap, _finding(overlap, is_shared) if overlap.rows else None
 
@@ -85,6 +88,8 @@ def _finding(overlap: Overlap, matches: NDArray[np.bool_]) -> Finding:
     else:
         kind, fault = "shared_rows", f"have the inputs of a {other} row"
         remedy = "Remove them from one side: a row that was learned from cannot also judge."
+        if split == "holdout":
+            remedy += " If they are training rows that were checked again, name their --id."
     chance = f", where chance explains {overlap.by_chance:,.0f}" if overlap.by_chance else ""
     low, high = exact_interval(overlap.rows, len(matches))
     return Finding(

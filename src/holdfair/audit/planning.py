@@ -58,7 +58,7 @@ def rows_to_add(
 
     Gives the groups that get rows, neediest first. They total `budget`, if that is `available`.
     """
-    return dict(Counter(_turns(counts, target, budget, available)))
+    return dict(Counter(turns_of(counts, target, budget, available)))
 
 
 def plan_holdout(
@@ -91,7 +91,7 @@ def plan_holdout(
     tallies = {role: groups_of(frame).value_counts().to_dict() for role, frame in groups.items()}
     held, available = tallies.get("holdout", {}), tallies.get("pool")
 
-    turns = _turns(held, shares, budget, available)
+    turns = turns_of(held, shares, budget, available)
     added, ideal = Counter(turns), rows_to_add(held, shares, budget)
     order = dict.fromkeys([*ideal, *added, *shares])
     table = pd.DataFrame(
@@ -105,7 +105,7 @@ def plan_holdout(
     return Plan(table, rows, tuple(_notes(table, budget, available or {})))
 
 
-def _turns(
+def turns_of(
     counts: Mapping[str, int],
     target: Mapping[str, float],
     budget: int,

@@ -83,7 +83,8 @@ class Audit(Shown):
     """What `audit_holdout` found.
 
     Any of the `findings` fails the audit, and each has a `message` and a `remedy`. The `notes` are
-    worth knowing, and fail nothing.
+    worth knowing, and fail nothing. Holdout rows with the id and the inputs of a training row were
+    `checked_again`, which is no leak, and those `disagreeing` got another label.
     """
 
     train_rows: int
@@ -96,6 +97,8 @@ class Audit(Shown):
     findings: tuple[Finding, ...] = ()
     notes: tuple[str, ...] = ()
     forecast_note: str | None = None
+    checked_again: int = 0
+    disagreeing: int = 0
 
     @property
     def passed(self) -> bool:

@@ -8,10 +8,10 @@ from typing import Any
 
 import click
 
-from holdfair.cli.holdouts import audit, plan
+from holdfair.cli.holdouts import audit, labels, plan
 from holdfair.cli.measuring import compare, metrics
 from holdfair.cli.studies import demo, report, study
-from holdfair.cli.training import predict, repair, sample, score, train
+from holdfair.cli.training import fit, predict, repair, sample, score, train
 from holdfair.core.errors import HoldfairError
 from holdfair.core.launch import is_first_process, launched_processes, typed_command
 
@@ -51,7 +51,18 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[demo, metrics, audit, plan, compare, study, report, *_SHARED_AMONG_PROCESSES],
+    commands=[
+        demo,
+        fit,
+        labels,
+        metrics,
+        audit,
+        plan,
+        compare,
+        study,
+        report,
+        *_SHARED_AMONG_PROCESSES,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="holdfair")

@@ -1,7 +1,7 @@
 """The commands that look at a holdout before any training."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -15,6 +15,9 @@ from holdfair.cli.outputs import (
 )
 from holdfair.core.errors import HoldfairError
 from holdfair.core.launch import typed_command
+
+if TYPE_CHECKING:
+    from holdfair.audit import Plan
 
 _RECORD = "audit.json"
 
@@ -56,23 +59,49 @@ def audit(
 
 
 @click.command()
+@options.data
+@options.as_json
+@options.out("A .csv or .parquet file with a verdict on each training row.", required=False)
+@settings.learner
+def labels(as_json: bool, out: Path | None, **flags: Any) -> None:
+    """Say how many of each group's training labels are wrong, and which rows to check."""
+    from holdfair.data.tables import write_table
+    from holdfair.jobs.label_check import check_labels
+    from holdfair.report.labels import labels_page
+
+    if out:
+        check_output_table(out, flags["train"], flags["holdout"], Path(flags["target"]))
+    check = check_labels(**flags)
+    deliver(labels_page(document := check.to_dict()), document, as_json)
+    if out:
+        write_table(check.rows, out)
+        click.echo(f"\nWrote {len(check.rows):,} rows to {out}", err=as_json)
+
+
+@click.command()
 @click.option("--budget", type=int, required=True, help="How many rows can be labelled.")
 @click.option("--pool", type=options.PATH, help="The rows to choose from.")
 @click.option("--holdout", type=options.PATH, help="A holdout to add to.")
 @click.option("--train", type=options.PATH, help="The training rows; by default, the pool.")
+@click.option(
+    "--recheck", is_flag=True, help="Choose rows of --train to label again. Needs --label and --id."
+)
 @options.group
 @click.option("--label", metavar="COL", help="Keep the pool's mix of these classes in each group.")
 @options.target
 @options.images
-@options.row_id
+@options.inputs
 @options.naming
 @options.config
 @click.option("--seed", type=click.IntRange(0), default=0)
+@settings.flags("model", "encoder")
 @options.as_json
 @options.out("A .csv or .parquet file for the rows; without a pool, the counts.", required=False)
-def plan(as_json: bool, out: Path | None, **flags: Any) -> None:
-    """Choose a holdout from a pool, or say which rows to add to one."""
-    from holdfair.audit import plan_holdout
+def plan(recheck: bool, as_json: bool, out: Path | None, **flags: Any) -> None:
+    """Choose a holdout from a pool, rows to add to one, or training rows to check again.
+
+    The flags that name inputs and a model are for --recheck.
+    """
     from holdfair.data.tables import write_table
     from holdfair.report.audit import plan_section
     from holdfair.report.page import Page
@@ -81,7 +110,7 @@ def plan(as_json: bool, out: Path | None, **flags: Any) -> None:
     if out:
         inputs = (flags[name] for name in ("pool", "holdout", "train"))
         check_output_table(out, *inputs, Path(flags["target"]))
-    planned = plan_holdout(**flags)
+    planned = _checks(**flags) if recheck else _holdout(**flags)
     if as_json:
         print_json(planned.to_dict())
     else:
@@ -90,5 +119,22 @@ def plan(as_json: bool, out: Path | None, **flags: Any) -> None:
         table = planned.groups if planned.rows is None else planned.rows
         write_table(table, out)
         click.echo(f"\nWrote {len(table):,} rows to {out}", err=as_json)
-    elif flags["pool"] and not as_json:
+    elif planned.rows is not None and not as_json:
         click.echo("\nTo save the chosen rows, add --out FILE.csv")
+
+
+def _holdout(**flags: Any) -> "Plan":
+    from holdfair.audit import plan_holdout
+
+    of_models = "model", "encoder", "text", "inputs", "ignore", "group_inputs"
+    return plan_holdout(**{name: value for name, value in flags.items() if name not in of_models})
+
+
+def _checks(pool: Path | None, **flags: Any) -> "Plan":
+    from holdfair.jobs.rechecking import plan_checks
+
+    if pool or not flags["train"]:
+        raise HoldfairError(
+            "--recheck chooses among the training rows. Give --train, and no --pool."
+        )
+    return plan_checks(**flags)

@@ -90,6 +90,14 @@ naming = together(
     ),
 )
 row_id = click.option("--id", metavar="COL", help="A column of row ids, which outputs carry.")
+inputs = together(
+    click.option("--text", metavar="COL", help="A column of text to learn from."),
+    click.option("--inputs", metavar="COL", multiple=True, help="Learn only from these columns."),
+    click.option("--ignore", metavar="COL", multiple=True, help="Do not learn from these columns."),
+    click.option("--group-inputs", is_flag=True, help="Let the model see the group columns."),
+    row_id,
+    click.option("--entity", metavar="COL", help="Ids, as of people, that each stay in one split."),
+)
 
 data = together(
     click.option("--train", type=PATH, required=True, help="The training rows."),
@@ -109,12 +117,7 @@ data = together(
     positive,
     target,
     images,
-    click.option("--text", metavar="COL", help="A column of text to learn from."),
-    click.option("--inputs", metavar="COL", multiple=True, help="Learn only from these columns."),
-    click.option("--ignore", metavar="COL", multiple=True, help="Do not learn from these columns."),
-    click.option("--group-inputs", is_flag=True, help="Let the model see the group columns."),
-    row_id,
-    click.option("--entity", metavar="COL", help="Ids, as of people, that each stay in one split."),
+    inputs,
     naming,
     config,
 )

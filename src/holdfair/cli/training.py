@@ -20,6 +20,22 @@ from holdfair.core.models import SAMPLING
 @options.data
 @click.option("--test", type=options.PATH, help="The rows to measure the model on.")
 @options.out("A new folder for the run.")
+@settings.learner
+def fit(**flags: Any) -> None:
+    """Train the best model that the labels allow. Start here.
+
+    It picks a learner (trees for a table; linear for text and images), tries correcting the
+    training labels by the holdout's, and keeps plain training unless that does better.
+    """
+    from holdfair.jobs.commands import fit_model
+
+    present(fit_model(**flags).folder, write=False)
+
+
+@click.command()
+@options.data
+@click.option("--test", type=options.PATH, help="The rows to measure the model on.")
+@options.out("A new folder for the run.")
 @click.option(
     "--reference",
     type=options.PATH,

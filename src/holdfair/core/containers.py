@@ -57,3 +57,10 @@ class Chain:
             return theirs
         both = stacked(self.read(self.first, ids[~is_second]), theirs)
         return rows_of(both, np.argsort(is_second, kind="stable").argsort())
+
+
+def named_rows(names: pd.DataFrame, columns: pd.DataFrame) -> pd.DataFrame:
+    """Side by side. A user's id makes way for a column of the same name."""
+    return names.rename(columns=lambda name: f"id_{name}" if name in columns else name).join(
+        columns
+    )

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from holdfair.core.containers import named_rows
 from holdfair.core.errors import HoldfairError
 from holdfair.core.files import atomic
 from holdfair.core.formats import VERSIONS, check_format
@@ -25,7 +26,9 @@ class Reference(Shown):
     """One value for each training row, in order, with the fingerprints of the data behind it.
 
     `kind` is `irreducible_loss`, `weight`, `borrowed`, or `group_loss`, which has a column for each
-    of `details["groups"]`. `labels` lets a guide notice a batch from other data.
+    of `details["groups"]`. From relabelling it is `soft_label`, or `chosen_label` where the given
+    labels may have been kept, with a probability for each of `details["classes"]`.
+    `labels` lets a guide notice a batch from other data.
     `details` holds what the fit measured, such as the checkpoint chosen or the effective sample.
     """
 
@@ -63,17 +66,31 @@ class Reference(Shown):
         return self.details.get("repair", {})
 
     def to_frame(self) -> pd.DataFrame:
-        """One row for each training row: `row`, any id, and its value."""
+        """One row for each training row: `row`, any id, and its value.
+
+        Soft labels also give the `suggested` class, and the `weight` of `sample_weight`.
+        """
         names = pd.DataFrame({"row": np.arange(len(self))}) if self.names is None else self.names
         columns = _value_columns(self.kind, self.details)
-        return names.join(pd.DataFrame(self.values, columns=columns))
+        values = pd.DataFrame(self.values, columns=columns)
+        if classes := self.details.get("classes"):
+            values.insert(0, "suggested", pd.Categorical.from_codes(self.values.argmax(1), classes))
+            values.insert(1, "weight", self.sample_weight())
+        return named_rows(names, values)
 
     def to_dict(self) -> dict[str, Any]:
         """What the fit measured. The values themselves are in `to_frame`."""
         return {"kind": self.kind, "rows": len(self), **self.details}
 
     def sample_weight(self) -> NDArray[np.float64]:
-        """Weights of mean 1, for the `fit` of scikit-learn or XGBoost."""
+        """Weights of mean 1, for the `fit` of scikit-learn or XGBoost.
+
+        With soft labels, a row's weight is in proportion to the probability that its given label is
+        right. That suits a tool that takes no soft labels, but cannot mend a label.
+        """
+        if "classes" in self.details:
+            right = self.values[np.arange(len(self)), self.labels].astype(float)
+            return right / right.mean()
         if self.kind != "weight":
             raise HoldfairError(
                 f"This reference holds each row's {self.kind}, which is no weight. "
@@ -82,7 +99,8 @@ class Reference(Shown):
         return self.values / self.values.mean(dtype=np.float64)
 
     def _headlines(self) -> list[str]:
-        return [f"The {self.kind} of {len(self):,} rows.", *self.repair.get("reasons", [])]
+        notes = self.repair.get("reasons") or self.details.get("relabelling", {}).get("notes", [])
+        return [f"The {self.kind} of {len(self):,} rows.", *notes]
 
     def check(self, kind: str, train: str, holdout: str, repair: str) -> None:
         """Refuse a reference that was made for another method, or from other rows."""
@@ -91,7 +109,10 @@ class Reference(Shown):
             (self.kind == kind, f"holds each row's {self.kind}, and this guide needs its {kind}"),
             (self.train_fingerprint in (train, ""), "was made from other training rows"),
             (self.holdout_fingerprint in (holdout, ""), "was made from another holdout"),
-            (asked == repair, f"was made with the repair {asked!r}, not {repair!r}"),
+            (
+                asked == repair or "classes" in self.details,
+                f"was made with the repair {asked!r}, not {repair!r}",
+            ),
         ]:
             if not matches:
                 raise HoldfairError(
@@ -131,10 +152,16 @@ class Reference(Shown):
         del header["format"]
         labels = table["label_id"].to_numpy() if "label_id" in table.column_names else None
         frame, columns = table.to_pandas(), _value_columns(header["kind"], header["details"])
-        values = frame[columns if "groups" in header["details"] else columns[0]].to_numpy()
-        names = frame.drop(columns=[*columns, "label_id"], errors="ignore")
+        has_classes = "classes" in header["details"]
+        values = frame[
+            columns if has_classes or "groups" in header["details"] else columns[0]
+        ].to_numpy()
+        derived = ["label_id", *(["suggested", "weight"] if has_classes else [])]
+        names = frame.drop(columns=[*columns, *derived], errors="ignore")
         return cls(values=values, labels=labels, names=names, **header)
 
 
 def _value_columns(kind: str, details: dict[str, Any]) -> list[str]:
+    if "classes" in details:
+        return [f"probability_of_{name}" for name in details["classes"]]
     return [f"{kind}:{group}" for group in details.get("groups", ())] or [kind]

@@ -31,7 +31,7 @@ def _added(meaning: str, least: float, most: float = _FINITE) -> Any:
 @dataclass(frozen=True)
 class Settings:
     guide: str = _one("rho-loss", "How the holdout steers; rho-loss, or fairgen for a U-Net.")
-    model: str = _one("mlp", "By default, mlp for tables, cnn for images and head on an encoder.")
+    model: str = _one("mlp", "`train` takes mlp for tables, cnn for images, head on an encoder.")
     encoder: str | None = _one(None, "A frozen image or text encoder: a Hub name or a folder.")
     image_size: int | None = _one(None, "Crop and resize images to this side.", 4, 1024)
     augment: bool = _one(False, "Random crops and flips.")

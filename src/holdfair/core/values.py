@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 BLANK = "(blank)"
 
@@ -49,3 +50,9 @@ def as_text(column: pd.Series) -> pd.Series:
         column = column.convert_dtypes()  # one missing value turns integers into floats
     text = column.astype("str").str.strip()
     return text.mask(text == "")
+
+
+def id_hashes(column: pd.Series) -> NDArray[np.uint64]:
+    """A number for each id, which is the same in every file, or 0 for a blank."""
+    names = as_text(column)
+    return np.where(names.isna(), np.uint64(0), pd.util.hash_array(names.to_numpy(object)))

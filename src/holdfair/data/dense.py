@@ -1,5 +1,6 @@
 """Any learner's inputs as a matrix of numbers, for small models that only need a likeness."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,21 +13,41 @@ _SPARSE_WIDTH = 256
 
 
 def dense_features(inputs: Any) -> NDArray[np.float32]:
+    return dense_encoder(inputs)(inputs)
+
+
+def dense_encoder(sample: Any) -> Callable[[Any], NDArray[np.float32]]:
     """A table's numbers become ranks, and its commonest categories one-hot. Text is left out."""
-    if sparse.issparse(inputs):
-        return _sketch(sparse.csr_array(inputs))
-    if isinstance(inputs, np.ndarray) and inputs.dtype.kind in "biuf" and np.isfinite(inputs).all():
-        return inputs.reshape(len(inputs), -1).astype(np.float32)
-    parts = [np.zeros((len(inputs), 0))]
-    for _, column in pd.DataFrame(inputs).infer_objects().items():
-        if pd.api.types.is_numeric_dtype(column):
-            parts.append(column.rank(pct=True).to_numpy(np.float32, na_value=0)[:, None])
-            continue
-        codes, _ = pd.factorize(column.astype("str") if column.dtype == object else column)
-        counts = np.bincount(codes + 1)
-        common = np.argsort(-counts, kind="stable")[:_MOST_CATEGORIES]
-        parts.append(codes[:, None] + 1 == common[counts[common] > 1])
-    return np.hstack(parts, dtype=np.float32)
+    if sparse.issparse(sample):
+        return lambda inputs: _sketch(sparse.csr_array(inputs))
+    if isinstance(sample, np.ndarray) and sample.dtype.kind in "biuf" and np.isfinite(sample).all():
+        return lambda inputs: np.nan_to_num(inputs.reshape(len(inputs), -1).astype(np.float32))
+    encoders = [_column_encoder(each) for _, each in pd.DataFrame(sample).infer_objects().items()]
+
+    def encode(inputs: Any) -> NDArray[np.float32]:
+        columns = zip(encoders, pd.DataFrame(inputs).items(), strict=True)
+        return np.hstack([encoder(column) for encoder, (_, column) in columns], dtype=np.float32)
+
+    return encode
+
+
+def _column_encoder(sample: pd.Series) -> Callable[[pd.Series], Any]:
+    if not pd.api.types.is_numeric_dtype(sample):
+        counts = _hashable(sample).value_counts(dropna=False)[:_MOST_CATEGORIES]
+        common = pd.Index(list(counts.index[counts > 1]), dtype=object)
+        return lambda column: common.get_indexer(_hashable(column))[:, None] == range(len(common))
+    known = np.sort(sample.dropna().to_numpy(float))
+
+    def ranks(column: pd.Series) -> Any:
+        values = column.to_numpy(float, na_value=-np.inf)[:, None]
+        below, up_to = known.searchsorted(values), known.searchsorted(values, "right")
+        return (below + up_to) / (2 * len(known) or 1)
+
+    return ranks
+
+
+def _hashable(column: pd.Series) -> pd.Series:
+    return column.astype("str") if column.dtype == object else column
 
 
 def _sketch(matrix: Any) -> NDArray[np.float32]:

@@ -18,7 +18,9 @@ def families(rows: Split) -> Positions:
     is_common = np.bincount(family) > max(_MOST_COPIES, _MOST_SHARE_OF_COPIES * len(rows))
     is_alone = is_common[family] | (rows.digests == 0)  # a user's data set has no digests
     family, _ = pd.factorize(np.where(is_alone, -1 - np.arange(len(rows)), family))
-    for hashes in rows.entities, rows.keys:
+    # Two files may each number their rows from 1, so an id counts only with the same inputs.
+    marks = None if rows.keys is None else np.where(rows.keys, rows.keys + rows.digests, 0)
+    for hashes in rows.entities, marks:
         if hashes is not None and (known := hashes != 0).any():
             owners, nodes = len(rows) + pd.factorize(hashes[known])[0], 2 * len(rows)
             links = sparse.coo_array(
@@ -28,22 +30,16 @@ def families(rows: Split) -> Positions:
     return family
 
 
-def originals(train: Split, holdout: Split) -> Positions:
-    """For each holdout row, the training row that has its id and its inputs, or else -1."""
-    if train.keys is None or holdout.keys is None:
-        return np.full(len(holdout), -1)
-    near = np.flatnonzero(pd.Series(train.keys).isin(holdout.keys) & (train.keys != 0))
-    marks, first = np.unique(train.keys[near] + train.digests[near], return_index=True)
-    return np.append(near[first], -1)[pd.Index(marks).get_indexer(holdout.keys + holdout.digests)]
+def fold_of_each(rows: Split, folds: int, seed: int) -> Positions:
+    return dealt(families(rows), folds, seed, rows.labels)
 
 
-def fold_of_each(rows: Split, folds: int, seed: int, strata: Positions | None = None) -> Positions:
-    """Families are dealt out in turn, stratum by stratum. The strata default to the classes."""
-    family = families(rows)
-    _, first = np.unique(family, return_index=True)
-    order, strata = shuffled(len(first), seed), rows.labels if strata is None else strata
+def dealt(family: Positions, folds: int, seed: int, strata: Positions | None) -> Positions:
+    """Each row's fold. Families are dealt out in turn, stratum by stratum."""
+    _, first, family = np.unique(family, return_index=True, return_inverse=True)
+    order = shuffled(len(first), seed)
     if strata is not None:
         order = order[np.argsort(strata[first[order]], kind="stable")]
-    dealt = np.empty(len(first), np.int64)
-    dealt[order] = np.arange(len(first)) % folds
-    return dealt[family]
+    fold = np.empty(len(first), np.int64)
+    fold[order] = np.arange(len(first)) % folds
+    return fold[family]

@@ -16,7 +16,7 @@ from holdfair.core.errors import HoldfairError, suggestion
 from holdfair.core.fingerprint import fingerprint
 from holdfair.core.options import Names
 from holdfair.core.progress import log
-from holdfair.core.values import BLANK, as_categories, as_text
+from holdfair.core.values import BLANK, as_categories, id_hashes
 from holdfair.data.headers import HEADERLESS, UNNAMED
 from holdfair.data.layout import Layout
 from holdfair.data.numbers import banded
@@ -193,8 +193,7 @@ class Rows:
         """A hash of each row's id or entity, the same in every file, or 0 where it is blank."""
         if not name or name.casefold() not in self.columns.str.casefold():
             return None
-        names = as_text(self.column(name))
-        return np.where(names.isna(), np.uint64(0), pd.util.hash_array(names.to_numpy(object)))
+        return id_hashes(self.column(name))
 
     def take(self, positions: NDArray[np.int64]) -> Self:
         pictures = self.pictures and self.pictures.take(positions)

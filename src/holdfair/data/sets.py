@@ -13,6 +13,7 @@ from holdfair.core.errors import HoldfairError
 from holdfair.data.layout import Layout
 from holdfair.data.reading import as_rows
 from holdfair.data.rows import Role, Rows
+from holdfair.data.second_labels import completed
 from holdfair.data.splitting import USUAL_SHARES, split_rows, split_table
 from holdfair.data.targets import Target
 
@@ -63,6 +64,8 @@ class Sets:
             for role, each in given.items()
             if each is not None
         }
+        if self.layout.id and self.label and "holdout" in rows:
+            rows["holdout"] = completed(rows["holdout"], rows["train"], self.label, [*self.groups])
         if self.split:
             by = [*self.groups, *([self.label] if self.label else [])]
             rows |= split_rows(rows["train"], self.split, by, self.split_seed)

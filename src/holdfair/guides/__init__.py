@@ -22,6 +22,8 @@ SHIPPED = {
     "reweight": ("reweight:Reweight", *_REFERENCE, "strength"),
     "forml": ("forml:Forml", *_REFERENCE, "strength"),
     "divdis": ("divdis:DivDis", *_REFERENCE, "strength"),
+    "relabel": ("relabel:Relabel", *_REFERENCE[1:]),
+    "best": ("relabel:Best", *_REFERENCE[1:]),
     "fairgen": ("fairgen:FairGen", "repair", "match_groups", "sharpen", "flatten", "clip"),
     "tiw": ("tiw:TimeWeighting", "repair", "match_groups"),
 }

@@ -23,7 +23,8 @@ _IF_UNREPAIRED = (
     "(--repair auto, or repair='auto')."
 )
 _IF_REPAIRED = (
-    "The holdout is repaired, so its rows may just be easy. If its TPR ends up low, try --steer."
+    "The holdout is repaired, so its rows may be easy, or its labels may be biased. "
+    "`holdfair labels` tells which."
 )
 
 

@@ -1,4 +1,4 @@
-"""Selection that gives each group a fixed share of the selected rows."""
+"""Selection that gives each group a fixed share of the selected rows, or a least one."""
 
 from collections.abc import Mapping
 from typing import Self
@@ -42,5 +42,27 @@ class Quotas(Stateful):
         turn = torch.tensor(pd.Series(codes).groupby(codes.numpy()).cumcount().to_numpy())
         claims = (self._picked[codes] + turn + 0.5) / self._shares[codes]
         chosen = claims.argsort(stable=True)[:count].sort().values
+        self._picked += torch.bincount(codes[chosen], minlength=len(self._picked))
+        return chosen.to(ranked.device)
+
+
+class Floors(Quotas):
+    """The best rows, except that no group falls below its share."""
+
+    @classmethod
+    def of(cls, reference: Reference, attributes: pd.DataFrame) -> Self | None:
+        """None for a guide that was not given the repair's groups."""
+        floors = reference.repair.get("floors", {})
+        if attributes.empty or not set(groups_of(attributes).categories) <= set(floors):
+            return None
+        return cls(groups_of(attributes), floors)
+
+    def choose(self, ranked: Tensor, count: int) -> Tensor:
+        codes = self._codes[ranked.cpu()]
+        owed = (self._shares * (self._picked.sum() + count) - self._picked).floor()
+        is_owed = torch.zeros(len(codes), dtype=torch.bool)
+        for group in owed.gt(0).nonzero()[:, 0].tolist():
+            is_owed[codes.eq(group).nonzero()[: int(owed[group]), 0]] = True
+        chosen = is_owed.argsort(descending=True, stable=True)[:count].sort().values
         self._picked += torch.bincount(codes[chosen], minlength=len(self._picked))
         return chosen.to(ranked.device)

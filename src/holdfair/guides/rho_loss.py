@@ -1,3 +1,4 @@
+from collections.abc import Mapping
 from typing import Any, Self, get_args
 
 from torch import Tensor, nn
@@ -10,7 +11,7 @@ from holdfair.guides.batch import Batch
 from holdfair.guides.last_losses import LastLosses
 from holdfair.guides.lookup import Lookup
 from holdfair.guides.losses import LossFn, cross_entropy, losses_without_gradient, row_losses
-from holdfair.guides.quotas import Quotas
+from holdfair.guides.quotas import Floors, Quotas
 from holdfair.guides.steering import Steering
 
 
@@ -56,7 +57,8 @@ class RhoLoss(Guide):
         self._irreducible = Lookup(reference, self.reference_kind)
         self._last = LastLosses(len(reference)) if self._is_lazy else None
         self._steering = Steering.of(steer, self.tally.attributes, reference.labels, positive)
-        self._quotas = Quotas.of(reference, self.tally.attributes)
+        attributes = self.tally.attributes
+        self._quotas = Quotas.of(reference, attributes) or Floors.of(reference, attributes)
 
     @classmethod
     def for_run(cls, bench: Workbench) -> Self:
@@ -77,6 +79,12 @@ class RhoLoss(Guide):
         scoring = 1 / settings.keep / 3 if settings.scoring == "exact" else 0
         fits = {"auto": 3.25, "vetted": 3, "cross-fit": 2}.get(settings.repair, 1)
         return settings.steps * (1 + scoring) + fits * settings.of_reference.steps
+
+    def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
+        """A state that was saved under a reference without floors starts their count afresh."""
+        is_floored = isinstance(self._quotas, Floors)
+        fresh = {"quotas.picked": 0 * self.state_dict()["quotas.picked"]} if is_floored else {}
+        super().load_state_dict({**fresh, **state})
 
     def _shortlist(self, rows: Tensor) -> Tensor:
         assert self._last

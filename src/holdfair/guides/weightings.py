@@ -1,7 +1,7 @@
 """The guides for a model that fits all its rows at once. Each gives weights, and needs no torch."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from holdfair.core.errors import HoldfairError
 from holdfair.core.reference import Reference
 from holdfair.core.split import Split
+from holdfair.data.second_labels import originals
 from holdfair.metrics.estimates import Floats
 from holdfair.metrics.weights import matching_weights
 
@@ -52,10 +53,22 @@ def _fairgen(train: Split, _: Split, reference: Reference) -> TrainingSet:
     return TrainingSet(train, reference.sample_weight())
 
 
+def relabelled(train: Split, holdout: Split, reference: Reference) -> TrainingSet:
+    record = reference.details["relabelling"]
+    if record["applied"] == "plain":
+        return TrainingSet(replace(train, labels=reference.values.argmax(axis=1)))
+    fresh = holdout.take(np.flatnonzero(originals(train, holdout) < 0))
+    weights = np.append(np.ones(len(train)), np.array(record["holdout_weights"])[fresh.labels])
+    targets = np.vstack([reference.values, np.eye(len(train.classes))[fresh.labels]])
+    return TrainingSet(train.joined(fresh), weights, targets)
+
+
 WEIGHTINGS = {
     "uniform": Weighting(_uniform, reads_holdout=False),
     "pooled": Weighting(_pooled),
     "balanced": Weighting(_balanced, reads_holdout=False),
     "fairgen": Weighting(_fairgen, reference_kind="weight"),
+    "relabel": Weighting(relabelled, reference_kind="soft_label"),
+    "best": Weighting(relabelled, reference_kind="chosen_label"),
     "rho-loss": Weighting(None, reference_kind="irreducible_loss"),
 }

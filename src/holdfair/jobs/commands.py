@@ -17,7 +17,7 @@ from holdfair.core.structure import plain
 from holdfair.data.reading import as_rows
 from holdfair.data.sets import Sets
 from holdfair.data.tables import write_table
-from holdfair.jobs.inputs import job_of
+from holdfair.jobs.inputs import fitting_job, job_of
 from holdfair.jobs.job import as_encoded
 from holdfair.jobs.predictions import prediction_table
 from holdfair.jobs.runner import bench_type, run_job, score_job
@@ -54,10 +54,31 @@ def train_model(
         job = job_of(sets, given, implied, trains=True)
         if saved:
             job = replace(job, sources=job.sources | {"reference": str(saved)})
-        run = run_job(job, Path(out), saved, events)
-        if process_group.rank() == 0 and not (run.folder / REPORT).exists():
-            write_page(run_page(run), run.folder / REPORT)
-    return run
+        return _reported(run_job(job, Path(out), saved, events))
+
+
+def fit_model(
+    train: Any,
+    holdout: Any = None,
+    test: Any = None,
+    *,
+    out: Location,
+    label: str | None = None,
+    group: Names = (),
+    **options: Unpack[ReferenceOptions],
+) -> Run:
+    """Train the best model that these labels allow into the folder `out`, as `holdfair fit` does.
+
+    The learner is `trees` for a table, and `linear` for text and images, unless `model` names one.
+    It trains on labels that the holdout corrected if those do better on the holdout, and plainly
+    otherwise. The arguments are those of `train_model`.
+    """
+    sets, given = Sets.of(train, holdout, test=test, label=label, group=group, **options)
+    if not (has_holdout := "holdout" in sets.rows):
+        log.warning("Without a --holdout of trusted rows, no label can be corrected.")
+    return _reported(
+        run_job(fitting_job(sets, given, "best" if has_holdout else "uniform"), Path(out))
+    )
 
 
 def score_rows(
@@ -71,7 +92,8 @@ def score_rows(
 ) -> Reference:
     """What the holdout says about each training row, as `holdfair score` gives it.
 
-    That is its irreducible loss, or with `guide="fairgen"` its weight.
+    That is its irreducible loss, with `guide="fairgen"` its weight, and with `guide="relabel"` its
+    soft label.
     """
     sets, given = Sets.of(train, holdout, label=label, group=group, **options)
     return score_job(job_of(sets, given, {"repair": repair or "none"}))
@@ -121,6 +143,12 @@ def predict(
         read = replace(read, layout=replace(layout, id=None))
     split = as_encoded(encoding.apply(read, labelled=False, settings=settings), settings.encoder)
     return prediction_table(split, bench_type(settings).stored_probabilities(run, split))
+
+
+def _reported(run: Run) -> Run:
+    if process_group.rank() == 0 and not (run.folder / REPORT).exists():
+        write_page(run_page(run), run.folder / REPORT)
+    return run
 
 
 def _repair_of(saved: Path | None) -> str | None:

@@ -9,9 +9,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from holdfair.core.errors import HoldfairError
 from holdfair.core.progress import log
 from holdfair.core.settings import OF_EVERY_RUN, Settings
 from holdfair.data.encoding import Encoding
+from holdfair.data.second_labels import originals
 from holdfair.data.sets import Sets
 from holdfair.data.targets import stated_target
 from holdfair.guides import SHIPPED
@@ -34,7 +36,7 @@ def job_of(
     """
     train = sets.rows["train"]
     settings = Settings.resolve({**(implied or {}), **given}, images=train.pictures is not None)
-    if trains and not settings.declared.in_steps and "guide" not in given:
+    if trains and not settings.declared.in_steps and "guide" not in {**(implied or {}), **given}:
         settings = replace(settings, guide="uniform")
     if trains:
         require_trainable(settings)
@@ -47,11 +49,13 @@ def job_of(
         for role, rows in sets.rows.items()
     }
     for role, split in list(splits.items())[1:]:
-        shared = _repeated(split.digests, splits["train"].digests)
+        is_fresh = originals(splits["train"], split) < 0 if role == "holdout" else slice(None)
+        shared = _repeated(split.digests[is_fresh], splits["train"].digests)
         if shared > _SHARED_BY_CHANCE * len(split):
             log.warning(
                 f"{shared} of the {len(split)} {role} rows have the same inputs as a training row. "
                 "Unless such repeats are natural in this data, remove them from one side."
+                + (" If they were checked again, name their --id." if role == "holdout" else "")
             )
     held = splits["holdout"].groups if "holdout" in splits else None
     return Job(
@@ -63,6 +67,15 @@ def job_of(
         sources=sets.sources,
         **splits,
     )
+
+
+def fitting_job(sets: Sets, given: Mapping[str, Any], guide: str) -> Job:
+    """With the learner that suits the data, unless one is given: trees, for a plain table."""
+    is_table = not (sets.layout.text or sets.rows["train"].pictures or given.get("encoder"))
+    if given.get("guide", guide) != guide:
+        raise HoldfairError("The guide is chosen for you here. To name one, use `train`.")
+    model = given.get("model", "trees" if is_table else "linear")
+    return job_of(sets, given, {"model": model, "guide": guide}, trains=True)
 
 
 def warn_of_unused(given: Iterable[str], runs: Iterable[Settings]) -> None:

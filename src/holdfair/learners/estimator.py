@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from holdfair.core.containers import rows_of
+from holdfair.core.containers import rows_of, stacked
 from holdfair.core.errors import HoldfairError
 from holdfair.core.models import Objective
 from holdfair.core.split import Split
 from holdfair.learners.base import Fitted
 from holdfair.learners.whole_set import Examples, FittedClassifier
-from holdfair.metrics.estimates import Floats
+from holdfair.metrics.estimates import Floats, Integers
 
 _LEAST_PROBABILITY = 1e-6  # a forest or a nearest neighbour gives zeros
-_LEAST_TARGET = 1e-3  # a class that is less likely than this gets no copy of a row
+_LEAST_TARGET = 0.03  # a less likely class gets a copy of a row only by chance, at this weight
 
 
 def is_estimator(model: Any) -> bool:
@@ -59,27 +59,42 @@ class Estimator:
         start: Fitted | None = None,
         choices: dict[str, Any] | None = None,
     ) -> FittedClassifier:
-        """A soft label becomes a copy of its row for each class, weighted by its probability."""
-        examples, shift = Examples.of(rows, targets, weights), np.zeros(len(rows.classes))
+        shift = np.zeros(len(rows.classes))
         shift[: 0 if adjustment is None else len(adjustment)] = adjustment
-        inputs, classes, weights = examples.inputs, examples.labels, examples.weights
-        if examples.targets is not None:
-            copied, classes = np.nonzero(examples.targets > _LEAST_TARGET)
-            inputs = rows_of(inputs, copied)
-            weights = weights[copied] * examples.targets[copied, classes]
+        inputs, classes, weights = self._copies(Examples.of(rows, targets, weights))
+        present = np.unique(classes)
+        model = None if len(present) == 1 else self._fit(inputs, classes, weights)  # or it refuses
+        return FittedClassifier(_Clone(model, present, len(self.labels)), shift)
+
+    def fitted_clone(self, rows: Split, targets: Floats | None, weights: Floats | None) -> Any:
+        """The user's own kind of model. It has an output for every class."""
+        inputs, classes, weights = self._copies(Examples.of(rows, targets, weights))
+        if len(lacking := np.setdiff1d(range(len(self.labels)), classes)):
+            inputs = stacked(inputs, rows_of(inputs, 0 * lacking))
+            classes, weights = np.append(classes, lacking), np.append(weights, 0 * lacking + 1e-6)
+        return self._fit(inputs, classes, weights)
+
+    def _copies(self, examples: Examples) -> tuple[Any, Integers, Floats]:
+        """A soft label becomes a copy of its row for each class, weighted by its probability."""
+        if examples.targets is None:
+            return examples.inputs, examples.labels, examples.weights
+        chances = np.random.default_rng(self.seed).random(examples.targets.shape)
+        copied, classes = np.nonzero(examples.targets > _LEAST_TARGET * chances)
+        weights = examples.weights[copied] * examples.targets[copied, classes].clip(_LEAST_TARGET)
+        return rows_of(examples.inputs, copied), classes, weights
+
+    def _fit(self, inputs: Any, classes: Integers, weights: Floats) -> Any:
         options = {}
         if np.ptp(weights):
             self.require_weights("this method")
             options = {str(self._weight_keyword): weights}
-        if len(present := np.unique(classes)) == 1:  # which most classifiers refuse
-            return FittedClassifier(_Clone(None, present, len(self.labels)), shift)
         # XGBoost takes only the numbers from 0, with none left out.
         is_numbered = np.array_equal(self.labels, np.arange(len(self.labels)))
-        wanted = present.searchsorted(classes) if is_numbered else self.labels[classes]
-        model = self._clone().fit(inputs, wanted, **options)
-        return FittedClassifier(_Clone(model, present, len(self.labels)), shift)
+        wanted = np.unique(classes).searchsorted(classes) if is_numbered else self.labels[classes]
+        return self.clone().fit(inputs, wanted, **options)
 
-    def _clone(self) -> Any:
+    def clone(self) -> Any:
+        """Seeded, wherever the user left it unseeded."""
         from sklearn.base import clone
 
         model = clone(self.model)

@@ -9,18 +9,19 @@ import numpy as np
 from numpy.typing import NDArray
 from safetensors.numpy import load_file, save
 from scipy import sparse
-from scipy.optimize import minimize
 from scipy.special import log_softmax
 
 from holdfair.core.split import Split
 from holdfair.data.terms import TERMS
+from holdfair.learners.ridge_solver import RidgeSolver
 from holdfair.learners.whole_set import Check, Examples, WholeSet
 from holdfair.metrics.estimates import Floats, Integers
 
 _FILE = "model.safetensors"
 _PENALTIES = np.logspace(2, -3, 11)  # on the summed loss, like scikit-learn's 1 / C
 _UNCHECKED_PENALTY = 0.1
-_MOST_ITERATIONS = 200
+# Soft labels are a model's outputs, and ever weaker penalties gain a little by copying its errors.
+_LEAST_GAIN_ON_SOFT_LABELS = 0.04
 
 
 @dataclass(frozen=True)
@@ -97,12 +98,15 @@ class Linear(WholeSet):
     def chosen(self, examples: Examples, check: Check) -> Coefficients:
         """From strong penalties to weak ones, each from the last one's weights, until one harms."""
         scaling = Scaling.fit(examples.inputs)
-        features, checked = scaling(examples.inputs), scaling(check.examples.inputs)
+        solver, checked = RidgeSolver.of(scaling(examples.inputs)), scaling(check.examples.inputs)
+        least_gain = 0 if examples.targets is None else _LEAST_GAIN_ON_SOFT_LABELS
         best, lowest, weights = None, np.inf, None
         for penalty in [self.settings.penalty] if self.settings.penalty else _PENALTIES.tolist():
-            weights = _solved(features, examples, penalty, weights)
+            weights = _solved(solver, examples, penalty, weights)
             loss = check.loss(_logits(checked, weights))
-            if best and loss > lowest and penalty < 10:  # under the strongest, all are near chance
+            if (
+                best and loss > lowest * (1 - least_gain) and penalty < 10
+            ):  # under the strongest, all are near chance
                 break
             best, lowest = Coefficients(scaling, weights, penalty), loss
         assert best
@@ -111,28 +115,20 @@ class Linear(WholeSet):
     def fitted(self, examples: Examples, details: dict[str, Any]) -> Coefficients:
         scaling = Scaling.fit(examples.inputs)
         penalty = details.get("penalty") or self.settings.penalty or _UNCHECKED_PENALTY
-        return Coefficients(scaling, _solved(scaling(examples.inputs), examples, penalty), penalty)
+        solver = RidgeSolver.of(scaling(examples.inputs))
+        return Coefficients(scaling, _solved(solver, examples, penalty), penalty)
 
 
-def _solved(features: Any, examples: Examples, penalty: float, start: Any = None) -> Any:
-    shape, rows = (features.shape[1] + 1, examples.classes), features.shape[0]
-    each = examples.weights[:, None]
-    wanted = each * examples.soft_labels
-    # Slight shrinkage of the bias keeps a class without rows finite.
-    ridge = penalty * np.append(np.ones(shape[0] - 1), min(1, 1e-2 / penalty))[:, None]
+def _solved(solver: RidgeSolver, examples: Examples, penalty: float, start: Any = None) -> Any:
+    each = examples.weights[:, None].astype(np.float32)
+    wanted = each * examples.soft_labels.astype(np.float32)
 
-    def loss(flat: Floats) -> tuple[float, Floats]:
-        weights = flat.reshape(shape)
-        fitted = log_softmax(_logits(features, weights), axis=1)
-        errors = each * np.exp(fitted) - wanted
-        gradient = np.vstack([features.T @ errors.astype(np.float32), errors.sum(axis=0)])
-        value = np.vdot(weights, ridge * weights) / 2 - np.vdot(wanted, fitted)
-        return value / rows, (gradient + ridge * weights).ravel() / rows
+    def loss(logits: Any) -> tuple[float, Any]:
+        fitted = log_softmax(logits, axis=1)
+        return -np.sum(wanted * fitted, dtype=float), each * np.exp(fitted) - wanted
 
-    first = np.zeros(shape) if start is None else start.astype(float)
-    options = {"maxiter": _MOST_ITERATIONS, "ftol": 1e-6, "gtol": 1e-7}
-    found = minimize(loss, first.ravel(), jac=True, method="L-BFGS-B", options=options)
-    return found.x.reshape(shape).astype(np.float32)
+    zeros = np.zeros((solver.features.shape[1] + 1, examples.classes), np.float32)
+    return solver.solved(loss, penalty, zeros if start is None else start)
 
 
 def _logits(features: Any, weights: Any) -> Floats:

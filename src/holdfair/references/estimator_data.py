@@ -1,5 +1,6 @@
 """The rows for a user's estimator: `(X, y)`, with `X` of whatever kind that estimator reads."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from holdfair.core.fingerprint import row_digest
 from holdfair.core.options import Names
 from holdfair.core.settings import Settings
 from holdfair.core.split import Split
+from holdfair.core.values import id_hashes
 from holdfair.data.targets import Target
 from holdfair.learners.estimator import Estimator
 from holdfair.references.problem import Problem
@@ -42,6 +44,18 @@ def estimator_problem(
         for x, y, g in sides
     )
     return Problem(learner, train, holdout, settings, target)
+
+
+def with_ids(problem: Problem, ids: Any, holdout_ids: Any) -> Problem:
+    if ids is None and holdout_ids is None:
+        return problem
+    sets = {}
+    for name, given in ("train", ids), ("holdout", holdout_ids):
+        split = getattr(problem, name)
+        if np.shape(given) != (len(split),):
+            raise HoldfairError(f"Give one id for each of the {len(split):,} rows of `{name}`.")
+        sets[name] = replace(split, keys=id_hashes(pd.Series(np.asarray(given))))
+    return replace(problem, **sets)
 
 
 def as_pairs(

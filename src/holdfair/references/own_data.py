@@ -20,11 +20,11 @@ from holdfair.guides.holdout import Holdout
 from holdfair.guides.losses import LossFn, cross_entropy, objective_of
 from holdfair.learners.estimator import Estimator, is_estimator
 from holdfair.learners.network import Network
-from holdfair.references.estimator_data import estimator_problem
+from holdfair.references.estimator_data import estimator_problem, with_ids
 from holdfair.references.fitting import reference_of
 from holdfair.references.holdout_batches import holdout_with
 from holdfair.references.problem import Problem
-from holdfair.references.survey import dataset_splits
+from holdfair.references.survey import dataset_splits, flat_inputs
 from holdfair.training.device import best_device
 from holdfair.training.feeds import Feeds
 
@@ -86,6 +86,43 @@ def fit_reference(
         problem = Problem(network, *splits, settings, target)
     kind, saved = "group_loss" if by_group else "irreducible_loss", Path(path) if path else None
     return reference_of(kind, problem.train, problem.holdout, repair, lambda: problem, saved)
+
+
+def fit_labels(
+    make_model: Callable[[], nn.Module] | Any,
+    train: Any,
+    holdout: Any,
+    *,
+    collate_fn: Callable[[list[Any]], Any] | None = None,
+    groups: Any = None,
+    holdout_groups: Any = None,
+    ids: Any = None,
+    holdout_ids: Any = None,
+    steps: int = 1000,
+    batch_size: int = 32,
+    learning_rate: float = 1e-3,
+    seed: int = 0,
+    device: torch.device | str | None = None,
+    path: str | PathLike[str] | None = None,
+) -> Reference:
+    """Correct the training labels by the holdout's. The result's `values` are soft labels.
+
+    Train on them with `Relabel`, or with any tool that takes probabilities as targets. Where the
+    holdout has training rows that were checked again, give each row's id in `ids` and
+    `holdout_ids`. The other arguments are those of `fit_reference`. Four models are fitted.
+    """
+    settings = _settings("none", steps, batch_size, learning_rate, seed)
+    sets, both = (train, holdout), (groups, holdout_groups)
+    if is_estimator(make_model):
+        problem = estimator_problem(make_model, sets, both, settings, "auto")
+    else:
+        network = _network(make_model, cross_entropy, settings, device)
+        splits = dataset_splits(sets, both, collate_fn, network.objective)
+        problem = Problem(network, *splits, settings, flat_inputs=flat_inputs(sets))
+    problem, saved = with_ids(problem, ids, holdout_ids), Path(path) if path else None
+    return reference_of(
+        "soft_label", problem.train, problem.holdout, "none", lambda: problem, saved
+    )
 
 
 def repair_holdout(

@@ -42,6 +42,14 @@ def dataset_splits(
     return splits[0], splits[1]
 
 
+def flat_inputs(sets: tuple[Any, Any]) -> NDArray[np.float32] | None:
+    """Both sets' inputs as one matrix, if they are held as arrays of features."""
+    held = [getattr(as_dataset(rows), "tensors", None) for rows in sets]
+    if not all(each and each[0].ndim == 2 and each[0].is_floating_point() for each in held):
+        return None
+    return np.concatenate([each[0].detach().float().cpu().numpy() for each in held if each])
+
+
 def _survey(feed: DatasetFeed, name: str) -> tuple[str, NDArray[np.int64] | None]:
     """A data set's fingerprint and its labels. Inputs that change at each read are left out."""
     if len(feed) == 0:

@@ -43,7 +43,8 @@ def audit_sections(
         table = _counts("Each class", audit["classes"], rows, {"Class": "label"})
         sections.append(Section("By class", evidence=[table]))
     if audit["overlaps"]:
-        sections.append(Section("Rows in two places", evidence=[_overlaps(audit["overlaps"])]))
+        overlaps = [_overlaps(audit["overlaps"])]
+        sections.append(Section("Rows in two places", _checked_again(audit), overlaps))
     if audit["regions"] is not None:
         sections.append(_regions(audit["regions"], train))
     return sections
@@ -114,6 +115,16 @@ def _counts(
         changes = [with_interval(c["forecast"]) if c["forecast"] else number(None) for c in counts]
         columns["Forecast change in recall (points)"] = changes
     return Table.ranking(title, columns, note, len(names) + 1)
+
+
+def _checked_again(audit: Mapping[str, Any]) -> list[str]:
+    if not (rows := audit.get("checked_again")):
+        return []
+    return [
+        f"By their ids, {rows:,} of the holdout's rows are training rows that were checked again, "
+        f"which is no leak. The second label differs in {audit['disagreeing']:,}. "
+        "`holdfair labels` says whose labels are wrong."
+    ]
 
 
 def _overlaps(overlaps: Sequence[Mapping[str, Any]]) -> Table:

@@ -1,4 +1,4 @@
-"""What a reference amounts to: the repair that it had, and FairGen's weights."""
+"""What a reference amounts to: its repair, FairGen's weights, or the trial of relabelling."""
 
 from typing import Any
 
@@ -8,6 +8,7 @@ from holdfair.report.page import Page, Section, Table, Tone, Verdict
 from holdfair.report.provenance import release
 from holdfair.report.wording import leading, named, number, quoted
 
+_METHODS = {"plain": "Plain training", "relabel": "Relabelling"}
 _SHARES = {"train": "Training (%)", "holdout": "Holdout (%)", "implied": "Weighted training (%)"}
 
 
@@ -17,6 +18,8 @@ def repair_page(details: dict[str, Any], command: str) -> Page:
 
 
 def reference_sections(details: dict[str, Any]) -> list[Section]:
+    if "relabelling" in details:
+        return [_relabelling(details["relabelling"])]
     repair = [_repair(details["repair"])] if "repair" in details else []
     return repair + ([_weights(details)] if "effective_share" in details else [])
 
@@ -72,6 +75,37 @@ def _repair(repair: dict[str, Any]) -> Section:
         columns["Borrowed"] = [f"{group['borrowed_rows']:,}" for group in groups]
     tables = [Table.ranking("Neediest first", columns)] if groups else []
     return Section(f"Repair: {repair['applied']}", repair["reasons"], tables)
+
+
+def _relabelling(record: dict[str, Any]) -> Section:
+    if not (trial := record["trial"]):
+        return Section("What was tried", ["Only plain training was possible.", *record["notes"]])
+    gain, error = number(abs(trial["gain"]), 1, 3), number(trial["error"], 1, 3)
+    change = (
+        f"{'lowers' if trial['gain'] > 0 else 'raises'} the loss on the holdout by {gain} ± {error}"
+    )
+    if record["applied"] == "plain":
+        outcome = f"Plain training was kept. Relabelling {change}, which is no clear gain."
+    else:
+        verb = "won" if trial["better"] == "relabel" else "was asked for, and shows no clear gain"
+        outcome = (
+            f"Relabelling {verb}: it {change}. "
+            f"It changes the likeliest class of {number(record['changed'])}% of the training rows."
+        )
+    rows = [
+        (
+            title,
+            number(trial["tried"][name]["accuracy"]),
+            number(trial["tried"][name]["loss"], 1, 3),
+        )
+        for name, title in _METHODS.items()
+    ]
+    note = (
+        "Each holdout row was scored by models that had not seen it, and weighted to the target. "
+        "The loss decides, by half its standard error (±), since accuracy needs far more rows."
+    )
+    table = Table("On the holdout", ["Method", "Accuracy (%)", "Log loss"], rows, note)
+    return Section("What was tried", [outcome, *record["notes"]], [table])
 
 
 def _weights(details: dict[str, Any]) -> Section:

@@ -25,7 +25,8 @@ class Source:
 
 def read_source(data: Data, place: Path | None) -> Source:
     if data.source == "stamped-digits":
-        return Source(*map(stamped, read_digits()))
+        pool, test = map(stamped, read_digits())
+        return Source(pool, test)
     if data.source == "digits":
         return Source(*read_digits())
     if place is None and data.source == "cifar100":

@@ -30,4 +30,7 @@ def irreducible_losses(problem: Problem) -> tuple[NDArray[np.float32], dict[str,
     if asked == "none":
         return holdout_only.as_published(problem)
     repaired = _REPAIRS[asked](problem)
-    return repaired.losses, {"repair": repaired.record(asked)}
+    record = repaired.record(asked)
+    if asked == "auto" and not (problem.has_classes and problem.groups_are_labels):
+        record["floors"] = repaired.population.floors()
+    return repaired.losses, {"repair": record}

@@ -41,7 +41,9 @@ def vetted(problem: Problem, noise: LabelNoise | None = None) -> Repaired:
         "those whose label is more likely right than wrong.",
         f"{_HOW} Both models keep the target's mix of classes.",
     ]
-    losses += _handicap(problem, losses, noise.trusted)
+    # With two classes, a group's mean loss mostly shows how few positives it has, or was given.
+    if problem.labels.max() > 1:
+        losses += _handicap(problem, losses, noise.trusted)
     return Repaired("vetted", losses, population, reasons, borrowed)
 
 

@@ -22,7 +22,7 @@ class LabelNoise:
 
     @classmethod
     def of(cls, problem: Problem) -> Self:
-        trains, helds = problem.folds(problem.train_rows), problem.folds(problem.holdout_rows)
+        trains, helds = problem.folds(problem.train_rows), problem.holdout_folds()
         usual = problem.class_shares(problem.train_rows)
         rows, scores = [], []
         for ours, theirs in (0, 1), (1, 0):

@@ -17,6 +17,7 @@ from holdfair.references.repair_record import repair_record
 
 _MOST_REPEATS = 4.0  # beyond this, a reference memorises a scarce group rather than learning it
 _RAREST_CLASS = 1e-6
+_FLOOR = 0.6  # of its due share of the selected rows; easy groups fairly get less than all of it
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,11 @@ class Population:
         """What takes each row's group from its share of `rows` to the target's."""
         return matching_weights(self.problem.groups[rows], self.shares)
 
+    def floors(self) -> dict[str, float]:
+        """Each group's least share of the selected rows."""
+        rows = self.problem.groups[self.problem.train_rows].value_counts() / len(self.problem.train)
+        return {name: _FLOOR * min(share, float(rows[name])) for name, share in self.shares.items()}
+
     def balanced(self, rows: Positions) -> Positions:
         """`rows`, with repeats that even out the groups within each class. None is left out."""
         weights = self._within_classes(rows)
@@ -49,12 +55,16 @@ class Population:
     def cross_folds(self, borrowed: Positions) -> Iterator[tuple[Positions, Positions]]:
         """Each half of the training rows, after the rows to fit its model on.
 
-        Those are the holdout, and what is `borrowed` from the other half.
+        Those are what is `borrowed` from the other half, and the holdout, less any row that is a
+        copy of a scored one or has its entity.
         """
         halves = self.problem.folds(self.problem.train_rows)
         for lending, scored in halves, halves[::-1]:
             lent = np.intersect1d(lending, borrowed)
-            yield self.balanced(np.concatenate([lent, self.problem.holdout_rows])), scored
+            held = self.problem.apart_from(scored, self.problem.holdout_rows)
+            if not len(fitted := np.concatenate([lent, held])):  # it is all that there is
+                fitted = self.problem.holdout_rows
+            yield self.balanced(fitted), scored
 
     def adjustment(self, rows: Positions) -> Floats | None:
         """The shift in each class's logit that fitting on `rows` would otherwise teach."""

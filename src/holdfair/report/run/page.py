@@ -12,6 +12,8 @@ from holdfair.report.run.generator_verdict import generator_verdict
 from holdfair.report.run.training import training_section
 from holdfair.results.run import Run
 
+_LABELS = {"plain": "on the given labels", "relabel": "on corrected labels"}
+
 
 def run_page(run: Run) -> Page:
     record, settings = run.record, run.record.settings
@@ -23,8 +25,10 @@ def run_page(run: Run) -> Page:
         sections = classifier_sections(run.metrics)
     seconds = ", ".join(f"{phase} {spent:.1f} s" for phase, spent in record.seconds.items())
     provenance = {"Fingerprints": listed(record.fingerprints), "Time": seconds}
+    applied = record.reference.get("relabelling", {}).get("applied")
+    how = _LABELS.get(applied, f"with {settings.guide}")
     return Page(
-        f"{kind}, group by group: {settings.model} trained with {settings.guide}",
+        f"{kind}, group by group: {settings.model} trained {how}",
         [*sections, *reference_sections(record.reference), training_section(run)],
         with_caution(verdict, run),
         [train_command(run, run.folder.name)],

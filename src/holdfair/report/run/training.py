@@ -1,6 +1,7 @@
 """What happened during a run: whom the guide picked, and how the model learned."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import pandas as pd
 
@@ -8,7 +9,6 @@ from holdfair.core.errors import counted
 from holdfair.metrics.estimates import ALPHA, exact_interval
 from holdfair.report import charts
 from holdfair.report.page import Chart, Evidence, Section, Table
-from holdfair.report.provenance import listed
 from holdfair.report.wording import named, number
 from holdfair.results.grid import STARVED_BELOW
 from holdfair.results.run import Run
@@ -40,12 +40,14 @@ def training_section(run: Run) -> Section:
         if "train" not in counts:
             continue
         shares = _composition(run, attribute)
-        evidence.append(_composition_table(attribute, counts, shares))
+        is_weighted = in_steps or (shares["picks"] - shares["train"]).abs().max() > 1e-4
+        table = _composition_table(attribute, counts, shares)
+        evidence.append(replace(table, detail=not is_weighted))
         evidence += [_picks_chart(run, attribute)] if in_steps else []
         if len(starved := _starved(run, shares)):
             findings.append(_passed_over(attribute, starved))
     if not in_steps:
-        chosen = listed({name: f"{value:.3g}" for name, (value,) in run.history["fit"].items()})
+        chosen = ", ".join(f"--{name} {value:.4g}" for name, (value,) in run.history["fit"].items())
         return Section("Training", [f"The model was fitted with {chosen}.", *findings], evidence)
     column, scale, axis = ("accuracy", 100, "Accuracy (%)")
     if column not in run.history["curve"]:

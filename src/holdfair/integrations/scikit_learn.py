@@ -1,0 +1,112 @@
+"""`holdfair fit` as a scikit-learn classifier."""
+
+# ruff: noqa: N803, N806 (scikit-learn names its inputs X)
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.utils import Tags, _safe_indexing, get_tags, indexable
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, column_or_1d
+
+from holdfair.core.attributes import attribute_frame
+from holdfair.core.errors import HoldfairError
+from holdfair.core.settings import Settings
+from holdfair.guides.weightings import relabelled
+from holdfair.learners.estimator import Estimator
+from holdfair.references.estimator_data import estimator_problem, with_ids
+from holdfair.references.fitting import reference_of
+from holdfair.references.problem import Problem
+
+
+class HoldoutClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
+    """Fits `estimator` on labels that the trusted rows corrected, if that beats fitting it plainly.
+
+    `estimator` is any classifier or pipeline with `predict_proba` and `sample_weight`, and gets `X`
+    untouched; the default is scikit-learn's histogram boosting. `target` gives the groups' shares
+    in the population, by which the two ways are compared.
+
+    After `fit`, `estimator_` is the model, and `method_` is `"relabel"` or `"plain"`. `reference_`
+    has the labels that it was trained on, and in its `details` what was tried.
+    """
+
+    def __init__(
+        self, estimator: Any = None, *, target: Any = "auto", random_state: int = 0
+    ) -> None:
+        self.estimator, self.target, self.random_state = estimator, target, random_state
+
+    def fit(
+        self, X: Any, y: Any, trusted: Any = None, sensitive_features: Any = None, ids: Any = None
+    ) -> Self:
+        """`trusted` is true for the rows of the holdout. Without any, this is a plain fit.
+
+        They are rows of `X`, so that a pipeline transforms them and a search splits them with the
+        others. `sensitive_features` gives each row's group. A row that was checked again is in `X`
+        twice, once with each label, and has the same entry of `ids` both times.
+        """
+        labels = column_or_1d(y, warn=True)
+        check_classification_targets(labels)
+        is_trusted = np.zeros(len(labels), bool) if trusted is None else np.asarray(trusted)
+        if is_trusted.shape != labels.shape or not np.isin(is_trusted, [0, 1]).all():
+            raise HoldfairError(
+                f"`trusted` must be true or false for each of {len(labels):,} rows."
+            )
+        self.classes_, self.reference_, self.method_ = np.unique(labels), None, "plain"
+        if is_trusted.all() or not is_trusted.any():
+            self.estimator_ = self._learner.clone().fit(X, self.classes_.searchsorted(labels))
+            return self
+        sides = np.flatnonzero(is_trusted == 0), np.flatnonzero(is_trusted)
+        problem = self._problem(X, labels, sensitive_features, ids, sides)
+        train, holdout = problem.train, problem.holdout
+        self.reference_ = reference_of("chosen_label", train, holdout, "none", lambda: problem)
+        self.method_ = self.reference_.details["relabelling"]["applied"]
+        given = relabelled(train, holdout, self.reference_)
+        self.estimator_ = self._learner.fitted_clone(given.rows, given.targets, given.weights)
+        return self
+
+    def predict_proba(self, X: Any) -> NDArray[np.float64]:
+        """By row, and by the classes in `classes_`."""
+        check_is_fitted(self)
+        return self.estimator_.predict_proba(X)
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Each row's likeliest class."""
+        likeliest = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[likeliest]
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("n_features_in_", "feature_names_in_"):
+            return getattr(self.estimator_, name)
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+
+    def __sklearn_tags__(self) -> Tags:
+        return replace(super().__sklearn_tags__(), input_tags=get_tags(self._model).input_tags)
+
+    @property
+    def _model(self) -> Any:
+        return HistGradientBoostingClassifier() if self.estimator is None else self.estimator
+
+    @property
+    def _learner(self) -> Estimator:
+        """Its clones see the classes as numbers from 0, which XGBoost needs."""
+        return Estimator(self._model, np.arange(len(self.classes_)), self.random_state)
+
+    def _problem(
+        self, X: Any, labels: Any, groups: Any, ids: Any, sides: tuple[Any, Any]
+    ) -> Problem:
+        self._learner.require_weights("relabelling")
+        X, labels, ids = indexable(X, labels, ids)
+        frame = None if groups is None else attribute_frame(groups, len(labels))
+        inputs, classes, groups, ids = (
+            tuple(None if each is None else _safe_indexing(each, rows) for rows in sides)
+            for each in (X, labels, frame, ids)
+        )
+        sets = (inputs[0], classes[0]), (inputs[1], classes[1])
+        problem = estimator_problem(
+            self._model, sets, groups, Settings(seed=self.random_state), self.target
+        )
+        return replace(with_ids(problem, *ids), given_learner=self._learner)

@@ -1,0 +1,99 @@
+"""Whose labels are wrong, as `holdfair labels` tells it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from holdfair.core.errors import counted
+from holdfair.report.page import Page, Section, Table, Tone, Verdict
+from holdfair.report.wording import SMALL, leading, likely, named, number, quoted, with_interval
+
+_RATES = {
+    "wrong": ("Wrong (%)", "labels are wrong"),
+    "missed_positives": ("Missed positives (%)", "true positives are labelled negative"),
+    "false_positives": ("False positives (%)", "true negatives are labelled positive"),
+}
+_SUSPECTS = 10
+
+
+def labels_page(check: Mapping[str, Any]) -> Page:
+    sections = [Section("Each group's labels", check["notes"], [_rates(check)])]
+    if suspects := [row for row in check["suspects"][:_SUSPECTS] if row["probability_wrong"] > 0]:
+        sections.append(Section("Rows to check", evidence=[_suspects(suspects)]))
+    return Page("Wrong labels", sections, _verdict(check))
+
+
+def _verdict(check: Mapping[str, Any]) -> Verdict:
+    groups = {group["group"]: group for group in check["groups"]}
+    shown = sorted(
+        (group for group in groups.values() if group["wrong"]["low"] > 0),
+        key=lambda group: -group["wrong"]["low"] * group["rows"],
+    )
+    thin = [group for group in groups.values() if group["rows_needed"]]
+    actions = ["Train with `holdfair fit`, which corrects the labels."] if shown else []
+    actions += leading([_too_thin(group) for group in thin])
+    if thin:
+        actions.append("`holdfair plan --recheck` chooses rows to check again.")
+    affected = [
+        _biased(groups[b["group"]], groups[b["against"]], b["rate"]) for b in check["biases"]
+    ]
+    biased = list(dict.fromkeys(bias["group"] for bias in check["biases"]))
+    affected += [_wrong(group) for group in shown if group["group"] not in biased]
+    tone, highest = Tone.PROBLEM, max(group["wrong"]["high"] for group in groups.values())
+    if biased:
+        headline = f"The labels of {named('', biased)} are biased."
+    elif shown:
+        headline = f"Some labels of {named('', [group['group'] for group in shown])} are wrong."
+    elif thin:
+        tone, headline = Tone.UNCLEAR, "The holdout is too thin to tell whose labels are wrong."
+    else:
+        tone = Tone.CLEAR if highest < SMALL else Tone.UNCLEAR
+        headline = f"No group is shown to have wrong labels, though up to {highest:.0%} may be."
+    return Verdict(tone, headline, (), leading(affected), actions)
+
+
+def _biased(group: Mapping[str, Any], other: Mapping[str, Any], rate: str) -> str:
+    share, (what, verb) = group[rate], _RATES[rate][1].split(" are ")
+    return (
+        f"In {quoted(group['group'])}, {likely(share, f'the {what}')} are {verb}. "
+        f"In {quoted(other['group'])}, it is about {number(other[rate]['value'], digits=0)}%."
+    )
+
+
+def _wrong(group: Mapping[str, Any]) -> str:
+    mistake = group["commonest_mistake"]
+    return (
+        f"In {quoted(group['group'])}, {likely(group['wrong'], 'the labels')} are wrong. "
+        f"Most often, {quoted(mistake['label'])} should be {quoted(mistake['suggested'])}."
+    )
+
+
+def _too_thin(group: Mapping[str, Any]) -> str:
+    return (
+        f"The holdout is too thin to pin down {quoted(group['group'])}. "
+        f"Check about {group['rows_needed']:,} more of its training rows."
+    )
+
+
+def _rates(check: Mapping[str, Any]) -> Table:
+    groups = sorted(check["groups"], key=lambda group: -group["wrong"]["value"])
+    columns = {
+        "Group": [group["group"] for group in groups],
+        "Rows": [f"{group['rows']:,}" for group in groups],
+        "Holdout": [f"{group['holdout_rows']:,}" for group in groups],
+    }
+    for rate, (heading, _) in _RATES.items():
+        if rate in groups[0]:
+            columns[heading] = [with_interval(group[rate]) for group in groups]
+    note = "Ranges are 95% intervals."
+    if not any(group["checked_again"] for group in groups):
+        note += " They are narrower if the holdout is training rows that were checked again (--id)."
+    return Table.ranking("Most wrong first", columns, note)
+
+
+def _suspects(rows: list[dict[str, Any]]) -> Table:
+    *names, _ = rows[0]
+    cells = [
+        (*(str(row[name]) for name in names), number(row["probability_wrong"])) for row in rows
+    ]
+    title, note = f"The {counted(len(rows), 'most doubtful label')}", "Rows count from 0."
+    return Table(title, [*names, "Probability wrong (%)"], cells, note, text_columns=len(names))
