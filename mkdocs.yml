@@ -12,6 +12,7 @@ nav:
   - Home: index.md
   - How to:
       - own-data.md
+      - labels.md
       - audit.md
       - repair.md
       - training.md
@@ -20,6 +21,7 @@ nav:
       - scaling.md
       - studies.md
   - Evidence:
+      - real-noise.md
       - methods.md
       - paper.md
       - performance.md

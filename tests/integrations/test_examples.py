@@ -27,6 +27,10 @@ def test_the_plain_loop_learns(run):
     assert run("plain_loop")["metrics"].accuracy.value > 0.92
 
 
+def test_the_corrected_loop_finds_the_mislabelled_digit(run):
+    assert run("corrected_labels")["recall"] > 0.75
+
+
 def test_the_lightning_module_learns(run):
     assert run("lightning_module")["trainer"].callback_metrics["val/accuracy"] > 0.9
 

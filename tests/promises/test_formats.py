@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,9 @@ import pytest
 import holdfair as hf
 from holdfair.core.disk import open_rows
 from holdfair.results.study import Study
+from holdfair.study.plan import plan
 from holdfair.study.recipes import load_recipe
+from holdfair.study.sources import read_source
 from holdfair.training.resuming import Checkpoint
 
 
@@ -62,3 +65,26 @@ def test_one_flipped_bit_in_the_weights_is_named(stored):
     path.write_bytes(content)
     with pytest.raises(hf.HoldfairError, match="wrong checksum"):
         hf.predict(stored / "run", stored / "rows.csv")
+
+
+def test_the_command_that_made_a_run_still_recognises_it(stored, cli):
+    before = (stored / "run/run.json").read_bytes()
+    flags = "--split", "0.2,0.3", "--label", "hired", "--group", "region", "--steps", 20
+    said = cli("train", "--train", stored / "rows.csv", *flags, "--out", stored / "run").stderr
+    assert "already holds this run" in said
+    assert (stored / "run/run.json").read_bytes() == before
+
+
+def test_a_recipe_still_plans_the_runs_that_its_study_has(stored):
+    record = Study.open(stored / "study").record
+    assert tuple(plan(record.recipe, partial(read_source, place=None))[0]) == record.trials
+
+
+@pytest.mark.parametrize("model", ["trees", "linear"])
+def test_a_fitted_run_keeps_its_predictions_and_its_soft_labels(model):
+    run = hf.Run.open(Path(__file__).with_name("format-1-learners") / model)
+    was = pd.read_parquet(run.file("predictions.parquet"))
+    now = hf.predict(run, run.folder.with_name("rows.csv")).set_index("row").loc[was["row"]]
+    np.testing.assert_allclose(now["confidence"], was["confidence"], atol=1e-5)
+    written = pd.read_parquet(run.file("reference.parquet")).filter(like="probability_of")
+    np.testing.assert_array_equal(hf.Reference.load(run.folder).values, written)

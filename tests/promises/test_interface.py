@@ -14,6 +14,7 @@ from holdfair.metrics.classification import GroupMetrics
 from holdfair.metrics.estimates import Estimate
 from holdfair.metrics.gaps import Gap
 from holdfair.metrics.paired import Comparison
+from holdfair.results.label_check import Bias, GroupLabels, LabelCheck
 
 ADAPTERS = {
     "diffusers": ["denoising_loss"],
@@ -23,7 +24,7 @@ ADAPTERS = {
 
 
 # What public functions hand back, which users read and never build.
-RESULTS = Audit, Comparison, Estimate, Gap, GroupMetrics, Plan, Tally
+RESULTS = Audit, Bias, Comparison, Estimate, Gap, GroupLabels, GroupMetrics, LabelCheck, Plan, Tally
 # Other packages of holdfair call these, and the reference does not list them.
 INTERNAL = r"\.(with_forecast|with_regions|group_sums|check|rows_of)\b"
 

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeClassifier
 from torch import nn
 from torch.utils.data import TensorDataset
@@ -174,3 +175,12 @@ def test_copies_and_second_checks_do_not_vouch_for_a_row(repair):
     train, holdout = (np.tile(points, (3, 1)), np.tile(labels, 3)), (points[:50], labels[:50])
     reference = hf.fit_reference(DecisionTreeClassifier(), train, holdout, repair=repair)
     assert reference.values.mean() > 0.6  # the labels are random, so nothing beats log 2
+
+
+def test_auto_sees_a_rule_that_a_small_holdout_could_not_outdo():
+    points, holdout = (blobs([count] * 3, count)[0].tensors for count in (400, 20))
+    by_rule = np.digitize(points[0][:, 1], [-0.8, 2]).choose([2, 0, 1])
+    train, holdout = (points[0].numpy(), by_rule), tuple(each.numpy() for each in holdout)
+    reference = hf.fit_reference(LogisticRegression(), train, holdout, repair="auto")
+    assert reference.repair["applied"] == "prior"
+    assert "follow a rule" in " ".join(reference.repair["reasons"])

@@ -78,4 +78,4 @@ def test_labels_in_another_order_are_refused(folder):
 def test_the_study_runs_and_reports(folder):
     runs = hf.run_study(folder / "recipe.toml", data=folder, out=folder / "study", workers=1)
     assert len(runs) == 9
-    assert "relabel" in hf.write_report(folder / "study").read_text()
+    assert "Every arm" in hf.write_report(folder / "study").read_text()

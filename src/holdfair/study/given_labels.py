@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from holdfair.core.errors import HoldfairError, suggestion
 from holdfair.core.split import Split
+from holdfair.core.values import as_text
 from holdfair.data.reading import read_rows
 from holdfair.metrics.estimates import Integers
 from holdfair.results.recipe import GivenLabels
@@ -34,11 +34,13 @@ def _read(column: str, file: str | None, source: Source, pool: Split) -> Integer
         if places.max() >= len(beside):
             raise HoldfairError(f"{beside.origin} has fewer rows than {rows.origin}.")
         rows = beside.take(places)
-    if pd.api.types.is_integer_dtype(rows.column(column)) and not pool.classes[0].isdecimal():
+    if as_text(rows.column(column)).str.isdecimal().all() and not pool.classes[0].isdecimal():
         numbered = {str(number): name for number, name in enumerate(pool.classes)}
         rows = replace(rows, layout=replace(rows.layout, rename=numbered))
     labels = rows.class_ids(column, pool.classes)
-    if file and (agreeing := np.mean(labels == pool.labels)) < 1.2 / len(pool.classes):
+    shuffled = np.random.default_rng(0).permutation(np.asarray(pool.labels))
+    agreeing, chance = (np.mean(labels == true) for true in (pool.labels, shuffled))
+    if file and agreeing < chance + 0.1 * (1 - chance):
         raise HoldfairError(
             f"Only {agreeing:.0%} of the labels in {rows.origin} match the true ones, as if by "
             f"chance. Put its rows in the order of {source.pool.origin}."

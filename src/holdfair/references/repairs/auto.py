@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import bdtrc
+import pandas as pd
+from scipy.special import bdtr, bdtrc
 
 from holdfair.references.problem import Problem
 from holdfair.references.repairs import borrowing, holdout_only
@@ -13,6 +14,7 @@ from holdfair.references.repairs.population import Population, Repaired
 _ALPHA = 0.001
 # Heavy random noise, or a holdout of a few kinds of row, also gives the holdout a slight edge.
 _HARMLESS_EDGE = 0.6
+_HARMLESS_LEAD, _LEAD_ALPHA = 0.05, 0.01  # in accuracy, of the training labels over the holdout's
 _RIVAL_EFFORT = 0.25  # half a holdout is soon learned
 
 
@@ -38,6 +40,8 @@ def contradiction(problem: Problem, noise: LabelNoise) -> str | None:
             "No rows were borrowed, because vetting trusts no training label. Check the labels, "
             "and that the reference trains for long enough to learn."
         )
+    if objection := _easier_than_the_truth(problem, noise):
+        return objection
     fitted, checked = problem.folds(problem.holdout_rows)
     if not len(checked):
         return None
@@ -50,6 +54,24 @@ def contradiction(problem: Problem, noise: LabelNoise) -> str | None:
     return (
         f"No rows were borrowed, because the training labels contradict the holdout: half of it "
         f"predicts {alone.mean():.0%} of the rest alone, and {helped.mean():.0%} with their help."
+    )
+
+
+def _easier_than_the_truth(problem: Problem, noise: LabelNoise) -> str | None:
+    """Stray mistakes make labels harder to predict than true ones. A rule makes them easier."""
+    hits, train, held = noise.guesses == problem.labels, problem.train_rows, problem.holdout_rows
+    # Set against training rows of the same groups and classes, so that a skew is no evidence.
+    usual = (
+        pd.Series(hits[train]).groupby(problem.strata[train]).mean().reindex(problem.strata[held])
+    )
+    if not len(found := hits[held][usual.notna()]):
+        return None
+    if bdtr(found.sum(), len(found), max(0, usual.mean() - _HARMLESS_LEAD)) >= _LEAD_ALPHA:
+        return None
+    return (
+        "No rows were borrowed, because the training labels contradict the holdout: a model of "
+        f"both gets {usual.mean():.0%} of them right, and only {found.mean():.0%} of the "
+        "holdout's. They seem to follow a rule, which `holdfair fit` can correct."
     )
 
 

@@ -19,6 +19,7 @@ class LabelNoise:
     probabilities: NDArray[np.float64]  # that each training label is right
     trusted: Positions  # training rows drawn by that chance, which stand in for clean rows
     holdout_hits: NDArray[np.bool_]  # whether each holdout row was predicted right
+    guesses: Positions  # the models' likeliest class for each row of both sets
 
     @classmethod
     def of(cls, problem: Problem) -> Self:
@@ -37,4 +38,4 @@ class LabelNoise:
         rng = np.random.default_rng(derive(problem.settings.seed, Stream.LABEL_NOISE))
         trusted = np.flatnonzero(rng.random(len(probabilities)) < probabilities)
         hits = guesses == problem.labels[problem.holdout_rows]
-        return cls(probabilities, trusted, hits)
+        return cls(probabilities, trusted, hits, in_order.argmax(axis=1))
