@@ -1,6 +1,8 @@
 """A million rows through `holdfair train --model trees`, against a script that fits the same trees.
 
-python benchmarks/million_rows.py FOLDER
+python benchmarks/million_rows.py FOLDER [--fit]
+
+With --fit, it sets `holdfair fit` against that plain run instead, with one group's labels biased.
 """
 
 import os
@@ -14,7 +16,7 @@ from shutil import rmtree
 import numpy as np
 import pandas as pd
 
-ROWS, TESTED, TURNS = 1_000_000, 50_000, 3
+ROWS, HELD, TESTED, TURNS = 1_000_000, 5000, 50_000, 3
 PLAIN = """
 import sys, lightgbm, pandas as pd
 train, test = (pd.read_csv(p) if p.endswith("csv") else pd.read_parquet(p) for p in sys.argv[1:3])
@@ -76,15 +78,35 @@ def main(folder):
         print(f"the script {plain:.1f} s and {plain_memory:.2f} GB: {seconds / plain:.2f} times")
 
 
+def time_fit(folder):
+    train, rows = folder / "biased.parquet", ["--label", "y", "--group", "region"]
+    rows += [
+        "--train",
+        train,
+        "--holdout",
+        folder / "holdout.parquet",
+        "--test",
+        folder / "test.parquet",
+    ]
+    for command in ["train", "--model", "trees"], ["fit"]:
+        rmtree(out := folder / "run", ignore_errors=True)
+        seconds, memory = timed(OURS, *command, *rows, "--out", out)
+        print(f"{command[0]}: {seconds:.1f} s and {memory:.2f} GB")
+
+
 def write_tables(folder):
     folder.mkdir(parents=True)
     for seed, (role, rows) in enumerate({"train": ROWS, "test": TESTED}.items()):
         (made := table(rows, seed)).to_parquet(folder / f"{role}.parquet")
         made.to_csv(folder / f"{role}.csv", index=False)
+    table(HELD, 2).to_parquet(folder / "holdout.parquet")
+    made = table(ROWS, 0)
+    made.loc[(made["region"] == "south") & (made.index % 2 == 0), "y"] = 0
+    made.to_parquet(folder / "biased.parquet")
 
 
 if __name__ == "__main__":
     if not (place := Path(sys.argv[1])).exists():
         with ProcessPoolExecutor(1) as pool:  # a child's peak memory starts from its parent's
             pool.submit(write_tables, place).result()
-    main(place)
+    (time_fit if "--fit" in sys.argv else main)(place)
