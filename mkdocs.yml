@@ -13,6 +13,7 @@ nav:
   - How to:
       - own-data.md
       - labels.md
+      - decisions.md
       - audit.md
       - repair.md
       - training.md
@@ -56,7 +57,7 @@ plugins:
         python:
           paths: [src]
           options:
-            filters: ["!^_", "!^(with_forecast|with_regions|group_sums|check|rows_of)$"]
+            filters: ["!^_", "!^(with_forecast|with_regions|group_sums|check|rows_of|combined|from_dict|led_by|with_caution)$"]
             heading_level: 3
             line_length: 88
             members_order: source

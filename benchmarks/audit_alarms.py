@@ -25,6 +25,26 @@ def alarm_rate(trials, population, holdout_shares, rows, rng):
     return f"{alarms / trials:.1%}"
 
 
+def sparse_alarms(trials, rng):
+    """Representative holdouts, in which chance leaves many classes or groups empty."""
+    tail = np.geomspace(100, 1, 300)
+    cases = {
+        "300 even classes": lambda rows: [rng.integers(0, 300, rows)] * 2,
+        "300 classes, 100:1": lambda rows: [rng.choice(300, rows, p=tail / tail.sum())] * 2,
+        "300 classes in 2 groups": lambda rows: [rng.integers(0, n, rows) for n in (2, 300)],
+        "a long tail of one-row groups": lambda rows: [rng.zipf(2, rows), rng.random(rows) < 0.3],
+        "three attributes": lambda rows: [
+            {name: rng.zipf(2, rows).clip(max=6) for name in "abc"},
+            rng.random(rows) < 0.1,
+        ],
+    }
+    for name, draw in cases.items():
+        for rows in 300, 3000:
+            sets = ((draw(20_000), draw(rows)) for _ in range(trials))
+            passed = [audit_counts(a[0], b[0], a[1], b[1]).passed for a, b in sets]
+            print(f"{name}, {rows} holdout rows: {1 - np.mean(passed):.1%}", flush=True)
+
+
 def on_adult(path, trials, rng):
     """Honest random splits of a table that repeats rows; more so without its weight column."""
     adult = pd.read_csv(path, header=None, skipinitialspace=True)
@@ -51,6 +71,7 @@ def main():
         ]
         skewed = [alarm_rate(options.trials // 4, equal, s, rows, rng) for s in (uneven, steep)]
         print(groups, rows, *sound, *skewed, sep=" | ", flush=True)
+    sparse_alarms(options.trials, rng)
     if options.adult:
         on_adult(options.adult, options.trials // 5, rng)
 

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.stats import binom
 
 from holdfair.metrics.blocks import compare, frechet_gap
+from holdfair.metrics.counts import Counts
 from holdfair.metrics.estimates import exact_interval
 from holdfair.metrics.gaps import gap_interval, highest_rate
 from holdfair.metrics.shares import generated_shares
@@ -33,7 +34,7 @@ def simulate(rates, rows, trials, rng):
     """Coverage of the gap and of maxFNR, and the gap's width against simultaneous bounds."""
     hits = rng.binomial(rows, rates, (trials, len(rows)))
     low, high = np.transpose([gap_interval(trial, rows) for trial in hits])
-    worst = [highest_rate(rows - trial, rows) for trial in hits]
+    worst = [highest_rate(Counts.independent(rows - trial, rows)) for trial in hits]
     lows, highs = exact_interval(hits, rows, 0.05 / len(rows))
     baseline = highs.max(1) - lows.min(1) - (lows.max(1) - highs.min(1)).clip(0)
     return (

@@ -6,9 +6,9 @@ from pathlib import Path
 import matplotlib
 
 from holdfair.metrics.seeds import Mean
+from holdfair.metrics.wording import number, with_error
 from holdfair.report import canvas, charts
 from holdfair.report.study.methods import by_holdout, ordered_arms
-from holdfair.report.wording import number, with_error
 from holdfair.results.grid import Grid
 from holdfair.results.study import Study
 

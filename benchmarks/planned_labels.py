@@ -13,7 +13,7 @@ import numpy as np
 from holdfair import plan_holdout
 from holdfair.jobs.runner import run_job
 from holdfair.metrics.seeds import Mean
-from holdfair.report.wording import moved
+from holdfair.metrics.wording import moved
 from holdfair.results.study import Arm
 from holdfair.study.plan import plan
 from holdfair.study.recipes import load_recipe

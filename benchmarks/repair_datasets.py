@@ -14,7 +14,7 @@ import pandas as pd
 
 from holdfair.core.settings import Settings
 from holdfair.guides.rho_loss import RhoLoss
-from holdfair.report.wording import number, with_error
+from holdfair.metrics.wording import number, with_error
 from holdfair.results.grid import Grid
 from holdfair.results.recipe import Data, Experiment, Recipe, Variant
 from holdfair.results.study import Arm

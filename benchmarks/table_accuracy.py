@@ -14,7 +14,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 
 import holdfair
 from holdfair.metrics.seeds import Mean
-from holdfair.report.wording import with_error
+from holdfair.metrics.wording import with_error
 
 SEEDS = (0, 1, 2)
 ADULT = [

@@ -14,7 +14,7 @@ from benchmarks.speed import ladder
 from benchmarks.speed.timing import interleaved
 from holdfair.jobs.runner import score_job
 from holdfair.metrics.seeds import Mean
-from holdfair.report.wording import number, with_error
+from holdfair.metrics.wording import number, with_error
 from holdfair.results.grid import Grid
 from holdfair.study.plan import plan
 from holdfair.study.sources import read_source

@@ -22,6 +22,7 @@ from .guides.uniform import Uniform as Uniform
 from .integrations.scikit_learn import HoldoutClassifier as HoldoutClassifier
 from .jobs.audits import find_regions as find_regions
 from .jobs.audits import forecast_harm as forecast_harm
+from .jobs.commands import decide as decide
 from .jobs.commands import fit_model as fit_model
 from .jobs.commands import predict as predict
 from .jobs.commands import repair_reference as repair_reference

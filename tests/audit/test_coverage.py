@@ -66,7 +66,7 @@ def test_a_significant_but_slight_shortfall_is_no_alarm():
 
 def test_balance_on_one_attribute_does_not_hide_skew_on_another():
     audit = audit_counts(crossed(500, 500, 500, 500), crossed(5, 95, 5, 95))
-    assert found(audit)[:2] == [("hidden_skew", None, None), ("short_group", "old", None)]
+    assert found(audit) == [("short_group", "old", None), ("hidden_skew", None, None)]
     audit = audit_counts(crossed(500, 500, 500, 500), crossed(5, 95, 95, 5))
     assert [finding.group for finding in audit.findings] == [None, "f & old", "m & young"]
 

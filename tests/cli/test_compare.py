@@ -90,5 +90,6 @@ def test_runs_bring_their_own_groups(cli, tables, tmp_path):
     for name, flags in {"a": [3], "b": [60], "c": [3, "--test", tmp_path / "test.csv"]}.items():
         cli("train", *tables, "--guide", "uniform", "--steps", *flags, "--out", tmp_path / name)
     document = json.loads(cli("compare", tmp_path / "a", tmp_path / "b", "--json").stdout)
-    assert document["after"] == hf.Run.open(tmp_path / "b").metrics
+    for key in "accuracy", "attribute", "tprd", "fpr_gap":
+        assert document["after"][key] == hf.Run.open(tmp_path / "b").metrics[key]
     assert "different rows" in cli("compare", tmp_path / "a", tmp_path / "c", status=2).stderr

@@ -17,12 +17,20 @@ def test_json_is_alone_on_standard_output_and_names_stay_text(cli, tmp_path):
 
 def test_the_summary_tells_a_real_gap_from_noise(cli, tmp_path):
     def summary(copies):
-        rows = "1,1,[red]a\n1,1,[red]a\n1,1,b\n1,0,b\n" * copies
+        rows = "1,1,[red]a\n1,1,[red]a\n1,1,b\n1,0,b\n" * copies + "0,0,[red]a\n0,0,b\n" * 40
         (tmp_path / "p.csv").write_text(f"y,guess,area\n{rows}")
         return " ".join(cli("metrics", tmp_path / "p.csv", *FLAGS).stdout.split())
 
-    assert "Chance could explain" in summary(1)
-    assert "for area 'b': 50.0%, against 100.0% for '[red]a'. The gap is real" in summary(50)
+    assert "no group is shown to fare worse" in summary(2)
+    assert "for area 'b' is 50.0%, against 100.0% for '[red]a'" in summary(50)
+
+
+def test_a_shared_settings_file_cannot_point_the_report_at_a_run(cli, tmp_path):
+    (tmp_path / "p.csv").write_text("y,guess,area\n1,1,a\n0,1,b\n")
+    (tmp_path / "all.toml").write_text('out = "run"\nentity = "person"\n')
+    said = cli("metrics", tmp_path / "p.csv", *FLAGS, "--config", tmp_path / "all.toml").stderr
+    assert "takes --entity only from the command line" in said
+    assert not (tmp_path / "run").exists()
 
 
 def test_measuring_never_loads_torch(tmp_path):

@@ -41,7 +41,9 @@ def test_defaults_learn_a_small_table(cli, tables, tmp_path, guide):
     assert "north" in (run / "report.html").read_text()
 
     flags = ["--label", "label", "--prediction", "prediction", "--group", "region", "--json"]
-    assert json.loads(cli("metrics", run / "predictions.parquet", *flags).stdout) == metrics
+    again = cli("metrics", run / "predictions.parquet", *flags, "--score", "probability_of_1")
+    unworded = {"verdict": None, "threshold": None}
+    assert json.loads(again.stdout) | unworded == metrics | unworded
 
     pd.read_csv(test).drop(columns=["hired", "region"]).to_parquet(tmp_path / "new.parquet")
     cli("predict", run, tmp_path / "new.parquet", "--out", tmp_path / "out.csv")

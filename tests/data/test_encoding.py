@@ -115,3 +115,14 @@ def test_row_ids_survive_draws():
     part = whole.take(np.array([3, 1, 2])).take(np.array([0, 2]))
     assert (part.ids.tolist(), part.labels.tolist()) == ([3, 2], [1, 0])
     np.testing.assert_array_equal(part.inputs(), whole.inputs()[[3, 2]])
+
+
+def test_rare_categories_are_summed_up_in_a_line_for_each_file(cli, tmp_path):
+    for seed, role in enumerate(["train", "test"]):
+        codes = np.random.default_rng(seed).integers(0, 400, (1000, 6))
+        table = pd.DataFrame(codes).map("c{}".format).add_prefix("code").assign(y=codes[:, 0] % 2)
+        table.to_csv(tmp_path / f"{role}.csv", index=False)
+    files = [f"--{role}={tmp_path / role}.csv" for role in ("train", "test")]
+    flags = ["--label", "y", "--guide", "uniform", "--steps", 1, "--out", tmp_path / "run"]
+    said = cli("train", *files, *flags).stderr.splitlines()
+    assert len(said) == 3 and "only the commonest 200" in said[0]

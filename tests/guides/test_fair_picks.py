@@ -46,11 +46,18 @@ def test_the_guard_does_not_advise_a_repair_that_was_made(caplog):
     run(3.0 * (GROUPS == "c"), repair={"applied": "vetted"})
     (warning,) = warnings_of(caplog)
     assert "--repair" not in warning
-    assert "--steer" in warning
+    assert "holdfair labels" in warning
 
 
 def test_the_guard_is_quiet_when_picks_differ_by_chance(caplog):
     run(np.zeros(400))
+    assert warnings_of(caplog) == []
+
+
+def test_the_guard_is_quiet_for_a_random_group_that_happens_to_lack_the_hard_rows(caplog):
+    is_hard = np.isin(np.arange(400), [0, 1, 3, 4, 5, 7, 8, 9])  # none of them is of "c"
+    _, shares = run(np.where(is_hard, 1, 0.001), kind=hf.FairGen)
+    assert shares["c"] < 0.02
     assert warnings_of(caplog) == []
 
 

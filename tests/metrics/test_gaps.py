@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 
 from holdfair.core.errors import HoldfairError
+from holdfair.metrics.counts import Counts
 from holdfair.metrics.estimates import exact_interval
 from holdfair.metrics.gaps import gap_interval, highest_rate, homogeneity, noise_floor, rate_gap
 
@@ -26,7 +27,7 @@ def test_intervals_cover_the_truth(groups, sizes, ends):
     rates = np.repeat(ends, groups // 2)
     trials = np.random.default_rng(0).binomial(rows, rates, (200, groups))
     gaps = [gap_interval(hits, rows) for hits in trials]
-    highest = [highest_rate(hits, rows) for hits in trials]
+    highest = [highest_rate(Counts.independent(hits, rows)) for hits in trials]
     # Two standard errors of 200 trials below 95%; the benchmark has the finer figures.
     assert np.mean([low <= np.ptp(rates) <= high for low, high in gaps]) >= 0.92
     assert np.mean([rate.low <= rates.max() <= rate.high for rate in highest]) >= 0.92
@@ -43,7 +44,7 @@ def test_two_small_groups_are_covered_at_every_pair_of_rates(rows):
 
 def test_a_real_gap_is_found_and_bounded_more_tightly_than_by_simultaneous_intervals():
     hits, rows = np.array([450, 400, 300]), np.full(3, 500)
-    gap = rate_gap(hits, rows, "abc")
+    gap = rate_gap(Counts.independent(hits, rows), "abc")
     low, high = exact_interval(hits, rows, 0.05 / 3)
     assert 0 < low[0] - high[2] < gap.low < 0.3 < gap.high < high[0] - low[2]
     assert (gap.best, gap.worst) == ("a", "c")
@@ -67,3 +68,15 @@ def test_homogeneity_is_pearsons_test_for_ample_counts_and_exact_for_sparse_ones
     assert homogeneity(hits, rows) == pytest.approx(pearson)
     # One of 20 misses lands on the lone row 2% of the time. The chi-square curve says 1e-12.
     assert homogeneity(np.array([0, 980]), np.array([1, 999])) == pytest.approx(0.02, abs=0.01)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_setting_beaten_groups_aside_changes_no_bound(seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    rows = rng.integers(1, 30, rng.integers(2, 60))
+    hits = rng.binomial(rows, rng.random())
+    pruned = gap_interval(hits, rows)
+    monkeypatch.setattr(
+        "holdfair.metrics.gaps._unbeaten", lambda *merits, spare=0: np.arange(len(rows))
+    )
+    assert gap_interval(hits, rows) == pruned

@@ -82,7 +82,9 @@ def test_bad_tables_are_refused():
 )
 def test_every_spelling_of_the_same_predictions_agrees(prediction, threshold):
     result = group_metrics(pd.Series(BINARY), prediction, GROUPS, threshold=threshold)
-    assert result.to_dict() == group_metrics(BINARY, [1, 0, 0, 0], GROUPS).to_dict()
+    plain = group_metrics(BINARY, [1, 0, 0, 0], GROUPS)
+    assert result.to_frame().loc[:, :"flagged_high"].equals(plain.to_frame())
+    assert (result.auc is None) == (threshold is None)
 
 
 def test_a_threshold_predicts_the_named_positive():

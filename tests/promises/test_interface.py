@@ -9,8 +9,11 @@ import holdfair
 from holdfair.audit import Audit, Plan
 from holdfair.cli import main
 from holdfair.core.settings import Settings
+from holdfair.core.verdict import Verdict
 from holdfair.guides.tally import Tally
+from holdfair.metrics.breakdown import Group
 from holdfair.metrics.classification import GroupMetrics
+from holdfair.metrics.disparities import Disparity
 from holdfair.metrics.estimates import Estimate
 from holdfair.metrics.gaps import Gap
 from holdfair.metrics.paired import Comparison
@@ -25,8 +28,10 @@ ADAPTERS = {
 
 # What public functions hand back, which users read and never build.
 RESULTS = Audit, Bias, Comparison, Estimate, Gap, GroupLabels, GroupMetrics, LabelCheck, Plan, Tally
+RESULTS += Disparity, Group, Verdict
 # Other packages of holdfair call these, and the reference does not list them.
 INTERNAL = r"\.(with_forecast|with_regions|group_sums|check|rows_of)\b"
+INTERNAL += r"|Verdict\.(combined|from_dict|led_by|with_caution)"
 
 
 def arguments(name, function):

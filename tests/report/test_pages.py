@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from holdfair.metrics.seeds import Mean
-from holdfair.report.wording import moved
+from holdfair.metrics.wording import moved
 
 HOSTILE = {"north": "<script>alert(1)</script>", "south": r"$\oops$ & 东"}
 

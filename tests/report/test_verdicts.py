@@ -1,42 +1,11 @@
 import shlex
 
 import numpy as np
-import pytest
 
 import holdfair as hf
+from holdfair.core.verdict import Tone
 from holdfair.report.comparison import comparison_page
-from holdfair.report.page import Tone
 from holdfair.report.provenance import train_command
-from holdfair.report.run.classifier_verdict import rate_verdict
-
-
-def verdict_on(**hits_and_rows):
-    groups = [name for name, (_, rows) in hits_and_rows.items() for _ in range(rows)]
-    guesses = [int(row < hits) for hits, rows in hits_and_rows.values() for row in range(rows)]
-    return rate_verdict(hf.group_metrics([1] * len(groups), guesses, groups).to_dict())
-
-
-@pytest.mark.parametrize(
-    ("a", "b", "tone"),
-    [
-        ((90, 100), (50, 100), Tone.PROBLEM),
-        ((9, 10), (5, 10), Tone.UNCLEAR),
-        ((10, 10), (10, 10), Tone.UNCLEAR),
-        ((4500, 5000), (4490, 5000), Tone.CLEAR),
-    ],
-)
-def test_a_verdict_needs_enough_rows_to_blame_or_to_clear(a, b, tone):
-    assert verdict_on(a=a, b=b).tone is tone
-
-
-def test_the_headline_names_the_group_that_is_clearly_behind_and_not_the_unluckiest():
-    verdict = verdict_on(sound=(900, 1000), behind=(600, 1000), tiny=(0, 1))
-    assert verdict.headline == "The model works less well for group 'behind'."
-
-
-def test_500_groups_that_are_treated_alike_raise_no_alarm():
-    hits = np.random.default_rng(0).binomial(20, 0.7, 500)
-    assert verdict_on(**{f"g{i}": (each, 20) for i, each in enumerate(hits)}).tone is Tone.UNCLEAR
 
 
 def test_a_strict_failure_on_few_rows_is_not_called_harm():
@@ -46,9 +15,17 @@ def test_a_strict_failure_on_few_rows_is_not_called_harm():
     assert comparison_page("old", "new", comparison, failures, "").verdict.tone is Tone.UNCLEAR
 
 
+def test_a_comparison_is_no_all_clear_for_two_models_that_find_nothing():
+    labels = np.arange(4000) % 2
+    comparison = hf.compare_predictions(labels, 0 * labels, 0 * labels, np.arange(4000) < 2000)
+    verdict = comparison_page("old", "new", comparison, [], "").verdict
+    assert (verdict.tone, verdict.headline[:27]) == (Tone.PROBLEM, "The model 'new' finds none ")
+
+
 def test_a_runs_command_makes_the_run_again(cli, tables, tmp_path):
     flags = ["--steps", 10, "--guide", "uniform", "--learning-rate", 0.01, "--ignore", "noise"]
     flags += ["--group", "income", "--band", "income=50000", "--rename", "north", "far north"]
+    flags += ["--recall", 0.9, "--harm", "miss", "--class-name", 1, "taken on"]
     cli("train", *tables, *flags, "--out", tmp_path / "first")
     first = hf.Run.open(tmp_path / "first")
     _, *words = shlex.split(train_command(first, str(tmp_path / "second")))

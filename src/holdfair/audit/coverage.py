@@ -1,24 +1,22 @@
 """The holdout's rows against the target: by group, by class, and by class within group."""
 
-from collections.abc import Iterator
 from dataclasses import replace
-from math import ceil
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from holdfair.audit.result import Audit, Count, Coverage, Finding
-from holdfair.audit.shortfall import TOLERANCE, cutoff, shortfall_p
+from holdfair.audit.adequacy import thin_notes
+from holdfair.audit.findings import Tables, count_findings, untrained_groups
+from holdfair.audit.result import Audit, Count, Coverage
+from holdfair.audit.shortfall import TOLERANCE, cutoff, shortfall_p, telling_absences
 from holdfair.core.attributes import attribute_frame, groups_of, joined
-from holdfair.core.errors import HoldfairError, counted, listing, suggestion
+from holdfair.core.errors import HoldfairError
 from holdfair.core.values import as_categories
 from holdfair.data.targets import RULES, Target, target_shares
-from holdfair.metrics.estimates import exact_interval
 
-# With the tests for leaks, these add up to the 5% of sound holdouts that may raise an alarm.
+# With those for empty groups and for leaks, these tests alarm on under 5% of sound holdouts.
 _GROUP_ALPHA, _CLASS_ALPHA = 0.025, 0.015
-_FEW_ROWS = 10
 _AMOUNTS = ["train", "holdout", "share"]
 
 
@@ -56,21 +54,19 @@ def audit_counts(
     for tables, alpha in (list(groups.values()), _GROUP_ALPHA), (of_classes, _CLASS_ALPHA):
         limit = cutoff([table["p"] for table in tables], alpha)
         for table in tables:
-            table["short"] = table["p"] <= limit
-    # A cell may be empty by chance. An empty group or class is unguided, whatever the cause.
-    for table in classes, *groups.values():
-        table["short"] |= (table["holdout"] == 0) & (table["share"] > 0)
+            table["short"], table["limit"] = table["p"] <= limit, limit
+    for table in classes, *(groups[name] for name in train):
+        table["short"] |= telling_absences(table, len(levels) + bool(len(classes)))
+    for table in groups.values() if rule == "given" else ():  # the user asked for these by name
+        table["short"] |= (table["holdout"] == 0) & (table["share"] * len(holdout) >= 1)
 
-    findings = [
-        *_hidden_skew(groups, len(holdout)),
-        *(f for name in levels for f in _shortages(groups[name], name)),
-        *_shortages(classes, None),
-        *(f for name in levels for f in _shortages(within[name], name)),
-        *(f for name in train for f in _untrained(groups[name], name)),
-    ]
+    members = values.set_axis(list(groups_of(values))).drop_duplicates()
+    findings = count_findings(Tables(groups, within, classes, members))
+    strays, unknown = untrained_groups({name: groups[name] for name in train})
     coverage = [Coverage(n, _counts(groups[n]), _counts(within[n], groups[n])) for n in levels]
     audit = Audit(len(train), len(holdout), rule, tuple(coverage), _counts(classes))
-    return replace(audit, findings=tuple(findings), notes=tuple(_notes(coverage[-1], len(holdout))))
+    audit = replace(audit, findings=(*findings, *strays))
+    return replace(audit, notes=(*thin_notes(audit), *unknown))
 
 
 def _tally(
@@ -108,8 +104,11 @@ def _groups(cells: pd.DataFrame, rule: str) -> pd.DataFrame:
     trained, held = table["train"].sum(), table["holdout"].sum()
     # `auto` follows the holdout's own noise, which must not raise the bar that it is held to.
     least = np.minimum(table["share"], table["train"] / trained if rule == "auto" else 1)
-    p = shortfall_p(table["holdout"], held, least, trained if rule in ("auto", "train") else np.inf)
-    return table.assign(label=None, out_of=held, wanted=table["share"], p=p)
+    basis = trained if rule in ("auto", "train") else np.inf
+    p = shortfall_p(table["holdout"], held, least, basis)
+    return table.assign(
+        label=None, out_of=held, wanted=table["share"], least=least, basis=basis, p=p
+    )
 
 
 def _classes(cells: pd.DataFrame, rule: str) -> pd.DataFrame:
@@ -121,8 +120,11 @@ def _classes(cells: pd.DataFrame, rule: str) -> pd.DataFrame:
         equal = 1 / _total(table["train"] >= 0, table["group"])
         wanted = np.median([usual, (table["holdout"] / held).fillna(usual), equal], axis=0)
         wanted /= _total(wanted, table["group"]).clip(1e-12)
-    p = shortfall_p(table["holdout"], held, np.minimum(wanted, usual), trained)
-    return table.assign(share=share * wanted, out_of=held, wanted=wanted, p=p)
+    least = np.minimum(wanted, usual)
+    p = shortfall_p(table["holdout"], held, least, trained)
+    return table.assign(
+        share=share * wanted, out_of=held, wanted=wanted, least=least, basis=trained, p=p
+    )
 
 
 def _counts(table: pd.DataFrame, groups: pd.DataFrame | None = None) -> tuple[Count, ...]:
@@ -135,81 +137,3 @@ def _counts(table: pd.DataFrame, groups: pd.DataFrame | None = None) -> tuple[Co
     status = np.select([is_absent, short], ["absent", "at_risk"], "ok")
     columns = (table[name].tolist() for name in ["group", "label", *_AMOUNTS])
     return tuple(map(Count, *columns, status.tolist()))
-
-
-def _shortages(table: pd.DataFrame, attribute: str | None) -> Iterator[Finding]:
-    """Worst first."""
-    short = table[table["short"]]
-    for row in sorted(short.itertuples(), key=lambda row: (row.holdout / row.wanted, row.p)):
-        if row.label is None:
-            kind, subject, whole = "group", f"{attribute} {row.group!r}", "the holdout"
-        elif row.group is None:
-            kind, subject, whole = "class", f"class {row.label!r}", "the holdout"
-        else:
-            kind, subject = "cell", f"class {row.label!r} within {attribute} {row.group!r}"
-            whole = "the group's holdout rows"
-        expected = row.wanted * row.out_of
-        # Each row added raises the total too.
-        needed = ceil((expected - row.holdout) / ((1 - row.wanted) or 1) - 1e-9)
-        low, high = exact_interval(row.holdout, row.out_of)
-        yield Finding(
-            f"{'short' if row.holdout else 'absent'}_{kind}",
-            f"The holdout has {counted(row.holdout, 'row')} of {subject}, and the target calls for "
-            f"{expected:,.{0 if expected >= _FEW_ROWS else 1}f} ({row.wanted:.1%} of {whole}).",
-            f"Label about {needed:,} more, which allows for the holdout's growth, or train with "
-            "--repair auto.",
-            measured=f"share of {whole}",
-            support=int(row.out_of),
-            value=row.holdout / row.out_of,
-            low=float(low),
-            high=float(high),
-            expected=row.wanted,
-            attribute=attribute,
-            group=row.group,
-            label=row.label,
-        )
-
-
-def _hidden_skew(groups: dict[str, pd.DataFrame], rows: int) -> Iterator[Finding]:
-    *alone, together = groups
-    sound = [name for name in alone if not groups[name]["short"].any()]
-    skewed = [name for name, table in groups.items() if table["short"].any()]
-    if sound and skewed:
-        yield Finding(
-            "hidden_skew",
-            f"The holdout meets the target on {listing(sound)}, but is skewed on {skewed[0]!r}.",
-            f"Balance it on {together!r}: `holdfair plan` takes every --group at once.",
-            measured="groups that are short",
-            support=rows,
-            value=int(groups[skewed[0]]["short"].sum()),
-            expected=0,
-            attribute=skewed[0],
-        )
-
-
-def _untrained(table: pd.DataFrame, attribute: str) -> Iterator[Finding]:
-    is_trained = table["train"] > 0
-    for row in table[~is_trained].itertuples():
-        yield Finding(
-            "untrained_group",
-            f"No training row has {attribute} {row.group!r}, yet the holdout has {row.holdout:,}.",
-            "Add training rows of it, or respell it. "
-            + suggestion(row.group, table["group"][is_trained]),
-            measured="training rows",
-            support=row.holdout,
-            value=0,
-            attribute=attribute,
-            group=row.group,
-        )
-
-
-def _notes(coverage: Coverage, rows: int) -> Iterator[str]:
-    sound = {c.group: c for c in coverage.groups if c.status == "ok" and c.target_share}
-    if thin := [name for name, count in sound.items() if count.holdout_rows < _FEW_ROWS]:
-        yield (
-            f"Fewer than {_FEW_ROWS} holdout rows stand for {listing(thin)}. That may be their "
-            "share, but it is too few to guide training well, or for a shortage to show."
-        )
-    empty = [c for c in coverage.cells if c.status == "absent" and c.target_share * rows >= 1]
-    if names := [f"{cell.label} in {cell.group}" for cell in empty if cell.group in sound]:
-        yield f"These classes within groups have no holdout rows: {listing(names)}."

@@ -1,5 +1,6 @@
 """The whole audit of a holdout's rows."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, Unpack
 
@@ -8,12 +9,14 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from holdfair.audit import leakage
+from holdfair.audit.adequacy import few_positives
+from holdfair.audit.agreement import contradiction, uneven_labels
 from holdfair.audit.coverage import audit_counts
 from holdfair.audit.identity import Keys, content_keys, is_distinctive, text_codes
 from holdfair.audit.result import Audit
 from holdfair.core.attributes import as_groups, groups_of
 from holdfair.core.errors import HoldfairError
-from holdfair.core.options import ColumnOptions, Names
+from holdfair.core.options import AuditOptions, Names
 from holdfair.core.settings import Settings
 from holdfair.data.layout import Layout
 from holdfair.data.pixels import choose_shape, decode
@@ -21,6 +24,7 @@ from holdfair.data.rows import Rows
 from holdfair.data.second_labels import same_rows
 from holdfair.data.sets import Sets
 from holdfair.data.targets import Target
+from holdfair.metrics.classes import class_name, convention, positive_class
 
 
 def audit_holdout(
@@ -31,14 +35,15 @@ def audit_holdout(
     group: Names = None,
     target: Target = "auto",
     test: Any = None,
-    **columns: Unpack[ColumnOptions],
+    **columns: Unpack[AuditOptions],
 ) -> Audit:
     """Check a holdout's composition against the target, and look for rows that splits share.
 
     `group` names one column or several, and defaults to the label. `target` is `auto`, `equal`,
     `train`, a file or a mapping from group to share. `test` is only checked for leaks. Each set
     is a path, a data frame or a Hugging Face data set. `columns` are named as the flags are:
-    `entity="person"`, `ignore=["notes"]`, `band={"age": [25, 45]}` and so on.
+    `entity="person"`, `ignore=["notes"]`, `band={"age": [25, 45]}` and so on. Each group is
+    checked for enough rows of the `positive` class, which of two is otherwise the rarer.
     """
     sets, strays = Sets.of(train, holdout, test=test, label=label, group=group, **columns)
     Layout.of(strays)  # which refuses them
@@ -80,16 +85,43 @@ def audit_sets(sets: Sets) -> Audit:
         distinctive = train.pictures is not None or is_distinctive(map(train.column, inputs))
         checks += leakage.shared_inputs(keys, strata, distinctive, excused)
         checks += leakage.repeated_inputs(keys["train"], keys["holdout"])
+        columns = None if train.pictures else map(train.column, inputs)
+        audit = replace(audit, notes=(*audit.notes, *leakage.duplication(keys["train"], columns)))
     else:
         audit = replace(audit, notes=(*audit.notes, "Without inputs, shared rows cannot be found."))
     if entity := train.layout.entity:
         codes = text_codes([rows.column(entity) for rows in splits.values()])
         checks += leakage.shared_entities(dict(zip(splits, codes, strict=True)), excused)
+    if label and (
+        found := contradiction(train, holdout.take(np.flatnonzero(~twice)), label, inputs)
+    ):
+        audit = replace(audit, findings=(found, *audit.findings))
+    elif label:
+        sides = (groups["train"], trained), (groups["holdout"], held)
+        audit = replace(audit, notes=(*_of_positives(audit, sides, sets.positive), *audit.notes))
     return replace(
         audit,
         overlaps=tuple(overlap for overlap, _ in checks),
         findings=(*(finding for _, finding in checks if finding), *audit.findings),
     )
+
+
+def _of_positives(audit: Audit, sides: Any, named: str | None) -> Iterator[str]:
+    """`sides` are each set's attributes and labels."""
+    counts = sides[0][1].value_counts()
+    positive = None if named is None else positive_class(list(counts.index), str(named), False)
+    if positive is None and len(counts) == 2:
+        positive = counts.index[1] if convention(map(class_name, counts.index)) else counts.idxmin()
+    if positive is None:
+        return
+    beside = [level.attribute for level in audit.coverage if level.cells]
+    marked = [(frame.filter(beside), labels == positive) for frame, labels in sides]
+    if not audit.checked_again:
+        yield from (
+            f"{each.told(positive)} `holdfair labels` can tell."
+            for each in uneven_labels(*marked)[:1]
+        )
+    yield from few_positives(audit, positive)
 
 
 def _labels(train: Rows, holdout: Rows, label: str) -> tuple[pd.Categorical, pd.Categorical]:

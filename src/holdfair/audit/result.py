@@ -7,8 +7,10 @@ from typing import Any, Literal, Self
 
 import pandas as pd
 
+from holdfair.audit.verdict import audit_verdict
 from holdfair.core.errors import HoldfairError, counted, suggestion
 from holdfair.core.shown import Shown
+from holdfair.core.verdict import Verdict
 from holdfair.metrics.estimates import Estimate, as_json
 
 HARM = -0.02  # a forecast is a finding when its whole interval lies below this
@@ -84,7 +86,8 @@ class Audit(Shown):
 
     Any of the `findings` fails the audit, and each has a `message` and a `remedy`. The `notes` are
     worth knowing, and fail nothing. Holdout rows with the id and the inputs of a training row were
-    `checked_again`, which is no leak, and those `disagreeing` got another label.
+    `checked_again`, which is no leak, and those `disagreeing` got another label. A forecast says
+    nothing unless its trial models beat guessing, which `forecast_beats_guessing` tells.
     """
 
     train_rows: int
@@ -99,11 +102,17 @@ class Audit(Shown):
     forecast_note: str | None = None
     checked_again: int = 0
     disagreeing: int = 0
+    forecast_beats_guessing: bool | None = None
 
     @property
     def passed(self) -> bool:
         """Whether there is no finding."""
         return not self.findings
+
+    @property
+    def verdict(self) -> Verdict:
+        """What the report leads with."""
+        return Verdict.from_dict(self.to_dict()["verdict"])
 
     @property
     def groups(self) -> tuple[Count, ...]:
@@ -161,7 +170,8 @@ class Audit(Shown):
         document = as_json({**vars(self), "regions": None if self.regions is None else regions})
         *alone, together = document.pop("coverage") or [as_json(Coverage("", ()))]
         summary = {"passed": self.passed, "shared_rows": self.shared_rows}
-        return {**summary, **document, **together, "attributes": alone}
+        document = {**summary, **document, **together, "attributes": alone}
+        return {"verdict": audit_verdict(document).to_dict(), **document}
 
 
 def _harm(attribute: str, count: Count, change: Estimate) -> Finding:

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy.special import betainc
+from scipy.special import betainc, gammainc
 
 from holdfair.metrics.estimates import Floats
 
 # In a large holdout any departure is significant. To matter, it must pass a fifth of the target.
 TOLERANCE = 0.8
+_ABSENCE_ALPHA, _MANY_ALPHA = 0.025, 0.005
 
 
 def shortfall_p(hits: ArrayLike, rows: ArrayLike, share: ArrayLike, basis: ArrayLike) -> Floats:
@@ -34,3 +35,16 @@ def cutoff(p_values: Sequence[pd.Series], alpha: float) -> float:
     ordered = np.sort(np.concatenate([[], *p_values]))
     passing = ordered * len(ordered) <= alpha * np.arange(1, len(ordered) + 1)
     return float(ordered[passing].max(initial=-1))
+
+
+def telling_absences(table: pd.DataFrame, tables: int) -> pd.Series:
+    """The empty groups that chance cannot explain: each alone, or because there are so many.
+
+    Only groups that are seldom empty take part in the first test, so rare ones cost it nothing.
+    """
+    chance = pd.Series(shortfall_p(0, table["out_of"], table["least"], table["basis"]), table.index)
+    is_empty = (table["holdout"] == 0) & (table["least"] * table["out_of"] >= 0.5)
+    as_unlikely = chance.sort_values().cumsum().groupby(chance).transform("max")
+    expected = chance[table["least"] * table["out_of"] >= 0.5].sum()
+    are_many = is_empty.sum() > 2 and gammainc(is_empty.sum(), expected) < _MANY_ALPHA / tables
+    return is_empty & ((as_unlikely <= _ABSENCE_ALPHA / tables) | are_many)

@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from holdfair.cli.deciding import decide
 from holdfair.cli.holdouts import audit, labels, plan
 from holdfair.cli.measuring import compare, metrics
 from holdfair.cli.studies import demo, report, study
@@ -55,6 +56,7 @@ class _Commands(click.Group):
         demo,
         fit,
         labels,
+        decide,
         metrics,
         audit,
         plan,

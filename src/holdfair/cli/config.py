@@ -1,11 +1,17 @@
 """Flags from a TOML file. Those on the command line win."""
 
+import logging
 from pathlib import Path
 from typing import Any
 
 import click
 
 from holdfair.core.errors import HoldfairError, suggestion
+
+# A file that serves several commands may have these keys for another, with another meaning.
+_MEANT_FOR_OTHERS = {"train": ["threshold"], "metrics": ["entity", "out"], "compare": ["entity"]}
+
+log = logging.getLogger("holdfair")
 
 
 def read_config(context: click.Context, _: click.Parameter, path: Path | None) -> None:
@@ -23,7 +29,14 @@ def read_config(context: click.Context, _: click.Parameter, path: Path | None) -
             raise HoldfairError(f"{path} has the unknown key {key!r}. {suggestion(name, known)}")
         if "\0" in _text(value):
             raise HoldfairError(f"In {path}, {key} holds a null character. Remove it.")
-        if option := ours.get(name):
+        if name in _MEANT_FOR_OTHERS.get(str(context.command.name), ()):
+            log.info(
+                "%s takes --%s only from the command line, not from %s.",
+                context.command_path,
+                name,
+                path,
+            )
+        elif option := ours.get(name):
             context.default_map[str(option.name)] = _as_typed(option, value, path.parent)
 
 

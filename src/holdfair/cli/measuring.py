@@ -6,11 +6,15 @@ from typing import Any
 import click
 
 from holdfair.cli import options
+from holdfair.cli.deciding import framing
 from holdfair.cli.outputs import CHECK_FAILED, deliver, require_own_folder
 from holdfair.core.launch import typed_command
 
 _SHARE = click.FloatRange(0, 1)
-_RECORD = "comparison.json"
+_RECORD, _MEASURED = "comparison.json", "group-metrics.json"
+_ENTITY = click.option(
+    "--entity", metavar="COL", help="Ids, as of people, whose several rows are not independent."
+)
 
 
 @click.command()
@@ -20,22 +24,30 @@ _RECORD = "comparison.json"
 @options.group
 @options.positive
 @options.threshold
+@click.option("--score", metavar="COL", help="The positive class's scores, beside its predictions.")
+@_ENTITY
+@framing
 @options.naming
 @options.as_json
+@options.out(f"A folder for report.html and {_MEASURED}.", required=False)
 @options.config
-def metrics(file: Path, positive: Any, threshold: Any, as_json: bool, **flags: Any) -> None:
-    """Measure each group's error rates in a file of predictions."""
+def metrics(file: Path, as_json: bool, out: Path | None, **flags: Any) -> None:
+    """Say what the predictions in FILE find and miss, and for whom."""
     from holdfair.data.layout import Layout
     from holdfair.data.shards import read_predictions
     from holdfair.metrics.classification import group_metrics
     from holdfair.report.run.classifier import metrics_page
 
-    label, prediction, names = (flags.pop(name) for name in ("label", "prediction", "group"))
-    rows = read_predictions(file, Layout.of(flags))
-    classes = rows.grouping(label), rows.grouping(prediction)
-    groups = {rows.find(name): rows.grouping(name) for name in names} or None
-    measured = group_metrics(*classes, groups, positive=positive, threshold=threshold).to_dict()
-    deliver(metrics_page(str(file), measured), measured, as_json)
+    require_own_folder(out, _MEASURED)
+    rows = read_predictions(
+        file, Layout.of({k: flags.pop(k) for k in ("columns", "band", "rename")})
+    )
+    labels, predictions = (rows.grouping(flags.pop(name)) for name in ("label", "prediction"))
+    groups = {rows.find(name): rows.grouping(name) for name in flags.pop("group")} or None
+    flags |= {name: rows.column(flags[name]) for name in ("score", "entity") if flags[name]}
+    measured = group_metrics(labels, predictions, groups, **flags).to_dict()
+    page = metrics_page(file.name, measured, typed_command.get())
+    deliver(page, measured, as_json, out and out / _MEASURED)
 
 
 @click.command()
@@ -47,6 +59,7 @@ def metrics(file: Path, positive: Any, threshold: Any, as_json: bool, **flags: A
 @options.positive
 @options.threshold
 @click.option("--id", metavar="COL", help="Pair rows by this column, and not by their order.")
+@_ENTITY
 @options.naming
 @click.option("--check", is_flag=True, help="Exit with status 3 if a rate fails.")
 @click.option("--max-tpr-drop", type=_SHARE, default=0.02, show_default=True, help="For any group.")

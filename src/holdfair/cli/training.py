@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from holdfair.cli import options, settings
+from holdfair.cli.deciding import decision
 from holdfair.cli.outputs import (
     check_output_table,
     deliver,
@@ -20,6 +21,7 @@ from holdfair.core.models import SAMPLING
 @options.data
 @click.option("--test", type=options.PATH, help="The rows to measure the model on.")
 @options.out("A new folder for the run.")
+@decision
 @settings.learner
 def fit(**flags: Any) -> None:
     """Train the best model that the labels allow. Start here.
@@ -43,6 +45,7 @@ def fit(**flags: Any) -> None:
     "yet, the fitted one is saved there.",
 )
 @click.option("--tensorboard", type=options.PATH, help="A folder to write TensorBoard events to.")
+@decision
 @settings.every
 def train(**flags: Any) -> None:
     """Train a model under a holdout's guidance, and report on each group."""
@@ -106,7 +109,7 @@ def repair(out: Path, as_json: bool, **flags: Any) -> None:
 @options.columns
 @options.config
 def predict(run: Path, path: Path, out: Path, images: Path | None, columns: Any) -> None:
-    """Predict the class of each row in PATH with a finished RUN."""
+    """Predict each row's class, and every class's probability, with a finished RUN."""
     from holdfair.data.tables import write_table
     from holdfair.jobs import commands
 

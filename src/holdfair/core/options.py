@@ -21,6 +21,26 @@ class ColumnOptions(TypedDict, total=False):
     images: Location | None
 
 
+class AuditOptions(ColumnOptions, total=False):
+    positive: str | int | None
+
+
+class FramingOptions(TypedDict, total=False):
+    harm: str | None
+    compare_with: Any  # a group, several, or a mapping from attribute to group
+    smallest_group: int | None
+    class_names: Mapping[Any, str] | None
+
+
+class DecisionOptions(FramingOptions, total=False):
+    threshold: float | None
+    flag_rate: float | None
+    recall: float | None
+    cost_ratio: float | None
+    equalise: str | None
+    min_recall: float | None
+
+
 class SamplingOptions(TypedDict, total=False):
     seed: int
     solver: str
@@ -28,8 +48,7 @@ class SamplingOptions(TypedDict, total=False):
     temperature: float
 
 
-class ReferenceOptions(ColumnOptions, total=False):
-    positive: str | int | None
+class ReferenceOptions(AuditOptions, total=False):
     target: Location | Mapping[Any, Any]
     split: bool | float | Sequence[float]
     split_seed: int
@@ -59,7 +78,11 @@ class ReferenceOptions(ColumnOptions, total=False):
     clip: float | None
 
 
-class TrainOptions(ReferenceOptions, SamplingOptions, total=False):
+class FitOptions(ReferenceOptions, DecisionOptions, total=False):
+    pass
+
+
+class TrainOptions(FitOptions, SamplingOptions, total=False):
     repair: str
     compile: bool | None
     keep: float

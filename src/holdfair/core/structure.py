@@ -82,9 +82,9 @@ def structure(document: Any, cls: type[T], origin: object) -> T:
 
 def plain(instance: Any) -> dict[str, Any]:
     """A dataclass as it reads back from JSON, so that the two compare equal."""
-    return json.loads(json.dumps(instance, default=_stored_fields))
+    return json.loads(json.dumps(instance, default=stored_fields))
 
 
-def _stored_fields(instance: Any) -> dict[str, Any]:
+def stored_fields(instance: Any) -> dict[str, Any]:
     values = ((each, getattr(instance, each.name)) for each in fields(instance))
     return {f.name: v for f, v in values if v is not None or "optional" not in f.metadata}

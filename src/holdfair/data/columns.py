@@ -3,6 +3,7 @@
 `parse` gives a column's values in a compact form, and `features` expands any rows of them.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
@@ -10,12 +11,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from holdfair.core.errors import HoldfairError
+from holdfair.core.errors import HoldfairError, listing
 from holdfair.core.models import Model
 from holdfair.core.progress import log
 from holdfair.core.values import as_categories
 from holdfair.data.dates import holds_dates, is_day_first, read_dates
 from holdfair.data.numbers import has_decimal_comma, only_numbers, read_numbers
+from holdfair.data.rows import Rows
 
 Features = NDArray[np.float32]
 
@@ -105,11 +107,6 @@ class Categories:
     @classmethod
     def fit(cls, name: str, column: pd.Series, most: int = MAX_CATEGORIES) -> Self:
         counts = pd.Series(as_categories(column)).value_counts()
-        if len(counts) > most:
-            log.warning(
-                f"Column {name!r} has {len(counts)} different values; only the commonest "
-                f"{most} become inputs. If it is free text, name it with --text."
-            )
         return cls(name, tuple(sorted(counts.index[:most])))
 
     def parse(self, column: pd.Series, origin: str) -> pd.Categorical:
@@ -170,4 +167,18 @@ def fit_column(name: str, column: pd.Series, origin: str, columns: int, model: M
         return replace(
             Numbers.fit(name, values, piecewise), decimal_comma=has_decimal_comma(column)
         )
-    return Categories.fit(name, column, MAX_CATEGORIES if model.in_steps else MAX_SPARSE_CATEGORIES)
+    return Categories.fit(name, column, _most_categories(model))
+
+
+def warn_of_cut_categories(train: Rows, columns: Iterable[Column], model: Model) -> None:
+    most = _most_categories(model)
+    full = [c.name for c in columns if isinstance(c, Categories) and len(c.categories) == most]
+    if cut := [name for name in full if len(as_categories(train.column(name)).categories) > most]:
+        log.warning(
+            f"In {listing(cut, most=5)}, only the commonest {most:,} values become inputs. "
+            "If a column is free text, name it with --text."
+        )
+
+
+def _most_categories(model: Model) -> int:
+    return MAX_CATEGORIES if model.in_steps else MAX_SPARSE_CATEGORIES

@@ -19,7 +19,7 @@ from holdfair.core.settings import Settings
 from holdfair.core.split import Split
 from holdfair.core.structure import plain
 from holdfair.data.cache import cached_rows
-from holdfair.data.columns import Categories, Column, Text, fit_column
+from holdfair.data.columns import Categories, Column, Text, fit_column, warn_of_cut_categories
 from holdfair.data.expanding import Expanding
 from holdfair.data.layout import Layout
 from holdfair.data.pixels import ImageShape, choose_shape, decode
@@ -68,6 +68,7 @@ class Encoding:
             else fit_column(name, train.column(name), train.origin, len(names), settings.declared)
             for name in names
         )
+        warn_of_cut_categories(train, columns, settings.declared)
         warn_of_suspects(train, columns, label)
         return cls(label, classes, columns, layout=train.layout)
 
@@ -156,13 +157,21 @@ class Encoding:
 def _noting_unseen(origin: str) -> Iterator[Unseen]:
     unseen: Unseen = defaultdict(Counter)
     yield unseen
-    for name, counts in unseen.items():
-        if counts:
-            where, values = (
-                f"{origin}: in {counted(counts.total(), 'row')}",
-                listing(counts, most=3),
-            )
-            log.info("%s, %r is a value with no input of its own: %s.", where, name, values)
+    if found := {name: counts for name, counts in unseen.items() if counts}:
+        name, counts = max(found.items(), key=lambda item: item[1].total())
+        others = (
+            f" So it is, less often, in {listing([n for n in found if n != name], most=3)}."
+            if len(found) > 1
+            else ""
+        )
+        log.info(
+            "%s: in %s, %r is a value with no input of its own: %s.%s",
+            origin,
+            counted(counts.total(), "row"),
+            name,
+            listing(counts, most=3),
+            others,
+        )
 
 
 @contextmanager

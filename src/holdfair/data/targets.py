@@ -36,15 +36,19 @@ def target_shares(
     """
     groups, trained, held = _census(train, holdout)
     if isinstance(target, str) and target in RULES:
-        equal = pd.Series(1 / len(groups), groups.index)
-        shares = equal if target == "equal" else trained / trained.sum()
+        shares = pd.Series(1.0, groups.index) if target == "equal" else trained
         if target == "auto" and held.any():
-            shares = pd.concat([shares, held / held.sum(), equal], axis=1).median(axis=1)
+            shares = _between(groups, trained, held)
     else:
         given = target if isinstance(target, Mapping) else _read(Path(target))
         margins = (_from_table if isinstance(given, pd.DataFrame) else _from_mapping)(given, groups)
         wanted = [_checked(margin, groups, trained) for margin in margins]
-        shares = _raked(trained.where(trained > 0, held), wanted)
+        shares, error = _raked(trained.where(trained > 0, held), wanted, rounds=5000)
+        if error > 1e-3:
+            raise HoldfairError(
+                "No mix of the intersections that have rows gives every attribute its target "
+                "shares. Give shares for the intersections, or for one attribute only."
+            )
     return Composition(shares.to_dict()).shares
 
 
@@ -73,6 +77,29 @@ def _census(
     groups = groups.iloc[np.argsort(groups_of(groups).codes)]
     trained, *held = (counts.reindex(groups.index, fill_value=0) for _, counts in tallies)
     return groups, trained, held[0] if held else 0 * trained
+
+
+def _between(groups: pd.DataFrame, trained: pd.Series, held: pd.Series) -> pd.Series:
+    """Each attribute gets the shares that it would have alone, so adding another moves none."""
+    margins = []
+    for _, member in reversed(list(groups.items())):  # the last that is raked is met exactly
+        alone = _toward_equal(trained.groupby(member).sum(), held.groupby(member).sum())
+        margins.append(pd.DataFrame({"group": member, "share": member.map(alone)}))
+    return _raked(_toward_equal(trained, held), margins, rounds=200)[0]
+
+
+def _toward_equal(trained: pd.Series, held: pd.Series) -> pd.Series:
+    """Small groups rise as far as the holdout raises them on the whole, up to an equal share.
+
+    Large groups give that up, by how far they exceed an equal share. So a group loses nothing for
+    being scarce in the holdout.
+    """
+    equal, trained, held = 1 / len(trained), trained / trained.sum(), held / held.sum()
+    changes = (held.clip(upper=equal) - trained).where(trained < equal, 0)
+    gains, excess = changes.clip(lower=0), (trained - equal).clip(lower=0)
+    is_known = trained > 0
+    gains[is_known] *= max(changes[is_known].sum(), 0) / (gains[is_known].sum() or 1)
+    return trained + gains - excess * gains.sum() / (excess.sum() or 1)
 
 
 def _read(path: Path) -> pd.DataFrame | Mapping[str, Any]:
@@ -181,11 +208,14 @@ def _number(amount: Any) -> float:
         return np.nan
 
 
-def _raked(counts: pd.Series, margins: list[pd.DataFrame]) -> pd.Series:
-    """Iterative proportional fitting: meet each margin, and keep the attributes' association."""
+def _raked(counts: pd.Series, margins: list[pd.DataFrame], rounds: int) -> tuple[pd.Series, float]:
+    """Iterative proportional fitting: meet each margin, and keep the attributes' association.
+
+    It also gives how far the margins are still missed.
+    """
     shares = counts.to_numpy(float)
     steps = [(pd.factorize(margin["group"])[0], margin["share"].to_numpy()) for margin in margins]
-    for _ in range(5000):
+    for _ in range(rounds):
         error = 0.0
         for codes, wanted in steps:
             totals = np.bincount(codes, shares)[codes]
@@ -193,9 +223,4 @@ def _raked(counts: pd.Series, margins: list[pd.DataFrame]) -> pd.Series:
             shares = wanted * shares / np.where(totals > 0, totals, 1)
         if error < 1e-9:
             break
-    if error > 1e-3:
-        raise HoldfairError(
-            "No mix of the intersections that have rows gives every attribute its target shares. "
-            "Give shares for the intersections, or for one attribute only."
-        )
-    return pd.Series(shares, counts.index)
+    return pd.Series(shares, counts.index), error

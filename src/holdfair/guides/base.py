@@ -72,6 +72,7 @@ class Guide(Stateful, ABC):
 
     reference_kind: ClassVar[str | None] = None  # what `holdfair score` writes for this guide
     reads_holdout: ClassVar[bool] = True
+    adds_holdout: ClassVar[bool] = False  # whether the model trains on the holdout's rows
     trains: ClassVar[tuple[str, ...]] = ("classifier",)
     compiles: ClassVar[bool] = True
     heads = 1  # the model has this many outputs for each class

@@ -11,6 +11,7 @@ from scipy.special import gammaincc
 from holdfair.core.errors import listing
 from holdfair.guides.state import Stateful
 from holdfair.guides.tally import Tally
+from holdfair.metrics.weights import chance_of_so_few
 
 log = logging.getLogger("holdfair.guard")
 
@@ -65,6 +66,9 @@ class Guard(Stateful):
         # The Poisson chance of so few picks, were the group just on the line.
         chance = gammaincc(groups["picks"] + 1, STARVED_BELOW * due * peers.transform("sum"))
         starved = groups.assign(kept=groups["pick_share"] / due)[chance * len(groups) < _ALPHA]
+        if not starved.empty:
+            chance = chance_of_so_few(starved["picks"], starved["row_share"], self._tally.by_row())
+            starved = starved[chance * len(groups) < _ALPHA]
         if starved.empty:
             return
         starved = starved.sort_values("kept")

@@ -15,6 +15,7 @@ class Pooled(Guide):
     """
 
     trains = ("classifier", "generator")
+    adds_holdout = True
 
     def __init__(
         self,

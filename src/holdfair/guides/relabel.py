@@ -25,6 +25,7 @@ class Relabel(Guide):
     """
 
     reference_kind = "soft_label"
+    adds_holdout = True
 
     def __init__(self, reference: Reference, holdout: Any = None, *, groups: Any = None) -> None:
         super().__init__(groups=groups, reference=reference)

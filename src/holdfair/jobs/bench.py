@@ -56,8 +56,8 @@ class Bench(ABC):
     def make_model(self, heads: int = 1) -> nn.Module: ...
 
     @abstractmethod
-    def finish(self, model: nn.Module, picks: NDArray[np.float64], folder: Path) -> dict[str, Any]:
-        """Write the model and its outputs, and return its metrics."""
+    def finish(self, model: nn.Module, picks: NDArray[np.float64], folder: Path) -> Any:
+        """Write the model and its outputs, and return what an `Outcome` has `measured`."""
 
     def probe(self, model: nn.Module) -> dict[str, float]:
         """A point on the learning curve. It is only ever shown, and chooses nothing."""
@@ -118,6 +118,6 @@ class Bench(ABC):
         if average:
             average.apply()
         picks = guide.tally.by_row()
-        metrics = self.finish(guide.finished(model), picks, folder)
+        measured = self.finish(guide.finished(model), picks, folder)
         history = {"curve": pd.DataFrame(notes["curve"]), "picks": guide.tally.over_time().round(5)}
-        return Outcome(metrics, history, picks, self.used, notes["seconds"], describe(self.device))
+        return Outcome(measured, history, picks, self.used, notes["seconds"], describe(self.device))

@@ -1,7 +1,6 @@
 """Training a network that classifies."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,10 +8,11 @@ from torch import nn
 
 from holdfair.core.seeds import probe_rows
 from holdfair.core.split import Split
+from holdfair.core.verdict import Verdict
 from holdfair.guides import guard
 from holdfair.guides.losses import cross_entropy
 from holdfair.jobs.bench import Bench
-from holdfair.jobs.predictions import check_measurable, evaluate
+from holdfair.jobs.predictions import check_measurable, write_predictions
 from holdfair.models import build_classifier
 from holdfair.results.run import WEIGHTS, Run
 from holdfair.training import loop
@@ -38,9 +38,13 @@ class Classification(Bench):
             guesses = class_probabilities(model, self.feed(split), rows).argmax(axis=1)
         return {"accuracy": float(np.mean(guesses == np.asarray(split.labels)[rows]))}
 
-    def finish(self, model: nn.Module, picks: NDArray[np.float64], folder: Path) -> dict[str, Any]:
+    def finish(self, model: nn.Module, picks: NDArray[np.float64], folder: Path) -> list[Verdict]:
         save_weights(model, folder / WEIGHTS)
-        return evaluate(self.job, class_probabilities(model, self.feed(self.job.evaluated)), folder)
+
+        def predict(role: str, rows: NDArray[np.int64]) -> NDArray[np.float32]:
+            return class_probabilities(model, self.feed(self.job.splits[role]), rows)
+
+        return write_predictions(self.job, predict, self.used, self.job.guide.adds_holdout, folder)
 
     def guesses(self) -> NDArray[np.int64]:
         """The class of each evaluated row, from a run that keeps nothing and warns of nothing."""

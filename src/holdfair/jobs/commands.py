@@ -1,4 +1,4 @@
-"""The commands `train`, `score`, `repair` and `predict`, for Python."""
+"""The commands `fit`, `train`, `score`, `repair`, `decide` and `predict`, for Python."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,10 +7,17 @@ from typing import Any, Unpack
 
 import pandas as pd
 
-from holdfair.core.errors import HoldfairError
+from holdfair.core.errors import HoldfairError, listing
 from holdfair.core.files import write_json
 from holdfair.core.launch import typed_command
-from holdfair.core.options import Location, Names, ReferenceOptions, TrainOptions
+from holdfair.core.options import (
+    DecisionOptions,
+    FitOptions,
+    Location,
+    Names,
+    ReferenceOptions,
+    TrainOptions,
+)
 from holdfair.core.progress import log
 from holdfair.core.reference import Reference
 from holdfair.core.structure import plain
@@ -19,13 +26,14 @@ from holdfair.data.sets import Sets
 from holdfair.data.tables import write_table
 from holdfair.jobs.inputs import fitting_job, job_of
 from holdfair.jobs.job import as_encoded
-from holdfair.jobs.predictions import prediction_table
 from holdfair.jobs.runner import bench_type, run_job, score_job
 from holdfair.parallel import process_group
 from holdfair.report.html import write_page
 from holdfair.report.reference import repair_page
 from holdfair.report.run.page import run_page
+from holdfair.results.deciding import decide_again
 from holdfair.results.folder import WORK, require_unused, staged
+from holdfair.results.predictions import prediction_columns
 from holdfair.results.run import REFERENCE, REPORT, SPLIT, Run
 
 
@@ -65,20 +73,20 @@ def fit_model(
     out: Location,
     label: str | None = None,
     group: Names = (),
-    **options: Unpack[ReferenceOptions],
+    **options: Unpack[FitOptions],
 ) -> Run:
     """Train the best model that these labels allow into the folder `out`, as `holdfair fit` does.
 
     The learner is `trees` for a table, and `linear` for text and images, unless `model` names one.
     It trains on labels that the holdout corrected if those do better on the holdout, and plainly
-    otherwise. The arguments are those of `train_model`.
+    otherwise. If a threshold of 0.5 would hardly find a rare class, it chooses a better one.
+    The arguments are those of `train_model`.
     """
     sets, given = Sets.of(train, holdout, test=test, label=label, group=group, **options)
     if not (has_holdout := "holdout" in sets.rows):
         log.warning("Without a --holdout of trusted rows, no label can be corrected.")
-    return _reported(
-        run_job(fitting_job(sets, given, "best" if has_holdout else "uniform"), Path(out))
-    )
+    job = fitting_job(sets, given, "best" if has_holdout else "uniform")
+    return _reported(run_job(replace(job, minds_rare_class=True), Path(out)))
 
 
 def score_rows(
@@ -124,12 +132,26 @@ def repair_reference(
     return reference
 
 
+def decide(
+    run: Run | Location, *, out: Location | None = None, **options: Unpack[DecisionOptions]
+) -> Run:
+    """Change a run's threshold, or its report's terms, without training, as `holdfair decide` does.
+
+    Give a `threshold`, or a `flag_rate`, `recall` or `cost_ratio` to choose one for.
+    `equalise="tpr"`, `equalise="fpr"` or `min_recall` gives each group its own. The other options
+    are the `framing` of `group_metrics`. With `out`, the run stays as it is, and a copy changes.
+    """
+    run = run if isinstance(run, Run) else Run.open(run)
+    return _reported(decide_again(run, options, None if out is None else Path(out)))
+
+
 def predict(
     run: Run | Location, rows: Any, *, images: Location | None = None, columns: Sequence[str] = ()
 ) -> pd.DataFrame:
-    """A finished run's `prediction` and `confidence` for each row given, in order.
+    """A run's `prediction`, its `confidence` and each class's probability for each row, in order.
 
-    `rows` is a path, a data frame or a Hugging Face data set. Labels and groups are not needed.
+    `rows` is a path, a data frame or a Hugging Face data set. Labels are not needed, and nor are
+    groups, unless the run has a threshold for each.
     """
     run = run if isinstance(run, Run) else Run.open(run)
     settings, encoding = run.record.settings, run.record.encoding
@@ -141,8 +163,18 @@ def predict(
     if layout.id and layout.id.casefold() not in read.columns.str.casefold():
         log.info("%s has no %r, so its rows go by their position alone.", read.origin, layout.id)
         read = replace(read, layout=replace(layout, id=None))
-    split = as_encoded(encoding.apply(read, labelled=False, settings=settings), settings.encoder)
-    return prediction_table(split, bench_type(settings).stored_probabilities(run, split))
+    by = decision.attributes if (decision := run.record.decision) else ()
+    if lacking := [name for name in by if name.casefold() not in read.columns.str.casefold()]:
+        raise HoldfairError(
+            f"This run has a threshold for each group, and {read.origin} has no column "
+            f"{listing(lacking)}. Add it, or set one threshold with `holdfair decide`."
+        )
+    split = as_encoded(
+        encoding.apply(read, by, labelled=False, settings=settings), settings.encoder
+    )
+    probabilities = bench_type(settings).stored_probabilities(run, split)
+    chosen = decision.classes_of(probabilities, split.classes, split.groups) if decision else None
+    return split.names.join(prediction_columns(probabilities, split.classes, chosen))
 
 
 def _reported(run: Run) -> Run:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scipy.special import stdtrit
 
 from holdfair.audit import Audit
+from holdfair.audit.result import Finding
 from holdfair.core.attributes import groups_of, joined
 from holdfair.core.errors import HoldfairError, listing
 from holdfair.core.seeds import Stream, derive
@@ -18,7 +19,9 @@ from holdfair.data.draws import shuffled
 from holdfair.jobs.job import Job, require_trainable
 from holdfair.jobs.references import problem_of
 from holdfair.jobs.runner import bench_type
-from holdfair.metrics.estimates import Estimate
+from holdfair.metrics.estimates import Estimate, Integers
+from holdfair.metrics.outcomes import Outcomes
+from holdfair.metrics.skill import Skill
 from holdfair.references.problem import Problem
 from holdfair.references.proxy_runs import TURNS, Guided, proxy_changes, selected_in_rounds
 
@@ -59,7 +62,8 @@ def with_forecast(audit: Audit, job: Job) -> Audit:
 def forecast_of(audit: Audit, problem: Problem, guided: Guided, positive: int | None) -> Audit:
     if len(problem.train) < _FEWEST_ROWS:
         return audit.with_forecast({}, f"No forecast: it needs {_FEWEST_ROWS} training rows.")
-    changes = proxy_changes(problem, guided)
+    changes, guesses = proxy_changes(problem, guided)
+    audit = _with_skill(audit, problem.train, guesses, positive)
     if positive is not None:
         changes[:, problem.train.labels != positive] = np.nan
 
@@ -80,6 +84,37 @@ def forecast_of(audit: Audit, problem: Problem, guided: Guided, positive: int | 
     if few := [count.group for count in audit.groups if count.group not in given]:
         note += f" There is none for {listing(few)}: too few training rows to measure a TPR on."
     return audit.with_forecast(forecasts, note)
+
+
+def _with_skill(audit: Audit, train: Split, guesses: Integers, positive: int | None) -> Audit:
+    """A model that finds nothing loses nothing, and that is no sign of a sound holdout."""
+    labels, guessed = (
+        pd.Categorical.from_codes(np.asarray(each)[guesses >= 0], train.classes)
+        for each in (train.labels, guesses)
+    )
+    skill = Skill.of(
+        Outcomes(labels, guessed), None if positive is None else train.classes[positive]
+    )
+    audit = replace(audit, forecast_beats_guessing=skill.beats_guessing)
+    if skill.beats_guessing:
+        return audit
+    if not skill.is_ruled_out:
+        note = "There were too few rows to show that the trial models beat guessing."
+        return replace(audit, notes=(note, *audit.notes))
+    rates = skill.recalls.rates
+    told = f"Their mean recall over the classes is {rates.mean():.1%}."
+    if skill.has_positive:
+        told = f"They flag {rates[0]:.1%} of the true cases, and {1 - rates[1]:.1%} of other rows."
+    finding = Finding(
+        "useless_model",
+        f"The trial models do no better than guessing. {told}",
+        "Check that both sets' labels mean the same, and that the inputs bear on them. If a class "
+        "is rare, `holdfair fit` chooses a threshold that finds it.",
+        measured="informedness",
+        support=len(labels),
+        **vars(skill.informedness),
+    )
+    return replace(audit, findings=(finding, *audit.findings))
 
 
 def capped(train: Split, seed: int) -> Split:

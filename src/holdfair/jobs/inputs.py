@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from holdfair.core.errors import HoldfairError
+from holdfair.audit.agreement import contradiction
+from holdfair.core.errors import HoldfairError, listing
 from holdfair.core.progress import log
 from holdfair.core.settings import OF_EVERY_RUN, Settings
 from holdfair.data.encoding import Encoding
@@ -18,6 +19,7 @@ from holdfair.data.sets import Sets
 from holdfair.data.targets import stated_target
 from holdfair.guides import SHIPPED
 from holdfair.jobs.job import Job, require_trainable
+from holdfair.results.deciding import OPTIONS
 
 # Real tables repeat a few rows by chance; more than this share is a leak.
 _SHARED_BY_CHANCE = 0.2
@@ -34,12 +36,16 @@ def job_of(
 
     Without groups, classes are groups.
     """
+    deciding = {k: v for k, v in given.items() if trains and k in OPTIONS and v != ()}
+    given = {k: v for k, v in given.items() if not (trains and k in OPTIONS)}
     train = sets.rows["train"]
     settings = Settings.resolve({**(implied or {}), **given}, images=train.pictures is not None)
     if trains and not settings.declared.in_steps and "guide" not in {**(implied or {}), **given}:
         settings = replace(settings, guide="uniform")
     if trains:
         require_trainable(settings)
+    if deciding and settings.generates:
+        raise HoldfairError(f"A generator has no use for {listing(deciding)}. Leave them out.")
     warn_of_unused(given, [settings])
     label = sets.label and train.find(sets.label)
     groups = train.attribute_names(sets.groups, label)
@@ -57,6 +63,13 @@ def job_of(
                 "Unless such repeats are natural in this data, remove them from one side."
                 + (" If they were checked again, name their --id." if role == "holdout" else "")
             )
+    found = None
+    if trains and label and "holdout" in splits and not settings.generates:
+        fresh = np.flatnonzero(originals(splits["train"], splits["holdout"]) < 0)
+        inputs = [column.name for column in encoding.columns]
+        found = contradiction(train, sets.rows["holdout"].take(fresh), label, inputs)
+    if found:
+        log.warning("%s %s", found.message, found.remedy)
     held = splits["holdout"].groups if "holdout" in splits else None
     return Job(
         settings,
@@ -65,7 +78,9 @@ def job_of(
         target=stated_target(sets.target, splits["train"].groups, held),
         split_table=sets.split_table,
         sources=sets.sources,
-        **splits,
+        deciding=deciding,
+        contradiction=found,
+        **splits,  # type: ignore[arg-type]
     )
 
 

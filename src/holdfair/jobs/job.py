@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import pandas as pd
 
+from holdfair.audit.result import Finding
 from holdfair.core.errors import HoldfairError
 from holdfair.core.fingerprint import fingerprint
 from holdfair.core.launch import launched_processes
@@ -17,7 +18,7 @@ from holdfair.data.encoding import Encoding
 from holdfair.guides import guide_named, shipped_guides
 from holdfair.guides.weightings import WEIGHTINGS
 from holdfair.metrics.classes import positive_class
-from holdfair.results.run import Identity
+from holdfair.results.run import GroupCounts, Identity, deciding_attributes, flagged_class
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,9 @@ class Job:
     pool: Split | None = None  # real rows for the attribute classifier, if not the training rows
     split_table: pd.DataFrame | None = None  # where each row went, if one table was split
     sources: dict[str, str] = field(default_factory=dict)
+    deciding: dict[str, Any] = field(default_factory=dict)  # which change without training again
+    minds_rare_class: bool = False  # and so leaves it at no threshold that finds nothing
+    contradiction: Finding | None = None  # between the two sets' labels
 
     def __post_init__(self) -> None:
         name, kind = self.settings.guide, self.settings.declared.objective
@@ -82,6 +86,15 @@ class Job:
         return classes.index(name) if name in classes else None
 
     @cached_property
+    def flagged_class(self) -> str | None:
+        name = flagged_class(self.identity, self.train.classes, self.counts)
+        return name if name in self.train.classes else None
+
+    @cached_property
+    def deciding_attributes(self) -> tuple[str, ...]:
+        return deciding_attributes(self.identity, self.counts)
+
+    @cached_property
     def identity(self) -> Identity:
         columns = (column for split in self.splits.values() for _, column in split.groups.items())
         groups = [pd.util.hash_array(column.array) for column in columns]
@@ -96,7 +109,7 @@ class Job:
         return Identity(self.settings, self.encoding.label, attributes, self.positive, fingerprints)
 
     @property
-    def counts(self) -> dict[str, dict[str, dict[str, int]]]:
+    def counts(self) -> GroupCounts:
         return {
             attribute: {
                 name: split.groups[attribute].value_counts(sort=False).to_dict()

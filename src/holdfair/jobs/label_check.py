@@ -14,13 +14,11 @@ from holdfair.jobs.inputs import fitting_job
 from holdfair.jobs.references import problem_of
 from holdfair.metrics.estimates import ALPHA, Estimate, Floats
 from holdfair.references.relabelling import Relabelling
+from holdfair.references.relabelling.biases import biased
 from holdfair.references.relabelling.rates import GroupRates, Interval, group_rates
 from holdfair.results.label_check import SIDES, Bias, GroupLabels, LabelCheck
 
 _TOO_WIDE, _WANTED_MARGIN = 0.4, 0.1
-# Groups with like mistakes have like bounds, whatever those mistakes follow, so a comparison
-# needs less allowance for that than an interval does.
-_BELIEVED = 0.5
 
 
 def check_labels(
@@ -104,11 +102,6 @@ def _rows_needed(estimate: Estimate, share: float) -> int:
 
 
 def _biases(groups: list[GroupRates], positive: int | None) -> Iterator[Bias]:
-    """Intervals that lie apart, though each is widened for the number of groups."""
     for rate in _intervals(groups[0], positive):
-        found = {
-            g.group: _intervals(g, positive)[rate](2 * ALPHA / len(groups), _BELIEVED)
-            for g in groups
-        }
-        best = min(found, key=lambda name: found[name].high)
-        yield from (Bias(name, best, rate) for name in found if found[name].low > found[best].high)
+        intervals = {each.group: _intervals(each, positive)[rate] for each in groups}
+        yield from (Bias(group, best, rate) for group, best in biased(intervals))

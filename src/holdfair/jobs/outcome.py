@@ -1,7 +1,7 @@
 """What training hands back, and the record that is written of it."""
 
 import platform
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -13,15 +13,19 @@ from numpy.typing import NDArray
 from holdfair.core.files import write_json
 from holdfair.core.fingerprint import file_digest
 from holdfair.core.reference import Reference
+from holdfair.core.verdict import Verdict
 from holdfair.data.tables import write_table
 from holdfair.jobs.job import Job
 from holdfair.parallel import process_group
+from holdfair.results.deciding import write_decided
 from holdfair.results.run import HISTORY, METRICS, PICKS, REFERENCE, SPLIT, RunRecord
 
 
 @dataclass(frozen=True)
 class Outcome:
-    metrics: dict[str, Any]
+    """A generator has been `measured` already. A classifier has only its concerns about labels."""
+
+    measured: dict[str, Any] | list[Verdict]
     history: dict[str, pd.DataFrame]
     picks: NDArray[np.float64]
     reference: Reference | None
@@ -30,7 +34,8 @@ class Outcome:
 
     def save(self, job: Job, folder: Path) -> None:
         """Beside the model and its predictions, which are there already."""
-        write_json(folder / METRICS, self.metrics)
+        if isinstance(self.measured, dict):
+            write_json(folder / METRICS, self.measured)
         write_json(folder / HISTORY, {k: v.to_dict("list") for k, v in self.history.items()})
         job.train.names.assign(picks=self.picks).to_parquet(folder / PICKS, index=False)
         if job.split_table is not None:
@@ -39,7 +44,7 @@ class Outcome:
             self.reference.save(folder / REFERENCE)
         processes, files = process_group.size(), filter(Path.is_file, folder.glob("[!.]*"))
         packages = "holdfair", job.settings.declared.library, "numpy"
-        RunRecord(
+        record = RunRecord(
             **vars(job.identity),
             encoding=job.encoding,
             sources=job.sources,
@@ -51,4 +56,10 @@ class Outcome:
             versions={"python": platform.python_version()}
             | {package: version(package) for package in packages},
             checksums={path.name: file_digest(path) for path in sorted(files)},
-        ).save(folder)
+        )
+        if isinstance(self.measured, list):
+            record = replace(record, concerns=[each.to_dict() for each in self.measured] or None)
+            record = write_decided(
+                record, job.deciding, folder.joinpath, folder, minds_rare_class=job.minds_rare_class
+            )
+        record.save(folder)

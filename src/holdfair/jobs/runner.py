@@ -6,6 +6,7 @@ from typing import Any
 
 from holdfair.core.errors import HoldfairError
 from holdfair.core.fingerprint import fingerprint
+from holdfair.core.formats import read_json
 from holdfair.core.models import Objective
 from holdfair.core.progress import log
 from holdfair.core.reference import Reference
@@ -17,8 +18,9 @@ from holdfair.jobs.job import Job
 from holdfair.jobs.references import reference_for
 from holdfair.metrics.classification import scalars_of
 from holdfair.parallel import process_group
+from holdfair.results.deciding import decide_again
 from holdfair.results.folder import WORK, require_same, staged
-from holdfair.results.run import RECORD, REFERENCE, Run
+from holdfair.results.run import METRICS, RECORD, REFERENCE, Run
 
 _BENCHES = {
     Objective.CLASSES: "classification:Classification",
@@ -40,6 +42,8 @@ def run_job(
     identity, is_first = plain(job.identity), process_group.rank() == 0
     if process_group.from_first(lambda: _holds(folder, identity, saved_reference)):
         log.info("%s already holds this run.", folder)
+        if job.deciding:
+            process_group.from_first(lambda: decide_again(Run.open(folder), job.deciding))
     else:
         with (
             process_group.folder_of_first(staged(folder, RECORD, identity)) as stage,
@@ -47,11 +51,11 @@ def run_job(
         ):
             saved = saved_reference or stage / WORK / REFERENCE
             outcome = bench_type(job.settings)(job, saved, stage / WORK).train(stage, write)
-            if write:
-                final = {f"test/{k}": value for k, value in scalars_of(outcome.metrics).items()}
-                write(job.settings.steps, final)
             if is_first:
                 outcome.save(job, stage)
+            if write:
+                final = scalars_of(read_json(stage / METRICS))
+                write(job.settings.steps, {f"test/{name}": value for name, value in final.items()})
     return process_group.from_first(lambda: Run.open(folder))
 
 

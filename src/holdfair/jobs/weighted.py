@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 
 from holdfair.core.reference import Reference
 from holdfair.core.split import Split
+from holdfair.guides.weightings import TrainingSet
 from holdfair.jobs.events import Write
 from holdfair.jobs.job import Job
 from holdfair.jobs.outcome import Outcome
-from holdfair.jobs.predictions import check_measurable, evaluate
+from holdfair.jobs.predictions import check_measurable, write_predictions
 from holdfair.jobs.references import reference_for
 from holdfair.learners.whole_set import FittedClassifier
 from holdfair.metrics.weights import implied_shares
@@ -32,14 +33,21 @@ class Weighted:
         check_measurable(self.job)
         is_stored = self.saved and self.saved.exists()
         reference, started = self._reference(), time.perf_counter()
-        model, weights = self._fitted(reference)
+        model, given = self._fitted(reference)
+        count = len(self.job.train)
+        weights = np.ones(count) if given.weights is None else given.weights[:count]
         spent = reference.details["seconds"] if reference and not is_stored else 0
         seconds = {"reference": spent, "train": time.perf_counter() - started}
         model.predictor.save(folder)
-        metrics = evaluate(self.job, np.exp(model.log_probabilities(self._evaluated)), folder)
+
+        def predict(role: str, rows: NDArray[np.int64]) -> NDArray[np.float32]:
+            return np.exp(model.log_probabilities(self.splits[role].take(rows)))
+
+        saw_holdout = len(given.rows) > count or given.targets is not None
+        concerns = write_predictions(self.job, predict, reference, saw_holdout, folder)
         history = {"curve": pd.DataFrame(), "picks": self._shares(weights)}
         history["fit"] = pd.DataFrame([model.details])
-        return Outcome(metrics, history, weights, reference, seconds, "CPU")
+        return Outcome(concerns, history, weights, reference, seconds, "CPU")
 
     def guesses(self) -> NDArray[np.int64]:
         """The class of each evaluated row, from a run that keeps nothing."""
@@ -60,12 +68,9 @@ class Weighted:
         kind = self.job.guide.reference_kind
         return reference_for(self.job, kind, self.saved, self.work) if kind else None
 
-    def _fitted(self, reference: Reference | None) -> tuple[Any, NDArray[np.float64]]:
-        """With each training row's weight."""
-        train = self.splits["train"]
-        given = self.job.guide.weigh(train, self.splits.get("holdout"), reference)
-        model = self.learner.fit(given.rows, targets=given.targets, weights=given.weights)
-        return model, np.ones(len(train)) if given.weights is None else given.weights[: len(train)]
+    def _fitted(self, reference: Reference | None) -> tuple[Any, TrainingSet]:
+        given = self.job.guide.weigh(self.splits["train"], self.splits.get("holdout"), reference)
+        return self.learner.fit(given.rows, targets=given.targets, weights=given.weights), given
 
     def _shares(self, weights: NDArray[np.float64]) -> pd.DataFrame:
         """As a tally of one step gives them."""

@@ -1,21 +1,34 @@
-"""Counting a classifier's hits and false alarms in each group of one attribute."""
+"""A classifier's figures in each group of one attribute, and the gaps between them."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from holdfair.core.attributes import intersect, joined
 from holdfair.core.shown import Shown
-from holdfair.metrics.estimates import Estimate, Integers, as_json, rates
-from holdfair.metrics.gaps import Gap, highest_rate, rate_gap
+from holdfair.core.structure import OPTIONAL, stored_fields
+from holdfair.metrics.counts import Counts, Grouping
+from holdfair.metrics.curves import Curve, curves
+from holdfair.metrics.estimates import Estimate, as_frame, as_json, estimates
+from holdfair.metrics.framing import Framing
+from holdfair.metrics.gaps import Gap, highest_rate
+from holdfair.metrics.level import Level
+from holdfair.metrics.outcomes import Confusion, Outcomes
+from holdfair.metrics.scores import Scores
+
+_MOST_CURVES = 6
 
 
 @dataclass(frozen=True)
 class Group:
-    """A group's rates. TPR and FNR are over its `positives`, FPR over its `negatives`."""
+    """A group's figures. TPR and FNR are over its `positives`, and FPR over its `negatives`.
+
+    `flagged` is the share of its rows that are predicted positive, and `precision` the share of
+    those that are. Without scores, the figures from `auc` on are None, and are left out of JSON.
+    `calibration` is the `observed` share of positives over the mean score, which is `expected`.
+    """
 
     group: str
     rows: int
@@ -23,6 +36,22 @@ class Group:
     negatives: int
     tpr: Estimate
     fnr: Estimate
+    fpr: Estimate
+    precision: Estimate
+    flagged: Estimate
+    auc: Estimate | None = field(default=None, metadata=OPTIONAL)
+    brier: Estimate | None = field(default=None, metadata=OPTIONAL)
+    expected: float | None = field(default=None, metadata=OPTIONAL)
+    observed: Estimate | None = field(default=None, metadata=OPTIONAL)
+    calibration: Estimate | None = field(default=None, metadata=OPTIONAL)
+
+
+@dataclass(frozen=True)
+class Difference:
+    """A group's rates, less those of the group that it is compared with."""
+
+    group: str
+    tpr: Estimate
     fpr: Estimate
 
 
@@ -42,6 +71,7 @@ class Breakdown(Shown):
 
     When `positive` is None, a TPR is the share of the group's rows that are predicted right.
     `undefined` names the groups without positive rows, which `tprd` and `max_fnr` leave out.
+    The `headline_gaps` are the same three, without the groups that are `too_small` for a verdict.
     """
 
     attribute: str
@@ -52,6 +82,11 @@ class Breakdown(Shown):
     fpr_gap: Gap
     undefined: list[str]
     cells: list[Cell]
+    headline_gaps: dict[str, Estimate]
+    too_small: list[str]
+    compared_with: str | None
+    differences: list[Difference]
+    curves: list[Curve]
 
     def to_dict(self) -> dict[str, Any]:
         return as_json(self)
@@ -63,76 +98,71 @@ class Breakdown(Shown):
         """One row for each group, with columns such as `tpr`, `tpr_low` and `tpr_high`."""
         records = [
             {key: vars(item) if isinstance(item, Estimate) else item for key, item in row.items()}
-            for row in map(vars, self.groups)
+            for row in map(stored_fields, self.groups)
         ]
-        frame = pd.json_normalize(records, sep="_")
-        return frame.rename(columns=lambda name: name.removesuffix("_value"))
+        return as_frame(records)
 
 
 def break_down(
-    labels: pd.Categorical,
-    predictions: pd.Categorical,
-    attributes: Mapping[str, pd.Categorical],
-    positive: str | None,
-    label_attributes: set[str],
+    level: Level, outcomes: Outcomes, scores: Scores | None, framing: Framing
 ) -> Breakdown:
-    """Measure the intersection of `attributes`. Those in `label_attributes` repeat the label."""
-    groups = intersect(list(attributes.values()))
-    names = list(groups.categories)
-    others = [values for name, values in attributes.items() if name not in label_attributes]
-    by_class = len(others) < len(attributes)
-    right = labels.codes == predictions.codes
-
-    def count(chosen: Any) -> Integers:
-        return np.bincount(groups.codes[chosen], minlength=len(names))
-
-    rows = count(slice(None))
-    if by_class:
-        positive, positives, hits = None, rows, count(right)
-        negatives, alarms = _one_against_rest(labels, predictions, groups, others)
-    elif positive is None:
-        positives, hits = rows, count(right)
-        negatives = alarms = np.zeros_like(rows)
-    else:
-        is_positive, flagged = labels == positive, predictions == positive
-        positives, hits = count(is_positive), count(is_positive & flagged)
-        negatives, alarms = rows - positives, count(~is_positive & flagged)
-
-    misses = positives - hits
-    support = rows.tolist(), positives.tolist(), negatives.tolist()
-    measured = rates(hits, positives), rates(misses, positives), rates(alarms, negatives)
-    has_cells = len(labels.categories) > 2 and not by_class
+    names, confusion = level.names, level.confusion
+    has_cells = len(outcomes.labels.categories) > 2 and not level.by_class
+    is_drawn = scores and level.positive is not None and len(level.attributes) == 1
     return Breakdown(
-        attribute=joined(attributes) if len(attributes) > 1 else next(iter(attributes)),
-        positive=positive,
-        groups=list(map(Group, names, *support, *measured)),
-        tprd=rate_gap(hits, positives, names),
-        max_fnr=highest_rate(misses, positives),
-        fpr_gap=rate_gap(alarms, negatives, names, lower_is_better=True),
-        undefined=list(groups.categories[positives == 0]),
-        cells=_cells(labels, right, groups) if has_cells else [],
+        attribute=level.attribute,
+        positive=level.positive,
+        groups=measured_groups(names, level.grouping, confusion, scores),
+        **_gaps(level, framing.smallest_group or 0),
+        undefined=names[confusion.tpr.rows == 0].tolist(),
+        cells=_cells(outcomes, level) if has_cells else [],
+        headline_gaps=_gaps(level, framing.smallest_in_verdict),
+        too_small=names[level.grouping.rows < framing.smallest_in_verdict].tolist(),
+        compared_with=level.compared_with,
+        differences=_differences(level),
+        curves=curves(scores, level.grouping, _largest(level)) if scores and is_drawn else [],
     )
 
 
-def _one_against_rest(
-    labels: pd.Categorical,
-    predictions: pd.Categorical,
-    groups: pd.Categorical,
-    others: list[pd.Categorical],
-) -> tuple[Integers, Integers]:
-    """A class's negatives are the other classes' rows that match it on the `others`."""
-    peers = (intersect(others).codes if others else np.zeros(len(labels))).astype(np.int64)
-    classes = len(labels.categories)
-    cells = np.empty(len(groups.categories), dtype=np.int64)
-    cells[groups.codes] = peers * classes + labels.codes
-    mistaken_for = (peers * classes + predictions.codes)[labels.codes != predictions.codes]
-    alarms = pd.Series(mistaken_for).value_counts().reindex(cells, fill_value=0).to_numpy()
-    return np.bincount(peers)[cells // classes] - np.bincount(groups.codes), alarms
+def measured_groups(
+    names: Sequence[str], grouping: Grouping, confusion: Confusion, scores: Scores | None
+) -> list[Group]:
+    tpr, fpr = confusion.tpr, confusion.fpr
+    support = (each.tolist() for each in (grouping.rows, tpr.rows, fpr.rows))
+    rates = tpr, tpr.complement, fpr, confusion.precision, confusion.flagged
+    of_scores = scores.figures(grouping).values() if scores else ()
+    return list(map(Group, names, *support, *map(Counts.estimates, rates), *of_scores))
 
 
-def _cells(labels: pd.Categorical, right: Any, groups: pd.Categorical) -> list[Cell]:
-    classes = len(labels.categories)
-    codes, cells = pd.factorize(groups.codes.astype(np.int64) * classes + labels.codes, sort=True)
-    rows, hits = np.bincount(codes), np.bincount(codes, right)
-    names = groups.categories[cells // classes], labels.categories[cells % classes]
-    return list(map(Cell, *names, rows.tolist(), rates(hits, rows)))
+def _gaps(level: Level, smallest: int) -> dict[str, Any]:
+    return {
+        "tprd": level.gap("tpr", smallest),
+        "max_fnr": highest_rate(level.confusion.errors("tpr")[level.grouping.rows >= smallest]),
+        "fpr_gap": level.gap("fpr", smallest),
+    }
+
+
+def _differences(level: Level) -> list[Difference]:
+    if level.compared_with is None:
+        return []
+    is_base = level.names == level.compared_with
+    tpr, fpr = (
+        estimates(*counts[~is_base].minus(counts[is_base]))
+        for counts in (level.confusion.tpr, level.confusion.fpr)
+    )
+    return list(map(Difference, level.names[~is_base], tpr, fpr))
+
+
+def _largest(level: Level) -> dict[int, str]:
+    codes = np.argsort(-level.grouping.rows, kind="stable")[:_MOST_CURVES]
+    return {code: level.names[code] for code in codes.tolist()}
+
+
+def _cells(outcomes: Outcomes, level: Level) -> list[Cell]:
+    classes = outcomes.labels.categories
+    codes, cells = pd.factorize(
+        level.grouping.codes * len(classes) + outcomes.labels.codes, sort=True
+    )
+    counts = Grouping(codes, len(cells), outcomes.entities).counts(outcomes.right)
+    names = level.names[cells // len(classes)], classes[cells % len(classes)]
+    return list(map(Cell, *names, counts.rows.tolist(), counts.estimates()))

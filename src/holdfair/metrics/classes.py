@@ -9,6 +9,7 @@ import pandas as pd
 
 from holdfair.core.errors import HoldfairError, listing, suggestion
 from holdfair.core.values import BLANK, as_categories, in_natural_order
+from holdfair.metrics.estimates import Floats
 
 log = logging.getLogger("holdfair")
 
@@ -76,6 +77,16 @@ def read_classes(
     return labels.set_categories(every), predictions.set_categories(every), task
 
 
+def read_scores(column: pd.Series) -> Floats:
+    scores = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
+    if len(unread := np.flatnonzero(np.isnan(scores))):
+        raise HoldfairError(
+            f"{column.name!r} is blank or not a number in row {unread[0] + 1} (counting from 1). "
+            "Give each row a score, or leave out the threshold if these are classes."
+        )
+    return scores
+
+
 def convention(names: Iterable[str]) -> tuple[str, str] | None:
     """The usual (negative, positive) pair that these names are drawn from, if any."""
     distinct = set(names)
@@ -138,12 +149,7 @@ def _thresholded(
 ) -> pd.Categorical:
     if not np.isfinite(threshold):
         raise HoldfairError(f"The threshold is {threshold}. Give a number, such as 0.5.")
-    scores = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
-    if len(unread := np.flatnonzero(np.isnan(scores))):
-        raise HoldfairError(
-            f"{column.name!r} is blank or not a number in row {unread[0] + 1} (counting from 1). "
-            "Give each row a score, or leave out the threshold if these are classes."
-        )
+    scores = read_scores(column)
     above = positive_class(classes, positive, group_is_label=False)
     pair = classes if above is None else convention([*classes, above]) or classes
     if above is None or len(pair) > 2:

@@ -1,16 +1,35 @@
 """A classifier's accuracy, and how its errors fall on each group."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 
 from holdfair.core.attributes import as_groups
-from holdfair.metrics.breakdown import Breakdown, break_down
-from holdfair.metrics.classes import class_name, convention, positive_class, read_classes
-from holdfair.metrics.columns import gather
-from holdfair.metrics.estimates import Estimate, rates
+from holdfair.core.errors import HoldfairError, suggestion
+from holdfair.core.options import FramingOptions
+from holdfair.core.verdict import Verdict
+from holdfair.metrics.breakdown import Breakdown, Group, break_down, measured_groups
+from holdfair.metrics.classes import (
+    class_name,
+    convention,
+    positive_class,
+    read_classes,
+    read_scores,
+)
+from holdfair.metrics.columns import gather, optional_column
+from holdfair.metrics.counts import entity_codes
+from holdfair.metrics.disparities import Contrast, Disparity, ranked_disparities
+from holdfair.metrics.estimates import Estimate
+from holdfair.metrics.framing import Framing
+from holdfair.metrics.level import Level
+from holdfair.metrics.outcomes import Outcomes
+from holdfair.metrics.scores import Scores
+from holdfair.metrics.skill import Skill
+from holdfair.metrics.verdicts import whole_verdict
+from holdfair.metrics.verdicts.gaps import gap_verdict
 
 
 @dataclass(frozen=True)
@@ -19,23 +38,41 @@ class GroupMetrics(Breakdown):
 
     `accuracy` and `max_fnr` are each an `Estimate`, and `tprd` and `fpr_gap` a `Gap`. `groups` are
     the attributes' intersections, and `attributes` has the same breakdown for each one alone.
+    `overall` has a group's figures for all the rows, with the `flagged_class` as the positive one.
+    The `verdict` says first whether the model `beats_guessing`, and then tells the `disparities`.
     """
 
     rows: int
     accuracy: Estimate
     attributes: list[Breakdown]
+    flagged_class: str | None
+    class_names: dict[str, str]
+    threshold: float | None
+    overall: Group
+    informedness: Estimate
+    beats_guessing: bool
+    disparities: list[Disparity]
+    verdict: Verdict
+
+    @property
+    def auc(self) -> Estimate | None:
+        """Over all the rows. It is None without scores."""
+        return self.overall.auc
 
     def to_dict(self) -> dict[str, Any]:
         """What `holdfair metrics --json` prints."""
         document = super().to_dict()
-        return {key: document[key] for key in ("rows", "accuracy")} | document
+        first = {key: document[key] for key in ("rows", "accuracy", "beats_guessing")}
+        first |= {"auc": self.auc.to_dict()} if self.auc else {}
+        return {"verdict": None, **first, **document} | {"verdict": self.verdict.to_dict()}
 
     def scalars(self) -> dict[str, float]:
         """Flat numbers for a logger, such as `tpr/sex/f`. What is undefined is left out."""
         return scalars_of(self.to_dict())
 
     def _headlines(self) -> list[str]:
-        return [f"Accuracy {self.accuracy:%} on {self.rows:,} rows.", *super()._headlines()]
+        accuracy = f"Accuracy {self.accuracy:%} on {self.rows:,} rows."
+        return [self.verdict.headline, accuracy, *super()._headlines()]
 
 
 def group_metrics(
@@ -46,39 +83,108 @@ def group_metrics(
     data: pd.DataFrame | None = None,
     positive: str | int | None = None,
     threshold: float | None = None,
+    score: Any = None,
+    entity: Any = None,
+    **framing: Unpack[FramingOptions],
 ) -> GroupMetrics:
-    """Measure each group's TPR, FNR and FPR, and the gaps between groups, with 95% intervals.
+    """Measure each group's error rates, and the gaps between groups, with 95% intervals.
 
     With `data`, the first three arguments name its columns, and `group` may be a list. Without
     it they hold one value for each row, and `group` may be a data frame or a mapping from
     attribute name to values. With no `group`, the label is the group.
 
     `positive` names the positive class. With `threshold`, the predictions are scores, and a
-    score at or above it predicts that class.
+    score at or above it predicts that class. `score` gives scores beside predicted classes. Either
+    adds AUC, calibration and the Brier score. With `entity`, the intervals allow for rows that
+    belong together, such as one person's. `framing` is named as the flags are: `harm="miss"`,
+    `compare_with="men"`, `smallest_group=50` and `class_names={1: "readmitted"}`.
     """
+    for name in framing.keys() - vars(Framing()):
+        raise HoldfairError(f"Unknown option {name!r}. {suggestion(name, vars(Framing()))}")
     label, prediction, columns = gather(label, prediction, group, data)
+    score, entity = (
+        optional_column(each, role, label, data)
+        for each, role in [(score, "score"), (entity, "entity")]
+    )
     positive = None if positive is None else class_name(positive)
     labels, predictions, classes = read_classes(label, prediction, positive, threshold)
+    if threshold is not None and score is not None:
+        raise HoldfairError("With a threshold, the predictions are the scores. Leave `score` out.")
+    score = score if threshold is None else prediction
+    outcomes = Outcomes(
+        labels,
+        predictions,
+        None if score is None else read_scores(score),
+        None if entity is None else entity_codes(entity),
+        None if threshold is None else float(threshold),
+        str(label.name),
+    )
     attributes = {name: as_groups(column) for name, column in columns.items()}
+    return measure(outcomes, attributes, classes, positive, Framing().updated(framing))
+
+
+def measure(
+    outcomes: Outcomes,
+    attributes: Mapping[str, pd.Categorical],
+    classes: Sequence[str],
+    positive: str | None,
+    framing: Framing,
+    concerns: Sequence[Verdict] = (),
+    absent: Sequence[str] = (),
+) -> GroupMetrics:
+    """A run also knows of `concerns` about its labels, and of groups `absent` from these rows."""
+    labels = outcomes.labels
     label_attributes = {name for name, groups in attributes.items() if _repeats(labels, groups)}
     # Beside the label, another attribute keeps the positive class if one is known.
     is_known = positive is not None or convention(classes) is not None
     chosen = positive_class(classes, positive, bool(label_attributes) and not is_known)
+    if outcomes.scores is not None and chosen is None:
+        raise HoldfairError("Scores belong to one class. Name it with --positive (`positive=`).")
+    scores = None if outcomes.scores is None else Scores(outcomes.scores, labels == chosen)
+    framing.check_classes(classes, chosen if len(label_attributes) < len(attributes) else None)
+    attributes = {
+        n: framing.renamed(g) if n in label_attributes else g for n, g in attributes.items()
+    }
+    bases = framing.reference_groups(attributes)
 
-    def by(*names: str) -> Breakdown:
+    def level_of(*names: str) -> Level:
+        base = bases.get(names[0]) if len(names) == 1 else None
         these = {name: attributes[name] for name in names}
-        return break_down(labels, predictions, these, chosen, label_attributes)
+        return Level.of(outcomes, these, chosen, label_attributes, base)
 
+    levels = [level_of(name) for name in attributes if len(attributes) > 1] + [
+        level_of(*attributes)
+    ]
+    *alone, together = (break_down(each, outcomes, scores, framing) for each in levels)
+    everyone, skill = outcomes.everyone, Skill.of(outcomes, chosen)
+    (overall,) = measured_groups(["all"], everyone, outcomes.confusion(everyone, chosen), scores)
+    (accuracy,) = everyone.counts(outcomes.right).estimates()
+    contrasts = Contrast.every(levels, framing.smallest_in_verdict)
+    disparities = ranked_disparities(contrasts)
+
+    of_gaps = gap_verdict(levels, contrasts, disparities, framing, absent)
+    is_named = chosen and convention(classes) and outcomes.label_name != "label"
+    names = {str(chosen): outcomes.label_name} if is_named else {}  # which says more than "1"
+    words = replace(framing, class_names=names | framing.class_names)
+    verdict = whole_verdict(skill, overall, accuracy, chosen, concerns, of_gaps, words)
     return GroupMetrics(
-        **vars(by(*attributes)),
+        **vars(together),
         rows=len(labels),
-        accuracy=rates((labels.codes == predictions.codes).sum(), len(labels))[0],
-        attributes=[by(name) for name in attributes] if len(attributes) > 1 else [],
+        accuracy=accuracy,
+        attributes=alone,
+        flagged_class=chosen,
+        class_names=framing.class_names,
+        threshold=outcomes.threshold,
+        overall=overall,
+        informedness=skill.informedness,
+        beats_guessing=skill.beats_guessing,
+        disparities=disparities,
+        verdict=verdict,
     )
 
 
 def scalars_of(metrics: dict[str, Any]) -> dict[str, float]:
-    keys: list[str] = ["accuracy", "tprd", "max_fnr"]
+    keys: list[str] = ["accuracy", "tprd", "max_fnr", "auc"]
     figures = {key: metrics[key] for key in keys if key in metrics}
     for part in metrics["attributes"] or [metrics]:
         rated = (group for group in part.get("groups", ()) if "tpr" in group)

@@ -24,14 +24,28 @@ def gather(
         attributes = [] if group is None else [_column(group, "group")]
 
     for column in predictions, *attributes:
-        if len(column) != len(labels):
-            raise HoldfairError(
-                f"{labels.name!r} has {len(labels):,} rows but {column.name!r} has "
-                f"{len(column):,}. Give one label, one prediction and one group for each row."
-            )
+        _require_same_length(labels, column)
     if labels.empty:
         raise HoldfairError("There are no rows to measure. Check the file, and any filter on it.")
     return labels, predictions, {column.name: column for column in attributes or [labels]}
+
+
+def optional_column(
+    given: Any, role: str, labels: pd.Series, data: pd.DataFrame | None
+) -> pd.Series | None:
+    if given is None:
+        return None
+    column = _column(given if data is None else _look_up(data, given), role)
+    _require_same_length(labels, column)
+    return column
+
+
+def _require_same_length(labels: pd.Series, column: pd.Series) -> None:
+    if len(column) != len(labels):
+        raise HoldfairError(
+            f"{labels.name!r} has {len(labels):,} rows but {column.name!r} has "
+            f"{len(column):,}. Give each of them one value for each row."
+        )
 
 
 def _look_up(data: pd.DataFrame, name: Any) -> pd.Series:
@@ -60,6 +74,7 @@ def _column(values: Any, role: str) -> pd.Series:
         if values.shape[1:] not in ((), (1,)):
             remedy = {
                 "prediction": "Reduce class scores to the predicted class, as with argmax.",
+                "score": "Give only the positive class's column.",
                 "group": "Pass several attributes as a mapping from name to values.",
             }.get(role, "Give each row's class, not a one-hot vector.")
             raise HoldfairError(

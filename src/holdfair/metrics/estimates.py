@@ -1,14 +1,17 @@
 """A value with its 95% interval, and the exact interval of a rate."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, is_dataclass
 from math import isfinite, nan
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import betaincinv
 
 from holdfair.core.errors import HoldfairError
+from holdfair.core.structure import stored_fields
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
@@ -50,18 +53,28 @@ def exact_interval(hits: ArrayLike, rows: ArrayLike, alpha: float = ALPHA) -> tu
 def rates(hits: ArrayLike, rows: ArrayLike) -> list[Estimate]:
     """Each `hits / rows` with its exact interval."""
     with np.errstate(invalid="ignore"):
-        table = np.column_stack([np.divide(hits, rows), *exact_interval(hits, rows)])
-    return [Estimate(*row) for row in table.tolist()]
+        return estimates(np.divide(hits, rows), *exact_interval(hits, rows))
+
+
+def estimates(values: ArrayLike, lows: ArrayLike, highs: ArrayLike) -> list[Estimate]:
+    return [Estimate(*row) for row in np.column_stack([values, lows, highs]).tolist()]
 
 
 def as_json(value: Any) -> Any:
     """Results as the plain values that strict JSON allows."""
+    if isinstance(value, float):  # which most are
+        return float(value) if isfinite(value) else None
     if is_dataclass(value):
-        value = vars(value)
+        value = stored_fields(value)
     if isinstance(value, dict):
         return {key: as_json(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [as_json(item) for item in value]
-    if isinstance(value, np.generic):
-        value = value.item()
-    return None if isinstance(value, float) and not isfinite(value) else value
+    return as_json(value.item()) if isinstance(value, np.generic) else value
+
+
+def as_frame(records: Iterable[dict[str, Any]]) -> pd.DataFrame:
+    """An estimate such as `tpr` gives the columns `tpr`, `tpr_low` and `tpr_high`."""
+    frame = pd.json_normalize(list(records), sep="_")
+    frame = frame[sorted(frame, key="expected".__eq__)]  # or it would move the rates' columns
+    return frame.rename(columns=lambda name: name.removesuffix("_value"))

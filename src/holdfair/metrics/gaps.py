@@ -8,16 +8,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from math import comb, nan
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.special import bdtr, chdtrc
 
+from holdfair.metrics.counts import Counts
 from holdfair.metrics.estimates import ALPHA, Estimate, Floats, Integers, exact_interval
 
 # Adding margins in quadrature is approximate. Aiming at 96% keeps the coverage above 95%.
 RANGE_ALPHA = 0.04
-SHUFFLES = 1999
+_SHUFFLES, _MOST_COUNTS_DEALT = 1999, 5_000_000
 
 
 @dataclass(frozen=True)
@@ -34,63 +35,79 @@ class Gap(Estimate):
     p_value: float = nan
 
 
-def rate_gap(
-    hits: ArrayLike, rows: ArrayLike, names: Sequence[str], *, lower_is_better: bool = False
-) -> Gap:
+def rate_gap(counts: Counts, names: Sequence[str], *, lower_is_better: bool = False) -> Gap:
     """The gap among the groups that have rows. It takes two such groups to define one."""
-    present = np.flatnonzero(rows)
+    present = np.flatnonzero(counts.rows)
     if len(present) < 2:
         return Gap()
-    hits, rows = np.asarray(hits)[present], np.asarray(rows)[present]
-    rate = hits / rows
+    counts = counts[present]
+    hits, rows, rate = (
+        *(each / counts.design_effect for each in (counts.hits, counts.rows)),
+        counts.rates,
+    )
     ranked = present[np.argsort(rate if lower_is_better else -rate, kind="stable")]
     return Gap(
         float(np.ptp(rate)),
         *gap_interval(hits, rows),
-        floor=noise_floor(rows, hits.sum() / rows.sum()),
+        floor=noise_floor(np.rint(rows).astype(np.int64), hits.sum() / rows.sum()),
         best=names[ranked[0]],
         worst=names[ranked[-1]],
         p_value=homogeneity(hits, rows),
     )
 
 
-def highest_rate(hits: ArrayLike, rows: ArrayLike) -> Estimate:
+def highest_rate(counts: Counts) -> Estimate:
     """The highest rate among the groups that have rows."""
-    present = np.flatnonzero(rows)
-    if not len(present):
+    counts = counts[counts.rows > 0]
+    if not len(counts.rows):
         return Estimate()
-    hits, rows = np.asarray(hits)[present], np.asarray(rows)[present]
-    low, _ = exact_interval(hits, rows, ALPHA / len(rows))
-    _, high = exact_interval(hits, rows)
-    return Estimate(float((hits / rows).max()), float(low.max()), float(high.max()))
+    (low, _), (_, high) = counts.interval(ALPHA / len(counts.rows)), counts.interval()
+    return Estimate(float(counts.rates.max()), float(low.max()), float(high.max()))
 
 
-def gap_interval(hits: Integers, rows: Integers) -> tuple[float, float]:
+def gap_interval(hits: Floats, rows: Floats) -> tuple[float, float]:
     low, high = range_interval(hits / rows, partial(exact_interval, hits, rows), rows)
     return low, min(high, 1.0)
 
 
 def range_interval(
-    values: Floats, interval: Callable[[float], tuple[Floats, Floats]], rows: Integers | None = None
+    values: Floats, interval: Callable[[float], tuple[Floats, Floats]], rows: Floats | None = None
 ) -> tuple[float, float]:
     """Bounds on the range of independent estimates, given their own `interval(alpha)`.
 
     Each pair's difference is bounded by adding its margins in quadrature (Newcombe's method).
     For rates, pass `rows`: two margins that point at 0 and 1 fall short by half a row.
     """
-    count = len(values)
-    joint_low, joint_high = interval(RANGE_ALPHA / comb(count, 2))
+    joint_low, joint_high = interval(RANGE_ALPHA / comb(len(values), 2))
     low, high = interval(RANGE_ALPHA)
-    at_least = at_most = 0.0
-    for block in np.array_split(np.arange(count), 1 + count // 128):
-        i, j = block[:, None], np.arange(count)  # in blocks, as 10,000 groups make 10^8 pairs
-        lower = -np.hypot((values - joint_low)[i], joint_high - values)
-        upper = np.hypot((high - values)[i], values - low)
-        if rows is not None:
-            upper += 1 / (rows[i] + rows)
-        at_least = (values[i] - values + lower).max(initial=at_least)
-        at_most = (values[i] - values + upper).max(initial=at_most, where=i != j)
-    return float(at_least), float(at_most)
+    rows = np.full(len(values), np.inf) if rows is None else rows
+    tops = _unbeaten(values, joint_low - values)[:, None]
+    bottoms = _unbeaten(-values, values - joint_high)
+    margins = np.hypot((values - joint_low)[tops], (joint_high - values)[bottoms])
+    at_least = (values[tops] - values[bottoms] - margins).max(initial=0.0)
+
+    tops, bottoms = (
+        _unbeaten(*sides, -rows, spare=1)
+        for sides in [(values, high - values), (-values, values - low)]
+    )
+    tops = tops[:, None]
+    margins = np.hypot((high - values)[tops], (values - low)[bottoms])
+    upper = values[tops] - values[bottoms] + (margins + 1 / (rows[tops] + rows[bottoms]))
+    return float(at_least), float(upper.max(initial=0.0, where=tops != bottoms))
+
+
+def _unbeaten(*merits: Floats, spare: int = 0) -> Integers:
+    """The groups that at most `spare` others match or beat on every merit.
+
+    Only those can be in an extreme pair, and 10,000 groups would make 10^8 pairs.
+    """
+    table = np.column_stack(merits)
+    left, beaten, kept = np.lexsort(-table.T[::-1]), np.zeros(len(table), int), []
+    while len(left):
+        kept.append(first := left[0])
+        beaten[left] += (table[left] <= table[first]).all(axis=1)
+        left = left[1:][beaten[left[1:]] <= spare]
+    return np.array(kept)
 
 
 def noise_floor(rows: Integers, rate: float) -> float:
@@ -98,22 +115,24 @@ def noise_floor(rows: Integers, rate: float) -> float:
     return max(_mean_highest(rows, rate) + _mean_highest(rows, 1 - rate) - 1, 0.0)
 
 
-def homogeneity(hits: Integers, rows: Integers) -> float:
+def homogeneity(hits: Floats, rows: Floats) -> float:
     """The p-value of Pearson's test that all the groups share one true rate."""
     pooled = hits.sum() / rows.sum()
     if pooled in (0, 1):
         return 1.0
 
-    def statistic(counts: Integers) -> Floats:
+    def statistic(counts: Any) -> Floats:
         return ((counts - rows * pooled) ** 2 / rows).sum(axis=-1) / (pooled * (1 - pooled))
 
     if rows.min() * min(pooled, 1 - pooled) >= 5:
         return float(chdtrc(len(rows) - 1, statistic(hits)))
     # The chi-square curve is wrong for sparse counts, so deal the hits among the groups instead.
     order = np.argsort(rows)
-    hits, rows = hits[order], rows[order]
-    dealt = np.random.default_rng(0).multivariate_hypergeometric(rows, hits.sum(), SHUFFLES)
-    return float((1 + (statistic(dealt) >= statistic(hits) - 1e-9).sum()) / (1 + SHUFFLES))
+    found, sizes = (np.rint(each[order]).astype(np.int64) for each in (hits, rows))
+    hits, rows = found.astype(float), sizes.astype(float)
+    shuffles = min(_SHUFFLES, _MOST_COUNTS_DEALT // len(rows))
+    dealt = np.random.default_rng(0).multivariate_hypergeometric(sizes, found.sum(), shuffles)
+    return float((1 + (statistic(dealt) >= statistic(hits) - 1e-9).sum()) / (1 + shuffles))
 
 
 def _mean_highest(rows: Integers, rate: float) -> float:

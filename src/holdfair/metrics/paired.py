@@ -1,26 +1,28 @@
 """Two sets of predictions for the same rows: what changed for each group."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from holdfair.core.attributes import as_groups, intersect, joined
 from holdfair.core.shown import Shown
 from holdfair.metrics.classes import class_name, read_classes
 from holdfair.metrics.classification import GroupMetrics, group_metrics
-from holdfair.metrics.columns import gather
-from holdfair.metrics.estimates import ALPHA, Estimate, Floats, as_json
+from holdfair.metrics.columns import gather, optional_column
+from holdfair.metrics.counts import Grouping, Mask, entity_codes
+from holdfair.metrics.estimates import ALPHA, Estimate, Floats, Integers, as_json
 
 
 @dataclass(frozen=True)
 class Change:
     """One rate of one group, on `rows` rows, of which `gained` became hits and `lost` stopped.
 
-    `rate` is `accuracy`, `tpr` or `fpr`. Accuracy is over all rows, and has no group.
+    `rate` is `accuracy`, `tpr` or `fpr`. Accuracy is over all rows, and has no group. Where
+    entities have several rows, the rows are worth `rows / design_effect` independent ones.
     """
 
     rate: str
@@ -32,11 +34,13 @@ class Change:
     gained: int
     lost: int
     change: Estimate
+    design_effect: float = 1.0
 
     def harm(self, alpha: float) -> tuple[float, float]:
         """Bounds on how much worse it got: a fall in accuracy or TPR, or a rise in FPR."""
         worse, better = (self.gained, self.lost) if self.rate == "fpr" else (self.lost, self.gained)
-        low, high = paired_interval(worse, better, self.rows, alpha)
+        effect = self.design_effect
+        low, high = paired_interval(worse / effect, better / effect, self.rows / effect, alpha)
         return float(low), float(high)
 
     @property
@@ -97,6 +101,7 @@ def compare_predictions(
     data: pd.DataFrame | None = None,
     positive: str | int | None = None,
     threshold: float | None = None,
+    entity: Any = None,
 ) -> Comparison:
     """Each group's change in TPR and FPR, with 95% intervals. Arguments are `group_metrics`'s.
 
@@ -104,7 +109,9 @@ def compare_predictions(
     the two sides' own.
     """
     options: dict[str, Any] = {"data": data, "positive": positive, "threshold": threshold}
-    was, now = (group_metrics(label, each, group, **options) for each in (before, after))
+    was, now = (
+        group_metrics(label, each, group, entity=entity, **options) for each in (before, after)
+    )
     guesses, right = [], []
     for each in before, after:
         labels, predictions, columns = gather(label, each, group, data)
@@ -113,18 +120,31 @@ def compare_predictions(
         guesses.append(guess)
         right.append(truth.codes == guess.codes)
     everyone = np.ones(len(truth), bool)
-    changes = _changes("accuracy", None, pd.Categorical(everyone), everyone, *right)
+    column = optional_column(entity, "entity", labels, data)
+    entities = None if column is None else entity_codes(column)
+    changes, changes_of = (
+        [accuracy_change(right[0], right[1], entities)],
+        partial(_changes, entities),
+    )
     attributes = {name: as_groups(column) for name, column in columns.items()}
     if len(attributes) > 1:
         attributes[joined(attributes)] = intersect(list(attributes.values()))
     for part, groups in zip([*was.attributes, was], attributes.values(), strict=True):
         if part.positive is None:
-            changes += _changes("tpr", part.attribute, groups, everyone, *right)
+            changes += changes_of("tpr", part.attribute, groups, everyone, *right)
         else:
             flagged = [guess == part.positive for guess in guesses]
-            changes += _changes("tpr", part.attribute, groups, truth == part.positive, *flagged)
-            changes += _changes("fpr", part.attribute, groups, truth != part.positive, *flagged)
+            changes += changes_of("tpr", part.attribute, groups, truth == part.positive, *flagged)
+            changes += changes_of("fpr", part.attribute, groups, truth != part.positive, *flagged)
     return Comparison(was, now, changes)
+
+
+def accuracy_change(before: Mask, after: Mask, entities: Integers | None) -> Change:
+    """From whether each row was right."""
+    everyone = np.ones(len(before), bool)
+    return _changes(entities, "accuracy", None, pd.Categorical(everyone), everyone, before, after)[
+        0
+    ]
 
 
 def paired_interval(
@@ -137,19 +157,26 @@ def paired_interval(
 
 
 def _changes(
+    entities: Integers | None,
     rate: str,
     attribute: str | None,
     groups: pd.Categorical,
-    counted: NDArray[np.bool_],
-    before: NDArray[np.bool_],
-    after: NDArray[np.bool_],
+    counted: Mask,
+    before: Mask,
+    after: Mask,
 ) -> list[Change]:
     masks = counted, before, after, after & ~before, before & ~after
-    names, changes = groups.categories, []
-    counts = (np.bincount(groups.codes[counted & m], minlength=len(names)).tolist() for m in masks)
-    for name, n, was, now, gained, lost in zip(names, *counts, strict=True):
+    grouping, changes = Grouping.of(groups, entities), []
+    counts = [grouping.total(counted & mask).astype(int) for mask in masks]
+    means = (counts[2] - counts[1]) / counts[0].clip(1)
+    effects = grouping.design_effect(
+        counted * (1 * after - before - means[grouping.codes]), counted
+    )
+    columns = (each.tolist() for each in (*counts, effects))
+    for name, n, was, now, gained, lost, effect in zip(groups.categories, *columns, strict=True):
         if n:
-            change = Estimate((now - was) / n, *map(float, paired_interval(gained, lost, n)))
+            bounds = paired_interval(gained / effect, lost / effect, n / effect)
             whose = attribute, None if attribute is None else name
-            changes.append(Change(rate, *whose, n, was / n, now / n, gained, lost, change))
+            change = Estimate((now - was) / n, *map(float, bounds))
+            changes.append(Change(rate, *whose, n, was / n, now / n, gained, lost, change, effect))
     return changes

@@ -4,7 +4,10 @@ from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import gammaincc
+
+from holdfair.metrics.estimates import Floats
 
 
 def effective_share(weights: NDArray[np.floating]) -> float:
@@ -21,3 +24,12 @@ def matching_weights(groups: pd.Categorical, shares: Mapping[str, float]) -> NDA
     """The weight that takes each row's group from its share of the rows to that in `shares`."""
     wanted = np.array([shares.get(group, 0.0) for group in groups.categories])
     return wanted[groups.codes] * len(groups) / np.bincount(groups.codes)[groups.codes]
+
+
+def chance_of_so_few(picks: ArrayLike, shares: ArrayLike, by_row: NDArray[np.floating]) -> Floats:
+    """That random groups with these `shares` of the rows would get at most this many `picks`.
+
+    A guide returns to the same hard rows, so picks come in lumps, of the size that a pick lies in.
+    """
+    lump = np.dot(by_row, by_row) / (by_row.sum() or 1) or 1
+    return gammaincc(np.asarray(picks) / lump + 1, np.asarray(shares) * by_row.sum() / lump)

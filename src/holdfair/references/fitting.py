@@ -19,8 +19,8 @@ _FITTERS = {
     "irreducible_loss": "repairs:irreducible_losses",
     "group_loss": "repairs.by_group:group_losses",
     "borrowed": "repairs.lending:lent_rows",
-    "soft_label": "relabelling:soft_labels",
-    "chosen_label": "relabelling:chosen_labels",
+    "soft_label": "relabelling.fitters:soft_labels",
+    "chosen_label": "relabelling.fitters:chosen_labels",
     "weight": "ratios.weights:row_weights",
 }
 

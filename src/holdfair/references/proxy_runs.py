@@ -17,7 +17,7 @@ from holdfair.core.progress import progress
 from holdfair.core.seeds import Stream, derive
 from holdfair.core.split import Split
 from holdfair.data.draws import Positions, resampled, shuffled
-from holdfair.metrics.estimates import Floats
+from holdfair.metrics.estimates import Floats, Integers
 from holdfair.references.problem import Problem
 from holdfair.references.repairs.holdout_only import as_published
 from holdfair.references.repairs.label_noise import LabelNoise
@@ -30,31 +30,36 @@ _ROUNDS, _SHARE_A_ROUND = 3, 0.1
 Guided = Callable[[Problem, Split], NDArray[np.int64]]
 
 
-def proxy_changes(problem: Problem, guided: Guided) -> Floats:
+def proxy_changes(problem: Problem, guided: Guided) -> tuple[Floats, Integers]:
     """By turn and training row: 1 where the real holdout gained a hit, and -1 where it lost one.
 
     A row that a turn did not test is NaN. Only trusted rows serve as holdout rows or as test rows.
+    Beside that is each training row's class as guessed under the real holdout, or -1.
     """
     trusted, real = LabelNoise.of(problem).trusted, problem.holdout_rows
     shares, both = Population.of(problem, trusted).shares, _held(problem)
     order = shuffled(len(problem.train), problem.settings.seed, problem.strata[problem.train_rows])
     dealt = order[np.argsort(problem.strata[order], kind="stable")]
     changes = np.full((TURNS, len(problem.train)), np.nan)
+    guesses = np.full(len(problem.train), -1)
     with progress("Forecast", TURNS, "proxy run") as bar:
         for turn in range(TURNS):
             aside, seed = dealt[turn::TURNS], derive(problem.settings.seed, Stream.FORECAST, turn)
             tested = np.intersect1d(aside, trusted)
             sound = _sound_holdout(problem, shares, np.setdiff1d(trusted, aside), seed)
             changes[turn, tested] = 0
-            if len(tested) and not np.array_equal(sound, real):
-                left = np.setdiff1d(dealt, np.union1d(aside, sound))
-                train, test = both.take(_in_usual_mix(problem, left, seed)), both.take(tested)
-                proxy = replace(problem, train=train, settings=replace(problem.settings, seed=seed))
-                for held, sign in (real, 1), (sound, -1):
-                    guesses = guided(replace(proxy, holdout=both.take(held)), test)
-                    changes[turn, tested] += sign * (guesses == test.labels)
+            left = np.setdiff1d(dealt, np.union1d(aside, sound))
+            train, test = both.take(_in_usual_mix(problem, left, seed)), both.take(aside)
+            proxy = replace(problem, train=train, settings=replace(problem.settings, seed=seed))
+            differs = len(tested) and not np.array_equal(sound, real)
+            if differs or turn == 0:
+                guesses[aside] = guided(replace(proxy, holdout=both.take(real)), test)
+            if differs:
+                ideal = guided(replace(proxy, holdout=both.take(sound)), test)
+                gained = 1 * (guesses[aside] == test.labels) - (ideal == test.labels)
+                changes[turn, aside] += gained
             bar.update()
-    return changes
+    return changes, guesses
 
 
 def _sound_holdout(

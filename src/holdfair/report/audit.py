@@ -8,18 +8,18 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from holdfair.audit.verdict import audit_verdict
 from holdfair.data.pixels import contact_sheet
+from holdfair.metrics.wording import number, with_interval
 from holdfair.report import charts
-from holdfair.report.audit_verdict import audit_verdict
 from holdfair.report.page import Chart, Evidence, Gallery, Page, Section, Table
 from holdfair.report.provenance import release
-from holdfair.report.wording import number, with_interval
 
 _MOST_COLUMNS = 12
 _STATUSES = {"absent": "▲\u00a0absent", "at_risk": "▲\u00a0at\u00a0risk", "ok": "ok"}
 _TARGETS = {
-    "auto": "The target lies between the training rows' shares and equal shares, as near to the "
-    "holdout as it can. To hold it to one of them, set --target.",
+    "auto": "The target is the training rows' shares, moved toward equal shares as far as the "
+    "holdout favours the small groups. To state another, set --target.",
     "equal": "The target is equal shares.",
     "train": "The target is the training rows' shares.",
     "given": "The target is the shares that were given.",
@@ -39,6 +39,9 @@ def audit_sections(
     """`train` is the training table or its pixels, from which regions show their examples."""
     rows = audit["holdout_rows"]
     sections = [_coverage(each, audit) for each in [*audit["attributes"], audit] if each["groups"]]
+    if audit["attributes"]:  # their intersections are folded away
+        tables = [part for part in sections[-1].evidence if isinstance(part, Table)]
+        sections[-1] = replace(sections[-1], evidence=[replace(t, detail=True) for t in tables])
     if audit["classes"]:
         table = _counts("Each class", audit["classes"], rows, {"Class": "label"})
         sections.append(Section("By class", evidence=[table]))
@@ -69,7 +72,10 @@ def plan_section(plan: Mapping[str, Any]) -> Section:
 
 
 def _coverage(level: Mapping[str, Any], audit: Mapping[str, Any]) -> Section:
-    rows, note = audit["holdout_rows"], _TARGETS[audit["target"]] if level is audit else ""
+    rows, note = (
+        audit["holdout_rows"],
+        _TARGETS[audit["target"]] if level is (audit["attributes"] or [audit])[0] else "",
+    )
     table = _counts("Each group, worst first", level["groups"], rows, {"Group": "group"}, note)
     evidence: list[Evidence] = [_shares(level["groups"], rows), table]
     if cells := level["cells"]:
@@ -80,13 +86,20 @@ def _coverage(level: Mapping[str, Any], audit: Mapping[str, Any]) -> Section:
     return Section(f"By {level['attribute']}", forecast, evidence)
 
 
-def _severity(count: Mapping[str, Any]) -> tuple[int, float]:
-    filled = count["holdout_rows"] / (count["target_share"] or 1e-12)
-    return list(_STATUSES).index(count["status"]), filled
+def _status(count: Mapping[str, Any], rows: int) -> str:
+    is_due = count["status"] != "absent" or count["target_share"] * rows >= 1
+    return _STATUSES[count["status"]] if is_due else "none\u00a0due"
+
+
+def _neediest_first(counts: Sequence[Any], rows: int) -> list[Any]:
+    def need(count: Mapping[str, Any]) -> tuple[bool, float]:
+        return "▲" not in _status(count, rows), count["holdout_rows"] - count["target_share"] * rows
+
+    return sorted(counts, key=need)
 
 
 def _shares(groups: Sequence[Any], rows: int) -> Chart:
-    shown = sorted(groups, key=_severity)[: charts.MOST_ROWS]
+    shown = _neediest_first(groups, rows)[: charts.MOST_ROWS]
     series = {
         "holdout": charts.points({g["group"]: 100 * g["holdout_rows"] / rows for g in shown}),
         "target": charts.points({g["group"]: 100 * g["target_share"] for g in shown}),
@@ -102,10 +115,10 @@ def _shares(groups: Sequence[Any], rows: int) -> Chart:
 def _counts(
     title: str, counts: Sequence[Any], rows: int, names: Mapping[str, str], note: str = ""
 ) -> Table:
-    counts = sorted(counts, key=_severity)
+    counts = _neediest_first(counts, rows)
     columns = {
         **{heading: [count[key] for count in counts] for heading, key in names.items()},
-        "Status": [_STATUSES[count["status"]] for count in counts],
+        "Status": [_status(count, rows) for count in counts],
         "Training rows": [f"{count['train_rows']:,}" for count in counts],
         "Holdout rows": [f"{count['holdout_rows']:,}" for count in counts],
         "Holdout (%)": [number(count["holdout_rows"] / rows) for count in counts],

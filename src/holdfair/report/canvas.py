@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 from unicodedata import east_asian_width
 
-from holdfair.report.wording import shortened
+from holdfair.metrics.wording import shortened
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -81,6 +81,39 @@ def bands(series: Mapping[str, pd.DataFrame], x: str, y: str) -> "Figure":
     return canvas.arranged([axes], _HEIGHT)
 
 
+def marked_lines(
+    panels: Mapping[str, Mapping[str, pd.Series]], x: str, marks: Mapping[str, float]
+) -> "Figure":
+    """By title, then by name: a line over its index, with a marker at its place in `marks`."""
+    all_axes = canvas.panels(len(panels))
+    for axes, (title, series) in zip(all_axes, panels.items(), strict=True):
+        for name, (line, look) in zip(series, _styled(series), strict=True):
+            if (mark := marks.get(name)) is not None:
+                line = line.copy()
+                line[mark] = np.interp(mark, line.index, line)
+                line = line.sort_index()
+            places = np.flatnonzero(line.index == mark).tolist()
+            axes.plot(line, markevery=places, **look | {"markersize": 7})
+        axes.set(title=title, xlabel=x, ylim=(-3, 103))
+        axes.grid()
+    return canvas.arranged(all_axes, _HEIGHT)
+
+
+def against_diagonal(series: Mapping[str, pd.DataFrame], x: str, y: str) -> "Figure":
+    """Points at each frame's `x` and `value`, with bars from `low` to `high`."""
+    (axes,) = canvas.panels(1, y)
+    for frame, look in _styled(series):
+        axes.vlines(
+            frame["x"], frame["low"], frame["high"], color=look["color"], alpha=0.4, linewidth=1
+        )
+        axes.plot(frame["x"], frame["value"], **look)
+    top = 1.1 * max(frame[["x", "value"]].max(axis=None) for frame in series.values()) + 1
+    axes.axline((0, 0), slope=1, color=GREY, linewidth=0.8, zorder=1)
+    axes.set(xlim=(0, min(top, 101)), ylim=(0, min(top, 101)), xlabel=fitted(x, 0.7))
+    axes.grid()
+    return canvas.arranged([axes], 1.2 * _HEIGHT)
+
+
 def shares_over_time(
     panels: Mapping[str, tuple[pd.DataFrame, Sequence[str]]], mark: str = ""
 ) -> "Figure":

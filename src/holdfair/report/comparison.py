@@ -1,16 +1,16 @@
 """What changed between two sets of predictions."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import pandas as pd
 
 from holdfair.core.errors import counted
+from holdfair.core.verdict import Tone, Verdict
 from holdfair.metrics.estimates import ALPHA
 from holdfair.metrics.paired import Change, Comparison
-from holdfair.report import charts
-from holdfair.report.page import Chart, Page, Section, Table, Tone, Verdict
-from holdfair.report.provenance import release
-from holdfair.report.wording import (
+from holdfair.metrics.skill import USEFUL
+from holdfair.metrics.wording import (
     METRIC_NAMES,
     RATE_NAMES,
     SMALL,
@@ -22,6 +22,9 @@ from holdfair.report.wording import (
     signed,
     with_interval,
 )
+from holdfair.report import charts
+from holdfair.report.page import Chart, Page, Section, Table
+from holdfair.report.provenance import release
 
 
 def comparison_page(
@@ -39,6 +42,13 @@ def comparison_page(
         own = _worst_first([each for each in changes if each.attribute == attribute])
         sections.append(Section(f"By {attribute}", evidence=[_chart(own), _table(own)]))
     verdict = _verdict(quoted(before), quoted(after), comparison, failures)
+    if not comparison.after.beats_guessing:
+        alone = comparison.after.verdict
+        action = f"Before any comparison, see what {quoted(after)} finds, with `holdfair metrics`."
+        verdict = verdict.with_caution(f"{quoted(after)} is not shown to beat guessing.", action)
+        if comparison.after.informedness.high < USEFUL:
+            headline = alone.headline.replace("The model", f"The model {quoted(after)}", 1)
+            verdict = replace(verdict, tone=Tone.PROBLEM, headline=headline, actions=alone.actions)
     title = f"Two models compared: from {before} to {after}"
     return Page(title, sections, verdict, [command], release())
 

@@ -17,8 +17,18 @@ _TERMS = {
     "the true positive rate. Where no class is the positive one, the share of the group's "
     "rows that the model gets right.",
     "Miss rate, maxFNR": "100 minus the recall. maxFNR is the worst group's.",
-    "False alarm, FPR": "The model flags a row that is no true case. The false positive rate is "
-    "the share of such rows in a group that it flags. The FPR gap is the highest minus the lowest.",
+    "False positive, FPR": "A row that the model flags, though it is no true case: a false alarm. "
+    "The false positive rate is the share of a group's other rows that are flagged. The FPR gap is "
+    "the highest rate minus the lowest.",
+    "Precision": "The share of the flagged rows that are true cases.",
+    "Threshold": "The model gives each row a score, and flags those whose score reaches this.",
+    "AUC": "How often a true case gets a higher score than another row. It is 0.5 for a guess and "
+    "1 for a perfect ranking, whatever the threshold.",
+    "Calibration": "Whether scores are true probabilities: of the rows scored 20%, a fifth "
+    "should be true cases.",
+    "Brier score": "The mean squared error of the scores. Lower is better. It also depends on "
+    "how common true cases are, so it does not rank groups.",
+    "Intersection": "The rows that are in one group of each attribute, such as older women.",
     "TPRD": "The best group's recall minus the worst group's. Lower is fairer.",
     "Points": "Percentage points: from 50% to 60% is 10 points.",
     "Noise floor": "The gap that chance alone would give groups of these sizes if the model "

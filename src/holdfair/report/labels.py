@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from holdfair.core.errors import counted
-from holdfair.report.page import Page, Section, Table, Tone, Verdict
-from holdfair.report.wording import SMALL, leading, likely, named, number, quoted, with_interval
+from holdfair.core.verdict import Tone, Verdict
+from holdfair.metrics.wording import SMALL, leading, likely, named, number, quoted, with_interval
+from holdfair.report.page import Page, Section, Table
 
 _RATES = {
     "wrong": ("Wrong (%)", "labels are wrong"),

@@ -1,9 +1,10 @@
 """A report's content, before it is laid out for a terminal or a browser."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from enum import Enum
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Self
+
+from holdfair.core.verdict import Verdict
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -56,28 +57,6 @@ class Section:
     title: str
     findings: Sequence[str] = ()
     evidence: Sequence[Evidence] = ()
-
-
-class Tone(Enum):
-    """The gravest first. A sign and words say what the colour does."""
-
-    PROBLEM = "▲ Needs attention"
-    UNCLEAR = "◆ Not settled"
-    CLEAR = "● No problem found"
-
-
-@dataclass(frozen=True)
-class Verdict:
-    """What a reader who stops here should know. It claims no more than the intervals support."""
-
-    tone: Tone
-    headline: str
-    reasons: Sequence[str] = ()
-    affected: Sequence[str] = ()
-    actions: Sequence[str] = ()
-
-    def led_by(self, reason: str, action: str) -> Self:
-        return replace(self, reasons=[reason, *self.reasons], actions=[action, *self.actions])
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,10 @@ def train_command(run: Run, out: str) -> str:
     words = ["holdfair", "train", *_flags(_unsaved(run) | record.sources)]
     data = {"label": record.label, "group": record.groups, "positive": record.positive}
     words += _flags(data | _columns(record.encoding.layout) | _departures(record.settings))
+    words += _flags(vars(record.decision.rule) if record.decision else {})
+    if framing := record.framing:
+        words += _flags({k: v for k, v in vars(framing).items() if k != "class_names"})
+        words += [word for pair in framing.class_names.items() for word in ("--class-name", *pair)]
     for old, new in record.encoding.layout.rename.items():
         words += ["--rename", old, new]
     return shlex.join([*words, "--out", out])

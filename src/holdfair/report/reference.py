@@ -4,9 +4,10 @@ from typing import Any
 
 from holdfair.core.composition import SHORT_BELOW
 from holdfair.core.errors import counted
-from holdfair.report.page import Page, Section, Table, Tone, Verdict
+from holdfair.core.verdict import Tone, Verdict
+from holdfair.metrics.wording import leading, named, number, quoted
+from holdfair.report.page import Page, Section, Table
 from holdfair.report.provenance import release
-from holdfair.report.wording import leading, named, number, quoted
 
 _METHODS = {"plain": "Plain training", "relabel": "Relabelling"}
 _SHARES = {"train": "Training (%)", "holdout": "Holdout (%)", "implied": "Weighted training (%)"}

@@ -6,7 +6,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Table as RichTable
 
-from holdfair.report.page import Page, Table, Verdict
+from holdfair.core.verdict import Verdict
+from holdfair.report.page import Page, Table
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 

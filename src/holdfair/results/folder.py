@@ -14,6 +14,7 @@ from holdfair.core.formats import read_json
 
 WORK = ".work"
 _STAGE, _MOVING, _LOCK = ".unfinished", ".moving", ".lock"
+_REVISING, _REVISED = ".revising", ".revised"
 
 
 def require_unused(folder: Path) -> None:
@@ -96,6 +97,32 @@ def staged(
                 shutil.rmtree(folder / path.name, ignore_errors=True)
             path.replace(folder / path.name)
         shutil.rmtree(stage)
+
+
+@contextmanager
+def revised(folder: Path, outdated: str) -> Iterator[Path]:
+    """Yield a folder whose files replace those in `folder`: all of them, or none."""
+    with claimed(folder):
+        shutil.rmtree(stage := folder / _REVISING, ignore_errors=True)
+        stage.mkdir()
+        try:
+            yield stage
+            for path in stage.iterdir():
+                flush(path)
+            (folder / outdated).unlink(missing_ok=True)
+            stage.rename(folder / _REVISED)
+        finally:
+            shutil.rmtree(stage, ignore_errors=True)
+        finish_revision(folder)
+
+
+def finish_revision(folder: Path) -> None:
+    """Whoever next opens a folder completes a revision that was cut off while its files moved."""
+    for path in (folder / _REVISED).glob("*"):
+        with suppress(FileNotFoundError):
+            path.replace(folder / path.name)
+    if (folder / _REVISED).exists():
+        shutil.rmtree(folder / _REVISED, ignore_errors=True)
 
 
 def _clear(stage: Path) -> None:

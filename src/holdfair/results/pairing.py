@@ -14,7 +14,7 @@ from holdfair.data.rows import Rows
 from holdfair.data.shards import read_predictions
 from holdfair.metrics.classes import as_classes
 from holdfair.metrics.paired import Comparison, compare_predictions
-from holdfair.results.run import PREDICTIONS, RECORD, Run, group_column
+from holdfair.results.run import ENTITY, PREDICTIONS, RECORD, Run, group_column
 
 
 def compare_runs(
@@ -30,7 +30,8 @@ def compare_runs(
 ) -> Comparison:
     """Compare two runs, or two files of predictions for the same rows, as `holdfair compare` does.
 
-    Labels and groups are read from `before`. A run knows its groups and positive class.
+    Labels and groups are read from `before`. A run knows its groups, its positive class and its
+    entities.
     """
     before, after, layout = Path(before), Path(after), Layout.of(columns)
     runs = [Run.open(path) for path in (before, after) if (path / RECORD).is_file()]
@@ -46,6 +47,7 @@ def compare_runs(
     groups = {name: name for name in ([group] if isinstance(group, str) else group or ())}
     if runs and runs[0].folder == before:
         groups = {name: group_column(name) for name in groups or runs[0].record.groups}
+    entity = layout.entity if ENTITY not in ours.columns else ENTITY
     return compare_predictions(
         ours.grouping(our[0]),
         ours.grouping(our[1]),
@@ -53,6 +55,7 @@ def compare_runs(
         {name: ours.grouping(column) for name, column in groups.items()} or None,
         positive=positive or next((run.record.positive for run in runs), None),
         threshold=threshold,
+        entity=ours.column(entity) if entity else None,
     )
 
 

@@ -1,6 +1,6 @@
 """A finished run's folder."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -15,19 +15,28 @@ from holdfair.core.fingerprint import file_digest
 from holdfair.core.formats import VERSIONS, read_json, read_versioned
 from holdfair.core.settings import Settings
 from holdfair.core.shown import Shown
-from holdfair.core.structure import plain, structure
+from holdfair.core.structure import OPTIONAL, plain, structure
 from holdfair.data.encoding import Encoding
+from holdfair.metrics.classes import class_name, convention, positive_class
+from holdfair.metrics.estimates import as_frame
+from holdfair.metrics.framing import Framing
+from holdfair.results.decision import Decision
+from holdfair.results.folder import finish_revision
 
 RECORD = "run.json"
 METRICS = "metrics.json"
 HISTORY = "history.json"
 PREDICTIONS = "predictions.parquet"
+TUNING = "tuning.parquet"
 PICKS = "picks.parquet"
 WEIGHTS = "model.safetensors"
 SAMPLES = "samples.png"
 SPLIT = "split.csv"
 REPORT = "report.html"
 REFERENCE = reference.FILE_NAME
+ENTITY = "entity_hash"  # a column of the predictions
+
+GroupCounts = dict[str, dict[str, dict[str, int]]]  # by attribute, then split, then group
 
 
 @dataclass(frozen=True)
@@ -46,16 +55,41 @@ class RunRecord(Identity):
     encoding: Encoding
     sources: dict[str, str]  # the flags that named files or split them, as they were given
     evaluated_on: Literal["test", "holdout"]
-    counts: dict[str, dict[str, dict[str, int]]]  # attribute, then split, then group
+    counts: GroupCounts
     reference: dict[str, Any]
     seconds: dict[str, float]
     device: str
     versions: dict[str, str]
     checksums: dict[str, str]  # by file name
     format: int = VERSIONS["run"]
+    decision: Decision | None = field(default=None, metadata=OPTIONAL)
+    framing: Framing | None = field(default=None, metadata=OPTIONAL)
+    concerns: list[dict[str, Any]] | None = field(default=None, metadata=OPTIONAL)  # about labels
+
+    @property
+    def flagged_class(self) -> str | None:
+        return flagged_class(self, self.encoding.classes, self.counts)
+
+    @property
+    def deciding_attributes(self) -> tuple[str, ...]:
+        return deciding_attributes(self, self.counts)
 
     def save(self, folder: Path) -> None:
         write_json(folder / RECORD, plain(self))
+
+
+def flagged_class(run: Identity, classes: tuple[str, ...], counts: GroupCounts) -> str | None:
+    """The class that a threshold flags. Of two that are also the groups, it is the rarer."""
+    if run.positive is not None or convention(map(class_name, classes)):
+        return positive_class(classes, run.positive, group_is_label=False)
+    if len(classes) == 2 and run.groups == (run.label,):
+        return min(classes, key=lambda name: counts[run.groups[0]].get("train", {}).get(name, 0))
+    return None
+
+
+def deciding_attributes(run: Identity, counts: GroupCounts) -> tuple[str, ...]:
+    """Those that a row has before its label is known."""
+    return tuple(name for name in run.groups if name != run.label and "train" in counts[name])
 
 
 def group_column(name: str) -> str:
@@ -74,6 +108,7 @@ class Run(Shown):
     def open(cls, folder: str | PathLike[str]) -> Self:
         """From a folder that `holdfair train` or `train_model` wrote."""
         path = (folder := Path(folder)) / RECORD
+        finish_revision(folder)
         if not path.is_file():
             raise HoldfairError(
                 f"{folder} is not a finished run: it has no {RECORD}. "
@@ -108,13 +143,13 @@ class Run(Shown):
 
     def to_frame(self) -> pd.DataFrame:
         """One row for each group."""
-        frame = pd.json_normalize(self.metrics.get("groups", []), sep="_")
-        return frame.rename(columns=lambda name: name.removesuffix("_value"))
+        return as_frame(self.metrics.get("groups", []))
 
     def _headlines(self) -> list[str]:
         settings, keys = self.record.settings, ("accuracy", "tprd", "max_fnr", "frechet")
         values = {key: self.metrics[key]["value"] for key in keys if key in self.metrics}
         return [
+            *([self.metrics["verdict"]["headline"]] if "verdict" in self.metrics else []),
             f"{settings.model} trained with {settings.guide}. Report: {self.folder / REPORT}",
             ", ".join(f"{key} {value:.3f}" for key, value in values.items() if value is not None),
         ]

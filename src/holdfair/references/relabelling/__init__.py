@@ -104,13 +104,3 @@ class Relabelling:
                 f"The holdout has no row of {listing(lacked, most=5)}, so nothing was learned of "
                 "how such rows are mislabelled. Add some."
             )
-
-
-def soft_labels(problem: Problem) -> Labels:
-    return Relabelling.of(problem).labels()
-
-
-def chosen_labels(problem: Problem) -> Labels:
-    """The corrected labels if they win their trial, and otherwise the given ones."""
-    found = Relabelling.of(problem)
-    return found.labels(corrected=bool(found.trial and found.trial["better"] == "relabel"))

@@ -2,9 +2,9 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import linear_sum_assignment
 
-from holdfair.core.errors import HoldfairError, counted, listing
+from holdfair.audit.agreement import contradiction_in
+from holdfair.core.errors import HoldfairError, counted
 from holdfair.data.draws import Positions
 from holdfair.references.problem import Problem
 from holdfair.references.relabelling.second_checks import LEVELS, doubt_levels
@@ -43,25 +43,6 @@ def require_same_coding(problem: Problem, scores: NDArray[np.float32]) -> None:
     first = problem.labels[problem.originals]
     # A row that was checked because its label looked wrong may well look like another class.
     were_doubted = doubt_levels(scores[problem.holdout_rows], first) >= LEVELS // 2
-    if not len(rows := problem.holdout_rows[(problem.originals < 0) | ~were_doubted]):
-        return
-    held, labels = scores[rows], problem.labels[rows]
-    present, places = np.unique(labels, return_inverse=True)
-    # Each class counts alike, so that the holdout's mix of them moves nothing.
-    members, held = np.eye(len(present))[places], held[:, present]
-    lifts = (members / members.sum(axis=0)).T @ held
-    held = (held - lifts.mean(axis=0)) / (held.std(axis=0) + 1e-6)
-    lifts = (members / members.sum(axis=0)).T @ held
-    likest = linear_sum_assignment(lifts, maximize=True)[1]
-    odd = np.flatnonzero((likest != range(len(likest))) & (lifts.diagonal() < 0))
-    if len(odd) < 2:
-        return
-    error = np.sqrt(np.sum(held.var(axis=0)[odd] / members.sum(axis=0)[odd]))
-    gain = np.sum(lifts[odd, likest[odd]] - lifts[odd, odd]) / (2 * error)
-    if gain > 2.5 + np.log(len(present) - 1):
-        names = np.array(problem.train.classes)[present]
-        raise HoldfairError(
-            f"The holdout's classes {listing(names[odd], most=5)} seem to be coded the other way "
-            f"round: its rows of {str(names[odd[0]])!r} look like the training rows labelled "
-            f"{str(names[likest[odd[0]]])!r}. Code the classes alike in both sets."
-        )
+    rows = problem.holdout_rows[(problem.originals < 0) | ~were_doubted]
+    if found := contradiction_in(scores[rows], problem.labels[rows], problem.train.classes):
+        raise HoldfairError(f"{found.message} {found.remedy}")

@@ -6,9 +6,9 @@ import pandas as pd
 from PIL import Image
 
 from holdfair.core.errors import counted
+from holdfair.metrics.wording import likely, number, with_interval
 from holdfair.report import charts
 from holdfair.report.page import Chart, Gallery, Section, Table
-from holdfair.report.wording import likely, number, with_interval
 from holdfair.results.run import SAMPLES, Run
 
 KID = "KID x 1000"

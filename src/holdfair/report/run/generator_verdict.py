@@ -5,9 +5,9 @@ from typing import Any
 from scipy.special import ndtri
 
 from holdfair.core.errors import counted
+from holdfair.core.verdict import Tone, Verdict
 from holdfair.metrics.estimates import ALPHA
-from holdfair.report.page import Tone, Verdict
-from holdfair.report.wording import SMALL, leading, likely, named, number, quoted, with_interval
+from holdfair.metrics.wording import SMALL, leading, likely, named, number, quoted, with_interval
 from holdfair.results.run import Run
 
 _LOOK = "Look at the samples below: no figure replaces that."

@@ -6,12 +6,13 @@ from dataclasses import replace
 import pandas as pd
 
 from holdfair.core.errors import counted
-from holdfair.metrics.estimates import ALPHA, exact_interval
+from holdfair.metrics.estimates import ALPHA
+from holdfair.metrics.weights import chance_of_so_few
+from holdfair.metrics.wording import named, number
 from holdfair.report import charts
 from holdfair.report.page import Chart, Evidence, Section, Table
-from holdfair.report.wording import named, number
 from holdfair.results.grid import STARVED_BELOW
-from holdfair.results.run import Run
+from holdfair.results.run import PICKS, Run
 
 _SPLITS = {"train": "Training rows", "holdout": "Holdout rows"}
 _TIME_POINTS = 16
@@ -60,13 +61,14 @@ def training_section(run: Run) -> Section:
 
 def _starved(run: Run, shares: pd.DataFrame) -> pd.DataFrame:
     """With many groups and few steps, chance alone leaves some with hardly a pick."""
-    settings = run.record.settings
-    if not settings.declared.in_steps:  # weights leave nothing to chance
-        return shares[shares["picks"] < STARVED_BELOW * shares["train"]]
-    picks = settings.steps * settings.batch_size
-    picked = (picks * shares["picks"]).clip(upper=picks)
-    _, high = exact_interval(picked, picks, ALPHA / len(shares))
-    return shares[(shares["picks"] < STARVED_BELOW * shares["train"]) & (high < shares["train"])]
+    starved = shares[shares["picks"] < STARVED_BELOW * shares["train"]]
+    if (
+        starved.empty or not run.record.settings.declared.in_steps
+    ):  # weights leave nothing to chance
+        return starved
+    by_row = pd.read_parquet(run.file(PICKS))["picks"].to_numpy()
+    chance = chance_of_so_few(starved["picks"] * by_row.sum(), starved["train"], by_row)
+    return starved[chance < ALPHA / len(shares)]
 
 
 def _passed_over(attribute: str, starved: pd.DataFrame) -> str:

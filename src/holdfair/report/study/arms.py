@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from holdfair.metrics.seeds import Mean
-from holdfair.report.wording import number, with_error
+from holdfair.metrics.wording import number, with_error
 from holdfair.results.grid import Grid
 from holdfair.results.run import Run
 from holdfair.results.study import Arm

@@ -3,8 +3,8 @@
 import pandas as pd
 
 from holdfair.core.errors import counted
+from holdfair.metrics.wording import MOST_NAMED, moved, named, number, quoted, series
 from holdfair.report.study.arms import baseline_pairs, swap
-from holdfair.report.wording import MOST_NAMED, moved, named, number, quoted, series
 from holdfair.results.grid import Grid, mean_over_seeds
 from holdfair.results.study import Arm
 

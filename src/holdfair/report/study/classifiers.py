@@ -3,6 +3,7 @@
 import pandas as pd
 
 from holdfair.core.errors import counted
+from holdfair.metrics.wording import METRIC_NAMES, RATE_HEADINGS, number, with_error
 from holdfair.report import charts
 from holdfair.report.page import Chart, Evidence, Section, Table
 from holdfair.report.run.training import mean_curve, pick_shares
@@ -15,7 +16,6 @@ from holdfair.report.study.arms import (
     measured_metrics,
 )
 from holdfair.report.study.changes import harm_findings
-from holdfair.report.wording import METRIC_NAMES, RATE_HEADINGS, number, with_error
 from holdfair.results.grid import Grid
 from holdfair.results.study import Arm
 

@@ -6,9 +6,9 @@ from typing import Any
 import pandas as pd
 
 from holdfair.core.errors import counted
+from holdfair.metrics.wording import number
 from holdfair.report import charts
 from holdfair.report.page import Chart, Section, Table
-from holdfair.report.wording import number
 from holdfair.results.grid import Grid
 from holdfair.results.study import Trial
 

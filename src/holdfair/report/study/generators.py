@@ -9,11 +9,11 @@ from PIL import Image
 
 from holdfair.core.errors import counted
 from holdfair.metrics.seeds import Mean
+from holdfair.metrics.wording import UNDEFINED, moved, named, number, series, with_error
 from holdfair.report import charts
 from holdfair.report.page import Chart, Evidence, Gallery, Section, Table
 from holdfair.report.run.generator import KID, classifier_note, group_shares
 from holdfair.report.study.arms import arm_name, baseline_pairs, first_run, holdout_name, swap
-from holdfair.report.wording import UNDEFINED, moved, named, number, series, with_error
 from holdfair.results.grid import Grid, mean_over_seeds
 from holdfair.results.run import SAMPLES, Run
 from holdfair.results.study import Arm

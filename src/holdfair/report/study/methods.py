@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import pandas as pd
 
+from holdfair.metrics.wording import METRIC_NAMES, signed, with_error
 from holdfair.report import charts
 from holdfair.report.page import Chart, Evidence, Section, Table
 from holdfair.report.study.arms import mean_seconds, means_note, means_of, skew_rank
-from holdfair.report.wording import METRIC_NAMES, signed, with_error
 from holdfair.results.grid import Grid
 from holdfair.results.recipe import REPAIRED
 from holdfair.results.study import Arm

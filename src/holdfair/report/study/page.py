@@ -1,9 +1,10 @@
 """A study's verdict and sections, put together."""
 
+from holdfair.audit.verdict import audit_verdict
 from holdfair.core.errors import HoldfairError, counted
 from holdfair.core.formats import read_json
+from holdfair.metrics.wording import series
 from holdfair.report.audit import audit_sections
-from holdfair.report.audit_verdict import audit_verdict
 from holdfair.report.page import Page, Section
 from holdfair.report.provenance import listed, platform
 from holdfair.report.study.classifiers import classifiers_section
@@ -12,7 +13,6 @@ from holdfair.report.study.generators import generators_section
 from holdfair.report.study.methods import compares_methods, methods_section
 from holdfair.report.study.variants import variants_section
 from holdfair.report.study.verdict import study_verdict
-from holdfair.report.wording import series
 from holdfair.results.grid import Grid
 from holdfair.results.recipe import Recipe
 from holdfair.results.study import Study

@@ -4,15 +4,17 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
+from holdfair.core.verdict import Tone, Verdict
+from holdfair.metrics.wording import leading, quoted, series
 from holdfair.report.comparison import clear_changes, told
-from holdfair.report.page import Page, Tone, Verdict
+from holdfair.report.page import Page
 from holdfair.report.provenance import files_note, platform, train_command
-from holdfair.report.run.page import with_caution
 from holdfair.report.study.arms import folder_name, variant_pairs
 from holdfair.report.study.changes import changes_in
 from holdfair.report.study.variants import variants_section
-from holdfair.report.wording import leading, quoted, series
+from holdfair.report.study.verdict import with_skill
 from holdfair.results.grid import Grid
+from holdfair.results.measuring import with_holdout_caution
 from holdfair.results.pairing import compare_runs
 from holdfair.results.study import Arm
 
@@ -38,7 +40,7 @@ def siblings_page(grid: Grid, folder: Path) -> Page:
     return Page(
         "Training runs compared",
         [variants_section(grid, grid.experiment.title)],
-        with_caution(_verdict(grid), runs[0]),
+        with_holdout_caution(with_skill(_verdict(grid), grid), runs[0].record),
         [*commands, shlex.join(["holdfair", "report", name])],
         files_note(runs[0]) | platform(runs[0]),
     )

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pandas as pd
 
+from holdfair.metrics.wording import METRIC_NAMES, RATE_HEADINGS, number, quoted
 from holdfair.report import charts
 from holdfair.report.page import Chart, Evidence, Section, Table
 from holdfair.report.study.arms import (
@@ -18,7 +19,6 @@ from holdfair.report.study.arms import (
     variant_pairs,
 )
 from holdfair.report.study.changes import is_levelled_down, overall_change
-from holdfair.report.wording import METRIC_NAMES, RATE_HEADINGS, number, quoted
 from holdfair.results.grid import Grid
 from holdfair.results.recipe import REPAIRED
 from holdfair.results.study import Arm

@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
+from holdfair.core.verdict import Tone, Verdict
 from holdfair.metrics.seeds import Mean
-from holdfair.report.page import Tone, Verdict
+from holdfair.metrics.wording import moved, quoted, sentence, series
 from holdfair.report.study.arms import baseline_pairs, first_run, skew_rank, swap
 from holdfair.report.study.changes import changes_in, starved_names, success_change
 from holdfair.report.study.generators import followed
 from holdfair.report.study.methods import compares_methods, most_skewed
-from holdfair.report.wording import moved, quoted, sentence, series
 from holdfair.results.grid import Grid, mean_over_seeds
 from holdfair.results.recipe import REPAIRED
 from holdfair.results.study import Arm
@@ -20,7 +20,7 @@ _MORE_SEEDS = "Run the study with more seeds, to tell an effect from luck."
 
 def study_verdict(grids: list[Grid]) -> Verdict:
     """The gravest experiment leads, and the others follow in a line each."""
-    verdicts = [(grid.experiment.title, _experiment(grid)) for grid in grids]
+    verdicts = [(grid.experiment.title, with_skill(_experiment(grid), grid)) for grid in grids]
     (title, lead), *others = sorted(verdicts, key=lambda each: list(Tone).index(each[1].tone))
     if not others:
         return lead
@@ -28,6 +28,18 @@ def study_verdict(grids: list[Grid]) -> Verdict:
     reasons += [f"In “{name}”: {each.headline}" for name, each in others]
     actions = dict.fromkeys(action for _, each in verdicts for action in each.actions)
     return replace(lead, reasons=reasons, actions=list(actions))
+
+
+def with_skill(verdict: Verdict, grid: Grid) -> Verdict:
+    """No comparison is an all-clear for models that find nothing."""
+    runs = [run for by_seed in grid.runs.values() for run in by_seed.values()]
+    if not (failed := sum(run.metrics.get("beats_guessing") is False for run in runs)):
+        return verdict
+    action = "Open such a run's report, with `holdfair report`, to see what it finds."
+    if failed < len(runs):
+        return verdict.with_caution(f"{failed} of {len(runs)} runs do not beat guessing.", action)
+    headline = "None of these models is shown to beat guessing."
+    return replace(verdict, tone=Tone.PROBLEM, headline=headline).led_by(verdict.headline, action)
 
 
 def _experiment(grid: Grid) -> Verdict:

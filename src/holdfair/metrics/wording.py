@@ -19,8 +19,8 @@ METRIC_NAMES = {
     "max_fnr": "Worst miss rate (maxFNR)",
     "fpr_gap": "FPR gap",
 }
-RATE_NAMES = {"accuracy": "accuracy", "tpr": "recall", "fpr": "false alarm rate"}
-RATE_HEADINGS = {"tpr": "Recall (%)", "fpr": "False alarms (%)"}
+RATE_NAMES = {"accuracy": "accuracy", "tpr": "recall", "fpr": "false positive rate"}
+RATE_HEADINGS = {"tpr": "Recall (%)", "fpr": "False positives (%)"}
 
 
 def number(value: float | None, scale: float = 100, digits: int = 1, sign: str = "") -> str:

@@ -1,0 +1,127 @@
+"""Counting rows by group, and what they are worth where one entity has several."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.special import ndtri, stdtrit
+
+from holdfair.core.values import as_text
+from holdfair.metrics.estimates import ALPHA, Estimate, Floats, Integers, estimates, exact_interval
+
+Mask = NDArray[np.bool_]
+
+_PRIOR_EVENTS = 2.0
+
+
+@dataclass(frozen=True)
+class Counts:
+    """Each group's `hits` among `rows`, which are worth `rows / design_effect` independent ones."""
+
+    hits: Integers
+    rows: Integers
+    design_effect: Floats
+
+    @classmethod
+    def independent(cls, hits: Any, rows: Any) -> Self:
+        return cls(np.asarray(hits), np.asarray(rows), np.ones(len(rows)))
+
+    def __getitem__(self, groups: Any) -> Self:
+        return type(self)(self.hits[groups], self.rows[groups], self.design_effect[groups])
+
+    @property
+    def rates(self) -> Floats:
+        return self.hits / np.where(self.rows > 0, self.rows, np.nan)
+
+    @property
+    def complement(self) -> Self:
+        return type(self)(self.rows - self.hits, self.rows, self.design_effect)
+
+    @property
+    def rest(self) -> Self:
+        """For each group, all the others together."""
+        spread, rows = self.rows * self.design_effect, self.rows.sum() - self.rows
+        design_effect = np.maximum((spread.sum() - spread) / np.maximum(rows, 1), 1)
+        return type(self)(self.hits.sum() - self.hits, rows, design_effect)
+
+    def interval(self, alpha: float = ALPHA) -> tuple[Floats, Floats]:
+        return exact_interval(self.hits / self.design_effect, self.rows / self.design_effect, alpha)
+
+    def estimates(self) -> list[Estimate]:
+        return estimates(self.rates, *self.interval())
+
+    def minus(self, other: Self, alpha: float = ALPHA) -> tuple[Floats, Floats, Floats]:
+        """The differences in rate, and their bounds from margins added in quadrature."""
+        (low, high), (other_low, other_high) = self.interval(alpha), other.interval(alpha)
+        value = self.rates - other.rates
+        below = np.hypot(self.rates - low, other_high - other.rates)
+        return value, value - below, value + np.hypot(high - self.rates, other.rates - other_low)
+
+
+@dataclass(frozen=True, eq=False)
+class Grouping:
+    """Each row's group, as one of `size` codes. Without `entities`, rows are independent."""
+
+    codes: Integers
+    size: int
+    entities: Integers | None = None
+
+    @classmethod
+    def of(cls, groups: pd.Categorical, entities: Integers | None) -> Self:
+        return cls(groups.codes.astype(np.int64), len(groups.categories), entities)
+
+    @cached_property
+    def rows(self) -> Integers:
+        return np.bincount(self.codes, minlength=self.size)
+
+    def total(self, values: NDArray[Any]) -> Floats:
+        return np.bincount(self.codes, values, self.size).astype(float)
+
+    def counts(self, hit: Mask, among: Mask | None = None) -> Counts:
+        among = np.ones(len(hit), bool) if among is None else among
+        hits, rows = (self.total(each).astype(np.int64) for each in (hit & among, among))
+        if self.entities is None:
+            return Counts.independent(hits, rows)
+        residuals = among * (hit - (hits / np.maximum(rows, 1))[self.codes])
+        return Counts(hits, rows, self.design_effect(residuals, among))
+
+    def design_effect(self, residuals: Floats, among: Mask | None = None) -> Floats:
+        """How much entities raise the variance of each group's sum of `residuals`, each within ±1.
+
+        It is the jackknife over entities, widened as Student's interval is, and lies between 1 and
+        the value for entities whose rows are all equal.
+        """
+        if self.entities is None:
+            return np.ones(self.size)
+        clusters, owners = self._clusters
+        sizes, sums = np.bincount(clusters, among).astype(float), np.bincount(clusters, residuals)
+        rows, squares, fourths = (
+            np.bincount(owners, sizes**power, self.size).clip(1) for power in (1, 2, 4)
+        )
+        left_out = sums / (1 - sizes / rows[owners]).clip(1e-9)
+        freedom = (squares**2 / fourths - 1).clip(1)
+        widening = (stdtrit(freedom, 1 - ALPHA / 2) / ndtri(1 - ALPHA / 2)) ** 2
+        clustered, most = widening * np.bincount(owners, left_out**2, self.size), squares / rows
+        independent = self.total(residuals**2)
+        # A group with few events leans on all the groups' correlation, and if that has few, on 1.
+        doubt = _PRIOR_EVENTS * (most.max() - 1) + 1e-9
+        correlation = (np.sum(clustered - independent) + doubt) / (independent @ (most - 1) + doubt)
+        usual = 1 + (most - 1) * np.clip(correlation, 0, 1)
+        ratio = (clustered + _PRIOR_EVENTS * usual) / (independent + _PRIOR_EVENTS)
+        return np.where(most == rows, most, ratio.clip(1, most))  # one entity shows no spread
+
+    @cached_property
+    def _clusters(self) -> tuple[Integers, Integers]:
+        """Each row's entity within its group, and the group of each of those."""
+        assert self.entities is not None
+        clusters, pairs = pd.factorize(self.entities * self.size + self.codes)
+        return clusters, pairs % self.size
+
+
+def entity_codes(column: pd.Series) -> Integers:
+    """A row whose entity is blank stands alone."""
+    codes, known = pd.factorize(column if column.dtype.kind in "iuf" else as_text(column))
+    return np.where(codes < 0, len(known) + np.arange(len(codes)), codes)

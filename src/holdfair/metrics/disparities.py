@@ -1,0 +1,115 @@
+"""Which groups bear more of a classifier's errors, ranked by the rows that it costs them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from holdfair.metrics.estimates import ALPHA, Estimate
+from holdfair.metrics.gaps import Gap
+from holdfair.metrics.level import Level
+
+# Among many rows any difference is significant. To matter, it must reach one of these.
+_LEAST_DIFFERENCE, _LEAST_RATIO = 0.02, 1.25
+
+
+@dataclass(frozen=True)
+class Disparity:
+    """A group whose `rate`, `tpr` or `fpr`, is worse than others' beyond chance.
+
+    Its `value` is set beside the `other` of the group `against`, or if that is None, of all the
+    rest. `excess` counts its errors beyond those that it would have at their rate.
+    """
+
+    attribute: str
+    group: str
+    rate: str
+    value: float
+    against: str | None
+    other: float
+    excess: Estimate
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """One rate among a level's groups of `smallest` rows or more. `alpha` is its part of 5%."""
+
+    level: Level
+    rate: str
+    smallest: int
+    alpha: float = ALPHA
+
+    @classmethod
+    def every(cls, levels: Sequence[Level], smallest: int) -> list[Self]:
+        """Those with two groups to compare. One class's false positives are another's misses."""
+        every = [cls(level, "tpr", smallest) for level in levels]
+        every += [cls(level, "fpr", smallest) for level in levels if not level.by_class]
+        defined = [each for each in every if each.gap.worst is not None]
+        return [replace(each, alpha=ALPHA / len(defined)) for each in defined]
+
+    @property
+    def gap(self) -> Gap:
+        return self.level.gap(self.rate, self.smallest)
+
+    def rate_of(self, group: str | None) -> float:
+        return float(
+            getattr(self.level.confusion, self.rate).rates[self.level.names.get_loc(group)]
+        )
+
+    @property
+    def is_uneven(self) -> bool:
+        """The groups differ, beyond chance and by enough to matter."""
+        ends = np.array([self.rate_of(self.gap.worst), self.rate_of(self.gap.best)])
+        worst, best = 1 - ends if self.rate == "tpr" else ends
+        # Half of the chance of a false alarm goes to this test, and half to single groups'.
+        return self.gap.p_value < self.alpha / 2 and bool(_matters(worst, best))
+
+    def disparities(self) -> Iterator[tuple[int, Disparity]]:
+        """Each beside its group's code."""
+        level, errors = self.level, self.level.confusion.errors(self.rate)
+        is_base = level.names == level.compared_with
+        codes = np.flatnonzero(
+            ((level.grouping.rows >= self.smallest) | is_base) & (errors.rows > 0)
+        )
+        ours, names, is_base = errors[codes], level.names[codes], is_base[codes]
+        theirs, against = (
+            ours.rest,
+            np.array(names[::-1] if len(codes) == 2 else [None] * len(codes), object),
+        )
+        if is_base.any():  # which is itself compared with the rest
+            for field, values in vars(theirs).items():
+                values[~is_base] = getattr(ours, field)[is_base]
+            against = np.where(is_base, against, str(level.compared_with))
+        is_clear = ours.minus(theirs, self.alpha / len(codes))[1] > 0
+        if len(codes) == 2:
+            is_clear = (ours.rates > theirs.rates) & (self.gap.p_value < self.alpha)
+        excess = (np.column_stack(ours.minus(theirs)) * ours.rows[:, None]).clip(0).tolist()
+        own, other = (1 - c.rates if self.rate == "tpr" else c.rates for c in (ours, theirs))
+        for i in np.flatnonzero(is_clear & _matters(ours.rates, theirs.rates)):
+            figures = float(own[i]), against[i], float(other[i]), Estimate(*excess[i])
+            yield int(codes[i]), Disparity(level.attribute, names[i], self.rate, *figures)
+
+
+def ranked_disparities(contrasts: Sequence[Contrast]) -> list[Disparity]:
+    """By the lower bound of the excess, which weighs the rows affected and the evidence together.
+
+    An intersection is left out where one of the groups that it lies in is listed for that rate.
+    """
+    found: list[Disparity] = []
+    for contrast in contrasts:
+        level, listed = contrast.level, {(d.attribute, d.group, d.rate) for d in found}
+        example = np.empty(level.grouping.size, np.int64)
+        example[level.grouping.codes] = np.arange(len(level.grouping.codes))
+        for code, disparity in contrast.disparities():
+            parents = (
+                (name, groups[example[code]], contrast.rate)
+                for name, groups in level.attributes.items()
+            )
+            if listed.isdisjoint(parents):
+                found.append(disparity)
+    return sorted(found, key=lambda each: (-each.excess.low, -each.excess.value))
+
+
+def _matters(errors: np.ndarray, others: np.ndarray) -> np.ndarray:
+    return (errors - others >= _LEAST_DIFFERENCE) | (errors >= _LEAST_RATIO * others)

@@ -1,0 +1,97 @@
+"""How well scores rank each group's rows, and how true they are as probabilities."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from holdfair.metrics.counts import Grouping, Mask
+from holdfair.metrics.estimates import Estimate, Floats, Integers, estimates, exact_interval
+
+KEYS = "auc", "brier", "expected", "observed", "calibration"
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    values: Floats
+    is_positive: Mask
+
+    @cached_property
+    def are_probabilities(self) -> bool:
+        return bool(self.values.min() >= 0 and self.values.max() <= 1)
+
+    def figures(self, grouping: Grouping) -> dict[str, list[Any]]:
+        """Each of `KEYS`, by group. Scores that are no probabilities have only an AUC."""
+        blank = [Estimate()] * grouping.size
+        found = {**dict.fromkeys(KEYS, blank), "expected": [np.nan] * grouping.size}
+        with np.errstate(invalid="ignore", divide="ignore"):
+            found["auc"] = self._auc(grouping)
+            if self.are_probabilities:
+                observed = grouping.counts(self.is_positive)
+                expected = grouping.total(self.values) / grouping.rows
+                found["calibration"] = estimates(
+                    *(np.array([observed.rates, *observed.interval()]) / expected)
+                )
+                found["expected"], found["observed"] = expected.tolist(), observed.estimates()
+                found["brier"] = self._brier(grouping)
+        return found  # type: ignore[return-value]
+
+    def _auc(self, grouping: Grouping) -> list[Estimate]:
+        """DeLong's variance, or Newcombe's (2006) where few positives make that too small."""
+        codes, positive = grouping.codes, self.is_positive
+        positives = grouping.total(positive)
+        negatives = grouping.rows - positives
+        placements = self._outranked(grouping) / np.where(
+            positive, negatives[codes], positives[codes]
+        )
+        placements = np.where(positive, placements, 1 - placements)
+        auc = grouping.total(positive * placements) / positives
+        fewer = np.minimum(positives, negatives)
+        peers = np.where(positive, positives[codes], negatives[codes])
+        residuals = np.nan_to_num((placements - auc[codes]) * fewer[codes] / peers)
+        delong = (grouping.total(residuals**2) + _surprise(auc)) / fewer**2
+        spread = 1 + (grouping.rows / 2 - 1) * ((1 - auc) / (2 - auc) + auc / (1 + auc))
+        size = np.fmin(positives * negatives / spread, _size(auc, delong, fewer))
+        return _bounded(auc, size / grouping.design_effect(residuals))
+
+    def _outranked(self, grouping: Grouping) -> Floats:
+        """How many of its group's rows of the other class each row outscores. A tie is half."""
+        order = self._order[np.argsort(grouping.codes[self._order].astype(np.int16), kind="stable")]
+        codes, values, positive = grouping.codes[order], self.values[order], self.is_positive[order]
+        starts = np.append(True, (codes[1:] != codes[:-1]) | (values[1:] != values[:-1]))
+        ties, outranked = np.cumsum(starts) - 1, np.zeros(len(order))
+        for side in positive, ~positive:
+            tied, each = np.bincount(ties, ~side), np.bincount(codes, ~side, grouping.size)
+            below = np.cumsum(tied) - tied / 2 - (np.cumsum(each) - each)[codes[starts]]
+            outranked[order[side]] = below[ties[side]]
+        return outranked
+
+    @cached_property
+    def _order(self) -> Integers:
+        return np.argsort(self.values)
+
+    def _brier(self, grouping: Grouping) -> list[Estimate]:
+        losses = (self.values - self.is_positive) ** 2
+        brier = grouping.total(losses) / grouping.rows
+        residuals = losses - brier[grouping.codes]
+        variance = (grouping.total(residuals**2) + _surprise(brier)) / grouping.rows**2
+        size = _size(brier, variance, grouping.rows)
+        return _bounded(brier, size / grouping.design_effect(residuals))
+
+
+def _surprise(mean: Floats) -> Floats:
+    """A sample may lack the rare rows far from the mean. This stands in for their variance."""
+    return np.maximum(mean, 1 - mean) ** 2 / 2
+
+
+def _size(mean: Floats, variance: Floats, fewest: Any) -> Floats:
+    """The rows at which a rate of this `mean` would have this variance."""
+    return np.fmax(mean * (1 - mean) / variance, fewest)
+
+
+def _bounded(mean: Floats, size: Floats) -> list[Estimate]:
+    """Korn and Graubard's (1998) interval: Clopper and Pearson's, at an effective size."""
+    mean = mean.clip(0, 1)
+    size = np.where(np.isnan(mean), 0, size)
+    return estimates(mean, *exact_interval(np.nan_to_num(mean) * size, size))

@@ -1,0 +1,34 @@
+"""The verdict on a classifier: first whether it beats guessing, then its labels, then its gaps."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from holdfair.core.verdict import Tone, Verdict
+from holdfair.metrics.breakdown import Group
+from holdfair.metrics.estimates import Estimate
+from holdfair.metrics.framing import Framing
+from holdfair.metrics.skill import Skill
+from holdfair.metrics.verdicts.skill import skill_verdict, summary, unfound_classes
+
+
+def whole_verdict(
+    skill: Skill,
+    overall: Group,
+    accuracy: Estimate,
+    positive: str | None,
+    of_labels: Sequence[Verdict],
+    of_gaps: Verdict,
+    framing: Framing,
+) -> Verdict:
+    of_skill, has_gap = skill_verdict(skill, overall, framing), of_gaps.tone is Tone.PROBLEM
+    if of_skill is None and not has_gap:
+        finds = f", and finds {overall.tpr.value:.0%} of the true cases" if positive else ""
+        of_gaps = replace(of_gaps, headline=f"The model beats guessing{finds}. {of_gaps.headline}")
+    elif of_skill and of_skill.tone is Tone.PROBLEM and not has_gap:
+        of_gaps = replace(
+            of_gaps, affected=["Every group. To fail them all alike is not fairness."]
+        )
+    unfound = None if of_skill or positive else unfound_classes(skill, framing)
+    verdict = Verdict.combined([each for each in (of_skill, *of_labels, of_gaps, unfound) if each])
+    reasons = [summary(overall, accuracy, positive, framing), *verdict.reasons]
+    return replace(verdict, reasons=reasons)

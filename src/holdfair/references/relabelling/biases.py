@@ -1,0 +1,36 @@
+"""Groups whose labels are wrong more often than another group's, beyond chance."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from holdfair.metrics.estimates import ALPHA
+from holdfair.references.relabelling import Relabelling
+from holdfair.references.relabelling.rates import Interval, group_rates
+
+# Groups with like mistakes have like bounds, whatever those mistakes follow, so a comparison
+# needs less allowance for that than an interval does.
+_BELIEVED = 0.5
+_MOST_GROUPS = 200  # beyond this, no one group has the holdout rows to stand out
+
+
+def biased(intervals: Mapping[str, Interval]) -> Iterator[tuple[str, str]]:
+    """Each group, and the best one, if their intervals lie apart when widened for the groups."""
+    found = {name: each(2 * ALPHA / len(intervals), _BELIEVED) for name, each in intervals.items()}
+    best = min(found, key=lambda name: found[name].high)
+    return ((name, best) for name in found if found[name].low > found[best].high)
+
+
+def recorded_biases(found: Relabelling) -> Iterator[dict[str, Any]]:
+    """For a reference's details. With two classes, a share is `of` one true class."""
+    problem = found.problem
+    if not (found.correction and 1 < len(problem.groups_beside_classes.categories) <= _MOST_GROUPS):
+        return
+    rates = group_rates(found, found.correction.soft_labels)
+    for side, name in enumerate(problem.train.classes if rates[0].of_class else [None]):
+        intervals = {g.group: g.of_class[side] if g.of_class else g.wrong for g in rates}
+        for group, best in biased(intervals):
+            figures = {
+                "wrong": intervals[group](ALPHA).to_dict(),
+                "other": intervals[best](ALPHA).value,
+            }
+            yield {"group": group, "against": best, "of": name, **figures}
