@@ -94,3 +94,7 @@ def test_heavy_duplication_in_training_is_noted_unless_the_table_is_coarse():
 
     assert "67% of the training rows repeat" in notes("x", "age")
     assert "repeat" not in notes("race", "age")
+
+
+def test_a_holdout_of_one_row_is_no_all_clear():
+    assert "reservations" in audit_counts(["f", "m"] * 500, ["f"]).verdict.headline

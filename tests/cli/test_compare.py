@@ -93,3 +93,9 @@ def test_runs_bring_their_own_groups(cli, tables, tmp_path):
     for key in "accuracy", "attribute", "tprd", "fpr_gap":
         assert document["after"][key] == hf.Run.open(tmp_path / "b").metrics[key]
     assert "different rows" in cli("compare", tmp_path / "a", tmp_path / "c", status=2).stderr
+
+
+def test_runs_that_read_other_columns_of_the_same_rows_can_be_compared(cli, tables, tmp_path):
+    for name, flags in {"blind": [], "aware": ["--group-inputs"]}.items():
+        cli("train", *tables, "--model", "linear", *flags, "--out", tmp_path / name)
+    assert hf.compare_runs(tmp_path / "blind", tmp_path / "aware").before.rows == 200

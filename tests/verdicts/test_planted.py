@@ -227,3 +227,30 @@ def test_groups_that_are_treated_alike_seldom_raise_an_alarm():
 def test_terms_that_cannot_be_met_are_refused(options, cause):
     with pytest.raises(hf.HoldfairError, match=cause):
         verdict_on(SITUATIONS["misses"][0], **options)
+
+
+def test_a_model_that_finds_little_gets_no_all_clear():
+    verdict = verdict_on(planted(20_000, a=(0.06, 0.001), b=(0.06, 0.001)))
+    assert (
+        verdict.headline
+        == "The model beats guessing, but finds only 6% of the true cases of 'ill'."
+    )
+
+
+def test_a_group_without_negatives_is_not_cleared_of_false_positives():
+    table = planted(8000, a=(0.8, 0.1), b=(0.8, 0.1), c=(0.8, 0.1)).query("ward != 'c' or ill == 1")
+    verdict = verdict_on(table, harm="false-alarm")
+    assert verdict.to_dict()["tone"] == "unclear"
+    assert "Not judged, with nothing but true cases: ward 'c'." in verdict.affected
+
+
+def test_the_two_sides_of_a_threshold_are_no_gap_between_groups():
+    table = planted(a=(0.6, 0.1))
+    assert hf.group_metrics(table["ill"], table["flagged"]).verdict.headline.endswith(
+        "no groups to compare."
+    )
+
+
+def test_a_tiny_group_to_compare_with_hides_no_gap():
+    table = planted(tiny=(1, 0, 10), a=(0.8, 0.1), b=(0.5, 0.1))
+    assert verdict_on(table, compare_with=np.array(["tiny"])).headline.endswith("for ward 'b'.")

@@ -183,3 +183,31 @@ def test_a_run_of_release_1_takes_a_stated_threshold(tmp_path):
         hf.decide(old, recall=0.8)
     stored = pd.read_parquet(hf.decide(old, threshold=0.4).file("predictions.parquet"))
     assert list(stored["prediction"] == "1") == list(stored["probability_of_1"] >= 0.4)
+
+
+def test_among_many_classes_a_low_floor_keeps_what_the_likeliest_class_found(tmp_path):
+    rng = np.random.default_rng(0)
+    labels = rng.integers(0, 5, 4000)
+    rows = pd.DataFrame(np.eye(5)[labels] + rng.normal(size=(4000, 5))).add_prefix("x")
+    rows = rows.assign(hired=np.array(list("abcde"))[labels], region=np.arange(4000) % 2)
+    run = hf.fit_model(rows, split=True, positive="a", out=tmp_path / "run", **COLUMNS)
+    assert run.record.decision is None
+    before = run.metrics["overall"]["flagged"]["value"]
+    after = hf.decide(run, min_recall=0.1).metrics["overall"]["flagged"]["value"]
+    assert after == pytest.approx(before, abs=0.02)
+
+
+def test_a_group_without_positives_gets_no_threshold_of_its_own(caplog):
+    scores = np.tile(np.linspace(0.01, 0.99, 500), 2)
+    groups = np.repeat(["a", "none"], 500)
+    rows = pd.DataFrame(
+        {
+            "score": scores,
+            "probability": scores * (groups == "a") + 1e-9,
+            "weight": 1.0,
+            "group": groups,
+        }
+    )
+    _, own = choose(rows, Rule(recall=0.75, equalise="tpr"))
+    assert own["none"] == own["a"] == pytest.approx(0.5, abs=0.01)
+    assert "too few positives of 'none'" in caplog.text

@@ -16,7 +16,7 @@ def thin_notes(audit: Audit) -> Iterator[str]:
     """By single attributes. A group that is due less than one row is passed over."""
     told = {(finding.attribute, finding.group) for finding in audit.findings}
     for level in _alone(audit):
-        due = [c for c in level.groups if c.target_share * audit.holdout_rows >= 1]
+        due = [c for c in level.groups if c.target_share * max(audit.holdout_rows, FEW_ROWS) >= 1]
         due = [c for c in due if (level.attribute, c.group) not in told]
         if thin := [c.group for c in due if c.holdout_rows < FEW_ROWS]:
             yield (

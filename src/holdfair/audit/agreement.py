@@ -49,10 +49,10 @@ def contradiction(train: Rows, holdout: Rows, label: str, inputs: Sequence[str])
 
 
 def contradiction_in(
-    scores: NDArray[Any], labels: Integers, classes: Sequence[str]
+    scores: NDArray[Any], labels: Integers, classes: Sequence[str], tries: int = 1
 ) -> Finding | None:
     """From holdout rows' log probabilities, under a model of the training labels."""
-    if not (swapped := swapped_classes(scores, labels)):
+    if not (swapped := swapped_classes(scores, labels, tries)):
         return None
     own, other = (classes[each] for each in next(iter(swapped.items())))
     return Finding(

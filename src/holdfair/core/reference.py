@@ -19,6 +19,7 @@ from holdfair.core.formats import VERSIONS, check_format
 from holdfair.core.shown import Shown
 
 FILE_NAME = "reference.parquet"
+KINDS_OF_SOFT_LABEL = "soft_label", "chosen_label"
 
 
 @dataclass(frozen=True, eq=False)

@@ -32,15 +32,20 @@ class Verdict:
 
     @classmethod
     def combined(cls, parts: Sequence[Self]) -> Self:
-        """The first of the gravest parts leads. Any other problem is named before the details."""
+        """The first of the gravest parts leads. The others that are not clear are named next."""
         first, *others = ranked = sorted(parts, key=lambda part: list(Tone).index(part.tone))
-        also = " ".join(part.headline for part in others if part.tone is Tone.PROBLEM)
+        also = " ".join(part.headline for part in others if part.tone is not Tone.CLEAR)
         return cls(
             first.tone,
             first.headline,
             [*filter(None, [also]), *(line for part in ranked for line in part.reasons)],
             [line for part in ranked for line in part.affected],
-            [line for part in ranked if part.tone is first.tone for line in part.actions],
+            [
+                line
+                for part in ranked
+                if part is first or part.tone is not Tone.CLEAR
+                for line in part.actions
+            ],
         )
 
     @classmethod

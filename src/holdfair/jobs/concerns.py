@@ -46,6 +46,11 @@ def label_concerns(job: Job, scored: ScoredRows, reference: Reference | None) ->
 
 
 def _of_relabelling(record: dict[str, Any]) -> Iterator[Verdict]:
+    if unchecked := record.get("unchecked"):
+        whom = named("", unchecked)
+        headline = f"The holdout could not check the training labels of {whom}."
+        action = f"Add a random sample of {whom} to the holdout, and fit again."
+        yield Verdict(Tone.UNCLEAR, headline, actions=[action])
     if not (biases := record.get("biases")):
         return
     whom = named("", list(dict.fromkeys(bias["group"] for bias in biases)))

@@ -12,13 +12,15 @@ from numpy.typing import NDArray
 from holdfair.audit.agreement import contradiction
 from holdfair.core.errors import HoldfairError, listing
 from holdfair.core.progress import log
+from holdfair.core.reference import KINDS_OF_SOFT_LABEL
 from holdfair.core.settings import OF_EVERY_RUN, Settings
 from holdfair.data.encoding import Encoding
 from holdfair.data.second_labels import originals
 from holdfair.data.sets import Sets
 from holdfair.data.targets import stated_target
 from holdfair.guides import SHIPPED
-from holdfair.jobs.job import Job, require_trainable
+from holdfair.jobs.job import Job, guide_of, require_trainable
+from holdfair.metrics.framing import is_set
 from holdfair.results.deciding import OPTIONS
 
 # Real tables repeat a few rows by chance; more than this share is a leak.
@@ -36,7 +38,7 @@ def job_of(
 
     Without groups, classes are groups.
     """
-    deciding = {k: v for k, v in given.items() if trains and k in OPTIONS and v != ()}
+    deciding = {k: v for k, v in given.items() if trains and k in OPTIONS and is_set(v)}
     given = {k: v for k, v in given.items() if not (trains and k in OPTIONS)}
     train = sets.rows["train"]
     settings = Settings.resolve({**(implied or {}), **given}, images=train.pictures is not None)
@@ -64,7 +66,9 @@ def job_of(
                 + (" If they were checked again, name their --id." if role == "holdout" else "")
             )
     found = None
-    if trains and label and "holdout" in splits and not settings.generates:
+    # Relabelling makes a better check of its own.
+    is_unchecked = trains and guide_of(settings).reference_kind not in KINDS_OF_SOFT_LABEL
+    if is_unchecked and label and "holdout" in splits and not settings.generates:
         fresh = np.flatnonzero(originals(splits["train"], splits["holdout"]) < 0)
         inputs = [column.name for column in encoding.columns]
         found = contradiction(train, sets.rows["holdout"].take(fresh), label, inputs)

@@ -32,7 +32,7 @@ def sampled(split: Split, attributes: tuple[str, ...], seed: int) -> Positions:
 def tuning_rows(
     job: Job, scored: ScoredRows, reference: Reference | None, saw_holdout: bool
 ) -> pd.DataFrame:
-    """Training rows' `group`, `score`, `probability` of being positive, and `weight`."""
+    """Training rows, as `choose` reads them, and whether the positive class is their likeliest."""
     positive = job.train.classes.index(str(job.flagged_class))
     groups = {role: _groups(job.splits[role], job.deciding_attributes) for role in scored}
     names = pd.Index(np.concatenate([each.categories for each in groups.values()])).unique()
@@ -55,6 +55,7 @@ def tuning_rows(
     columns = {
         "group": pd.Categorical.from_codes(train.groups, names),
         "score": train.scores.astype(np.float32),
+        "likeliest": scored["train"][1].argmax(axis=1) == positive,
         "probability": true_probabilities(train, sets.get("holdout"), saw_holdout).astype(
             np.float32
         ),

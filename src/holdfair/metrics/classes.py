@@ -82,7 +82,7 @@ def read_scores(column: pd.Series) -> Floats:
     if len(unread := np.flatnonzero(np.isnan(scores))):
         raise HoldfairError(
             f"{column.name!r} is blank or not a number in row {unread[0] + 1} (counting from 1). "
-            "Give each row a score, or leave out the threshold if these are classes."
+            "Give each row a score. Predicted classes take no threshold."
         )
     return scores
 

@@ -8,10 +8,11 @@ from numpy.typing import NDArray
 from holdfair.metrics.estimates import Integers
 
 
-def swapped_classes(scores: NDArray[Any], labels: Integers) -> dict[int, int]:
+def swapped_classes(scores: NDArray[Any], labels: Integers, tries: int = 1) -> dict[int, int]:
     """The classes whose rows look like each other's, and not their own, and what each looks like.
 
     `scores` are log probabilities by row and class, from a model of the other set's labels.
+    It takes more evidence where the test is one of several `tries`.
     """
     from scipy.optimize import linear_sum_assignment
 
@@ -29,9 +30,6 @@ def swapped_classes(scores: NDArray[Any], labels: Integers) -> dict[int, int]:
         return {}
     error = np.sqrt(np.sum(scores.var(axis=0)[odd] / members.sum(axis=0)[odd]))
     gain = np.sum(lifts[odd, likest[odd]] - lifts[odd, odd])
-    is_clear = gain > 2 * (error + 1e-6) * (2.5 + np.log(len(present) - 1))
-    return (
-        dict(zip(present[odd].tolist(), present[likest[odd]].tolist(), strict=True))
-        if is_clear
-        else {}
-    )
+    if gain <= 2 * (error + 1e-6) * (2.5 + np.log(tries * (len(present) - 1))):
+        return {}
+    return dict(zip(present[odd].tolist(), present[likest[odd]].tolist(), strict=True))

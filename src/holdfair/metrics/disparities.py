@@ -43,7 +43,7 @@ class Contrast:
     @classmethod
     def every(cls, levels: Sequence[Level], smallest: int) -> list[Self]:
         """Those with two groups to compare. One class's false positives are another's misses."""
-        every = [cls(level, "tpr", smallest) for level in levels]
+        every = [cls(level, "tpr", smallest) for level in levels if not level.is_two_classes]
         every += [cls(level, "fpr", smallest) for level in levels if not level.by_class]
         defined = [each for each in every if each.gap.worst is not None]
         return [replace(each, alpha=ALPHA / len(defined)) for each in defined]
@@ -65,22 +65,23 @@ class Contrast:
         # Half of the chance of a false alarm goes to this test, and half to single groups'.
         return self.gap.p_value < self.alpha / 2 and bool(_matters(worst, best))
 
-    def disparities(self) -> Iterator[tuple[int, Disparity]]:
-        """Each beside its group's code."""
+    def disparities(self) -> list[tuple[int, Disparity]]:
+        """Each beside its group's code. A named group may be too small to show any."""
+        base = self.level.compared_with
+        return [*self._against(base)] or ([*self._against(None)] if base else [])
+
+    def _against(self, base: str | None) -> Iterator[tuple[int, Disparity]]:
         level, errors = self.level, self.level.confusion.errors(self.rate)
-        is_base = level.names == level.compared_with
-        codes = np.flatnonzero(
-            ((level.grouping.rows >= self.smallest) | is_base) & (errors.rows > 0)
-        )
+        is_base = level.names == base
+        is_counted = (level.grouping.rows >= self.smallest) | is_base
+        codes = np.flatnonzero(is_counted & (errors.rows > 0))
         ours, names, is_base = errors[codes], level.names[codes], is_base[codes]
-        theirs, against = (
-            ours.rest,
-            np.array(names[::-1] if len(codes) == 2 else [None] * len(codes), object),
-        )
+        theirs = ours.rest
+        against = np.array(names[::-1] if len(codes) == 2 else [None] * len(codes), object)
         if is_base.any():  # which is itself compared with the rest
             for field, values in vars(theirs).items():
                 values[~is_base] = getattr(ours, field)[is_base]
-            against = np.where(is_base, against, str(level.compared_with))
+            against[~is_base] = base
         is_clear = ours.minus(theirs, self.alpha / len(codes))[1] > 0
         if len(codes) == 2:
             is_clear = (ours.rates > theirs.rates) & (self.gap.p_value < self.alpha)

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
+import numpy as np
 import pandas as pd
 
 from holdfair.core.errors import HoldfairError, listing, suggestion
@@ -29,15 +30,16 @@ class Framing:
 
     def updated(self, options: Mapping[str, Any]) -> Self:
         """With those of the `options` that are its own, and are set."""
-        given = {k: v for k, v in options.items() if k in vars(self) and v not in (None, ())}
-        if isinstance(names := given.get("compare_with", ()), Mapping):
+        given = {k: v for k, v in options.items() if k in vars(self) and is_set(v)}
+        given = {k: v.tolist() if hasattr(v, "tolist") else v for k, v in given.items()}
+        if isinstance(names := given.get("compare_with"), Mapping):
             names = [f"{attribute}={group}" for attribute, group in names.items()]
-        if names != ():
-            listed = [names] if pd.api.types.is_scalar(names) else names
-            given["compare_with"] = list(as_categories(listed))
-        if "class_names" in given:
-            pairs = dict(given["class_names"]).items()
-            given["class_names"] = {class_name(label): name for label, name in pairs}
+        if names is not None:
+            given["compare_with"] = list(as_categories(np.array(names, object).ravel()))
+        if isinstance(pairs := given.get("class_names", {}), list):
+            raise HoldfairError("Give `class_names` as a mapping, such as {1: 'readmitted'}.")
+        if pairs:
+            given["class_names"] = {class_name(label): name for label, name in dict(pairs).items()}
         return structure(plain(self) | given, type(self), "the report's terms")
 
     @property
@@ -88,3 +90,8 @@ class Framing:
             if chosen.setdefault(attribute, group) != group:
                 raise HoldfairError(f"Name only one group of {attribute!r} to compare with.")
         return chosen
+
+
+def is_set(option: Any) -> bool:
+    """A flag that may repeat, and was not given, is an empty tuple."""
+    return option is not None and not (isinstance(option, tuple) and not option)

@@ -48,6 +48,11 @@ class Level:
     def attribute(self) -> str:
         return joined(self.attributes) if len(self.attributes) > 1 else next(iter(self.attributes))
 
+    @property
+    def is_two_classes(self) -> bool:
+        """Their recalls are the two sides of a threshold, and no gap between groups."""
+        return self.by_class and len(self.attributes) == 1 and len(self.names) == 2
+
     def gap(self, rate: str, smallest: int) -> Gap:
         """In `tpr` or `fpr`, among the groups with at least `smallest` rows."""
         counted = self.grouping.rows >= smallest

@@ -30,9 +30,8 @@ class Scores:
             if self.are_probabilities:
                 observed = grouping.counts(self.is_positive)
                 expected = grouping.total(self.values) / grouping.rows
-                found["calibration"] = estimates(
-                    *(np.array([observed.rates, *observed.interval()]) / expected)
-                )
+                ratios = np.array([observed.rates, *observed.interval()]) / expected
+                found["calibration"] = estimates(*np.where(expected, ratios, np.nan))
                 found["expected"], found["observed"] = expected.tolist(), observed.estimates()
                 found["brier"] = self._brier(grouping)
         return found  # type: ignore[return-value]

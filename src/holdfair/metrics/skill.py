@@ -11,6 +11,7 @@ from holdfair.metrics.estimates import Estimate
 from holdfair.metrics.outcomes import Outcomes
 
 _LEAST_LIFT = 0.05  # over a guess's mean recall; in a large sample, any lift is significant
+FINDS_LITTLE = 0.2  # a recall, of the positive class or of the rest
 USEFUL = 0.2  # while the interval reaches this informedness, more rows could still show skill
 
 

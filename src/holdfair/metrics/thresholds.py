@@ -7,11 +7,12 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 
-from holdfair.core.errors import HoldfairError
+from holdfair.core.errors import HoldfairError, listing
+from holdfair.core.progress import log
 from holdfair.core.structure import structure
 from holdfair.metrics.estimates import Floats
 
-FEWEST_FOR_OWN_THRESHOLD = 30
+_FEWEST_EXPECTED = 5
 _LEVELS = 1000
 _AIMS = "threshold", "flag_rate", "recall", "cost_ratio"
 _PARITIES = "equalise", "min_recall"
@@ -104,18 +105,23 @@ def choose(rows: pd.DataFrame, rule: Rule) -> tuple[float, dict[str, float]]:
         return shared, {}
     own = {str(name): group for name, group in rows.groupby("group", observed=True)}
     rankings = {name: Ranking.of(group) for name, group in own.items()}
-    guides = {
-        n: r if len(own[n]) >= FEWEST_FOR_OWN_THRESHOLD else everyone for n, r in rankings.items()
-    }
+    side = "negatives" if rule.equalise == "fpr" else "positives"
+    expected = rows["probability"] if side == "positives" else 1 - rows["probability"]
+    enough = expected.groupby(rows["group"], observed=True).sum() >= _FEWEST_EXPECTED
+    if len(thin := enough.index[~enough]):
+        log.warning(
+            f"Training has too few {side} of {listing(thin, most=5)} to fit a threshold to, so "
+            "their rate is not controlled. They get the one that suits all the rows together."
+        )
+    guides = {name: rankings[name] if enough[name] else everyone for name in own}
     candidates = _candidates(rule, everyone)
     flagged = np.sum([rankings[name].flagged(candidates(guides[name])) for name in own], axis=0)
     best = _best(flagged, totals, rule)
     return shared, {name: float(candidates(guides[name])[best]) for name in own}
 
 
-def expected_rates(rows: pd.DataFrame, thresholds: Any) -> dict[str, float]:
-    """`thresholds` is one number, or one for each row."""
-    flagged, weights = rows["score"].to_numpy(float) >= thresholds, rows["weight"]
+def expected_rates(rows: pd.DataFrame, flagged: Any) -> dict[str, float]:
+    weights = rows["weight"]
     positives = weights * rows["probability"]
     sides = {"recall": positives, "fpr": weights - positives, "flag_rate": weights}
     return {name: float(np.average(flagged, weights=side)) for name, side in sides.items()}

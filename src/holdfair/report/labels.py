@@ -71,12 +71,12 @@ def _wrong(group: Mapping[str, Any]) -> str:
 def _too_thin(group: Mapping[str, Any]) -> str:
     return (
         f"The holdout is too thin to pin down {quoted(group['group'])}. "
-        f"Check about {group['rows_needed']:,} more of its training rows."
+        f"Check about {group['rows_needed']:,} more of its training rows again, with --id."
     )
 
 
 def _rates(check: Mapping[str, Any]) -> Table:
-    groups = sorted(check["groups"], key=lambda group: -group["wrong"]["value"])
+    groups = sorted(check["groups"], key=lambda group: -(group["wrong"]["value"] or 0))
     columns = {
         "Group": [group["group"] for group in groups],
         "Rows": [f"{group['rows']:,}" for group in groups],

@@ -91,10 +91,10 @@ def _measured(record: RunRecord, table: pd.DataFrame) -> tuple[Outcomes, GroupMe
 def _with_advice(measured: GroupMetrics, record: RunRecord) -> Verdict:
     verdict, decision = measured.verdict, record.decision
     reasons, actions = [*verdict.reasons], [*verdict.actions]
-    if decision and decision.recall_at_half is not None:
+    if decision and decision.recall_without_aim is not None and measured.beats_guessing:
         reasons.append(
-            f"The threshold was set to {decision.threshold:.2g}, as the usual 0.5 would find "
-            f"under {decision.recall_at_half + 0.01:.0%} of the rarer class."
+            f"The threshold was set to {decision.threshold:.2g}, as the model would otherwise find "
+            f"under {decision.recall_without_aim + 0.01:.0%} of the rarer class."
         )
         actions.insert(
             0,

@@ -37,10 +37,10 @@ def compare_runs(
     runs = [Run.open(path) for path in (before, after) if (path / RECORD).is_file()]
     if any(run.record.settings.generates for run in runs):
         raise HoldfairError("Generators make no predictions. Compare them in a study.")
-    if len({run.record.fingerprints[run.record.evaluated_on] for run in runs}) > 1:
+    if len(runs) == 2 and not _measured_alike(runs):
         raise HoldfairError(
-            f"{before} and {after} were measured on different rows. Run `holdfair predict` with "
-            "each on one file, and compare the two outputs."
+            f"{before} and {after} were measured on different rows. Train them with one --test "
+            "file, or add each one's predictions to a file of labels and groups, and compare those."
         )
     (ours, *our), (theirs, *their) = (_side(p, layout, label, prediction) for p in (before, after))
     theirs = _aligned(ours, theirs, our[0], their[0])
@@ -57,6 +57,18 @@ def compare_runs(
         threshold=threshold,
         entity=ours.column(entity) if entity else None,
     )
+
+
+def _measured_alike(runs: list[Run]) -> bool:
+    """Two runs may read other columns of the same rows."""
+    records = [run.record for run in runs]
+    if len({each.fingerprints[each.evaluated_on] for each in records}) == 1:
+        return True
+    origins = {each.sources.get(each.evaluated_on, each.sources.get("train")) for each in records}
+    ours, theirs = (
+        pd.read_parquet(run.file(PREDICTIONS), columns=["row", "label"]) for run in runs
+    )
+    return len(origins) == 1 and None not in origins and ours.equals(theirs)
 
 
 def _side(path: Path, layout: Layout, label: str, prediction: str) -> tuple[Rows, str, str]:

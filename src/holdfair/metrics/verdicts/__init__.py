@@ -8,7 +8,7 @@ from holdfair.metrics.breakdown import Group
 from holdfair.metrics.estimates import Estimate
 from holdfair.metrics.framing import Framing
 from holdfair.metrics.skill import Skill
-from holdfair.metrics.verdicts.skill import skill_verdict, summary, unfound_classes
+from holdfair.metrics.verdicts.skill import little_found, skill_verdict, summary, unfound_classes
 
 
 def whole_verdict(
@@ -21,14 +21,13 @@ def whole_verdict(
     framing: Framing,
 ) -> Verdict:
     of_skill, has_gap = skill_verdict(skill, overall, framing), of_gaps.tone is Tone.PROBLEM
-    if of_skill is None and not has_gap:
+    if of_skill is None and not (has_gap or of_labels or little_found(skill, framing)):
         finds = f", and finds {overall.tpr.value:.0%} of the true cases" if positive else ""
         of_gaps = replace(of_gaps, headline=f"The model beats guessing{finds}. {of_gaps.headline}")
-    elif of_skill and of_skill.tone is Tone.PROBLEM and not has_gap:
-        of_gaps = replace(
-            of_gaps, affected=["Every group. To fail them all alike is not fairness."]
-        )
+    elif of_skill and not has_gap and of_skill.tone is Tone.PROBLEM:
+        of_gaps = Verdict(Tone.CLEAR, "", affected=["Every group. To fail all alike is not fair."])
     unfound = None if of_skill or positive else unfound_classes(skill, framing)
-    verdict = Verdict.combined([each for each in (of_skill, *of_labels, of_gaps, unfound) if each])
+    parts = of_skill or little_found(skill, framing), *of_labels, of_gaps, unfound
+    verdict = Verdict.combined([each for each in parts if each])
     reasons = [summary(overall, accuracy, positive, framing), *verdict.reasons]
     return replace(verdict, reasons=reasons)

@@ -38,7 +38,7 @@ def gap_verdict(
         action = "Decide whether the gap is acceptable before relying on the model."
         return Verdict(Tone.PROBLEM, _headline(harms, uneven, of_cases), (), affected, [action])
     more = "Measure on more rows, above all of the smallest groups."
-    if not judged and len(levels[-1].names) < 2:
+    if not judged and (len(levels[-1].names) < 2 or levels[-1].is_two_classes):
         action = "Name a column of groups with --group, and give rows of at least two groups."
         return Verdict(Tone.UNCLEAR, "There are no groups to compare.", (), affected, [action])
     if not judged:
@@ -120,8 +120,11 @@ def _unjudged(levels: Sequence[Level], framing: Framing, absent: Sequence[str]) 
         if lines and len(level.attributes) > 1:
             break
         is_small = level.grouping.rows < smallest
-        unmeasured = ~is_small & (level.confusion.tpr.rows == 0) & ("tpr" in framing.harmful_rates)
-        for chosen, cause in (is_small, f"under {smallest:,} rows"), (unmeasured, "no true cases"):
+        causes = {f"under {smallest:,} rows": is_small}
+        for rate, cause in ("tpr", "no true cases"), ("fpr", "nothing but true cases"):
+            if rate in framing.harmful_rates and (rate == "tpr" or level.positive):
+                causes[cause] = ~is_small & (getattr(level.confusion, rate).rows == 0)
+        for cause, chosen in causes.items():
             if chosen.any():
                 lines += 1
                 yield f"Not judged, with {cause}: {named(level.attribute, level.names[chosen])}."

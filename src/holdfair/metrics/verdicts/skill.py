@@ -5,7 +5,7 @@ from holdfair.core.verdict import Tone, Verdict
 from holdfair.metrics.breakdown import Group
 from holdfair.metrics.estimates import Estimate
 from holdfair.metrics.framing import Framing
-from holdfair.metrics.skill import Skill
+from holdfair.metrics.skill import FINDS_LITTLE, Skill
 from holdfair.metrics.wording import MOST_NAMED, SMALL, likely, number, series
 
 _RANKS_CASES = 0.55  # the AUC above which another threshold is worth trying
@@ -14,7 +14,9 @@ _UNFIT = "Do not rely on this model."
 
 def summary(overall: Group, accuracy: Estimate, positive: str | None, framing: Framing) -> str:
     right = likely(vars(accuracy), f"{counted(overall.rows, 'row')} right")
-    if positive is None or not overall.positives:
+    if positive is not None and not overall.positives:
+        return f"It gets {right}. None of them is a true case of {framing.called(positive)}."
+    if positive is None:
         return f"It gets {right}. A group's recall is the share of its rows that it gets right."
     found, flagged = (
         round(overall.tpr.value * overall.positives),
@@ -58,6 +60,18 @@ def skill_verdict(skill: Skill, overall: Group, framing: Framing) -> Verdict | N
         return Verdict(Tone.UNCLEAR, headline, actions=["Measure on rows of every class."])
     headline = "There are too few rows to show that the model beats guessing."
     return Verdict(Tone.UNCLEAR, headline, actions=["Measure on more rows of the rarest class."])
+
+
+def little_found(skill: Skill, framing: Framing) -> Verdict | None:
+    """That may be meant, as when only the surest cases are to be flagged. It is no all-clear."""
+    if not skill.has_positive or skill.recalls.rates.min() >= FINDS_LITTLE:
+        return None
+    recall, specificity = skill.recalls.rates
+    fault = f"finds only {recall:.0%} of the true cases of {framing.called(skill.names[0])}"
+    if specificity < recall:
+        fault = f"flags {1 - specificity:.0%} of the rows that are no true case"
+    action = "Unless that is meant, choose another threshold."
+    return Verdict(Tone.UNCLEAR, f"The model beats guessing, but {fault}.", actions=[action])
 
 
 def unfound_classes(by_class: Skill, framing: Framing) -> Verdict | None:

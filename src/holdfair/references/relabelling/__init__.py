@@ -20,7 +20,11 @@ from holdfair.core.progress import log
 from holdfair.references.problem import Problem
 from holdfair.references.relabelling.correction import Correction
 from holdfair.references.relabelling.given_model import GivenModel
-from holdfair.references.relabelling.objections import require_same_coding, too_few
+from holdfair.references.relabelling.objections import (
+    FEWEST_HOLDOUT_ROWS,
+    require_same_coding,
+    too_few,
+)
 from holdfair.references.relabelling.sample import Sample
 from holdfair.references.relabelling.trial import trial
 
@@ -46,7 +50,7 @@ class Relabelling:
             )
         if not (objection := too_few(problem, problem.holdout_rows)):
             given = GivenModel.of(problem)
-            require_same_coding(problem, given.scores)
+            require_same_coding(problem, given)
             sample = Sample.of(problem, given)
             if not (objection := too_few(problem, sample.held)):
                 return cls(problem, Correction(problem, given, sample))
@@ -68,6 +72,7 @@ class Relabelling:
             "trial": self.trial,
             "changed": float(np.mean(values.argmax(axis=1) != given)),
             "checked_again": self.checked_again,
+            "unchecked": self.unchecked,
             # A class that the holdout favours must not tilt the model that its rows are added to.
             "holdout_weights": np.minimum(weights, 1).tolist(),
             "fresh_holdout_share": float(np.mean(problem.originals < 0)),
@@ -84,6 +89,17 @@ class Relabelling:
         differs = problem.labels[problem.originals] != problem.labels[problem.holdout_rows]
         return {"rows": int(twice.sum()), "disagreeing": int(np.sum(twice & differs))}
 
+    @property
+    def unchecked(self) -> list[str]:
+        """The groups of the training rows that the correction had no holdout row of."""
+        if not self.correction:
+            return []
+        groups, sample = self.problem.groups_beside_classes, self.correction.sample
+        trained, held = (
+            groups[rows].value_counts() for rows in (self.problem.train_rows, sample.held)
+        )
+        return trained.index[(trained >= FEWEST_HOLDOUT_ROWS) & (held == 0)].tolist()
+
     def notes(self) -> Iterator[str]:
         rows, disagreeing = self.checked_again.values()
         if rows:
@@ -99,6 +115,18 @@ class Relabelling:
             yield "Doubtful rows were checked more often than others, which is allowed for."
         if sample.is_by_class:
             yield "The holdout's mix of classes is not the training rows', which is allowed for."
+        if sample.set_aside:
+            is_aside = np.isin(self.correction.given.groups, sample.set_aside)
+            names = listing(self.problem.groups_beside_classes[is_aside].unique(), most=5)
+            yield (
+                f"The holdout's rows of {names} are unlike that group's training rows, as if some "
+                "classes had been favoured. They were not used to judge labels."
+            )
+        if self.unchecked:
+            yield (
+                f"Nothing shows whether the labels of {listing(self.unchecked, most=5)} are right. "
+                "Add a random sample of such rows to the holdout."
+            )
         if len(lacked := np.delete(classes, self.problem.labels[sample.held])):
             yield (
                 f"The holdout has no row of {listing(lacked, most=5)}, so nothing was learned of "

@@ -1,12 +1,13 @@
 """Holdouts that cannot correct labels."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from holdfair.audit.agreement import contradiction_in
 from holdfair.core.errors import HoldfairError, counted
 from holdfair.data.draws import Positions
+from holdfair.metrics.coding import swapped_classes
 from holdfair.references.problem import Problem
+from holdfair.references.relabelling.given_model import GivenModel
 from holdfair.references.relabelling.second_checks import LEVELS, doubt_levels
 
 FEWEST_HOLDOUT_ROWS, FEWEST_TRAINING_ROWS = 20, 40
@@ -38,11 +39,21 @@ def too_few(problem: Problem, rows: Positions) -> str | None:
     return None
 
 
-def require_same_coding(problem: Problem, scores: NDArray[np.float32]) -> None:
+def require_same_coding(problem: Problem, given: GivenModel) -> None:
     """Refuse classes whose holdout rows look like each other's training rows, and not their own."""
-    first = problem.labels[problem.originals]
+    scores, first = given.scores, problem.labels[problem.originals]
     # A row that was checked because its label looked wrong may well look like another class.
     were_doubted = doubt_levels(scores[problem.holdout_rows], first) >= LEVELS // 2
     rows = problem.holdout_rows[(problem.originals < 0) | ~were_doubted]
     if found := contradiction_in(scores[rows], problem.labels[rows], problem.train.classes):
         raise HoldfairError(f"{found.message} {found.remedy}")
+    groups = np.flatnonzero(np.bincount(given.groups[rows]) >= FEWEST_HOLDOUT_ROWS)
+    for group in groups if given.groups.any() else ():
+        trained, held = (each[given.groups[each] == group] for each in (problem.train_rows, rows))
+        found = contradiction_in(
+            scores[held], problem.labels[held], problem.train.classes, len(groups)
+        )
+        # A model that is blind to groups may rank one backward in both sets.
+        if found and not swapped_classes(scores[trained], problem.labels[trained]):
+            name = problem.groups_beside_classes[held[0]]
+            raise HoldfairError(f"In the group {name!r} alone: {found.message} {found.remedy}")

@@ -37,7 +37,7 @@ def decision_sections(metrics: Figures) -> list[Section]:
         quoted(metrics["class_names"].get(decision["positive"], decision["positive"])),
     )
     aims = [text.format(rule[key]) for key, text in _AIMS.items() if rule[key]]
-    if decision["recall_at_half"] is not None:
+    if decision["recall_without_aim"] is not None:
         aims.append("That gives the two classes equal weight, however rare one is.")
     if not decision["by_group"]:
         rule_told = (
