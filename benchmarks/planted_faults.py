@@ -48,8 +48,8 @@ FAULTS = [
     Fault(
         "a holdout row leaked into a study's training rows",
         "study/plan.py",
-        "    skew = _Skew(",
-        "    train_pool = pool\n    skew = _Skew(",
+        "    skew = Skew.of(",
+        "    train_pool = pool\n    skew = Skew.of(",
         "tests/training/test_separation.py",
     ),
     Fault(
@@ -80,6 +80,20 @@ FAULTS = [
         "return sorted(set(names), key=key)",
         "return sorted(set(names) - {BLANK}, key=key)",
         "tests/metrics",
+    ),
+    Fault(
+        "an entity's rows taken as independent",
+        "metrics/counts.py",
+        "Counts(hits, rows, self.design_effect(residuals, among))",
+        "Counts.independent(hits, rows)",
+        "tests/metrics/test_scores.py",
+    ),
+    Fault(
+        "a stored threshold that `predict` ignores",
+        "jobs/commands.py",
+        "split.classes, chosen))",
+        "split.classes))",
+        "tests/verdicts/test_thresholds.py",
     ),
 ]
 

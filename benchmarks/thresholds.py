@@ -2,8 +2,8 @@
 
 python benchmarks/thresholds.py DATA [SEEDS]
 
-Every method gets the scores of the same `fit`. It needs error-parity, whose pin of NumPy is older
-than it has to be: `pip install cvxpy && pip install --no-deps error-parity`.
+Every method gets the scores of the same `fit`. It needs error-parity, which would bring an old
+NumPy with it: `pip install cvxpy ecos && pip install --no-deps error-parity`.
 """
 
 import logging
@@ -26,9 +26,8 @@ SCARCE, OTHERS, TESTED = 100, 1900, 0.3
 class Scores(BaseEstimator):
     """A fitted model whose one input is its score."""
 
-    is_fitted_ = True
-
     def fit(self, *_):
+        self.is_fitted_ = True
         return self
 
     def predict(self, rows):
@@ -62,7 +61,7 @@ def drawn(table, scarce, labels, seed):
 def rivals(fitted, test, seed):
     """Each set has the columns `score`, `y` and `group`."""
     fairlearn = ThresholdOptimizer(
-        estimator=Scores(),
+        estimator=Scores().fit(),
         constraints="true_positive_rate_parity",
         prefit=True,
         predict_method="predict",

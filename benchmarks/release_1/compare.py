@@ -8,15 +8,31 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 import holdfair as hf
 
 RESULTS = "model.safetensors", "picks.parquet", "predictions.parquet", "metrics.json", "drawn.csv"
 
 
+def keeps(old, new):
+    """Whether all that a file held is still there. It may have gained keys or columns."""
+    if isinstance(old, dict):
+        return all(key in new and keeps(old[key], new[key]) for key in old)
+    if isinstance(old, list):
+        return len(old) == len(new) and all(map(keeps, old, new))
+    return old == new
+
+
+def content(path):
+    if path.suffix == ".parquet":
+        return pd.read_parquet(path).to_dict("list")
+    return json.loads(path.read_text()) if path.suffix == ".json" else path.read_bytes()
+
+
 def differing(old, new):
     files = [path.relative_to(old) for name in RESULTS for path in old.rglob(name)]
-    return {path.name for path in files if (old / path).read_bytes() != (new / path).read_bytes()}
+    return {path.name for path in files if not keeps(content(old / path), content(new / path))}
 
 
 def reference_change(old, new):

@@ -119,7 +119,7 @@ def test_defaults_learn_an_ordinary_task(make_table, tmp_path, guide):
         steps=120,
     )
     assert run.metrics["accuracy"]["value"] > 0.9
-    assert hf.predict(run, make_table(5, seed=1)).shape == (5, 4)
+    assert hf.predict(run, make_table(5, seed=1)).shape == (5, 5)
 
 
 def test_an_installed_guide_runs_in_a_study(cli, tmp_path, monkeypatch):
