@@ -115,3 +115,10 @@ def test_group_names_keep_their_spelling(caplog):
 def test_groups_that_differ_by_case_get_a_warning(caplog):
     assert len(group_metrics(BINARY, BINARY, ["Male", "male", "f", "f"]).groups) == 3
     assert "'Male', 'male' differ only by letter case" in caplog.text
+
+
+@pytest.mark.parametrize("mark", ["NA", "-100"])
+def test_a_mark_for_no_label_does_not_become_a_third_class(mark):
+    with pytest.raises(HoldfairError, match=f"'{mark}' in row 4"):
+        group_metrics(["1", "0", "1", mark], [1, 0, 1, 0], list("aabb"))
+    assert group_metrics(["EU", "AS", mark], ["EU", "AS", mark]).accuracy.value == 1

@@ -14,6 +14,7 @@ from holdfair.metrics.estimates import Floats
 log = logging.getLogger("holdfair")
 
 CONVENTIONS = ("0", "1"), ("-1", "1"), ("false", "true")
+_NO_LABEL = "na", "n/a", "#n/a", "nan", "null", "?", "-100"
 
 
 def positive_class(
@@ -62,6 +63,7 @@ def read_classes(
 ) -> tuple[pd.Categorical, pd.Categorical, list[str]]:
     """Labels and predictions with the same categories, and the classes of the task."""
     labels = _without_blanks(label)
+    _refuse_unlabelled(labels, label.name)
     classes = list(labels.categories)
     if isinstance(label.dtype, pd.CategoricalDtype):
         # Its categories name the classes that a small test set happens to lack.
@@ -102,6 +104,18 @@ def _without_blanks(column: pd.Series) -> pd.Categorical:
             "rows, counting from 1). Fill in the blanks, or drop those rows."
         )
     return values
+
+
+def _refuse_unlabelled(labels: pd.Categorical, column: str) -> None:
+    """Among labels of 0 and 1, a mark for "no label" would be a third class, and hide any gap."""
+    marks = [name for name in labels.categories if name.casefold() in _NO_LABEL]
+    if marks and len(rest := labels.categories.difference(marks)) == 2 and convention(rest):
+        rows = np.flatnonzero(labels.isin(marks))
+        raise HoldfairError(
+            f"{column!r} is {labels[rows[0]]!r} in row {rows[0] + 1} ({len(rows):,} of "
+            f"{len(labels):,} rows, counting from 1), which is no label. Label those rows, or drop "
+            "them. If it is a class, --rename it."
+        )
 
 
 def _spelled_like(classes: list[str], predictions: pd.Categorical, column: str) -> pd.Categorical:

@@ -82,7 +82,11 @@ class Grouping:
 
     def counts(self, hit: Mask, among: Mask | None = None) -> Counts:
         among = np.ones(len(hit), bool) if among is None else among
-        hits, rows = (self.total(each).astype(np.int64) for each in (hit & among, among))
+        kinds = among.view(np.int8) + (hit & among)  # 0 is not counted, and 2 is a hit
+        _, misses, hits = (
+            np.bincount(3 * self.codes + kinds, minlength=3 * self.size).reshape(-1, 3).T
+        )
+        rows = hits + misses
         if self.entities is None:
             return Counts.independent(hits, rows)
         residuals = among * (hit - (hits / np.maximum(rows, 1))[self.codes])
