@@ -88,3 +88,14 @@ def test_a_fitted_run_keeps_its_predictions_and_its_soft_labels(model):
     np.testing.assert_allclose(now["confidence"], was["confidence"], atol=1e-5)
     written = pd.read_parquet(run.file("reference.parquet")).filter(like="probability_of")
     np.testing.assert_array_equal(hf.Reference.load(run.folder).values, written)
+
+
+def test_a_run_keeps_its_thresholds_and_can_choose_them_again(tmp_path):
+    stored = Path(__file__).with_name("format-1-learners")
+    run = hf.Run.open(stored / "thresholds")
+    was = pd.read_parquet(run.file("predictions.parquet"))
+    now = hf.predict(run, stored / "rows.csv").set_index("row").loc[was["row"]]
+    assert list(now["prediction"]) == list(was["prediction"])
+    again = hf.decide(run, recall=0.8, equalise="tpr", out=tmp_path / "again").record
+    assert again.decision.by_group == pytest.approx(run.record.decision.by_group)
+    assert again.framing.harm == "miss"

@@ -92,9 +92,8 @@ def audit_sets(sets: Sets) -> Audit:
     if entity := train.layout.entity:
         codes = text_codes([rows.column(entity) for rows in splits.values()])
         checks += leakage.shared_entities(dict(zip(splits, codes, strict=True)), excused)
-    if label and (
-        found := contradiction(train, holdout.take(np.flatnonzero(~twice)), label, inputs)
-    ):
+    fresh = holdout.take(np.flatnonzero(~twice))
+    if label and (found := contradiction(train, fresh, label, inputs)):
         audit = replace(audit, findings=(found, *audit.findings))
     elif label:
         sides = (groups["train"], trained), (groups["holdout"], held)

@@ -62,14 +62,11 @@ def _target(audit: Mapping[str, Any]) -> str:
         shares = [f"{quoted(g['group'])} {number(g['target_share'])}%" for g in groups[:MOST_NAMED]]
         shares += [f"{len(groups) - MOST_NAMED:,} more"] if groups[MOST_NAMED:] else []
         parts.append(f"by {level['attribute']}, {series(shares)}")
-        moved = max(
-            moved, *(abs(g["target_share"] - g["train_rows"] / audit["train_rows"]) for g in groups)
-        )
-    source = (
-        _SOURCES["train"]
-        if moved < 0.0005
-        else f"within {number(moved)} points of {_SOURCES['train']}"
-    )
+        changes = (g["target_share"] - g["train_rows"] / audit["train_rows"] for g in groups)
+        moved = max(moved, *map(abs, changes))
+    source = _SOURCES["train"]
+    if moved >= 0.0005:
+        source = f"within {number(moved)} points of {source}"
     if moved > SMALL:
         source = f"{_SOURCES['train']}, moved toward equal ones because the holdout is more even"
     return (

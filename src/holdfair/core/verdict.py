@@ -38,7 +38,7 @@ class Verdict:
         return cls(
             first.tone,
             first.headline,
-            [*filter(None, [also]), *(line for part in ranked for line in part.reasons)],
+            [*first.reasons, *filter(None, [also]), *(line for p in others for line in p.reasons)],
             [line for part in ranked for line in part.affected],
             [
                 line

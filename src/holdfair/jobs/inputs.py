@@ -10,10 +10,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from holdfair.audit.agreement import contradiction
+from holdfair.audit.result import Finding
 from holdfair.core.errors import HoldfairError, listing
 from holdfair.core.progress import log
 from holdfair.core.reference import KINDS_OF_SOFT_LABEL
 from holdfair.core.settings import OF_EVERY_RUN, Settings
+from holdfair.core.split import Split
 from holdfair.data.encoding import Encoding
 from holdfair.data.second_labels import originals
 from holdfair.data.sets import Sets
@@ -65,15 +67,6 @@ def job_of(
                 "Unless such repeats are natural in this data, remove them from one side."
                 + (" If they were checked again, name their --id." if role == "holdout" else "")
             )
-    found = None
-    # Relabelling makes a better check of its own.
-    is_unchecked = trains and guide_of(settings).reference_kind not in KINDS_OF_SOFT_LABEL
-    if is_unchecked and label and "holdout" in splits and not settings.generates:
-        fresh = np.flatnonzero(originals(splits["train"], splits["holdout"]) < 0)
-        inputs = [column.name for column in encoding.columns]
-        found = contradiction(train, sets.rows["holdout"].take(fresh), label, inputs)
-    if found:
-        log.warning("%s %s", found.message, found.remedy)
     held = splits["holdout"].groups if "holdout" in splits else None
     return Job(
         settings,
@@ -83,7 +76,7 @@ def job_of(
         split_table=sets.split_table,
         sources=sets.sources,
         deciding=deciding,
-        contradiction=found,
+        contradiction=_contradiction(sets, splits, encoding, settings) if trains else None,
         **splits,  # type: ignore[arg-type]
     )
 
@@ -106,6 +99,21 @@ def warn_of_unused(given: Iterable[str], runs: Iterable[Settings]) -> None:
         names.add(f"--model {run.model} with --guide {run.guide}")
     if unused := [f"--{name.replace('_', '-')}" for name in given if name not in used]:
         log.warning("%s has no use for %s.", " or ".join(sorted(names)), ", ".join(unused))
+
+
+def _contradiction(
+    sets: Sets, splits: Mapping[str, Split], encoding: Encoding, settings: Settings
+) -> Finding | None:
+    """With a warning, while there is time to stop. Relabelling makes a better check of its own."""
+    relabels = guide_of(settings).reference_kind in KINDS_OF_SOFT_LABEL
+    if relabels or settings.generates or not (encoding.label and "holdout" in splits):
+        return None
+    fresh = np.flatnonzero(originals(splits["train"], splits["holdout"]) < 0)
+    inputs = [column.name for column in encoding.columns]
+    rows = sets.rows["train"], sets.rows["holdout"].take(fresh)
+    if found := contradiction(*rows, encoding.label, inputs):
+        log.warning("%s %s", found.message, found.remedy)
+    return found
 
 
 def _repeated(digests: NDArray[np.uint64], trained: NDArray[np.uint64]) -> int:

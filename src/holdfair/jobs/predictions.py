@@ -38,9 +38,8 @@ def write_predictions(
     """Of the evaluated rows, and of rows to choose thresholds on. Returns any `label_concerns`."""
     role, split = "test" if job.test else "holdout", job.evaluated
     probabilities = predict(role, np.arange(len(split)))
-    _table(split, probabilities, job.flagged_class is not None).to_parquet(
-        folder / PREDICTIONS, index=False
-    )
+    table = _table(split, probabilities, every_class=job.flagged_class is not None)
+    table.to_parquet(folder / PREDICTIONS, index=False)
     scored = {}
     for role in ("train", "holdout") if job.flagged_class else ():
         if role in job.splits:

@@ -49,19 +49,14 @@ def tuning_rows(
     if job.target != "auto":
         shares, every = target_shares(job.target, job.train.groups), groups_of(job.train.groups)
         wanted = np.array([shares.get(name, 0.0) for name in every.categories])
-        weights *= (
-            1e-9 + (wanted * len(every) / np.bincount(every.codes).clip(1))[every.codes[rows]]
-        )
-    columns = {
-        "group": pd.Categorical.from_codes(train.groups, names),
-        "score": train.scores.astype(np.float32),
-        "likeliest": scored["train"][1].argmax(axis=1) == positive,
-        "probability": true_probabilities(train, sets.get("holdout"), saw_holdout).astype(
-            np.float32
-        ),
-        "weight": weights.astype(np.float32),
-    }
-    return pd.DataFrame(columns)
+        to_target = wanted * len(every) / np.bincount(every.codes).clip(1)
+        weights *= 1e-9 + to_target[every.codes[rows]]
+    truth = true_probabilities(train, sets.get("holdout"), saw_holdout)
+    numbers = {"score": train.scores, "probability": truth, "weight": weights}
+    return pd.DataFrame(numbers, dtype=np.float32).assign(
+        group=pd.Categorical.from_codes(train.groups, names),
+        likeliest=scored["train"][1].argmax(axis=1) == positive,
+    )
 
 
 def _groups(split: Split, attributes: tuple[str, ...]) -> pd.Categorical:

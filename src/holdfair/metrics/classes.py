@@ -63,7 +63,6 @@ def read_classes(
 ) -> tuple[pd.Categorical, pd.Categorical, list[str]]:
     """Labels and predictions with the same categories, and the classes of the task."""
     labels = _without_blanks(label)
-    _refuse_unlabelled(labels, label.name)
     classes = list(labels.categories)
     if isinstance(label.dtype, pd.CategoricalDtype):
         # Its categories name the classes that a small test set happens to lack.
@@ -106,7 +105,7 @@ def _without_blanks(column: pd.Series) -> pd.Categorical:
     return values
 
 
-def _refuse_unlabelled(labels: pd.Categorical, column: str) -> None:
+def refuse_unlabelled(labels: pd.Categorical, column: str) -> None:
     """Among labels of 0 and 1, a mark for "no label" would be a third class, and hide any gap."""
     marks = [name for name in labels.categories if name.casefold() in _NO_LABEL]
     if marks and len(rest := labels.categories.difference(marks)) == 2 and convention(rest):

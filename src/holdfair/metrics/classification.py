@@ -18,6 +18,7 @@ from holdfair.metrics.classes import (
     positive_class,
     read_classes,
     read_scores,
+    refuse_unlabelled,
 )
 from holdfair.metrics.columns import gather, optional_column
 from holdfair.metrics.counts import entity_codes
@@ -102,12 +103,11 @@ def group_metrics(
     for name in framing.keys() - vars(Framing()):
         raise HoldfairError(f"Unknown option {name!r}. {suggestion(name, vars(Framing()))}")
     label, prediction, columns = gather(label, prediction, group, data)
-    score, entity = (
-        optional_column(each, role, label, data)
-        for each, role in [(score, "score"), (entity, "entity")]
-    )
+    score = optional_column(score, "score", label, data)
+    entity = optional_column(entity, "entity", label, data)
     positive = None if positive is None else class_name(positive)
     labels, predictions, classes = read_classes(label, prediction, positive, threshold)
+    refuse_unlabelled(labels, label.name)
     if threshold is not None and score is not None:
         raise HoldfairError("With a threshold, the predictions are the scores. Leave `score` out.")
     score = score if threshold is None else prediction
@@ -152,9 +152,8 @@ def measure(
         these = {name: attributes[name] for name in names}
         return Level.of(outcomes, these, chosen, label_attributes, base)
 
-    levels = [level_of(name) for name in attributes if len(attributes) > 1] + [
-        level_of(*attributes)
-    ]
+    levels = [level_of(name) for name in attributes if len(attributes) > 1]
+    levels.append(level_of(*attributes))
     *alone, together = (break_down(each, outcomes, scores, framing) for each in levels)
     everyone, skill = outcomes.everyone, Skill.of(outcomes, chosen)
     (overall,) = measured_groups(["all"], everyone, outcomes.confusion(everyone, chosen), scores)

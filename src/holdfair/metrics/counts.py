@@ -14,7 +14,7 @@ from holdfair.metrics.estimates import ALPHA, Estimate, Floats, Integers, estima
 
 Mask = NDArray[np.bool_]
 
-_PRIOR_EVENTS = 2.0
+_PRIOR_EVENTS = 2.0  # the weight of what is assumed about how alike an entity's rows are
 
 
 @dataclass(frozen=True)
@@ -83,10 +83,8 @@ class Grouping:
     def counts(self, hit: Mask, among: Mask | None = None) -> Counts:
         among = np.ones(len(hit), bool) if among is None else among
         kinds = among.view(np.int8) + (hit & among)  # 0 is not counted, and 2 is a hit
-        _, misses, hits = (
-            np.bincount(3 * self.codes + kinds, minlength=3 * self.size).reshape(-1, 3).T
-        )
-        rows = hits + misses
+        table = np.bincount(3 * self.codes + kinds, minlength=3 * self.size).reshape(-1, 3)
+        hits, rows = table[:, 2], table[:, 1] + table[:, 2]
         if self.entities is None:
             return Counts.independent(hits, rows)
         residuals = among * (hit - (hits / np.maximum(rows, 1))[self.codes])

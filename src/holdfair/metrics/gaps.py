@@ -41,10 +41,8 @@ def rate_gap(counts: Counts, names: Sequence[str], *, lower_is_better: bool = Fa
     if len(present) < 2:
         return Gap()
     counts = counts[present]
-    hits, rows, rate = (
-        *(each / counts.design_effect for each in (counts.hits, counts.rows)),
-        counts.rates,
-    )
+    hits, rows = counts.hits / counts.design_effect, counts.rows / counts.design_effect
+    rate = counts.rates
     ranked = present[np.argsort(rate if lower_is_better else -rate, kind="stable")]
     return Gap(
         float(np.ptp(rate)),

@@ -43,17 +43,14 @@ def true_probabilities(train: Scored, holdout: Scored | None, saw_holdout: bool)
 
     if holdout is None:
         return expit(train.logits + levels(1)[train.groups])
-    slope = (
-        1 + _fitted(holdout, holdout.logits + levels(1)[holdout.groups], count, _SLOPE, _GROUP)[0]
-    )
-    slope = float(np.clip(slope, 0.05, 1 if saw_holdout else np.inf))  # rows it saw flatter a model
+    held = holdout.groups
+    steeper, *_ = _fitted(holdout, holdout.logits + levels(1)[held], count, _SLOPE, _GROUP)
+    # Rows that a model saw make its scores look too timid.
+    slope = float(np.clip(1 + steeper, 0.05, 1 if saw_holdout else np.inf))
     level = levels(slope)
-    *_, moves = _fitted(
-        holdout, slope * holdout.logits + level[holdout.groups], count, _FIXED, _GROUP
-    )
-    return expit(
-        slope * train.logits + (level + moves - moves[holdout.groups].mean())[train.groups]
-    )
+    *_, moves = _fitted(holdout, slope * holdout.logits + level[held], count, _FIXED, _GROUP)
+    level += moves - moves[held].mean()
+    return expit(slope * train.logits + level[train.groups])
 
 
 def _fitted(

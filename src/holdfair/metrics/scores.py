@@ -9,7 +9,7 @@ import numpy as np
 from holdfair.metrics.counts import Grouping, Mask
 from holdfair.metrics.estimates import Estimate, Floats, Integers, estimates, exact_interval
 
-KEYS = "auc", "brier", "expected", "observed", "calibration"
+_KEYS = "auc", "brier", "expected", "observed", "calibration"
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,9 +22,9 @@ class Scores:
         return bool(self.values.min() >= 0 and self.values.max() <= 1)
 
     def figures(self, grouping: Grouping) -> dict[str, list[Any]]:
-        """Each of `KEYS`, by group. Scores that are no probabilities have only an AUC."""
+        """Each of `_KEYS`, by group. Scores that are no probabilities have only an AUC."""
         blank = [Estimate()] * grouping.size
-        found = {**dict.fromkeys(KEYS, blank), "expected": [np.nan] * grouping.size}
+        found = {**dict.fromkeys(_KEYS, blank), "expected": [np.nan] * grouping.size}
         with np.errstate(invalid="ignore", divide="ignore"):
             found["auc"] = self._auc(grouping)
             if self.are_probabilities:
@@ -41,13 +41,11 @@ class Scores:
         codes, positive = grouping.codes, self.is_positive
         positives = grouping.total(positive)
         negatives = grouping.rows - positives
-        placements = self._outranked(grouping) / np.where(
-            positive, negatives[codes], positives[codes]
-        )
+        peers = np.where(positive, positives[codes], negatives[codes])
+        placements = self._outranked(grouping) / (grouping.rows[codes] - peers)
         placements = np.where(positive, placements, 1 - placements)
         auc = grouping.total(positive * placements) / positives
         fewer = np.minimum(positives, negatives)
-        peers = np.where(positive, positives[codes], negatives[codes])
         residuals = np.nan_to_num((placements - auc[codes]) * fewer[codes] / peers)
         delong = (grouping.total(residuals**2) + _surprise(auc)) / fewer**2
         spread = 1 + (grouping.rows / 2 - 1) * ((1 - auc) / (2 - auc) + auc / (1 + auc))

@@ -17,7 +17,7 @@ from holdfair.report import canvas, glossary
 from holdfair.report.page import Chart, Page, Table
 
 _COMMAND = re.compile(
-    r"`(holdfair [a-z]+)`|(?<= )(--[a-z][a-z-]+(?: auto| none| uniform| fairgen)?)"
+    r"`(holdfair [a-z]+)`|(?<= )(--[a-z][a-z-]+(?: auto| none| uniform| fairgen| [tf]pr)?)"
 )
 _RANGE = re.compile(r"\d%? to [-+]?\d|interval")
 _RIGHT_TO_LEFT = re.compile(r"[\u0590-\u08ff]+(?:[ \u200c]+[\u0590-\u08ff]+)*")

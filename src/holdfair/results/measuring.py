@@ -16,6 +16,7 @@ from holdfair.metrics.framing import Framing
 from holdfair.metrics.outcomes import Outcomes
 from holdfair.metrics.paired import accuracy_change
 from holdfair.metrics.wording import quoted, series
+from holdfair.results.decision import Decision
 from holdfair.results.predictions import probabilities_in
 from holdfair.results.run import ENTITY, PREDICTIONS, Run, RunRecord, group_column
 
@@ -34,23 +35,26 @@ def run_metrics(record: RunRecord, table: pd.DataFrame) -> dict[str, Any]:
         return document
     document["decision"] = plain(decision)
     if decision.by_group:
-        classes, probabilities = (
-            record.encoding.classes,
-            probabilities_in(table, record.encoding.classes),
-        )
-        assert probabilities is not None
-        chosen = replace(decision, by_group={}).classes_of(probabilities, classes, table)
-        was, shared = _measured(
-            record, table.assign(prediction=pd.Categorical.from_codes(chosen, classes))
-        )
-        kept = "accuracy", "overall", "tprd", "fpr_gap", "groups"
-        document["decision"] |= {
-            "with_shared_threshold": {k: v for k, v in shared.to_dict().items() if k in kept},
-            "accuracy_change": accuracy_change(
-                was.right, outcomes.right, outcomes.entities
-            ).change.to_dict(),
-        }
+        document["decision"] |= _cost(decision, record, table, outcomes)
     return document
+
+
+def _cost(
+    decision: Decision, record: RunRecord, table: pd.DataFrame, own: Outcomes
+) -> dict[str, Any]:
+    """Of a threshold for each group, against the shared one."""
+    classes = record.encoding.classes
+    probabilities = probabilities_in(table, classes)
+    assert probabilities is not None
+    chosen = replace(decision, by_group={}).classes_of(probabilities, classes, table)
+    table = table.assign(prediction=pd.Categorical.from_codes(chosen, classes))
+    shared, measured = _measured(record, table)
+    figures, change = measured.to_dict(), accuracy_change(shared.right, own.right, own.entities)
+    kept = "accuracy", "overall", "tprd", "fpr_gap", "groups"
+    return {
+        "with_shared_threshold": {key: figures[key] for key in kept},
+        "accuracy_change": change.change.to_dict(),
+    }
 
 
 def with_holdout_caution(verdict: Verdict, record: RunRecord) -> Verdict:

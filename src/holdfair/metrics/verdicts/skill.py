@@ -15,16 +15,14 @@ _UNFIT = "Do not rely on this model."
 def summary(overall: Group, accuracy: Estimate, positive: str | None, framing: Framing) -> str:
     right = likely(vars(accuracy), f"{counted(overall.rows, 'row')} right")
     if positive is not None and not overall.positives:
-        return f"It gets {right}. None of them is a true case of {framing.called(positive)}."
+        return f"The model gets {right}. None is a true case of {framing.called(positive)}."
     if positive is None:
-        return f"It gets {right}. A group's recall is the share of its rows that it gets right."
-    found, flagged = (
-        round(overall.tpr.value * overall.positives),
-        round(overall.flagged.value * overall.rows),
-    )
+        return f"The model gets {right}. A group's recall is its share of rows that are right."
+    found = round(overall.tpr.value * overall.positives)
+    flagged = round(overall.flagged.value * overall.rows)
     text = (
-        f"Of {counted(overall.positives, 'true case')} of {framing.called(positive)}, it finds "
-        f"{found:,} and misses {overall.positives - found:,}: a recall of {overall.tpr:%}."
+        f"Of {counted(overall.positives, 'true case')} of {framing.called(positive)}, the model "
+        f"finds {found:,} and misses {overall.positives - found:,}: a recall of {overall.tpr:%}."
     )
     if overall.negatives:
         text += (

@@ -5,7 +5,7 @@ from typing import Any
 
 from holdfair.metrics.estimates import ALPHA
 from holdfair.references.relabelling import Relabelling
-from holdfair.references.relabelling.rates import Interval, group_rates
+from holdfair.references.relabelling.rates import GroupRates, Interval, group_rates
 
 # Groups with like mistakes have like bounds, whatever those mistakes follow, so a comparison
 # needs less allowance for that than an interval does.
@@ -20,13 +20,20 @@ def biased(intervals: Mapping[str, Interval]) -> Iterator[tuple[str, str]]:
     return ((name, best) for name in found if found[name].low > found[best].high)
 
 
-def recorded_biases(found: Relabelling) -> Iterator[dict[str, Any]]:
-    """For a reference's details. With two classes, a share is `of` one true class."""
-    problem = found.problem
+def recorded_biases(found: Relabelling) -> list[dict[str, Any]]:
+    """For a reference's details: of single attributes, or failing that, of their intersections."""
+    problem, attributes = found.problem, found.problem.attributes_beside_classes
     if not (found.correction and 1 < len(problem.groups_beside_classes.categories) <= _MOST_GROUPS):
-        return
-    rates = group_rates(found, found.correction.soft_labels)
-    for side, name in enumerate(problem.train.classes if rates[0].of_class else [None]):
+        return []
+    soft, classes = found.correction.soft_labels, problem.train.classes
+    alone = list(attributes) if len(attributes.columns) > 1 else []
+    biases = [each for name in alone for each in _among(group_rates(found, soft, name), classes)]
+    return biases or list(_among(group_rates(found, soft), classes))
+
+
+def _among(rates: list[GroupRates], classes: tuple[str, ...]) -> Iterator[dict[str, Any]]:
+    """With two classes, a share is `of` one true class."""
+    for side, name in enumerate(classes if rates[0].of_class else [None]):
         intervals = {g.group: g.of_class[side] if g.of_class else g.wrong for g in rates}
         for group, best in biased(intervals):
             figures = {

@@ -17,5 +17,5 @@ def chosen_labels(problem: Problem) -> Labels:
 
 def _with_biases(found: Relabelling, corrected: bool) -> Labels:
     values, details = found.labels(corrected)
-    details["relabelling"]["biases"] = list(recorded_biases(found))
+    details["relabelling"]["biases"] = recorded_biases(found)
     return values, details

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from holdfair.core.attributes import groups_of
 from holdfair.core.seeds import probe_rows
 from holdfair.data.draws import Positions
 from holdfair.metrics.estimates import Estimate, Floats, exact_interval
@@ -39,11 +40,14 @@ class GroupRates:
     of_class: list[Interval]  # empty, unless there are two classes and groups beside them
 
 
-def group_rates(found: Relabelling, soft_labels: NDArray[np.float32]) -> list[GroupRates]:
-    """Where the groups are the classes, a group is the rows that were given that label."""
+def group_rates(
+    found: Relabelling, soft_labels: NDArray[np.float32], attribute: str | None = None
+) -> list[GroupRates]:
+    """Of one `attribute`, or all. Where groups are classes, one is the rows given that label."""
     problem, rates = found.problem, []
     by_label, size = problem.groups_are_labels, len(problem.train)
     groups = problem.groups if by_label else problem.groups_beside_classes
+    groups = groups_of(problem.attributes[[attribute]]) if attribute else groups
     has_sides = len(problem.train.classes) == 2 and not by_label
     draws = _class_weights(found.correction) if found.correction else None
     everyone = _moments(found.correction, draws, problem.train_rows, None) if by_label else None

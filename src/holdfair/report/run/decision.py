@@ -32,23 +32,15 @@ _HOW = (
 def decision_sections(metrics: Figures) -> list[Section]:
     if not (decision := metrics.get("decision")):
         return []
-    rule, name = (
-        decision["rule"],
-        quoted(metrics["class_names"].get(decision["positive"], decision["positive"])),
-    )
+    rule, positive = decision["rule"], decision["positive"]
+    name = quoted(metrics["class_names"].get(positive, positive))
     aims = [text.format(rule[key]) for key, text in _AIMS.items() if rule[key]]
     if decision["recall_without_aim"] is not None:
         aims.append("That gives the two classes equal weight, however rare one is.")
     if not decision["by_group"]:
-        rule_told = (
-            f"A row is flagged as {name} if its probability is {decision['threshold']:.3g} or more."
-        )
-        return [
-            Section(
-                "The threshold",
-                [" ".join([rule_told, *aims, *([] if rule["threshold"] else [_HOW])])],
-            )
-        ]
+        told = f"A row is flagged as {name} if its probability reaches {decision['threshold']:.3g}."
+        how = [] if rule["threshold"] else [_HOW]
+        return [Section("The threshold", [" ".join([told, *aims, *how])])]
     parity = _PARITIES.get(rule["equalise"]) or f"a recall of at least {rule['min_recall']:.0%}"
     findings = [
         f"A row is flagged as {name} if its probability reaches its group's threshold, so the "
