@@ -212,7 +212,7 @@ OUTCOMES = {
     "docs/training.md": training_compares_its_runs,
     "docs/own-data.md": one_file_becomes_predictions,
 }
-MARKS = {"docs/generation.md": pytest.mark.slow}  # importing diffusers takes seconds
+MARKS = dict.fromkeys(["README.md", "docs/generation.md"], pytest.mark.slow)  # the demo; diffusers
 
 
 @pytest.mark.parametrize("page", [pytest.param(page, marks=MARKS.get(page, ())) for page in PAGES])

@@ -2,7 +2,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 
+
+@pytest.mark.slow
 def test_a_few_killed_runs_end_as_unbroken_ones():
     script = Path(__file__).parents[2] / "benchmarks/kills.py"
     command = [sys.executable, script, "6", "rho-loss", "forml"]

@@ -78,6 +78,7 @@ def test_two_ranks_train_and_predict_as_one_does(
         assert (tmp_path / "one" / name).read_text() == (tmp_path / "two" / name).read_text()
 
 
+@pytest.mark.slow
 def test_ranks_agree_under_lightning_and_the_trainer(python, free_port, tmp_path):
     python(HERE / "in_ddp.py", free_port())
     first, second = (torch.load(tmp_path / f"{rank}.pt") for rank in (0, 1))

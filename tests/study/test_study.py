@@ -77,6 +77,7 @@ def test_the_demo_shows_the_harm_and_its_repair(cli, tmp_path):
 
 
 @pytest.mark.charts
+@pytest.mark.slow
 def test_a_rerun_does_only_what_is_missing(cli, tmp_path):
     cli("study", "demo", *SHORT, "--out", tmp_path)
     lost, *kept = sorted((tmp_path / "runs").iterdir())
@@ -135,6 +136,7 @@ def test_arms_that_differ_only_in_the_learner_share_a_reference(cli, tmp_path):
 
 
 @pytest.mark.charts
+@pytest.mark.slow
 def test_divdis_finds_the_true_cue_in_the_methods_recipe(cli, tmp_path):
     recipe = load_recipe("methods", ["seeds=[0]"])
     holdouts = {"balanced": 1.0, "100:1": recipe.experiments["cue"].holdout["100:1"]}
