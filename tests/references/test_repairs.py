@@ -184,3 +184,18 @@ def test_auto_sees_a_rule_that_a_small_holdout_could_not_outdo():
     reference = hf.fit_reference(LogisticRegression(), train, holdout, repair="auto")
     assert reference.repair["applied"] == "prior"
     assert "follow a rule" in " ".join(reference.repair["reasons"])
+
+
+def test_auto_does_not_take_the_classes_shares_from_labels_that_follow_a_rule():
+    points, holdout = (blobs([count] * 3, count)[0].tensors for count in (400, 20))
+    by_rule = np.digitize(points[0][:, 1], np.quantile(points[0][:, 1], [0.1, 0.9])).choose(
+        [2, 0, 1]
+    )
+    inputs, labels = (each.numpy() for each in holdout)
+    kept = np.r_[np.flatnonzero(labels < 2), np.flatnonzero(labels == 2)[:5]]
+    sets = (points[0].numpy(), by_rule), (inputs[kept], labels[kept])
+    repair = hf.fit_reference(LogisticRegression(), *sets, repair="auto").repair
+    assert repair["applied"] == "prior"
+    assert list(repair["target"].values()) == pytest.approx(
+        [4 / 8, 3 / 8, 1 / 8]
+    )  # 4/9, 1/3 and 1/9

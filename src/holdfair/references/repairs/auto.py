@@ -29,7 +29,7 @@ def auto(problem: Problem) -> Repaired:
         return _because(reason, borrowing.cross_fit(problem))
     noise = LabelNoise.of(problem)
     if objection := contradiction(problem, noise):
-        return _because(objection, holdout_only.prior(problem))
+        return _because(objection, holdout_only.prior(_doubting_shares(problem)))
     return borrowing.vetted(problem, noise)
 
 
@@ -73,6 +73,16 @@ def _easier_than_the_truth(problem: Problem, noise: LabelNoise) -> str | None:
         f"both gets {usual.mean():.0%} of them right, and only {found.mean():.0%} of the "
         "holdout's. They seem to follow a rule, which `holdfair fit` can correct."
     )
+
+
+def _doubting_shares(problem: Problem) -> Problem:
+    """Labels that follow a rule misstate the classes' shares, so the holdout gets an equal say."""
+    if problem.target != "auto" or not problem.groups_are_labels:
+        return problem
+    sets = problem.train_rows, problem.holdout_rows
+    trained, held = (problem.groups[rows].value_counts() / len(rows) for rows in sets)
+    middle = np.median([trained, held, np.full(len(held), 1 / len(held))], axis=0)
+    return replace(problem, target=dict(zip(held.index, middle.tolist(), strict=True)))
 
 
 def _because(reason: str, repaired: Repaired) -> Repaired:
