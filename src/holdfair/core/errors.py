@@ -1,6 +1,6 @@
 """The one error that users are meant to see, and help in wording it."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 from importlib import import_module
 from typing import Any
@@ -23,6 +23,12 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     if near := get_close_matches(name.casefold(), by_folded, n=1, cutoff=0.75):
         return f"Did you mean {by_folded[near[0]]!r}?"
     return f"Choose from {listing(by_folded.values(), most=20)}."
+
+
+def refuse_unknown_options(given: Iterable[str], known: Collection[str]) -> None:
+    for name in given:
+        if name not in known:
+            raise HoldfairError(f"Unknown option {name!r}. {suggestion(name, known)}")
 
 
 def counted(count: float, noun: str) -> str:

@@ -6,7 +6,7 @@ from itertools import pairwise
 from math import isfinite
 from typing import Any, Self
 
-from holdfair.core.errors import HoldfairError, listing, suggestion
+from holdfair.core.errors import HoldfairError, listing, refuse_unknown_options
 from holdfair.core.structure import structure
 
 
@@ -34,8 +34,7 @@ class Layout:
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> Self:
         """One name may stand for a list."""
-        for name in options.keys() - cls.__match_args__:
-            raise HoldfairError(f"Unknown option {name!r}. {suggestion(name, cls.__match_args__)}")
+        refuse_unknown_options(options, cls.__match_args__)
         given = {name: value for name, value in options.items() if value}
         for name in given.keys() & {"columns", "inputs", "ignore"}:
             given[name] = [given[name]] if isinstance(given[name], str) else list(given[name])

@@ -13,6 +13,7 @@ from holdfair.data.draws import Positions
 from holdfair.data.targets import target_shares
 from holdfair.jobs.job import Job
 from holdfair.metrics.recalibration import Scored, true_probabilities
+from holdfair.metrics.weights import matching_weights
 
 _ROWS, _FEWEST_OF_A_GROUP = 40_000, 200
 _PICTURES = 5_000  # each takes a pass through the network
@@ -48,9 +49,7 @@ def tuning_rows(
     weights = np.bincount(groups["train"].codes)[codes] / np.bincount(codes)[codes]
     if job.target != "auto":
         shares, every = target_shares(job.target, job.train.groups), groups_of(job.train.groups)
-        wanted = np.array([shares.get(name, 0.0) for name in every.categories])
-        to_target = wanted * len(every) / np.bincount(every.codes).clip(1)
-        weights *= 1e-9 + to_target[every.codes[rows]]
+        weights *= 1e-9 + matching_weights(every, shares)[rows]
     truth = true_probabilities(train, sets.get("holdout"), saw_holdout)
     numbers = {"score": train.scores, "probability": truth, "weight": weights}
     return pd.DataFrame(numbers, dtype=np.float32).assign(

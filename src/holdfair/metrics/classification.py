@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from holdfair.core.attributes import as_groups
-from holdfair.core.errors import HoldfairError, suggestion
+from holdfair.core.errors import HoldfairError, refuse_unknown_options
 from holdfair.core.options import FramingOptions
 from holdfair.core.verdict import Verdict
 from holdfair.metrics.breakdown import Breakdown, Group, break_down, measured_groups
@@ -100,8 +100,7 @@ def group_metrics(
     belong together, such as one person's. `framing` is named as the flags are: `harm="miss"`,
     `compare_with="men"`, `smallest_group=50` and `class_names={1: "readmitted"}`.
     """
-    for name in framing.keys() - vars(Framing()):
-        raise HoldfairError(f"Unknown option {name!r}. {suggestion(name, vars(Framing()))}")
+    refuse_unknown_options(framing, vars(Framing()))
     label, prediction, columns = gather(label, prediction, group, data)
     score = optional_column(score, "score", label, data)
     entity = optional_column(entity, "entity", label, data)

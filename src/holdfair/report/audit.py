@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from holdfair.audit.verdict import audit_verdict
+from holdfair.core.verdict import Verdict
 from holdfair.data.pixels import contact_sheet
 from holdfair.metrics.wording import number, with_interval
 from holdfair.report import charts
@@ -29,8 +29,8 @@ _TARGETS = {
 def audit_page(
     audit: Mapping[str, Any], train: pd.DataFrame | NDArray[np.uint8] | None, command: str
 ) -> Page:
-    sections = audit_sections(audit, train)
-    return Page("Holdout audit", sections, audit_verdict(audit), [command], release())
+    verdict = Verdict.from_dict(audit["verdict"])
+    return Page("Holdout audit", audit_sections(audit, train), verdict, [command], release())
 
 
 def audit_sections(
@@ -39,9 +39,8 @@ def audit_sections(
     """`train` is the training table or its pixels, from which regions show their examples."""
     rows = audit["holdout_rows"]
     sections = [_coverage(each, audit) for each in [*audit["attributes"], audit] if each["groups"]]
-    if audit["attributes"]:  # their intersections are folded away
-        tables = [part for part in sections[-1].evidence if isinstance(part, Table)]
-        sections[-1] = replace(sections[-1], evidence=[replace(t, detail=True) for t in tables])
+    if audit["attributes"]:
+        sections[-1] = sections[-1].folded()  # their intersections
     if audit["classes"]:
         table = _counts("Each class", audit["classes"], rows, {"Class": "label"})
         sections.append(Section("By class", evidence=[table]))

@@ -1,7 +1,7 @@
 """A report's content, before it is laid out for a terminal or a browser."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Self
 
 from holdfair.core.verdict import Verdict
@@ -57,6 +57,11 @@ class Section:
     title: str
     findings: Sequence[str] = ()
     evidence: Sequence[Evidence] = ()
+
+    def folded(self) -> Self:
+        """With only its tables, each of them folded away."""
+        tables = [replace(part, detail=True) for part in self.evidence if isinstance(part, Table)]
+        return replace(self, evidence=tables)
 
 
 @dataclass(frozen=True)

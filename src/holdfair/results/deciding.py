@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from holdfair.core.errors import HoldfairError, suggestion
+from holdfair.core.errors import HoldfairError, refuse_unknown_options
 from holdfair.core.files import write_json
 from holdfair.core.fingerprint import file_digest
 from holdfair.core.options import DecisionOptions
@@ -69,8 +69,7 @@ def write_decided(
 
 def decide_again(run: Run, options: Mapping[str, Any], out: Path | None = None) -> Run:
     """In place, or in a copy at `out`. The old report goes."""
-    for name in options.keys() - {*OPTIONS}:
-        raise HoldfairError(f"Unknown option {name!r}. {suggestion(name, OPTIONS)}")
+    refuse_unknown_options(options, OPTIONS)
     if run.record.settings.generates:
         raise HoldfairError(f"{run.folder} holds a generator, which has no threshold.")
     if out is None and (run.folder.resolve().parent.parent / study.RECORD).exists():

@@ -21,13 +21,14 @@ def whole_verdict(
     framing: Framing,
 ) -> Verdict:
     of_skill, has_gap = skill_verdict(skill, overall, framing), of_gaps.tone is Tone.PROBLEM
-    if of_skill is None and not (has_gap or of_labels or little_found(skill, framing)):
+    doubt = of_skill or little_found(skill, framing)
+    if not (doubt or has_gap or of_labels):
         finds = f", and finds {overall.tpr.value:.0%} of the true cases" if positive else ""
         of_gaps = replace(of_gaps, headline=f"The model beats guessing{finds}. {of_gaps.headline}")
     elif of_skill and not has_gap and of_skill.tone is Tone.PROBLEM:
         of_gaps = Verdict(Tone.CLEAR, "", affected=["Every group. To fail all alike is not fair."])
     unfound = None if of_skill or positive else unfound_classes(skill, framing)
-    parts = of_skill or little_found(skill, framing), *of_labels, of_gaps, unfound
+    parts = doubt, *of_labels, of_gaps, unfound
     verdict = Verdict.combined([each for each in parts if each])
     reasons = [summary(overall, accuracy, positive, framing), *verdict.reasons]
     return replace(verdict, reasons=reasons)

@@ -1,7 +1,6 @@
 """What one set of predictions means for each group."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -35,18 +34,11 @@ def metrics_page(title: str, metrics: Figures, command: str) -> Page:
 
 def classifier_sections(metrics: Figures) -> list[Section]:
     """A section for each attribute alone. Their intersection follows, folded away."""
-    alone = [
+    *alone, together = (
         Section(f"By {each['attribute']}", evidence=list(_evidence(each, metrics)))
-        for each in metrics["attributes"] or [metrics]
-    ]
-    if not metrics["attributes"]:
-        return alone
-    tables = [
-        replace(each, detail=True)
-        for each in _evidence(metrics, metrics)
-        if isinstance(each, Table)
-    ]
-    return [*alone, Section(f"By {metrics['attribute']}", evidence=tables)]
+        for each in [*metrics["attributes"], metrics]
+    )
+    return [*alone, together.folded() if alone else together]
 
 
 def _evidence(breakdown: Figures, metrics: Figures) -> Iterator[Evidence]:

@@ -62,10 +62,8 @@ def training_section(run: Run) -> Section:
 def _starved(run: Run, shares: pd.DataFrame) -> pd.DataFrame:
     """With many groups and few steps, chance alone leaves some with hardly a pick."""
     starved = shares[shares["picks"] < STARVED_BELOW * shares["train"]]
-    if (
-        starved.empty or not run.record.settings.declared.in_steps
-    ):  # weights leave nothing to chance
-        return starved
+    if starved.empty or not run.record.settings.declared.in_steps:
+        return starved  # weights leave nothing to chance
     by_row = pd.read_parquet(run.file(PICKS))["picks"].to_numpy()
     chance = chance_of_so_few(starved["picks"] * by_row.sum(), starved["train"], by_row)
     return starved[chance < ALPHA / len(shares)]
