@@ -6,14 +6,16 @@ from typing import Any
 import click
 
 from holdfair.cli import options
+from holdfair.cli.headings import HeadedCommand, Heading
 from holdfair.cli.outputs import CHECK_FAILED, deliver
 from holdfair.core.errors import HoldfairError
 from holdfair.core.launch import typed_command
 
 _RECORD = "selection.json"
+_BUDGET, _METHOD, _SCALE = map(Heading, ["Other budgets", "The method", "Large corpora"])
 
 
-@click.command()
+@click.command(cls=HeadedCommand)
 @click.option(
     "--train",
     type=options.PATH,
@@ -37,18 +39,18 @@ _RECORD = "selection.json"
     "groups are found by clustering.",
 )
 @click.option("--keep", type=float, metavar="SHARE", help="Keep this share of the rows.")
-@click.option("--keep-rows", type=int, metavar="N", help="Keep this many rows.")
-@click.option("--keep-tokens", type=int, metavar="N", help="Keep at most this many tokens.")
-@click.option("--tokenizer", metavar="NAME|DIR", help="Count tokens as this model does.")
-@click.option("--subset", type=options.PATH, help="Audit these rows, which another tool chose.")
-@click.option(
+@_BUDGET.option("--keep-rows", type=int, metavar="N", help="Keep this many rows.")
+@_BUDGET.option("--keep-tokens", type=int, metavar="N", help="Keep at most this many tokens.")
+@_BUDGET.option("--tokenizer", metavar="NAME|DIR", help="Count tokens as this model does.")
+@_METHOD.option("--subset", type=options.PATH, help="Audit these rows, which another tool chose.")
+@_METHOD.option(
     "--scorer",
     metavar="ngram|dsir|NAME|DIR",
     default="ngram",
     show_default=True,
     help="What learns the holdout. Any other name or folder is a causal language model's.",
 )
-@click.option(
+@_METHOD.option(
     "--repair",
     type=click.Choice(["auto", "none"]),
     default="auto",
@@ -56,16 +58,18 @@ _RECORD = "selection.json"
     help="`none` is the scorer's published method, which can drop whole languages.",
 )
 @options.target
-@click.option("--seed", type=click.IntRange(0), default=0)
+@_METHOD.option("--seed", type=click.IntRange(0), default=0, help="Fixes the draw; 0 by default.")
 @options.out("A .parquet or .jsonl[.gz|.zst|.bz2] file for the kept rows.", required=False)
 @click.option("--report", type=options.PATH, help="A folder for report.html and selection.json.")
 @click.option(
     "--check", is_flag=True, help="Exit with status 3 if a group is starved or junk is kept."
 )
 @options.as_json
-@click.option("--engine", type=click.Choice(["local", "ray"]), default="local", show_default=True)
-@click.option("--workers", type=click.IntRange(1), help="Processes; by default, one for each core.")
-@click.option(
+@_SCALE.option("--engine", type=click.Choice(["local", "ray"]), default="local", show_default=True)
+@_SCALE.option(
+    "--workers", type=click.IntRange(1), help="Processes; by default, one for each core."
+)
+@_SCALE.option(
     "--ray-address",
     metavar="HOST:PORT",
     help="The Ray cluster to join. Without it or RAY_ADDRESS, Ray starts on this machine.",

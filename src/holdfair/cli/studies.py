@@ -6,10 +6,13 @@ from typing import Any
 import click
 
 from holdfair.cli import options
+from holdfair.cli.headings import HeadedCommand, Heading
 from holdfair.cli.outputs import present
 
+_SCALE = Heading("Spreading out")
 
-@click.command()
+
+@click.command(cls=HeadedCommand)
 @click.argument("recipe")
 @click.option("--data", type=options.PATH, help="Where the recipe's data is.")
 @options.out("The study's folder. Runs that it already holds are kept.")
@@ -20,19 +23,20 @@ from holdfair.cli.outputs import present
     multiple=True,
     help="Change the recipe, in TOML: --set settings.steps=100 --set 'seeds=[0]'.",
 )
-@click.option("--engine", type=click.Choice(["local", "ray"]), default="local", show_default=True)
-@click.option("--workers", type=click.IntRange(1), help="Runs to train side by side.")
-@click.option(
+@_SCALE.option("--engine", type=click.Choice(["local", "ray"]), default="local", show_default=True)
+@_SCALE.option("--workers", type=click.IntRange(1), help="Runs to train side by side.")
+@_SCALE.option(
     "--ray-address",
     metavar="HOST:PORT",
     help="The Ray cluster to join. Without it or RAY_ADDRESS, Ray starts on this machine.",
 )
-@click.option("--runs-per-gpu", type=click.IntRange(1, 100), help="On Ray; 4 by default.")
+@_SCALE.option("--runs-per-gpu", type=click.IntRange(1, 100), help="On Ray; 4 by default.")
 def study(recipe: str, out: Path, **flags: Any) -> None:
     """Run a grid of training and holdout compositions.
 
     RECIPE is a TOML file, or one of cifar-quick, cifar-pixels, cifar-repair, cifar-remedies,
-    methods, faces-quick, cifar-table-1, cifar-paper, cifar-generative-paper and celeba-paper.
+    methods, real-noise, cifar-generative-quick, faces-quick, cifar-table-1, cifar-paper,
+    cifar-generative-paper and celeba-paper.
     """
     from holdfair.study.runner import FailedRunsError, run_study
 

@@ -40,7 +40,7 @@ _OPTIMISER = (
 SAMPLING = "solver", "sampling_steps", "temperature"
 GENERATION = (
     *("width", "noise_schedule", *SAMPLING, "samples", "extractor", "group_size"),
-    "attribute_steps",
+    *("attribute_steps", "train_on_holdout"),
 )
 _BOOSTING = "learning_rate", "rounds", "leaves"
 _ON_PIXELS = {"augment": True, "precision": "auto"}

@@ -101,3 +101,4 @@ class TrainOptions(FitOptions, SamplingOptions, total=False):
     extractor: str
     group_size: int | None
     attribute_steps: int
+    train_on_holdout: bool | None

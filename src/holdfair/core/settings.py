@@ -23,7 +23,7 @@ def _one(default: Any, meaning: str, least: float | None = None, most: float = _
     return field(default=default, metadata={"help": meaning, "range": (least, most)})
 
 
-def _added(meaning: str, least: float, most: float = _FINITE) -> Any:
+def _added(meaning: str, least: float | None = None, most: float = _FINITE) -> Any:
     """Stored only when it is set, so that runs made before it existed keep their identity."""
     return field(default=None, metadata={"help": meaning, "range": (least, most), "optional": True})
 
@@ -70,6 +70,7 @@ class Settings:
     sharpen: bool = _one(False, "Push fairgen's weights further, for two hard-to-see groups.")
     flatten: float = _one(1.0, "Raise fairgen's weights to this power, 0 to 1.", 0, 1)
     clip: float | None = _one(None, "fairgen's largest weight; the mean is 1.", 1.01)
+    train_on_holdout: bool | None = _added("A U-Net also learns the holdout's rows, as published.")
 
     width: int = _one(16, "The U-Net's channels at full resolution.", 8, 1024)
     noise_schedule: Literal["cosine", "linear", "geometric"] = _one("cosine", "How noise grows.")

@@ -25,8 +25,18 @@ def sent(values: Any, device: torch.device) -> Tensor:
 def forked_generators(device: torch.device) -> AbstractContextManager[None]:
     """The CPU's and the device's are handed back as they were."""
     if device.type == "cpu":
-        return torch.random.fork_rng([])
+        return _ForkedOnCpu()
     return torch.random.fork_rng([device], device_type=device.type)
+
+
+class _ForkedOnCpu:
+    """torch's `fork_rng` looks for accelerators each time, which shows in a small step."""
+
+    def __enter__(self) -> None:
+        self._state = torch.default_generator.get_state()
+
+    def __exit__(self, *_: object) -> None:
+        torch.default_generator.set_state(self._state)
 
 
 class Table:

@@ -28,7 +28,7 @@ from holdfair.models.unet import build_scheduler, build_unet
 from holdfair.references.ratios.time_classifier import fit_noised_classifier
 from holdfair.references.ratios.weight_repair import weight_repair
 from holdfair.results.folder import WORK
-from holdfair.results.run import PREDICTIONS, SAMPLES, WEIGHTS
+from holdfair.results.run import KINDS, PREDICTIONS, SAMPLES, WEIGHTS
 from holdfair.training.resuming import checkpoints_in
 from holdfair.training.weights import save_weights, share_like_other_files
 
@@ -90,6 +90,7 @@ class Diffusion(Bench):
     def finish(self, model: nn.Module, picks: NDArray[np.float64], folder: Path) -> dict[str, Any]:
         save_weights(model.eval(), folder / WEIGHTS)
         self._save_pipeline(model, folder)
+        self._save_short_kinds(folder)
 
         # Conditioning takes the class mix out of the model, so sampling has to put it back.
         train, class_shares = self.job.train, {}
@@ -117,6 +118,12 @@ class Diffusion(Bench):
         pipeline(model, build_scheduler(self.settings)).save_pretrained(folder)
         for path in folder.glob("unet/*.safetensors"):
             share_like_other_files(path)
+
+    def _save_short_kinds(self, folder: Path) -> None:
+        """A line of typical training images for each, since a report reads only stored files."""
+        kinds = self.used.details.get("kinds", ()) if self.used else ()
+        if lines := [np.resize(kind["examples"], 8) for kind in kinds if kind["short"]]:
+            contact_sheet(self.job.train.inputs(np.concatenate(lines))).save(folder / KINDS)
 
     def _target_by(self, attributes: Sequence[str]) -> dict[str, float] | None:
         """The shares that the user asked for. Without any, samples are set against equal ones."""

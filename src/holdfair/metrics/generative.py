@@ -14,6 +14,7 @@ from holdfair.metrics.distances import as_features
 from holdfair.metrics.estimates import Estimate, Integers, as_json
 from holdfair.metrics.gaps import Gap
 from holdfair.metrics.matching import match
+from holdfair.metrics.neighbours import UNDEFINED, precision_and_recall
 from holdfair.metrics.shares import generated_shares
 
 FEWEST_ROWS = 10
@@ -39,7 +40,7 @@ def generative_metrics(
     group_size: int | None = None,
     seed: int = 0,
 ) -> dict[str, Any]:
-    """Distances, group shares and their gaps from two feature matrices, ready for JSON.
+    """Distances, precision, recall, group shares and gaps from two feature matrices, as JSON.
 
     The guesses are an attribute classifier's, for real rows that it did not train on and for the
     samples. Both sides are grouped by guess, so that both pass the same filter. `real_groups`,
@@ -65,6 +66,7 @@ def generative_metrics(
         "size": size,
         "frechet": overall.frechet,
         "kid": overall.kid,
+        **precision_and_recall(real, generated, size, seed),
         "classifier": None,
         "groups": [],
         "group_size": None,
@@ -100,11 +102,13 @@ def generative_metrics(
     }
     if group_size is None:
         group_size = _common_size(pools.values())
-    compared = {}
+    compared, overlaps = {}, {}
     for name, pool in pools.items():
         if min(len(pool.real), len(pool.generated)) >= group_size:
             leading = pool.real[: max(pool.matched, 2 * group_size)]
-            compared[name] = compare(real[leading], generated[pool.generated], group_size, rng)
+            sides_of_group = real[leading], generated[pool.generated]
+            compared[name] = compare(*sides_of_group, group_size, rng)
+            overlaps[name] = precision_and_recall(*sides_of_group, group_size, seed)
     groups = [
         {
             "group": name,
@@ -115,6 +119,7 @@ def generative_metrics(
             "target_share": shares.target[index],
             "frechet": compared[name].frechet if name in compared else Distance(),
             "kid": compared[name].kid if name in compared else Estimate(),
+            **overlaps.get(name, UNDEFINED),
         }
         for index, name in enumerate(shares.groups)
     ]

@@ -1,12 +1,13 @@
 """What a reference amounts to: its repair, FairGen's weights, or the trial of relabelling."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from holdfair.core.composition import SHORT_BELOW
 from holdfair.core.errors import counted
 from holdfair.core.verdict import Tone, Verdict
 from holdfair.metrics.wording import leading, named, number, quoted
-from holdfair.report.page import Page, Section, Table
+from holdfair.report.page import Gallery, Page, Section, Table
 from holdfair.report.provenance import release
 
 _METHODS = {"plain": "Plain training", "relabel": "Relabelling"}
@@ -18,11 +19,13 @@ def repair_page(details: dict[str, Any], command: str) -> Page:
     return Page("Holdout repair", reference_sections(details), verdict, commands, release())
 
 
-def reference_sections(details: dict[str, Any]) -> list[Section]:
+def reference_sections(details: dict[str, Any], kinds: Sequence[Gallery] = ()) -> list[Section]:
+    """`kinds` pictures the kinds of image that the holdout is short of."""
     if "relabelling" in details:
         return [_relabelling(details["relabelling"])]
     repair = [_repair(details["repair"])] if "repair" in details else []
-    return repair + ([_weights(details)] if "effective_share" in details else [])
+    weights = [_weights(details)] if "effective_share" in details else []
+    return [*repair, *weights, *_short_kinds(details, kinds)]
 
 
 def _verdict(repair: dict[str, Any]) -> Verdict:
@@ -114,8 +117,34 @@ def _weights(details: dict[str, Any]) -> Section:
         f"The weights leave an effective sample of {number(details['effective_share'], digits=0)}% "
         "of the training rows."
     )
+    findings = [finding]
+    if (apart := details.get("separation")) and details["effective_share"] < 1:
+        before, after = (number(max(apart[key], 0), 1000) for key in ("before", "after"))
+        findings.append(
+            f"They take those rows' distance from the holdout from {before} to {after}, where two "
+            "samples of one population have about 0."
+        )
     tables = [_shares(attribute, groups) for attribute, groups in details["shares"].items()]
-    return Section("Weights", [finding], tables)
+    return Section("Weights", findings, tables)
+
+
+def _short_kinds(details: dict[str, Any], pictures: Sequence[Gallery]) -> list[Section]:
+    if not (short := [kind for kind in details.get("kinds", ()) if kind["short"]]):
+        return []
+    trained, held, implied = (number(sum(kind[key] for kind in short)) for key in _SHARES)
+    finding = (
+        f"Clustering finds {len(details['kinds'])} kinds of training row, and the holdout is short "
+        f"of {len(short)}. They are {trained}% of the training rows and {held}% of the holdout, "
+        f"and the weights make them {implied}%."
+    )
+    if details.get("repair", {}).get("applied") != "resample":
+        finding += " If they should not be thinned out, use `--repair resample`."
+    columns = {
+        "Kind": [str(kind["kind"]) for kind in short],
+        "Typical rows": [", ".join(map(str, kind["examples"][:4])) for kind in short],
+    } | {title: [number(kind[key]) for kind in short] for key, title in _SHARES.items()}
+    table = Table.ranking("Shortest first", columns, "Training rows are counted from 0.", 2)
+    return [Section("Kinds of row that the holdout is short of", [finding], [*pictures, table])]
 
 
 def _shares(attribute: str, groups: dict[str, dict[str, float]]) -> Table:

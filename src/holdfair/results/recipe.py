@@ -53,12 +53,17 @@ class Data:
     test_share: float | None = field(
         default=None, metadata=OPTIONAL
     )  # of `train`'s rows, where there is no file of test rows
+    only: dict[str, tuple[str, ...]] | None = field(
+        default=None, metadata=OPTIONAL
+    )  # by column, the values whose rows are used, after `rename`
 
     def __post_init__(self) -> None:
         if not 0 <= self.label_noise <= 1:
             raise HoldfairError("label_noise is a share, from 0 to 1")
         if self.test_share is not None and (self.test or not 0 < self.test_share < 1):
             raise HoldfairError("test_share is a share, between 0 and 1, in place of `test`")
+        if self.only and self.source not in ("files", "cifar100"):
+            raise HoldfairError("`only` is for the sources files and cifar100")
         counts = self.holdout_rows, self.train_rows, self.test_rows, self.pool_rows
         if any(count is not None and count < 1 for count in counts):
             raise HoldfairError("numbers of rows must be 1 or more")

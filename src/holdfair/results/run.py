@@ -33,6 +33,7 @@ TUNING = "tuning.parquet"
 PICKS = "picks.parquet"
 WEIGHTS = "model.safetensors"
 SAMPLES = "samples.png"
+KINDS = "kinds.png"
 SPLIT = "split.csv"
 REPORT = "report.html"
 REFERENCE = reference.FILE_NAME

@@ -1,11 +1,13 @@
 """The rows that a recipe draws from."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from holdfair.core.errors import HoldfairError
+from holdfair.core.errors import HoldfairError, suggestion
+from holdfair.core.values import as_categories
 from holdfair.data.cifar import download_cifar
 from holdfair.data.digits import read_digits, stamped
 from holdfair.data.layout import Layout
@@ -45,7 +47,7 @@ def read_source(data: Data, place: Path | None) -> Source:
         for column, names in data.rename.items():
             renamed = replace(rows, layout=Layout(rename=names)).grouping(column)
             rows = replace(rows, table=rows.table.assign(**{rows.find(column): renamed}))
-        return rows
+        return _only(rows, data.only) if data.only else rows
 
     pool = read(data.train, "train")
     if data.test_share:
@@ -61,3 +63,16 @@ def read_source(data: Data, place: Path | None) -> Source:
         )
     held = None if data.holdout is None else read(data.holdout, "holdout")
     return Source(pool, test, held, place)
+
+
+def _only(rows: Rows, wanted: Mapping[str, Sequence[str]]) -> Rows:
+    is_kept = np.ones(len(rows), bool)
+    for column, values in wanted.items():
+        found = as_categories(rows.grouping(column))
+        for value in set(values).difference(found.categories):
+            raise HoldfairError(
+                f"data.only names {value!r}, which {column!r} of {rows.origin} lacks. "
+                f"{suggestion(value, found.categories)}"
+            )
+        is_kept &= found.isin(values)
+    return rows.take(np.flatnonzero(is_kept))

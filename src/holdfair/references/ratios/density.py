@@ -9,20 +9,20 @@ from scipy.optimize import brentq
 
 from holdfair.core.attributes import groups_of
 from holdfair.core.errors import HoldfairError, listing
-from holdfair.core.progress import log
 from holdfair.core.settings import Settings
 from holdfair.core.values import as_categories, in_natural_order
 from holdfair.data.targets import Target
 from holdfair.metrics.weights import effective_share, implied_shares, matching_weights
+from holdfair.references.ratios.balancing import balanced
+from holdfair.references.ratios.kinds import Kinds
 from holdfair.references.ratios.membership import Floats, calibrated, condensed, membership_scores
+from holdfair.references.ratios.notices import log_weights
+from holdfair.references.ratios.separation import separation
 from holdfair.references.ratios.sharpening import sharpened
 from holdfair.references.ratios.weight_repair import weight_repair
 
 _FEWEST_ROWS = 10
 _FEWEST_WITHIN_GROUP = 100
-_MOST_UNCOVERED = 0.25
-_LEAST_EFFECTIVE_SHARE = 0.1
-_MOST_SHORTFALL = 0.05
 
 
 def density_ratios(
@@ -42,8 +42,8 @@ def density_ratios(
         raise HoldfairError(
             f"Weights need {_FEWEST_ROWS} training and {_FEWEST_ROWS} holdout rows or more."
         )
-    repair = weight_repair(train_groups, holdout_groups, settings, target)
-    aim = repair["target"] if repair.get("applied") == "resample" else None
+    repair = weight_repair(train_groups, holdout_groups, settings, target, has_kinds=True)
+    is_repaired, aim = repair.get("applied") == "resample", repair.get("target")
     features = condensed(features, settings.seed)
     is_matched = settings.match_groups and len(train_groups.columns)
     if strata := (groups_of(train_groups), groups_of(holdout_groups)) if is_matched else classes:
@@ -51,23 +51,25 @@ def density_ratios(
         weights, uncovered = _by_group(features, *strata, shares, settings)
     else:
         weights, uncovered = _by_row(features[:rows], features[rows:], settings)
+    kinds = None if is_matched else Kinds.of(features, rows, settings.seed)
+    if kinds and is_repaired:
+        weights = kinds.restored(weights)
     weights = tempered(weights, settings.flatten, settings.clip)
     details: dict[str, Any] = {
         "effective_share": effective_share(weights),
         "uncovered": uncovered,
+        "separation": separation(features[:rows], features[rows:], weights, settings.seed),
         "shares": {
             name: _shares(weights, train_groups[name], holdout_groups[name])
             for name in train_groups
         },
     }
-    _report(details, rows)
-    if aim:
-        _warn_if_short(implied_shares(weights, groups_of(train_groups)), aim, "the target")
-    else:
-        for groups in details["shares"].values():
-            implied, held = ({g: groups[g][key] for g in groups} for key in ("implied", "holdout"))
-            _warn_if_short(implied, held, "the holdout")
-    return weights.astype(np.float32), details | ({"repair": repair} if repair else {})
+    if kinds:
+        details["kinds"] = kinds.records(weights)
+    if repair:
+        details["repair"] = repair
+    log_weights(details, rows, implied_shares(weights, groups_of(train_groups)) if aim else {})
+    return weights.astype(np.float32), details
 
 
 def tempered(weights: Floats, flatten: float, clip: float | None) -> Floats:
@@ -95,6 +97,8 @@ def _by_row(train: Floats, holdout: Floats, settings: Settings) -> tuple[Floats,
     ratios: Floats = chance / (1 - chance) + 1e-6
     if settings.sharpen:
         ratios = sharpened(ratios, scores, is_held)
+    else:
+        ratios = balanced(ratios / ratios.mean(), train, holdout, settings.seed)
     return ratios / ratios.mean(), float(np.mean(scores[n:] > np.quantile(scores[:n], 0.99)))
 
 
@@ -134,22 +138,3 @@ def _shares(weights: Floats, train: pd.Series, holdout: pd.Series) -> dict[str, 
     }
     groups = in_natural_order([*ours.categories, *theirs.categories])
     return {g: {name: shares.get(g, 0.0) for name, shares in columns.items()} for g in groups}
-
-
-def _report(details: dict[str, Any], rows: int) -> None:
-    effective = details["effective_share"]
-    log.info(f"Weights: an effective sample of {effective * rows:.0f} rows ({effective:.0%}).")
-    if details["uncovered"] > _MOST_UNCOVERED or effective < _LEAST_EFFECTIVE_SHARE:
-        log.warning(
-            f"The training rows and the holdout barely overlap: {details['uncovered']:.0%} of "
-            f"holdout rows resemble almost no training row, and the effective sample is "
-            f"{effective:.0%}. Weights cannot make up for missing rows: add training rows like "
-            "the holdout's."
-        )
-
-
-def _warn_if_short(implied: dict[str, float], wanted: dict[str, float], whose: str) -> None:
-    group = max(wanted, key=lambda name: wanted[name] - implied.get(name, 0))
-    if (due := wanted[group]) - (got := implied.get(group, 0)) > _MOST_SHORTFALL:
-        shares = f"{got:.0%} of training, against {due:.0%} of {whose}"
-        log.warning("The weights make %r %s.", group, shares)

@@ -45,15 +45,16 @@ def require_same_coding(problem: Problem, given: GivenModel) -> None:
     # A row that was checked because its label looked wrong may well look like another class.
     were_doubted = doubt_levels(scores[problem.holdout_rows], first) >= LEVELS // 2
     rows = problem.holdout_rows[(problem.originals < 0) | ~were_doubted]
-    if found := contradiction_in(scores[rows], problem.labels[rows], problem.train.classes):
-        raise HoldfairError(f"{found.message} {found.remedy}")
+
+    def require(trained: Positions, held: Positions, where: str = "", tries: int = 1) -> None:
+        found = contradiction_in(scores[held], problem.labels[held], problem.train.classes, tries)
+        # A model that is barely trained, or blind to groups, may be backward in both sets.
+        if found and not swapped_classes(scores[trained], problem.labels[trained]):
+            raise HoldfairError(f"{where}{found.message} {found.remedy}")
+
+    require(problem.train_rows, rows)
     groups = np.flatnonzero(np.bincount(given.groups[rows]) >= FEWEST_HOLDOUT_ROWS)
     for group in groups if given.groups.any() else ():
         trained, held = (each[given.groups[each] == group] for each in (problem.train_rows, rows))
-        found = contradiction_in(
-            scores[held], problem.labels[held], problem.train.classes, len(groups)
-        )
-        # A model that is blind to groups may rank one backward in both sets.
-        if found and not swapped_classes(scores[trained], problem.labels[trained]):
-            name = problem.groups_beside_classes[held[0]]
-            raise HoldfairError(f"In the group {name!r} alone: {found.message} {found.remedy}")
+        name = problem.groups_beside_classes[held[0]]
+        require(trained, held, f"In the group {name!r} alone: ", len(groups))

@@ -9,9 +9,14 @@ from holdfair.core.errors import counted
 from holdfair.metrics.wording import likely, number, with_interval
 from holdfair.report import charts
 from holdfair.report.page import Chart, Gallery, Section, Table
-from holdfair.results.run import SAMPLES, Run
+from holdfair.results.run import KINDS, SAMPLES, Run
 
 KID = "KID x 1000"
+COVERAGES = {"precision": "Precision (%)", "recall": "Recall (%)"}
+COVERAGE_NOTE = (
+    "Precision is the share of samples that lie near real images, and falls when samples are poor. "
+    "Recall is the share of real images that lie near samples, and falls when some are missing."
+)
 
 
 def generator_sections(run: Run) -> list[Section]:
@@ -30,6 +35,13 @@ def generator_sections(run: Run) -> list[Section]:
     breakdowns = [*metrics["attributes"], metrics] if metrics["groups"] else []
     overall = Section("How real the images look", [finding], [grid])
     return [overall, *(_section(run, each) for each in breakdowns)]
+
+
+def kinds_gallery(run: Run) -> list[Gallery]:
+    if KINDS not in run.record.checksums:
+        return []
+    caption = "Each line has typical training images of one kind, in the order of the table."
+    return [Gallery("What they look like", caption, lambda: {"": Image.open(run.file(KINDS))})]
 
 
 def group_shares(run: Run, attribute: str, split: str = "holdout") -> pd.Series:
@@ -81,4 +93,14 @@ def _section(run: Run, metrics: dict[str, Any]) -> Section:
         lambda: charts.dots({"Share (%)": percents}, zero=True),
     )
     table = Table("Each group, furthest below its target first", header, rows, note, ranked=True)
-    return Section(f"By {metrics['attribute']}", findings, [chart, table])
+    return Section(f"By {metrics['attribute']}", findings, [chart, table, *_coverage(groups)])
+
+
+def _coverage(groups: list[dict[str, Any]]) -> list[Table]:
+    if "precision" not in groups[0]:  # release 1 did not measure it
+        return []
+    columns = {title: [with_interval(g[key]) for g in groups] for key, title in COVERAGES.items()}
+    columns["Real images (%)"] = [number(group["precision"]["ceiling"]) for group in groups]
+    note = f"{COVERAGE_NOTE} The last column is what other real images score on both."
+    names = {"Group": [group["group"] for group in groups]}
+    return [Table.ranking("Poor samples, or missing ones", names | columns, note)]

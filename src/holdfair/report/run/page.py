@@ -6,7 +6,7 @@ from holdfair.report.provenance import files_note, listed, platform, train_comma
 from holdfair.report.reference import reference_sections
 from holdfair.report.run.classifier import classifier_sections
 from holdfair.report.run.decision import decision_sections
-from holdfair.report.run.generator import generator_sections
+from holdfair.report.run.generator import generator_sections, kinds_gallery
 from holdfair.report.run.generator_verdict import generator_verdict
 from holdfair.report.run.training import training_section
 from holdfair.results.measuring import current_metrics, with_holdout_caution
@@ -30,7 +30,11 @@ def run_page(run: Run) -> Page:
     how = _LABELS.get(applied, f"with {settings.guide}")
     return Page(
         f"{kind}, group by group: {settings.model} trained {how}",
-        [*sections, *reference_sections(record.reference), training_section(run)],
+        [
+            *sections,
+            *reference_sections(record.reference, kinds_gallery(run)),
+            training_section(run),
+        ],
         verdict,
         [train_command(run, run.folder.name)],
         files_note(run) | provenance | platform(run),

@@ -9,11 +9,24 @@ from PIL import Image
 
 from holdfair.core.errors import counted
 from holdfair.metrics.seeds import Mean
-from holdfair.metrics.wording import UNDEFINED, moved, named, number, series, with_error
+from holdfair.metrics.wording import UNDEFINED, moved, named, number, quoted, series, with_error
 from holdfair.report import charts
 from holdfair.report.page import Chart, Evidence, Gallery, Section, Table
-from holdfair.report.run.generator import KID, classifier_note, group_shares
-from holdfair.report.study.arms import arm_name, baseline_pairs, first_run, holdout_name, swap
+from holdfair.report.run.generator import (
+    COVERAGE_NOTE,
+    COVERAGES,
+    KID,
+    classifier_note,
+    group_shares,
+)
+from holdfair.report.study.arms import (
+    arm_name,
+    baseline_pairs,
+    first_run,
+    holdout_name,
+    swap,
+    variant_pairs,
+)
 from holdfair.results.grid import Grid, mean_over_seeds
 from holdfair.results.run import SAMPLES, Run
 from holdfair.results.study import Arm
@@ -24,6 +37,7 @@ _DISTANCES = ("frechet", "frechet_gap")
 
 def generators_section(grid: Grid) -> Section:
     findings = [_finding(grid, before, arm) for before, arm in baseline_pairs(grid)]
+    findings += [_repair_finding(grid, before, arm) for before, arm in variant_pairs(grid)]
     seed = min(next(iter(grid.runs.values())))
     runs = {_label(grid, arm): run for arm, run in _seeded(grid, seed).items()}
     evidence: list[Evidence] = [_every_arm(grid)]
@@ -58,9 +72,17 @@ def _named(grid: Grid) -> list[str]:
     return [group for group in groups if group in grid.experiment.showcase] or groups
 
 
-def followed(grid: Grid, before: Arm, after: Arm, metric: str) -> tuple[str, Mean]:
-    """The groups whose share the holdout pulls down or, against none, up, and their change."""
+def followed(
+    grid: Grid, before: Arm, after: Arm, metric: str, repaired: Arm | None = None
+) -> tuple[str, Mean]:
+    """The groups whose share the holdout pulls down or, against none, up, and their change.
+
+    Given a `repaired` arm, it is their further change from `after` to that one.
+    """
     skew, changes = grid.experiment.skew, grid.group_changes(before, after, metric)
+    if repaired:
+        changes["change"] = grid.group_changes(after, repaired, metric)["change"]
+        changes = changes.dropna()
     if isinstance(grid.experiment.holdout[after.holdout or ""], dict):
         first = first_run(grid, after)
         rarest = group_shares(first, skew, "holdout" if before.holdout else "train").idxmin()
@@ -71,8 +93,23 @@ def followed(grid: Grid, before: Arm, after: Arm, metric: str) -> tuple[str, Mea
 
 
 def _finding(grid: Grid, before: Arm, after: Arm) -> str:
-    name, opening, parts = _metrics(grid)["distance_name"], swap(grid, before, after), []
     (whom, share), (_, distance) = (followed(grid, before, after, m) for m in ("share", "frechet"))
+    return _changes(grid, before, after, swap(grid, before, after), whom, share, distance)
+
+
+def _repair_finding(grid: Grid, before: Arm, after: Arm) -> str:
+    """It follows the groups that the unrepaired holdout hurt."""
+    sound, opening = grid.baseline(before) or before, f"From the {arm_name(grid, before)} to "
+    (whom, share), (_, distance) = (
+        followed(grid, sound, before, metric, after) for metric in ("share", "frechet")
+    )
+    return _changes(grid, before, after, opening + quoted(after.variant), whom, share, distance)
+
+
+def _changes(
+    grid: Grid, before: Arm, after: Arm, opening: str, whom: str, share: Mean, distance: Mean
+) -> str:
+    name, parts = _metrics(grid)["distance_name"], []
     if share.seeds:
         parts.append(moved(f"the generated share of {whom}", share))
     if distance.seeds:
@@ -90,7 +127,7 @@ def _every_arm(grid: Grid) -> Table:
     rows = []
     for arm, runs in grid.runs.items():
         is_published = arm.train == next(iter(grid.experiment.train))
-        paper = published.get(arm.holdout or "", {}) if is_published else {}
+        paper = published.get(arm.holdout or "", {}) if is_published and not arm.variant else {}
         rows.append(
             [
                 arm.train,
@@ -122,21 +159,24 @@ def _by_group(grid: Grid, arm: Arm, metric: str) -> dict[str, Mean]:
 
 
 def _each_group(grid: Grid) -> Table:
-    metrics = _metrics(grid)
-    rows = [
-        [
-            _label(grid, arm),
-            group,
-            with_error(share),
-            with_error(frechet[group], 1, 2),
-            with_error(kid[group], 1000, 2),
-        ]
-        for arm in grid.runs
-        for frechet, kid in [(_by_group(grid, arm, "frechet"), _by_group(grid, arm, "kid"))]
-        for group, share in _by_group(grid, arm, "share").items()
-    ]
-    header = ["Arm", "Group", "Generated (%)", metrics["distance_name"], KID]
-    return Table("Each group", header, rows, classifier_note(metrics), text_columns=2)
+    metrics, note = _metrics(grid), classifier_note(_metrics(grid))
+    columns = {
+        "share": ("Generated (%)", 100, 1),
+        "frechet": (metrics["distance_name"], 1, 2),
+        "kid": (KID, 1000, 2),
+    }
+    runs = (run for by_seed in grid.runs.values() for run in by_seed.values())
+    if all("precision" in run.metrics for run in runs):  # release 1 did not measure it
+        columns |= {key: (title, 100, 1) for key, title in COVERAGES.items()}
+        note += f" {COVERAGE_NOTE}"
+    rows = []
+    for arm in grid.runs:
+        means = {key: _by_group(grid, arm, key) for key in columns}
+        for group in _named(grid):
+            cells = (with_error(means[key][group], s, d) for key, (_, s, d) in columns.items())
+            rows.append([_label(grid, arm), group, *cells])
+    header = ["Arm", "Group", *(title for title, _, _ in columns.values())]
+    return Table("Each group", header, rows, note, text_columns=2)
 
 
 def _generated_shares(grid: Grid) -> Chart:
