@@ -34,7 +34,7 @@ bench: .venv/.installed-dev
 	$(BIN)/python -m benchmarks.speed $(if $(DATA),--data "$(DATA)")
 
 gpu: .venv/.installed-dev
-	$(BIN)/python -m benchmarks.gpu $(if $(DATA),--data "$(DATA)") $(if $(RACE),--race "$(RACE)") $(if $(CELEBA),--celeba "$(CELEBA)")
+	$(BIN)/python -m benchmarks.speed.gpu $(if $(DATA),--data "$(DATA)") $(if $(RACE),--race "$(RACE)") $(if $(CELEBA),--celeba "$(CELEBA)")
 
 # On Linux the default torch wheel brings gigabytes of CUDA. Without a GPU, take the CPU build:
 # from pip's own sources if they have it, otherwise from PyTorch.

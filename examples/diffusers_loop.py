@@ -6,12 +6,14 @@ import torch
 from accelerate import Accelerator
 from diffusers import DDPMScheduler, UNet2DModel
 from sklearn.datasets import load_digits
+from sklearn.utils import shuffle
 
 import holdfair
 from holdfair.integrations.diffusers import denoising_loss
 
 epochs = int(sys.argv[1]) if len(sys.argv) > 1 else 40
-pixels, digits = load_digits(n_class=2, return_X_y=True)
+# The digits come writer by writer. Unshuffled, the two sets would differ in handwriting too.
+pixels, digits = shuffle(*load_digits(n_class=2, return_X_y=True), random_state=0)
 images = torch.tensor(pixels / 8 - 1).float().view(-1, 1, 8, 8)
 zeros, ones = (torch.tensor(digits == digit).nonzero()[:, 0] for digit in (0, 1))
 train, holdout = (

@@ -1,6 +1,6 @@
 """Whole commands on the clock: `fit`, and a plain run of its learner. Run nothing else meanwhile.
 
-python benchmarks/real_noise/cost.py DATA
+python -m benchmarks.real_noise.cost DATA
 """
 
 import subprocess

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from junk import SEEN, UNSEEN, near_copy
+
+from benchmarks.selection.junk import SEEN, UNSEEN, near_copy
 
 PASSAGE = 600  # characters
 MOST_ROWS = 10_000

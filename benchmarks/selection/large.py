@@ -9,7 +9,8 @@ from itertools import count
 
 import numpy as np
 import psutil
-from corpora import HOLDOUTS, passages
+
+from benchmarks.selection.corpora import HOLDOUTS, passages
 
 SHARD_BYTES = 250_000_000
 

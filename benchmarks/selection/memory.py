@@ -1,6 +1,6 @@
 """Select from a corpus of five times a memory cap of 1 GB, and report the peak.
 
-python benchmarks/selection/memory.py [GIGABYTES]    5 by default; it needs HOLDFAIR_DATA
+python -m benchmarks.selection.memory [GIGABYTES]    5 by default; it needs HOLDFAIR_DATA
 """
 
 import os
@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from large import peak_of, select_command, write_corpus
+from benchmarks.selection.large import peak_of, select_command, write_corpus
 
 CAP = 1e9
 

@@ -1,7 +1,7 @@
 """What each way of selecting keeps, and how well a language model learns from it.
 
-python benchmarks/selection/quality.py OUT                  the published tables
-python benchmarks/selection/quality.py OUT --development    other seeds and held-out text
+python -m benchmarks.selection.quality OUT                  the published tables
+python -m benchmarks.selection.quality OUT --development    other seeds and held-out text
 
 It needs HOLDFAIR_DATA. Results that OUT holds already are kept.
 """
@@ -12,11 +12,11 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
-from corpora import held_out, planted
-from judge import bits_a_byte
-from tables import print_tables
 
 import holdfair as hf
+from benchmarks.selection.corpora import held_out, planted
+from benchmarks.selection.judge import bits_a_byte
+from benchmarks.selection.tables import print_tables
 from holdfair.core.files import write_json
 
 TRAINING_BYTES = {"masakhanews": 1_000_000, "masc": 700_000}

@@ -1,6 +1,6 @@
 """DSIR's weights against the data-selection package's, and how far a holdout's topic steers.
 
-python benchmarks/selection/scorers.py    it needs HOLDFAIR_DATA
+python -m benchmarks.selection.scorers    it needs HOLDFAIR_DATA
 """
 
 import os
@@ -8,11 +8,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from corpora import HOLDOUTS, passages, planted
 from scipy.stats import spearmanr
-from tables import markdown
 
 import holdfair as hf
+from benchmarks.selection.corpora import HOLDOUTS, passages, planted
+from benchmarks.selection.tables import markdown
 from holdfair.selection.scorers.dsir import fit_dsir
 from holdfair.selection.texts import Texts
 

@@ -1,6 +1,6 @@
 """Time whole selections against the data-selection package, on the same cores.
 
-python benchmarks/selection/speed.py [MEGABYTES]    60 by default; it needs HOLDFAIR_DATA
+python -m benchmarks.selection.speed [MEGABYTES]    60 by default; it needs HOLDFAIR_DATA
 """
 
 import os
@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from large import select_command, timed, write_corpus
+from benchmarks.selection.large import select_command, timed, write_corpus
 
 PACKAGE = """
 import sys

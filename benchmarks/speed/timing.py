@@ -37,8 +37,11 @@ def hardware():
 
     from holdfair.training.device import best_device, describe
 
+    return f"{describe(best_device())}; {processor()}; torch {torch.__version__}"
+
+
+def processor():
     info = Path("/proc/cpuinfo")
     lines = info.read_text().splitlines() if info.exists() else []
     names = [line.partition(": ")[2] for line in lines if line.startswith("model name")]
-    processor = names[0] if names else platform.processor()
-    return f"{describe(best_device())}; {processor}; torch {torch.__version__}"
+    return names[0] if names else platform.processor()

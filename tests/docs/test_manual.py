@@ -252,7 +252,7 @@ def test_sentences_name_real_commands_flags_and_files(page):
         ("    holdfair demo", "Nothing runs the block"),
         ("- a list\n\n  ~~~json\n  {}\n  ~~~", "Nothing runs the block"),
         ("```toml\nsteps = 1\n```", "Nothing runs the block"),
-        ("```sh\npython benchmarks/kills.py\n```", "not marked"),
+        ("```sh\npython -m benchmarks.scaling.kills\n```", "not marked"),
         ("```sh\nholdfair train --stpes 1  # needs a GPU\n```", "No such option"),
         ("```sh\nholdfair study nowhere  # needs your own data\n```", "no recipe"),
         ("```sh\nmake nothing  # needs a GPU\n```", "non-zero exit"),

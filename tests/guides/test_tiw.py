@@ -75,3 +75,25 @@ def test_the_fitted_classifier_is_near_the_true_one():
         signal = torch.full_like(x, level)
         truth = true_logit(x, signal).sigmoid()
         torch.testing.assert_close(fitted(x, signal, None).sigmoid(), truth, atol=0.06, rtol=0)
+
+
+@pytest.mark.slow
+def test_under_heavy_noise_it_finds_a_ratio_that_is_far_from_linear(make_bars):
+    """Bars are a mixture of 12 images. A classifier that stays linear has slopes near 0.6."""
+    torch.manual_seed(0)
+    bars = torch.full((12, 8, 8), 9.5 / 127.5 - 1)
+    for place in range(6):
+        bars[place, place + 1] = bars[6 + place, :, place + 1] = 1
+    images = (make_bars(*counts, seed)[0] for seed, counts in enumerate([(1000, 1000), (800, 200)]))
+    sets = (TensorDataset(torch.tensor(each)[:, None] / 127.5 - 1) for each in images)
+    feeds = [DatasetFeed(each, torch.device("cpu")) for each in sets]
+    denoising = Denoising(build_scheduler(Settings()).alphas_cumprod)
+    fitted = fit_noised_classifier(*feeds, denoising, 0, Settings())
+    for signal in 0.2, 0.3, 0.4:
+        spread = (1 - signal**2) ** 0.5
+        x = signal * bars[torch.randint(12, (2000,))] + spread * torch.randn(2000, 8, 8)
+        fit = Normal(signal * bars, spread).log_prob(x[:, None]).sum(dim=(2, 3))
+        truth = (0.4 + 1.2 * fit.softmax(dim=1)[:, :6].sum(dim=1)).log()
+        logits = fitted(x[:, None], torch.full((2000, 1, 1, 1), signal), None)
+        slope = torch.stack([truth, logits]).cov()[0, 1] / truth.var()
+        assert slope.item() == pytest.approx(1, abs=0.15)

@@ -4,7 +4,10 @@ import runpy
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
+
+import holdfair
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -52,7 +55,13 @@ def test_selecting_tokens_in_trl_passes_over_junk(run, tiny_models, monkeypatch)
 
 
 def test_the_diffusion_loop_weighs_up_the_rare_digit(run):
-    assert shares(run("diffusers_loop", 1)["guide"])["1"] == pytest.approx(0.5, abs=0.12)
+    names = run("diffusers_loop", 1)
+    weights = holdfair.fit_weights(names["train"], names["holdout"]).values
+    implied = np.average(names["train"][1], weights=weights)
+    assert shares(names["guide"])["1"] == pytest.approx(implied, abs=1e-4)
+    # Without labels, the weights estimate the share of ones from 100 holdout rows. That has a
+    # standard error of sqrt(0.5 * 0.5 / 100) = 0.05, and the bound is two of them.
+    assert implied == pytest.approx(0.5, abs=0.1)
     assert list(Path("runs/diffusion").glob("events.*"))
 
 

@@ -6,6 +6,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.datasets import load_digits
 from torch import nn
 from torch.utils.data import DataLoader
 
@@ -15,6 +16,7 @@ from holdfair.core.values import as_categories
 from holdfair.data.draws import resampled
 from holdfair.metrics.weights import effective_share, matching_weights
 from holdfair.references.ratios.density import density_ratios, tempered
+from holdfair.references.ratios.separation import separation
 
 
 def clusters(a, b, seed, apart=6.0):
@@ -132,3 +134,91 @@ def test_score_needs_no_label_and_no_group(cli, tmp_path):
     result = cli("score", *data, "--guide", "fairgen", "--out", tmp_path / "w.csv")
     assert "effective sample" in result.stdout
     assert pd.read_csv(tmp_path / "w.csv")["weight"][:500].mean() == pytest.approx(1.8, abs=0.08)
+
+
+def test_among_ten_digits_the_weights_go_most_of_the_way():
+    pixels, digits = load_digits(return_X_y=True)
+    pulls = []
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        ours, rest = np.split(rng.permutation(len(digits)), [898])
+        counts = rng.permutation(np.geomspace(76, 4, 10).round().astype(int))
+        theirs = np.concatenate([rest[digits[rest] == d][: counts[d]] for d in range(10)])
+        reference = hf.fit_weights(pixels[ours], pixels[theirs])
+        before, after, wanted = (
+            np.bincount(digits[rows], weights) / len(rows)
+            for rows, weights in [(ours, None), (ours, reference.values), (theirs, None)]
+        )
+        pulls.append((after - before) @ (wanted - before) / np.square(wanted - before).sum())
+    assert np.mean(pulls) > 0.8  # the classifier's ratios alone give about 0.6
+    assert max(pulls) < 1.1
+
+
+def test_the_separation_is_the_energy_distance():
+    train, holdout = np.array([[0.0], [2.0], [10.0]]), np.array([[1.0], [5.0]])
+    # The mean distances: 4 across the sets, 20/3 within the first and 4 within the second.
+    # Without the row at 10, the first two are 2.5 and 2.
+    found = separation(train, holdout, np.array([1.0, 1.0, 0.0]), seed=0)
+    assert found == pytest.approx({"before": (8 - 20 / 3 - 4) / 4, "after": (5 - 2 - 4) / 4})
+
+
+def kinds_and_a_fault():
+    """Two kinds. A fifth of the training rows of each have a fault, and no holdout row has."""
+    (train, kinds), (holdout, _) = clusters(1500, 1500, 0, 12), clusters(540, 60, 1, 12)
+    is_faulty = np.arange(3000) % 5 == 0
+    ours, theirs = (np.repeat(each, [8, 8, 8, 8, 1], axis=1) for each in (train, holdout))
+    ours[is_faulty, -1] += 6
+    return ours, theirs, kinds == "b", is_faulty
+
+
+def test_the_kinds_that_a_holdout_thins_out_are_shown(caplog):
+    train, holdout, is_rare, _ = kinds_and_a_fault()
+    with caplog.at_level(logging.INFO, "holdfair"):
+        kinds = hf.fit_weights(train, holdout).details["kinds"]
+    assert "--repair resample" in caplog.text
+    short = [kind for kind in kinds if kind["short"]]
+    assert sum(kind["train"] for kind in short) == pytest.approx(0.5, abs=0.06)
+    assert is_rare[[row for kind in short for row in kind["examples"]]].all()
+
+
+def test_without_labels_a_repair_keeps_the_kinds_and_still_passes_over_a_fault():
+    train, holdout, is_rare, is_faulty = kinds_and_a_fault()
+    weights = hf.fit_weights(train, holdout, repair="resample").values
+    assert np.average(is_rare, weights=weights) == pytest.approx(0.5, abs=0.01)
+    assert weights[is_faulty & ~is_rare].mean() < 0.3
+    followed = hf.fit_weights(train, holdout, repair="auto").values
+    assert np.average(is_rare, weights=followed) == pytest.approx(0.1, abs=0.03)
+
+
+def test_like_sets_have_no_short_kind():
+    details = hf.fit_weights(clusters(900, 900, 0)[0], clusters(400, 400, 1)[0]).details
+    assert not any(kind["short"] for kind in details["kinds"])
+
+
+def test_a_stated_target_still_needs_groups():
+    with pytest.raises(hf.HoldfairError, match="needs each row's group"):
+        hf.fit_weights(*(clusters(50, 50, s)[0] for s in (0, 1)), repair="resample", target="equal")
+
+
+@pytest.mark.parametrize("rows", [np.ones((60, 3)), np.arange(60)[:, None] % 2])
+def test_rows_that_are_nearly_all_copies_get_finite_weights(rows):
+    weights = hf.fit_weights(np.tile(rows, (5, 1)), np.tile(np.sort(rows, 0)[25:], (3, 1))).values
+    assert weights.mean() == pytest.approx(1)
+
+
+@pytest.mark.parametrize("batch_size", [1, 3])
+def test_as_published_the_holdouts_rows_count_once_each(batch_size):
+    reference = hf.Reference("weight", np.float32([1, 1, 1]), "t", "h")
+    guide = hf.FairGen(reference, holdout=torch.tensor([10.0]), loss_fn=lambda _, losses: losses)
+    batch = next(iter(DataLoader(hf.indexed(torch.full((3,), 2.0)), batch_size=batch_size)))
+    assert guide.loss(nn.Linear(1, 1), batch).item() == (2 + 2 + 2 + 10) / 4
+
+
+def test_a_repair_also_holds_for_the_holdouts_own_rows(caplog):
+    train, held = clusters(200, 200, 0), clusters(90, 10, 1)
+    holdout = hf.Holdout.of(held[0], held[1])
+    weights = hf.FairGen(fit(train, held, repair="auto"), holdout=holdout).holdout.weights
+    assert np.average(held[1] == "b", weights=weights) == pytest.approx(0.5)
+    unlabelled = hf.fit_weights(train[0], held[0], repair="resample")
+    assert hf.FairGen(unlabelled, holdout=holdout).holdout is None
+    assert "not trained on" in caplog.text

@@ -1,6 +1,7 @@
 """Holdouts that are at fault in one group, or too thin to use."""
 
 import pytest
+from torch import nn
 
 import holdfair as hf
 
@@ -27,3 +28,10 @@ def test_one_group_that_is_coded_the_other_way_round_is_refused(people, columns)
     holdout["hired"] ^= 1 * (holdout["region"] == "south")
     with pytest.raises(hf.HoldfairError, match=r"group 'south' alone.*other way round"):
         hf.check_labels(people(2000, 0), holdout, **columns)
+
+
+def test_a_model_that_has_learned_nothing_accuses_no_holdout(clusters):
+    """Its first weights tie each class to some other one, in both sets alike."""
+    sets = [clusters([rows] * 30, seed, apart=8) for seed, rows in enumerate([40, 20])]
+    reference = hf.fit_labels(lambda: nn.Linear(30, 30), *sets, steps=2)
+    assert len(reference) == 1200

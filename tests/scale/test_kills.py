@@ -7,7 +7,7 @@ import pytest
 
 @pytest.mark.slow
 def test_a_few_killed_runs_end_as_unbroken_ones():
-    script = Path(__file__).parents[2] / "benchmarks/kills.py"
+    script = Path(__file__).parents[2] / "benchmarks/scaling/kills.py"
     command = [sys.executable, script, "6", "rho-loss", "forml"]
     ended = subprocess.run(command, capture_output=True, text=True, timeout=300)
     assert ended.returncode == 0, ended.stdout + ended.stderr

@@ -7,10 +7,12 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import psutil
 import pytest
 import torch
+from PIL import Image
 from safetensors.torch import load_file
 
 import holdfair as hf
@@ -70,7 +72,13 @@ def test_two_ranks_train_and_predict_as_one_does(
         gaps = torch.cat([(weights[0][key] - weights[1][key]).flatten() for key in weights[0]])
         # Adam turns rounding into a whole step where a gradient is zero, which is rare.
         assert gaps.abs().quantile(0.95) < 1e-5, name
-        if name != "tiw":
+        if two.record.settings.generates:
+            # Rounding can move a pixel to the next byte, and no further.
+            sheets = [np.asarray(Image.open(run.file("samples.png")), int) for run in runs]
+            assert np.abs(sheets[0] - sheets[1]).max() <= 1, name
+            distances = [run.metrics["frechet"]["value"] for run in runs]
+            assert distances[0] == pytest.approx(distances[1], rel=1e-3), name
+        else:
             # The figures of scores carry the weights' rounding. Those of counts must be equal.
             rates = [run.to_frame().loc[:, :"flagged_high"] for run in runs]
             assert rates[0].equals(rates[1]), name

@@ -72,8 +72,7 @@ def test_generated_shares_follow_the_holdout(cli, bars, tmp_path, guide, share):
     cli("train", *data, *TINY, *settings, "--out", tmp_path / "run")
     cli("sample", tmp_path / "run", "--count", 1000, "--out", tmp_path / "samples")
     exact = share_across(read_samples(tmp_path / "samples"))
-    # TIW's classifier understates the ratios under heavy noise, as the manual says.
-    assert exact == pytest.approx(share, abs=0.08 if guide == "tiw" else 0.05)
+    assert exact == pytest.approx(share, abs=0.05)
     reported = json.loads((tmp_path / "run/metrics.json").read_text())["groups"][0]
     assert reported["share"]["value"] == pytest.approx(exact, abs=0.04)
 
@@ -236,3 +235,14 @@ def test_samples_are_set_against_the_target_that_was_given(cli, bars, tmp_path):
     cli("train", *bars(), *BRIEF, "--target", target, "--out", tmp_path / "run")
     groups = json.loads((tmp_path / "run/metrics.json").read_text())["groups"]
     assert [group["target_share"] for group in groups] == pytest.approx([0.8, 0.2])
+
+
+@pytest.mark.charts
+def test_a_report_pictures_the_kinds_that_the_holdout_lacks(cli, bars, tmp_path):
+    data = bars(holdout=(390, 10), train=(300, 300))
+    flags = "--no-match-groups", "--train-on-holdout", "--out", tmp_path / "run"
+    assert "the holdout is short of" in " ".join(cli("train", *data, *BRIEF, *flags).stdout.split())
+    sheet = np.pad(Image.open(tmp_path / "run/kinds.png"), (0, 1))
+    images = sheet.reshape(-1, 9, 8, 9).swapaxes(1, 2).reshape(-1, 9, 9)[:, :8, :8]
+    assert share_across(images) == 0
+    assert "What they look like" in (tmp_path / "run/report.html").read_text()

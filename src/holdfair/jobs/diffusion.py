@@ -56,7 +56,7 @@ class Diffusion(Bench):
             self.classes,
             self.settings,
             matching_weights(groups_of(held.groups), target) if target else None,
-            next(checkpoints_in(self.work and self.work / "classifier")),
+            next(checkpoints_in(self.work and self.work / "noised-classifier")),
         )
 
     @cached_property

@@ -11,8 +11,10 @@ _PIXEL_SPREAD = 0.4
 class NoisedClassifier(nn.Module):
     """Smooth throughout, since its gradient becomes part of the denoiser's target."""
 
-    def __init__(self, channels: int, side: int, classes: int) -> None:
+    def __init__(self, examples: Tensor, classes: int) -> None:
         super().__init__()
+        _, channels, side, _ = examples.shape
+        self.mixture = _Mixture(examples, classes)
         self.level = nn.Sequential(nn.Linear(2, _WIDTH), nn.SiLU(), nn.Linear(_WIDTH, 3 * _WIDTH))
         self.label = nn.Embedding(max(classes, 1), 3 * _WIDTH)
         stride = 2 if side > 4 else 1
@@ -37,4 +39,25 @@ class NoisedClassifier(nn.Module):
             shifts = shifts + self.label(labels)
         for layer, shift in zip(self.layers, shifts.chunk(3, dim=1), strict=True):
             x = F.silu(layer(x) + shift[:, :, None, None])
-        return self.out(x.mean(dim=(2, 3)))[:, 0]
+        return self.out(x.mean(dim=(2, 3)))[:, 0] + self.mixture(noisy, signal, labels)
+
+
+class _Mixture(nn.Module):
+    """The exact logit, were both sets mixtures of the same Gaussians. These start at some images.
+
+    Under heavy noise, a network alone settles on the linear part of the answer, and so understates
+    the ratios at just the levels where a sample's kind is decided.
+    """
+
+    def __init__(self, examples: Tensor, classes: int) -> None:
+        super().__init__()
+        self.centres = nn.Parameter(examples.flatten(1).clone())
+        self.spread = nn.Parameter(torch.tensor(_PIXEL_SPREAD))
+        self.held = nn.Parameter(torch.zeros(max(classes, 1), len(examples)))
+
+    def forward(self, noisy: Tensor, signal: Tensor, labels: Tensor | None) -> Tensor:
+        signal, sizes = signal.view(-1, 1), self.centres.square().sum(dim=1)
+        fit = signal * noisy.flatten(1) @ self.centres.T - signal**2 * sizes / 2
+        belonging = (fit / (1.001 - signal**2 + (self.spread * signal) ** 2)).softmax(dim=1)
+        held = self.held if labels is None else self.held[labels]
+        return (belonging * held.sigmoid()).sum(dim=1).logit(1e-6)

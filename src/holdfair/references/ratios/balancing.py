@@ -8,6 +8,7 @@ ratios as little as it can to get there (Zubizarreta, 2015).
 from itertools import pairwise
 
 import numpy as np
+from scipy.special import chdtrc
 
 from holdfair.core.lbfgs import lbfgs
 from holdfair.core.seeds import probe_rows
@@ -18,35 +19,49 @@ _MOST_FITTED = 30_000  # rows of each set
 _LEAST_WEIGHT = 0.02
 _RIDGE = 0.01  # which keeps the weights finite where no weights could reach the holdout
 _CAUTION = 0.5  # standard errors, taken off each band's signal before it lengthens the shift
-_MOST_GAIN = 2
+_ALPHA, _MOST_GAIN = 0.005, 2
+_LEAST_VARIANCE = 0.3
 
 
 def balanced(ratios: Floats, train: Floats, holdout: Floats, seed: int) -> Floats:
+    """Ratios that are all 1 stay so, unless the features' means clearly differ."""
     fitted = probe_rows(len(train), seed, _MOST_FITTED)
     held = holdout[probe_rows(len(holdout), seed, _MOST_FITTED)]
-    basis = Basis.of(np.concatenate([train[fitted], held]), len(held) // 5, seed)
+    clusters = min(len(held) // 5, 3 * held.shape[1])
+    basis = Basis.of(np.concatenate([train[fitted], held]), clusters, seed)
     ours, theirs = basis(train[fitted]), basis(held)
-    shift = _true_shift(ours, theirs, basis.sizes)
+    seen = theirs.mean(axis=0, dtype=float) - ours.mean(axis=0, dtype=float)
+    noise = theirs.var(axis=0) / len(theirs) + ours.var(axis=0) / len(ours)
+    bands = _bands(basis.sizes)
+    if not (np.ptp(ratios) or _differ(seen, 1 / len(theirs) + 1 / len(ours), bands)):
+        return ratios
+    shift = _true_shift(seen, noise, bands)
     if ratios.var() >= 1.5 * shift @ shift:  # the classifier sees far more than these features show
         return ratios
-    used, centre = shift != 0, ours.mean(axis=0)
+    # No weights can move a feature that varies almost only among the holdout's rows.
+    used, centre = (shift != 0) & (ours.var(axis=0) > _LEAST_VARIANCE), ours.mean(axis=0)
     level, slopes = _tilt(ratios[fitted], (ours - centre)[:, used], shift[used])
     pieces = np.array_split(train, len(train) // _MOST_FITTED + 1)
     tilts = [(basis(piece) - centre)[:, used] @ slopes for piece in pieces]
-    return np.maximum(ratios + level + np.concatenate(tilts), _LEAST_WEIGHT)
+    weights = np.maximum(ratios + level + np.concatenate(tilts), _LEAST_WEIGHT)
+    return weights / weights.mean()
 
 
-def _true_shift(ours: Floats, theirs: Floats, sizes: tuple[int, ...]) -> Floats:
+def _differ(seen: Floats, noise: float, bands: list[slice]) -> bool:
+    """A chi-squared test of each band. It needs fewer rows than the classifier's test does."""
+    chances = (chdtrc(len(seen[band]), seen[band] @ seen[band] / noise) for band in bands)
+    return any(chance < _ALPHA / len(bands) for chance in chances)
+
+
+def _true_shift(seen: Floats, noise: Floats, bands: list[slice]) -> Floats:
     """How far each feature's mean is from the holdout's, with the sampling noise taken out.
 
     Features go in bands that double in width, and each band's differences are shrunk by the share
     of them that chance explains (James and Stein). That finds the shift's direction and leaves it
     too short, so it is then stretched to the length that the differences show without bias.
     """
-    seen = theirs.mean(axis=0, dtype=float) - ours.mean(axis=0, dtype=float)
-    noise = theirs.var(axis=0) / len(theirs) + ours.var(axis=0) / len(ours)
     shift, whole, kept = np.zeros(len(seen)), 1e-12, 1e-12
-    for band in _bands(sizes):
+    for band in bands:
         squares, chance = np.square(seen[band]).sum(), noise[band].sum()
         signal, error = squares - chance, np.sqrt(2 * np.square(noise[band]).sum())
         if signal > error:

@@ -90,9 +90,9 @@ def _by_row(train: Floats, holdout: Floats, settings: Settings) -> tuple[Floats,
     n, m = len(train), len(holdout)
     is_held = np.arange(n + m) >= n
     scores = membership_scores(np.concatenate([train, holdout]), is_held, settings.seed)
-    # Three standard errors of the AUC. Without evidence that the sets differ, weights are noise.
+    # Three standard errors of the AUC. Without such evidence, the classifier's ratios are noise.
     if roc_auc_score(is_held, scores) - 0.5 < 3 * np.sqrt((n + m + 1) / (12 * n * m)):
-        return np.ones(n), 0.0
+        return balanced(np.ones(n), train, holdout, settings.seed), 0.0
     chance = calibrated(scores, is_held)[:n]
     ratios: Floats = chance / (1 - chance) + 1e-6
     if settings.sharpen:

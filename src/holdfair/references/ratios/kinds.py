@@ -42,8 +42,13 @@ class Kinds:
         return cls(place[ours], place[theirs], np.argsort(distances[:rows].min(axis=1)))
 
     def restored(self, weights: Floats) -> Floats:
-        """Each kind has its share of the training rows again. Within it, the weights still rank."""
-        return weights * (np.bincount(self.train) / np.bincount(self.train, weights))[self.train]
+        """Each kind has its share of the training rows again. Within it, the weights still rank.
+
+        A thinned kind is topped up evenly, since scaling it up would magnify its weights' noise.
+        """
+        weights = weights / weights.mean()
+        means = (np.bincount(self.train, weights) / np.bincount(self.train))[self.train]
+        return np.where(means < 1, weights + 1 - means, weights / means)
 
     def records(self, weights: Floats) -> list[dict[str, Any]]:
         """A kind is `short` if the holdout has under half of its share, beyond chance."""

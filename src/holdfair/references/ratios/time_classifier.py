@@ -18,10 +18,12 @@ from holdfair.guides.batch import Batch
 from holdfair.guides.denoising import Denoising, Noised
 from holdfair.learners.checkpoint_choice import fit_best
 from holdfair.models.noised_classifier import NoisedClassifier
+from holdfair.training.device import seeded
 from holdfair.training.feeds import Feed, Ids, on_host
 from holdfair.training.resuming import Checkpoint
 
 _CHECKED_SHARE = 0.15
+_EXAMPLES = 32  # of each set
 _cross_entropy = partial(F.binary_cross_entropy_with_logits, reduction="none")
 
 
@@ -69,9 +71,9 @@ def fit_noised_classifier(
         logits = model(noised.noisy, noised.signal, noised.labels)
         is_held = (torch.arange(len(images)) >= len(images) // 2).to(logits)
         if model.training:
-            clean = model(images, torch.ones_like(noised.signal), noised.labels)
-            expected = _source_probabilities(noised, images) @ clean.detach().sigmoid()
-            losses = _cross_entropy(clean, is_held) + _cross_entropy(logits, expected)
+            sources = _source_probabilities(noised, images)
+            # The more sources a target averages, the surer it is, and the more it counts.
+            losses = _cross_entropy(logits, sources @ is_held) / sources.square().sum(dim=1)
         else:
             losses = _cross_entropy(logits, is_held)
         return losses.view(2, -1).mean(dim=0)
@@ -87,11 +89,13 @@ def fit_noised_classifier(
             rng.permutation(rows[resampled(holdout_weights[rows], len(rows), seed)])
             for rows in (held_checked, held_fitted)
         )
-    _, channels, side, _ = train.batch(train_checked[:1]).data[0].shape
+    sides = (train, train_fitted), (holdout, held_fitted)
+    with seeded(seed, train.device):  # a feed may augment
+        examples = torch.cat([feed.batch(rows[:_EXAMPLES]).data[0] for feed, rows in sides]).cpu()
     optimiser: Any = {"batch_size": 64, "learning_rate": 8e-3, "precision": "float32"}
     steps = settings.reference_steps or 1500
     model, _ = fit_best(
-        lambda: NoisedClassifier(channels, side, classes),
+        lambda: NoisedClassifier(examples, classes),
         _Pairs(train, holdout, train_fitted, held_fitted),
         _Pairs(train, holdout, train_checked, held_checked),
         loss_fn,

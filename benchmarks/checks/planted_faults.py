@@ -1,0 +1,121 @@
+"""Plant one fault at a time in a copy of the source, and see that the tests fail.
+
+python -m benchmarks.checks.planted_faults
+"""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+ROOT = Path(__file__).parents[2]
+
+
+class Fault(NamedTuple):
+    name: str
+    file: str
+    right: str
+    wrong: str
+    tests: str
+
+
+FAULTS = [
+    Fault(
+        "a flipped score sign",
+        "guides/rho_loss.py",
+        "losses - self._irreducible(rows)",
+        "losses + self._irreducible(rows)",
+        "tests/guides/test_rho_loss.py",
+    ),
+    Fault(
+        "a flipped sign in lazy scores",
+        "guides/last_losses.py",
+        "last - floor",
+        "last + floor",
+        "tests/guides/test_rho_loss.py",
+    ),
+    Fault(
+        "weights normalised for each batch",
+        "guides/fairgen.py",
+        "/ self._mean",
+        "/ self._weights(batch.rows).mean()",
+        "tests/references/test_weights.py",
+    ),
+    Fault(
+        "a holdout row leaked into a study's training rows",
+        "study/plan.py",
+        "    skew = Skew.of(",
+        "    train_pool = pool\n    skew = Skew.of(",
+        "tests/training/test_separation.py",
+    ),
+    Fault(
+        "the holdout trained on",
+        "jobs/bench.py",
+        "self.feed(self.job.train, training=True)",
+        "self.feed(self.job.train, training=True)\n"
+        "        self.job.train.source[0] = self.job.holdout.source[0]",
+        "tests/training/test_separation.py",
+    ),
+    Fault(
+        "an off-by-one row id",
+        "guides/batch.py",
+        "Batch(torch.tensor(row), self",
+        "Batch(torch.tensor((row + 1) % len(self)), self",
+        "tests/references/test_own_loop.py",
+    ),
+    Fault(
+        "an off-by-one lookup",
+        "guides/placing.py",
+        "self._values[rows]",
+        "self._values[rows - 1]",
+        "tests/guides/test_rho_loss.py",
+    ),
+    Fault(
+        "a dropped group",
+        "core/values.py",
+        "return sorted(set(names), key=key)",
+        "return sorted(set(names) - {BLANK}, key=key)",
+        "tests/metrics",
+    ),
+    Fault(
+        "an entity's rows taken as independent",
+        "metrics/counts.py",
+        "Counts(hits, rows, self.design_effect(residuals, among))",
+        "Counts.independent(hits, rows)",
+        "tests/metrics/test_scores.py",
+    ),
+    Fault(
+        "a stored threshold that `predict` ignores",
+        "jobs/commands.py",
+        "split.classes, chosen))",
+        "split.classes))",
+        "tests/verdicts/test_thresholds.py",
+    ),
+]
+
+
+def first_failure(fault):
+    with TemporaryDirectory() as scratch:
+        file = shutil.copytree(ROOT / "src/holdfair", Path(scratch, "holdfair")) / fault.file
+        text = file.read_text()
+        assert text.count(fault.right) == 1, f"{fault.name} no longer applies"
+        file.write_text(text.replace(fault.right, fault.wrong))
+        ran = subprocess.run(
+            [sys.executable, "-m", "pytest", "-xq", "-m", "not slow", fault.tests],
+            cwd=ROOT,
+            env=os.environ | {"PYTHONPATH": scratch},
+            capture_output=True,
+            text=True,
+        )
+    failed = re.search(r"^FAILED (\S+)", ran.stdout, re.MULTILINE)
+    return failed and failed[1]
+
+
+failures = {fault.name: first_failure(fault) for fault in FAULTS}
+for name, test in failures.items():
+    print(f"{name}: {f'caught by {test}' if test else 'NOT CAUGHT'}")
+sys.exit(not all(failures.values()))

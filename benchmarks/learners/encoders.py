@@ -1,0 +1,64 @@
+"""Text encoders' features against sentence-transformers', as the lowest cosine over real texts.
+
+python -m benchmarks.learners.encoders DATA_FOLDER
+"""
+
+import json
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pandas as pd
+from sentence_transformers import SentenceTransformer
+
+from holdfair.core.encoder_recipe import EncoderRecipe
+from holdfair.core.settings import Settings
+from holdfair.data.encoding import Encoding
+from holdfair.data.layout import Layout
+from holdfair.data.reading import as_rows
+from holdfair.training.features import embedded
+
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+E5 = "intfloat/e5-small-v2"
+MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+
+
+def texts_in(data):
+    """Short ones, and news articles, most of which pass every model's limit."""
+    short = pd.read_csv(data / "hatecheck/test_suite_cases.csv")["test_case"]
+    long = pd.read_parquet(data / "masakhanews/all.parquet")["text"]
+    return [*short.sample(100, random_state=0), *long.sample(20, random_state=0)]
+
+
+def changed(name, folder, file, **settings):
+    SentenceTransformer(name).save(folder, create_model_card=False)
+    path = Path(folder, file)
+    path.write_text(json.dumps(json.loads(path.read_bytes()) | settings), encoding="utf-8")
+    return folder
+
+
+def lowest_cosines(encoder, texts):
+    rows = as_rows(pd.DataFrame({"text": texts}), "train", layout=Layout(text="text"))
+    split = Encoding.fit(rows, None, (), Settings(encoder=encoder)).apply(rows)
+    theirs = SentenceTransformer(encoder).encode(texts, normalize_embeddings=True)
+    ours = (embedded(split, encoder, recipe).inputs() for recipe in (None, EncoderRecipe()))
+    return [float(np.sum(each * theirs, axis=1).min()) for each in ours]
+
+
+if __name__ == "__main__":
+    texts = texts_in(Path(sys.argv[1]))
+    with TemporaryDirectory() as scratch:
+        prompt = {"prompts": {"query": "query: "}, "default_prompt_name": "query"}
+        encoders = {name: name for name in (MINILM, E5, MULTILINGUAL)} | {
+            "MiniLM, set to CLS pooling": changed(
+                MINILM, f"{scratch}/cls", "1_Pooling/config.json", pooling_mode="cls"
+            ),
+            "e5, with a default prompt": changed(
+                E5, f"{scratch}/prompt", "config_sentence_transformers.json", **prompt
+            ),
+        }
+        print("| encoder | its own recipe | the mean of 256 tokens |\n|---|---|---|")
+        for title, encoder in encoders.items():
+            own, plain = lowest_cosines(encoder, texts)
+            print(f"| {title} | {own:.6f} | {plain:.3f} |", flush=True)

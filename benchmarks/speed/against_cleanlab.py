@@ -1,0 +1,74 @@
+"""`holdfair fit` and `labels` against cleanlab's CleanLearning, as whole commands, by turns.
+
+python -m benchmarks.speed.against_cleanlab FOLDER ROWS [TURNS]
+
+Both fit LightGBM. cleanlab gets its default 100 rounds, while holdfair boosts until it stops
+gaining, so `fit` is also timed when held to 100. Half of one group's positives are unrecorded, and
+each script predicts the test rows.
+"""
+
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from shutil import rmtree
+
+import numpy as np
+
+from benchmarks.speed.million_rows import OURS, table, timed
+
+CLEANLAB = """
+import sys, pandas as pd
+from cleanlab.classification import CleanLearning
+from lightgbm import LGBMClassifier
+train, test = map(pd.read_parquet, sys.argv[2:4])
+words = train.columns[train.columns.str.startswith("kind")]
+kinds = {name: pd.CategoricalDtype(train[name].unique()) for name in words}
+x, tested = (table.drop(columns=["region", "y"]).astype(kinds) for table in (train, test))
+model = CleanLearning(LGBMClassifier(verbosity=-1), seed=0)
+if sys.argv[1] == "labels":
+    model.find_label_issues(x, train.y.to_numpy())
+else:
+    model.fit(x, train.y.to_numpy())
+    open(sys.argv[4], "w").write(str((model.predict(tested) == test.y).mean()))
+"""
+
+
+def write_tables(folder, rows):
+    folder.mkdir(parents=True)
+    train = table(rows, 0)
+    train.loc[(train["region"] == "south") & (train.index % 2 == 0), "y"] = 0
+    for role, made in {"train": train, "holdout": table(2000, 2), "test": table(10_000, 1)}.items():
+        made.to_parquet(folder / f"{role}.parquet")
+
+
+def main(folder, turns):
+    train, holdout, test = (folder / f"{role}.parquet" for role in ("train", "holdout", "test"))
+    data = "--train", train, "--holdout", holdout, "--label", "y", "--group", "region"
+    runs = folder / "runs"
+    held_back = "train", "--model", "trees", "--guide", "best", "--rounds", 100
+    arms = {
+        "labels": (OURS, "labels", *data),
+        "cleanlab's label issues": (CLEANLAB, "labels", train, test),
+        "fit": (OURS, "fit", *data, "--test", test, "--out", runs / "fit"),
+        "fit, for 100 rounds": (OURS, *held_back, *data, "--test", test, "--out", runs / "short"),
+        "cleanlab's fit": (CLEANLAB, "fit", train, test, folder / "accuracy"),
+    }
+    seconds = []
+    for _ in range(turns):
+        rmtree(runs, ignore_errors=True)
+        seconds.append([timed(*words)[0] for words in arms.values()])
+    for name, median in zip(arms, np.median(seconds, axis=0), strict=True):
+        print(f"{name}: {median:.1f} s")
+    import holdfair as hf
+
+    for run in map(hf.Run.open, (runs / "fit", runs / "short")):
+        (rounds,) = run.history["fit"]["rounds"]
+        print(f"accuracy after {rounds} rounds: {run.metrics['accuracy']['value']:.1%}")
+    print(f"cleanlab's accuracy: {float((folder / 'accuracy').read_text()):.1%}")
+
+
+if __name__ == "__main__":
+    if not (place := Path(sys.argv[1], sys.argv[2])).exists():
+        with ProcessPoolExecutor(1) as pool:
+            pool.submit(write_tables, place, int(sys.argv[2])).result()
+    main(place, int(sys.argv[3]) if len(sys.argv) > 3 else 3)

@@ -1,0 +1,41 @@
+"""The results pages' tables, from what the benchmarks stored: `make tables`.
+
+A benchmark hands each table to `publish`, which keeps it in `measured/` with the commit and the
+processor behind it. A page shows it below the line `<!-- table: NAME -->`.
+"""
+
+import json
+import re
+import subprocess
+from pathlib import Path
+
+from benchmarks.speed.timing import processor
+
+ROOT = Path(__file__).parents[1]
+MEASURED, PAGES = ROOT / "benchmarks/measured", ROOT / "docs/results"
+MARKED = re.compile(r"(<!-- table: ([\w-]+) -->\n\n)(?:\|.*\n)*")
+
+
+def publish(name, frame):
+    """`frame` has the cells as the page is to show them."""
+    commit = subprocess.check_output(["git", "rev-parse", "--short", "HEAD"], cwd=ROOT, text=True)
+    cells = frame.astype(object).fillna("").map(str)
+    table = {"commit": commit.strip(), "processor": processor(), "rows": cells.to_dict("records")}
+    text = json.dumps(table, indent=1, ensure_ascii=False)
+    (MEASURED / f"{name}.json").write_text(text + "\n", encoding="utf-8")
+    print(markdown(name))
+
+
+def markdown(name):
+    rows = json.loads((MEASURED / f"{name}.json").read_text(encoding="utf-8"))["rows"]
+    header, *body = (f"| {' | '.join(cells)} |\n" for cells in [rows[0], *map(dict.values, rows)])
+    return "".join([header, "|---" * len(rows[0]) + "|\n", *body])
+
+
+def remade(text):
+    return MARKED.sub(lambda found: found[1] + markdown(found[2]), text)
+
+
+if __name__ == "__main__":
+    for page in PAGES.glob("*.md"):
+        page.write_text(remade(page.read_text(encoding="utf-8")), encoding="utf-8")
