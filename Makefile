@@ -9,7 +9,7 @@ install = $(BIN)/uv pip install --quiet --native-tls --python $(BIN)/python $(1)
 TORCH := torch==2.13.0
 OLDEST ?= build/oldest
 
-.PHONY: demo test test-slow test-oldest docs bench gpu
+.PHONY: demo test test-slow test-oldest docs tables bench gpu
 
 demo: .venv/.installed
 	$(BIN)/holdfair demo
@@ -29,6 +29,9 @@ test-oldest: $(OLDEST)/.installed
 
 docs: .venv/.installed-dev
 	$(BIN)/mkdocs build --strict
+
+tables: .venv/.installed-dev
+	$(BIN)/python -m benchmarks.tables
 
 bench: .venv/.installed-dev
 	$(BIN)/python -m benchmarks.speed $(if $(DATA),--data "$(DATA)")

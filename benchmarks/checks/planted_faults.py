@@ -1,6 +1,6 @@
 """Plant one fault at a time in a copy of the source, and see that the tests fail.
 
-python -m benchmarks.checks.planted_faults
+python -m benchmarks.checks.planted_faults [WORDS OF A FAULT'S NAME ...]
 """
 
 import os
@@ -95,6 +95,50 @@ FAULTS = [
         "split.classes))",
         "tests/verdicts/test_thresholds.py",
     ),
+    Fault(
+        "a training row's trusted label seen by a method",
+        "study/plan.py",
+        "train = replace(train, labels=labels[train_name][train.ids])",
+        "given = labels[train_name][train.ids]\n"
+        "            train = replace(train, labels=np.where(train.ids % 9, given, train.labels))",
+        "tests/training/test_separation.py",
+    ),
+    Fault(
+        "a holdout row's own label seen by its trial",
+        "references/relabelling/correction.py",
+        "        found[sample.held] = unseen\n",
+        "",
+        "tests/relabelling",
+    ),
+    Fault(
+        "test rows used to choose a method",
+        "jobs/references.py",
+        'job.encoded(job.splits["holdout"], encoder)',
+        "job.encoded(job.evaluated, encoder)",
+        "tests/training/test_separation.py",
+    ),
+    Fault(
+        "test rows used to choose a threshold",
+        "jobs/predictions.py",
+        "scored[role] = rows, predict(role, rows)",
+        'seen = role == "holdout" and job.test\n'
+        "            scored[role] = rows, probabilities[rows] if seen else predict(role, rows)",
+        "tests/verdicts/test_thresholds.py",
+    ),
+    Fault(
+        "groups' tables of mistakes swapped",
+        "references/relabelling/correction.py",
+        "enumerate(self._tables)",
+        "enumerate(self._tables[::-1])",
+        "tests/relabelling",
+    ),
+    Fault(
+        "a selected row altered",
+        "selection/corpus/writing.py",
+        "stream.write(block.lines(places))",
+        'stream.write(bytes(block.lines(places)).replace(b"a ", b"e ", 1))',
+        "tests/selection/test_files.py",
+    ),
 ]
 
 
@@ -115,7 +159,8 @@ def first_failure(fault):
     return failed and failed[1]
 
 
-failures = {fault.name: first_failure(fault) for fault in FAULTS}
+chosen = [fault for fault in FAULTS if any(words in fault.name for words in sys.argv[1:] or [""])]
+failures = {fault.name: first_failure(fault) for fault in chosen}
 for name, test in failures.items():
     print(f"{name}: {f'caught by {test}' if test else 'NOT CAUGHT'}")
 sys.exit(not all(failures.values()))

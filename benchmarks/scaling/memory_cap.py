@@ -1,7 +1,7 @@
 """Score and train on Parquet shards of four times a memory cap, and report the peak.
 
 python -m benchmarks.scaling.memory_cap table|images    4 GB of data, against a cap of 1 GB
-python -m benchmarks.scaling.memory_cap rows            what each further row costs, on a narrow table
+python -m benchmarks.scaling.memory_cap rows            each further row's cost, on a narrow table
 """
 
 import io

@@ -1,4 +1,4 @@
-"""Rho-1's harm under a skewed holdout, and its repair: `python -m benchmarks.selection.tokens DATA OUT`.
+"""Rho-1's harm and its repair: `python -m benchmarks.selection.tokens DATA OUT`.
 
 A small byte-level transformer learns six languages of MasakhaNEWS, with junk planted among them.
 Each finished run is kept in OUT, so the script can be stopped and started again.

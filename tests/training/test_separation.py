@@ -47,3 +47,20 @@ def test_no_arm_of_a_study_trains_on_its_holdout():
     guided = [job for job in jobs.values() if job.holdout]
     assert guided
     assert not any(np.intersect1d(job.train.ids, job.holdout.ids).size for job in guided)
+
+
+def test_test_rows_have_no_part_in_what_fit_chooses(make_table, tmp_path):
+    def fitted(test):
+        sets = make_table(200, 0), make_table(60, 1), make_table(60, test)
+        run = hf.fit_model(*sets, label="hired", model="linear", out=tmp_path / str(test))
+        return run.record.reference["relabelling"], run.record.checksums["model.safetensors"]
+
+    assert fitted(test=2) == fitted(test=3)
+
+
+def test_a_study_with_doubtful_labels_trains_on_no_true_one():
+    wrong = 'experiments.digits.labels.balanced={group="9", true="9", given="4", share=1}'
+    recipe = load_recipe("demo", ["seeds=[0]", "data.label_noise=0", wrong])
+    jobs = plan(recipe, partial(read_source, place=None))[0].values()
+    assert not any((job.train.labels == 9).any() for job in jobs)
+    assert any(job.holdout and (job.holdout.labels == 9).any() for job in jobs)

@@ -53,9 +53,15 @@ def study(recipe: str, out: Path, **flags: Any) -> None:
 @options.out("The demo's folder.", default="holdfair-demo", show_default=True)
 @click.pass_context
 def demo(context: click.Context, out: Path) -> None:
-    """Audit a skewed holdout, forecast its harm, see it, and repair it. Needs no download."""
+    """See a skewed holdout do harm and be repaired, then wrong labels corrected. No download."""
     click.echo("Learning handwritten digits, under a fair holdout and a skewed one.", err=True)
     context.invoke(study, recipe="demo", out=out)
+    from holdfair.jobs.demo import correct_labels
+    from holdfair.report.page import Page
+    from holdfair.report.terminal import print_page
+
+    print_page(Page("", [correct_labels(out / "labels")]))
+    click.echo(f"\nReport: {out / 'labels/fit/report.html'}")
 
 
 @click.command()
