@@ -10,32 +10,52 @@ extra_css: [manual.css]
 
 nav:
   - Home: index.md
+  - Tutorials:
+      - tutorials/biased-labels.md
+      - tutorials/text-classifier.md
+      - tutorials/corpus.md
   - concepts.md
   - How to:
-      - own-data.md
-      - labels.md
-      - decisions.md
-      - audit.md
-      - repair.md
-      - training.md
-      - generation.md
-      - selection.md
-      - own-loop.md
-      - tokens.md
-      - scaling.md
-      - studies.md
-  - Evidence:
-      - real-noise.md
-      - selection-results.md
-      - methods.md
-      - paper.md
-      - performance.md
-      - limits.md
+      - how-to/own-data.md
+      - how-to/labels.md
+      - how-to/decisions.md
+      - how-to/audit.md
+      - how-to/training.md
+      - how-to/own-loop.md
+      - how-to/selection.md
+      - how-to/generation.md
+  - Results:
+      - results/index.md
+      - results/real-noise.md
+      - results/learners.md
+      - results/audit.md
+      - results/repair.md
+      - results/methods.md
+      - results/paper.md
+      - results/generation.md
+      - results/selection.md
+      - results/tokens.md
+      - results/intervals.md
+      - results/performance.md
+      - results/scaling.md
   - Reference:
-      - python.md
-      - commands.md
-      - metrics.md
-      - contributing.md
+      - reference/index.md
+      - reference/commands.md
+      - reference/python.md
+      - reference/data.md
+      - reference/relabelling.md
+      - reference/audit.md
+      - reference/repair.md
+      - reference/guides.md
+      - reference/models.md
+      - reference/generation.md
+      - reference/selection.md
+      - reference/tokens.md
+      - reference/metrics.md
+      - reference/studies.md
+      - reference/scaling.md
+  - limits.md
+  - contributing.md
 
 theme:
   name: material

@@ -7,6 +7,7 @@ processor behind it. A page shows it below the line `<!-- table: NAME -->`.
 import json
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 from benchmarks.speed.timing import processor
@@ -36,6 +37,14 @@ def remade(text):
     return MARKED.sub(lambda found: found[1] + markdown(found[2]), text)
 
 
-if __name__ == "__main__":
+def main(only_check):
     for page in PAGES.glob("*.md"):
-        page.write_text(remade(page.read_text(encoding="utf-8")), encoding="utf-8")
+        text = page.read_text(encoding="utf-8")
+        if only_check and remade(text) != text:
+            sys.exit(f"{page.name} differs from the stored tables. Run `make tables`.")
+        if not only_check:
+            page.write_text(remade(text), encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main("--check" in sys.argv)

@@ -1,4 +1,4 @@
-"""The tables and chart of docs/methods.md: `python -m benchmarks.methods.page STUDY CHART.png`."""
+"""The tables and chart of the guides: `python -m benchmarks.methods.page STUDY CHART.png`."""
 
 import sys
 from pathlib import Path

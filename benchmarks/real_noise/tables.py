@@ -1,4 +1,4 @@
-"""The tables of docs/real-noise.md. A cell is a data set, its labels and a holdout."""
+"""The tables of docs/results/real-noise.md. A cell is a data set, its labels and a holdout."""
 
 import numpy as np
 import pandas as pd

@@ -1,13 +1,16 @@
 """Each page is followed as a reader would follow it, on tiny data and for a few steps.
 
-Every code block runs, but for commands that are marked as needing a GPU or the reader's own data.
-Those, and the commands within sentences, must parse.
+Every code block runs, and output that a page shows is compared. The exceptions are commands
+that are marked as needing a GPU or the reader's own data. Those, and the commands within
+sentences, must parse.
 """
 
+import io
 import re
 import shlex
 import subprocess
 import tomllib
+from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
 
@@ -80,11 +83,24 @@ def parse(words):
             raise AssertionError(f"Cannot check {shlex.join(words)}")
 
 
+def require_printed(shown, printed):
+    """Each line was printed, with about those numbers. Other versions of a library move them."""
+    printed, number = " ".join(printed.split()), r"(\d[\d,]*(?:\.\d+)?)"
+    for line in filter(None, shown.splitlines()):
+        words = re.split(number, " ".join(line.split()))
+        found = re.search(number.join(map(re.escape, words[::2])), printed)
+        assert found, f"Nothing printed {line!r}"
+        ours, theirs = (
+            [float(n.replace(",", "")) for n in s] for s in (words[1::2], found.groups())
+        )
+        assert ours == pytest.approx(theirs, rel=0.15, abs=2), line
+
+
 class Reader:
     """Runs blocks in the working folder. Python blocks share `names`."""
 
     def __init__(self, cli, names):
-        self.cli, self.names = cli, names
+        self.cli, self.names, self.printed = cli, names, io.StringIO()
 
     def follow(self, text):
         tokens = tokens_of(text)
@@ -102,7 +118,11 @@ class Reader:
                     for line in re.findall(r"\\(holdfair .*)", block.content):
                         parse(shlex.split(line))
                 case "python":
-                    exec(block.content, self.names)
+                    with redirect_stdout(self.printed):
+                        exec(block.content, self.names)
+                case "text":
+                    require_printed(block.content, self.printed.getvalue())
+                    self.printed = io.StringIO()
                 case "diff":
                     self.compare(block.content, example=tokens[place - 2].content.strip("`"))
                 case "toml" if file and file[1] == "pyproject.toml":
@@ -115,9 +135,10 @@ class Reader:
     def run(self, words):
         match words:
             case ["holdfair", "audit" | "repair" | "score" | "train", *rest]:
-                self.cli(*words[1:], *(TINY_UNET if "unet" in rest else FEW_STEPS))
+                brief = TINY_UNET if "unet" in rest else FEW_STEPS
+                self.printed.write(self.cli(*words[1:], *brief).stdout)
             case ["holdfair", *rest]:
-                self.cli(*rest)
+                self.printed.write(self.cli(*rest).stdout)
             case ["make", "demo"]:
                 self.run(shlex.split(dry_run("demo").removeprefix(".venv/bin/")))
             case ["make", "test"]:
@@ -196,11 +217,8 @@ def reader(cli, files, monkeypatch):
     return Reader(cli, names)
 
 
-def audit_plans_a_holdout(names):
+def a_holdout_is_planned_and_repaired(names):
     assert len(pd.read_csv("to-label.csv")) == 500
-
-
-def repair_is_trained_on(names):
     stored, used = (pd.read_parquet(f"{name}/reference.parquet") for name in ("repaired", "run"))
     pd.testing.assert_frame_equal(stored, used)
 
@@ -215,13 +233,23 @@ def one_file_becomes_predictions(names):
     assert names["new_people"]["predicted"].isin([0, 1]).all()
 
 
+def the_example_gives_its_figures(names):
+    for folder, accuracy, nines in (
+        ("holdfair-demo/labels/plain", 0.898, 0.4),
+        ("runs/best", 0.952, 0.9),
+    ):
+        metrics = holdfair.Run.open(folder).metrics
+        assert metrics["accuracy"]["value"] == pytest.approx(accuracy, abs=0.005)
+        assert metrics["groups"][9]["tpr"]["value"] == pytest.approx(nines, abs=0.025)
+
+
 OUTCOMES = {
-    "docs/audit.md": audit_plans_a_holdout,
-    "docs/repair.md": repair_is_trained_on,
-    "docs/training.md": training_compares_its_runs,
-    "docs/own-data.md": one_file_becomes_predictions,
+    "docs/how-to/audit.md": a_holdout_is_planned_and_repaired,
+    "docs/how-to/training.md": training_compares_its_runs,
+    "docs/how-to/own-data.md": one_file_becomes_predictions,
+    "README.md": the_example_gives_its_figures,
 }
-MARKS = dict.fromkeys(["README.md", "docs/generation.md"], pytest.mark.slow)  # the demo; diffusers
+MARKS = dict.fromkeys(["README.md", "docs/how-to/generation.md"], pytest.mark.slow)
 
 
 @pytest.mark.parametrize("page", [pytest.param(page, marks=MARKS.get(page, ())) for page in PAGES])
@@ -251,6 +279,8 @@ def test_sentences_name_real_commands_flags_and_files(page):
         ("```\nholdfair demo\n```", "Nothing runs the block"),
         ("    holdfair demo", "Nothing runs the block"),
         ("- a list\n\n  ~~~json\n  {}\n  ~~~", "Nothing runs the block"),
+        ("```python\nprint('a 1')\n```\n```text\nb 1\n```", "Nothing printed"),
+        ("```python\nprint('a 10')\n```\n```text\na 50\n```", "a 50"),
         ("```toml\nsteps = 1\n```", "Nothing runs the block"),
         ("```sh\npython -m benchmarks.scaling.kills\n```", "not marked"),
         ("```sh\nholdfair train --stpes 1  # needs a GPU\n```", "No such option"),

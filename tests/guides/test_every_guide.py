@@ -138,7 +138,7 @@ def test_defaults_learn_an_ordinary_task(make_table, tmp_path, guide):
 
 
 def test_an_installed_guide_runs_in_a_study(cli, tmp_path, monkeypatch):
-    page = (Path(__file__).parents[2] / "docs/methods.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reference/guides.md").read_text()
     (tmp_path / "outside.py").write_text(page.split("```python")[1].split("```")[0])
     (info := tmp_path / "outside-1.dist-info").mkdir()
     (info / "METADATA").write_text("Metadata-Version: 2.1\nName: outside\nVersion: 1\n")
