@@ -13,8 +13,10 @@ from pathlib import Path
 from shutil import rmtree
 
 import numpy as np
+import pandas as pd
 
 from benchmarks.speed.million_rows import OURS, table, timed
+from benchmarks.tables import publish
 
 CLEANLAB = """
 import sys, pandas as pd
@@ -57,14 +59,19 @@ def main(folder, turns):
     for _ in range(turns):
         rmtree(runs, ignore_errors=True)
         seconds.append([timed(*words)[0] for words in arms.values()])
-    for name, median in zip(arms, np.median(seconds, axis=0), strict=True):
-        print(f"{name}: {median:.1f} s")
     import holdfair as hf
 
-    for run in map(hf.Run.open, (runs / "fit", runs / "short")):
-        (rounds,) = run.history["fit"]["rounds"]
-        print(f"accuracy after {rounds} rounds: {run.metrics['accuracy']['value']:.1%}")
-    print(f"cleanlab's accuracy: {float((folder / 'accuracy').read_text()):.1%}")
+    accuracies = {"cleanlab's fit": float((folder / "accuracy").read_text())}
+    for name, run in ("fit", "fit"), ("fit, for 100 rounds", "short"):
+        accuracies[name] = hf.Run.open(runs / run).metrics["accuracy"]["value"]
+    rows = [
+        (name, f"{median:.1f}", f"{100 * accuracies[name]:.1f}" if name in accuracies else None)
+        for name, median in zip(arms, np.median(seconds, axis=0), strict=True)
+    ]
+    publish(
+        f"cleanlab-{folder.name}",
+        pd.DataFrame(rows, columns=[f"{int(folder.name):,} rows", "seconds", "accuracy (%)"]),
+    )
 
 
 if __name__ == "__main__":

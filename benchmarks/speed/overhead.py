@@ -10,6 +10,7 @@ from scipy.stats import quantile_test
 
 from benchmarks.speed import plain, steps
 from benchmarks.speed.timing import interleaved
+from benchmarks.tables import publish
 from holdfair.core.settings import Settings
 from holdfair.core.split import Split
 from holdfair.data.encoding import Encoding
@@ -38,8 +39,8 @@ def against_plain(job, stretch):
     ratios = np.divide(spent["ours"], spent["plain"])
     low, high = quantile_test(ratios).confidence_interval()
     return {
-        "model": job.settings.model,
-        **{f"{name}, ms": round(1000 * np.median(spent[name]) / stretch, 3) for name in spent},
+        "model": f"`{job.settings.model}`",
+        **{f"{name}, ms": round(1000 * np.median(spent[name]) / stretch, 2) for name in spent},
         "ratio, with its 95% interval": f"{np.median(ratios):.2f} ({low:.2f} to {high:.2f})",
     }
 
@@ -50,4 +51,7 @@ def measure(options):
         (features_job("head", 768), 32),
         (steps.random_job("cnn"), 3),
     )
-    return {"steps": [against_plain(job, each * steps.GPU_STRETCH) for job, each in jobs]}
+    rows = [against_plain(job, each * steps.GPU_STRETCH) for job, each in jobs]
+    if steps.DEVICE.type == "cpu":
+        publish("step", pd.DataFrame(rows))
+    return {"steps": rows}

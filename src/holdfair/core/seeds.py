@@ -6,6 +6,8 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
+_STEPS_AT_ONCE = 128
+
 
 class Stream(IntEnum):
     """Independent uses of one seed."""
@@ -25,6 +27,17 @@ class Stream(IntEnum):
 @lru_cache(maxsize=1024)  # a study's runs go through the same steps
 def derive(seed: int, stream: Stream, index: int = 0) -> int:
     return int(np.random.SeedSequence([seed, stream, index]).generate_state(1)[0])
+
+
+def step_seed(seed: int, step: int) -> int:
+    return _step_seeds(seed, step // _STEPS_AT_ONCE)[step % _STEPS_AT_ONCE]
+
+
+@lru_cache(maxsize=16)
+def _step_seeds(seed: int, block: int) -> list[int]:
+    """Between two training steps, each takes several times as long as it does in a row."""
+    first = block * _STEPS_AT_ONCE
+    return [derive(seed, Stream.STEP, step) for step in range(first, first + _STEPS_AT_ONCE)]
 
 
 def rows_at(step: int, rows: int, draw: int, seed: int) -> NDArray[np.int64]:

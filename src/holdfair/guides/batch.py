@@ -28,8 +28,8 @@ class Batch(NamedTuple):
         """With its tensors on the device. Lightning and Accelerate call this too."""
 
         def move(column: Any) -> Any:
-            is_tensor = torch.is_tensor(column)
-            return column.to(device, non_blocking=non_blocking) if is_tensor else column
+            is_away = isinstance(column, Tensor) and column.device != device
+            return column.to(device, non_blocking=non_blocking) if is_away else column
 
         return type(self)(*_map_columns(move, (*self,)))
 
@@ -181,6 +181,8 @@ def _as_tensor(values: Any, name: str) -> Tensor:
 
 def _map_columns(function: Callable[..., Any], data: Any, *others: Any) -> Any:
     """Apply `function` to each column of collated batches: a tensor, or a list of plain values."""
+    if isinstance(data, Tensor):  # first, since asking whether it is a Mapping is slow
+        return function(data, *others)
     if isinstance(data, Mapping):
         return {key: _map_columns(function, data[key], *(o[key] for o in others)) for key in data}
     if isinstance(data, tuple | list) and isinstance(data[0], Tensor | Mapping | tuple | list):

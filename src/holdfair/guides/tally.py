@@ -48,7 +48,7 @@ class Tally(Stateful):
         self._codes = torch.from_numpy(codes)
         self._picks = torch.from_numpy(per_row(0, (len(codes),), np.float64))
         self._windows = torch.zeros(_MOST_WINDOWS, len(self._columns), dtype=torch.float64)
-        self._waiting: list[tuple[Tensor, Tensor]] = []  # rows and weights, all of the last window
+        self._waiting: list[tuple[Tensor, Tensor | None]] = []  # the last window's rows and weights
 
     def add(self, rows: Tensor, weights: Tensor | None = None) -> None:
         """Count one step, which trained on the rows with these ids."""
@@ -60,9 +60,9 @@ class Tally(Stateful):
             if self._picks.device != rows.device:
                 self._move_to(rows.device)
             # Copies, since the caller may fill the same tensors again.
-            ours = self._picks.new_ones(len(rows)) if weights is None else weights
-            ours = ours.to(self._picks, copy=weights is not None)
-            self._waiting.append((ddp_group.gathered(rows.clone()), ddp_group.gathered(ours)))
+            if weights is not None:
+                weights = ddp_group.gathered(weights.to(self._picks, copy=True))
+            self._waiting.append((ddp_group.gathered(rows.clone()), weights))
         self.steps += 1
 
     def by_row(self) -> NDArray[np.float64]:
@@ -105,7 +105,9 @@ class Tally(Stateful):
     def _count_waiting(self) -> None:
         if not self._waiting:
             return
-        rows, weights = map(torch.cat, zip(*self._waiting, strict=True))
+        ones = self._picks.new_ones
+        steps = [(ids, ones(len(ids)) if each is None else each) for ids, each in self._waiting]
+        rows, weights = map(torch.cat, zip(*steps, strict=True))
         weights, self._waiting = weights.nan_to_num(0, 0, 0), []
         self._picks.index_add_(0, rows, weights)
         self._windows[(self.steps - 1) // self._width].index_add_(

@@ -32,7 +32,7 @@ def rank() -> int:
 def gathered(rows: Tensor) -> Tensor:
     """Every process's rows, end to end, without gradients. Their numbers may differ."""
     if _count() == 1:
-        return rows.detach()
+        return rows.detach() if rows.requires_grad else rows
     sizes = torch.zeros(_count(), dtype=torch.int64, device=rows.device)
     sizes[rank()] = len(rows)
     dist.all_reduce(sizes)

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, cast
 
 import torch
@@ -32,6 +32,8 @@ def best_device() -> torch.device:
 def autocast(device: torch.device, precision: str) -> AbstractContextManager[Any]:
     """`auto` takes bfloat16 only where the hardware has it, since emulating it is slow."""
     reduced = precision == "bfloat16" or (precision == "auto" and has_bfloat16(device))
+    if not (reduced or torch.is_autocast_enabled(device.type)):
+        return nullcontext()
     return torch.autocast(device.type, torch.bfloat16, enabled=reduced)
 
 

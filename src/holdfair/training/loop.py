@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from holdfair.core import stopping
 from holdfair.core.errors import HoldfairError
 from holdfair.core.progress import log, progress
-from holdfair.core.seeds import Stream, derive, rows_at
+from holdfair.core.seeds import Stream, derive, rows_at, step_seed
 from holdfair.core.settings import Settings
 from holdfair.guides.base import Guide
 from holdfair.guides.batch import Shortlist
@@ -93,7 +93,7 @@ def _divided(model: nn.Module) -> nn.Module:
 def _loss(at: "_Position", model: nn.Module, feed: Feed, settings: Settings) -> Tensor:
     at.optimiser.zero_grad()
     draw = min(len(feed), round(settings.batch_size / at.guide.keep))
-    with seeded(derive(settings.seed, Stream.STEP, at.step), feed.device), ddp_group.ignored():
+    with seeded(step_seed(settings.seed, at.step), feed.device), ddp_group.ignored():
         drawn = torch.from_numpy(rows_at(at.step, len(feed), draw, settings.seed))
         rows = at.guide.shortlist(offered := sent(drawn, feed.device))
         # A feed that reads on the host would wait to get the same ids back.

@@ -3,11 +3,12 @@
 That class imports torch's compiler, which takes seconds, and its hooks are a tenth of a small step.
 """
 
+from collections import defaultdict
 from collections.abc import Mapping
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
-from torch.optim.adamw import adamw
 
 _MOMENTS = "exp_avg", "exp_avg_sq"
 
@@ -16,31 +17,44 @@ class AdamW:
     def __init__(self, model: nn.Module, weight_decay: float) -> None:
         self._weights, self._weight_decay = list(model.parameters()), weight_decay
         self._states: dict[int, dict[str, Tensor]] = {}  # of the weights that have had a gradient
+        self._kernel_inputs: dict[tuple[int, ...], list[tuple[Any, ...]]] = {}
 
     def zero_grad(self) -> None:
         for weight in self._weights:
             weight.grad = None
 
+    @torch.no_grad()
     def step(self, learning_rate: float) -> None:
-        gradients = {i: each.grad for i, each in enumerate(self._weights) if each.grad is not None}
-        states = [self._state_of(index) for index in gradients]
-        with torch.no_grad():
-            adamw(
-                params=[self._weights[index] for index in gradients],
-                grads=list(gradients.values()),
-                exp_avgs=[state["exp_avg"] for state in states],
-                exp_avg_sqs=[state["exp_avg_sq"] for state in states],
-                max_exp_avg_sqs=[],
-                state_steps=[state["step"] for state in states],
-                fused=True,
-                amsgrad=False,
+        gradients = [weight.grad for weight in self._weights]
+        moved = tuple(index for index, each in enumerate(gradients) if each is not None)
+        if moved not in self._kernel_inputs:
+            self._kernel_inputs = {moved: self._by_type(moved)}
+        for indices, weights, means, squares, steps in self._kernel_inputs[moved]:
+            torch._foreach_add_(steps, 1)
+            torch._fused_adamw_(
+                weights,
+                [cast(Tensor, gradients[index]) for index in indices],
+                means,
+                squares,
+                [],
+                steps,
+                lr=learning_rate,
                 beta1=0.9,
                 beta2=0.999,
-                lr=learning_rate,
                 weight_decay=self._weight_decay,
                 eps=1e-8,
+                amsgrad=False,
                 maximize=False,
             )
+
+    def _by_type(self, moved: tuple[int, ...]) -> list[tuple[Any, ...]]:
+        """The kernel takes one device and type at a time. torch would sort them at every step."""
+        kinds = defaultdict(list)
+        for index in moved:
+            weight, state = self._weights[index], self._state_of(index)
+            entry = index, weight, *(state[name] for name in (*_MOMENTS, "step"))
+            kinds[weight.device, weight.dtype].append(entry)
+        return [tuple(map(list, zip(*entries, strict=True))) for entries in kinds.values()]
 
     def state_dict(self) -> dict[str, Tensor]:
         states = self._states.items()
