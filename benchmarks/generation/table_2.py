@@ -1,0 +1,85 @@
+"""The tables and pictures of a study: `python -m benchmarks.generation.table_2 STUDY`.
+
+STUDY is the folder of `holdfair study cifar-generative-quick`.
+"""
+
+import sys
+from pathlib import Path
+
+import pandas as pd
+from PIL import Image
+
+from benchmarks.tables import PAGES, publish
+from holdfair.metrics.seeds import Mean
+from holdfair.metrics.wording import number, with_error
+from holdfair.report.study.arms import holdout_name
+from holdfair.results.grid import Grid
+from holdfair.results.run import KINDS, SAMPLES
+from holdfair.results.study import Study
+
+MINORITY, MAJORITY, FAIR, SKEWED = "plants", "landscapes", "50/50", "90/10"
+
+
+def of_group(grid, arm, group, metric):
+    return grid.groups(arm, metric)["value"].xs(group, level="group")
+
+
+def figures(grid, arm):
+    """By seed. The gap keeps its sign, since a range cannot show which group got worse."""
+    rare, common = (of_group(grid, arm, group, "frechet") for group in (MINORITY, MAJORITY))
+    return {
+        "plants generated (%)": 100 * of_group(grid, arm, MINORITY, "share"),
+        "FD": pd.Series(grid.by_seed(arm, lambda metrics: metrics["frechet"]["value"])),
+        "FD, plants": rare,
+        "FD, landscapes": common,
+        "gap": rare - common,
+    } | {
+        f"{metric}, {group} (%)": 100 * of_group(grid, arm, group, metric)
+        for group in (MINORITY, MAJORITY)
+        for metric in ("precision", "recall")
+    }
+
+
+def digits(name):
+    return 1 if "%" in name else 2
+
+
+def change(before, after, name):
+    mean = Mean.of_change(before.to_dict(), after.to_dict())
+    value, low, high = (number(x, 1, digits(name), "+") for x in (mean.value, mean.low, mean.high))
+    return f"{value} ({low} to {high})"
+
+
+def side_by_side(paths, name):
+    sheets = [Image.open(path) for path in paths]
+    step = sheets[0].width + 6
+    picture = Image.new("RGB", (step * len(sheets) - 6, sheets[0].height), "white")
+    for place, sheet in enumerate(sheets):
+        picture.paste(sheet, (step * place, 0))
+    picture.resize((2 * picture.width, 2 * picture.height), 0).save(PAGES / name)
+
+
+def main(folder):
+    grid = Grid.of(Study.open(folder), "holdout")
+    arms = {holdout_name(grid, arm): arm for arm in grid.runs}
+    found = {name: figures(grid, arm) for name, arm in arms.items()}
+    means = pd.DataFrame(
+        {"holdout": arm} | {k: with_error(Mean.of(v), 1, digits(k)) for k, v in each.items()}
+        for arm, each in found.items()
+    )
+    publish("table-2", means.iloc[:, :6])
+    publish("table-2-coverage", means.iloc[:, [0, *range(6, 10)]])
+    compared = "FD, plants", "FD, landscapes", "gap", "recall, plants (%)"
+    changes = (
+        {"holdout": arm} | {name: change(found[FAIR][name], each[name], name) for name in compared}
+        for arm, each in found.items()
+        if arm != FAIR
+    )
+    publish("table-2-changes", pd.DataFrame(changes))
+    seed = min(grid.runs[arms[FAIR]])
+    shown = [grid.runs[arms[name]][seed] for name in (FAIR, SKEWED, list(arms)[-1])]
+    side_by_side([run.file(SAMPLES) for run in shown] + [shown[1].file(KINDS)], "samples.png")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
