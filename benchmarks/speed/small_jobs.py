@@ -13,7 +13,10 @@ from statistics import median
 from tempfile import TemporaryDirectory
 from time import perf_counter
 
+import pandas as pd
+
 from benchmarks.speed.timing import interleaved, ratio
+from benchmarks.tables import publish
 from holdfair.data.digits import read_digits
 
 HERE, ROUNDS = Path(__file__).parents[2], 3
@@ -49,16 +52,23 @@ def run(checkout, words, first_lines):
         assert child.returncode == 0, (first + rest).decode()
 
 
+def compared(name, words, other):
+    firsts = defaultdict(list)
+    arms = {each: partial(run, each, words, firsts[each]) for each in (HERE, other)}
+    seconds = interleaved(arms, ROUNDS)
+    return {
+        "command": f"`{name}`",
+        "seconds": f"{median(seconds[HERE]):.1f}",
+        "the other checkout's": f"{median(seconds[other]):.1f}",
+        "ratio (lowest to highest)": ratio(seconds[HERE], seconds[other]),
+        "seconds to its first line": f"{median(firsts[HERE]):.1f}",
+    }
+
+
 def main(other):
     with TemporaryDirectory() as scratch:
-        for name, words in commands_in(Path(scratch)).items():
-            firsts = defaultdict(list)
-            arms = {each: partial(run, each, words, firsts[each]) for each in (HERE, other)}
-            seconds = interleaved(arms, ROUNDS)
-            for each in arms:
-                whole, first = median(seconds[each]), median(firsts[each])
-                print(f"{name}, in {each}: {whole:.1f} s, with a first line at {first:.1f} s")
-            print(f"ratio: {ratio(seconds[HERE], seconds[other])}", flush=True)
+        rows = [compared(*each, other) for each in commands_in(Path(scratch)).items()]
+    publish("small-jobs", pd.DataFrame(rows))
 
 
 if __name__ == "__main__":
