@@ -9,11 +9,12 @@ import pytest
 from holdfair import HoldfairError
 from holdfair.data.rows import Rows
 from holdfair.results.grid import Grid
+from holdfair.results.recipe import Data
 from holdfair.results.study import Arm, Study
 from holdfair.study.plan import plan
 from holdfair.study.recipes import load_recipe
 from holdfair.study.runner import run_recipe
-from holdfair.study.sources import Source
+from holdfair.study.sources import Source, read_source
 
 SHORT = ["--set", "settings.steps=15", "--set", "seeds=[0]"]
 
@@ -165,3 +166,15 @@ def test_a_holdout_can_be_even_in_class_and_skewed_by_group():
         [6, 6],
         [594, 594],
     ]
+
+
+def test_a_recipe_can_merge_groups_and_keep_only_some(tmp_path):
+    for name, start in ("train", 0), ("test", 100):
+        table = pd.DataFrame({"x": range(start, start + 6), "kind": list("abcabc")})
+        table.to_csv(tmp_path / f"{name}.csv", index=False)
+    files = {"train": "train.csv", "test": "test.csv", "rename": {"kind": {"b": "a"}}}
+    source = read_source(Data("files", ("kind",), 1, **files, only={"kind": ("a",)}), tmp_path)
+    assert source.pool.table["x"].tolist() == [0, 1, 3, 4]
+    assert len(source.test) == 4
+    with pytest.raises(HoldfairError, match="only names 'b', which 'kind'"):
+        read_source(Data("files", ("kind",), 1, **files, only={"kind": ("b",)}), tmp_path)

@@ -60,7 +60,7 @@ def generative_metrics(
             f"A Fréchet distance from a small sample ({size:,} rows a side, of {real.shape[1]:,} "
             "features) mostly measures the sample's size. Use more rows, or KID, which is unbiased."
         )
-    document = {
+    document: dict[str, Any] = {
         "distance_name": distance_name,
         "samples": len(generated),
         "size": size,
