@@ -222,3 +222,12 @@ def test_a_repair_also_holds_for_the_holdouts_own_rows(caplog):
     unlabelled = hf.fit_weights(train[0], held[0], repair="resample")
     assert hf.FairGen(unlabelled, holdout=holdout).holdout is None
     assert "not trained on" in caplog.text
+
+
+def test_a_kinds_examples_are_numbered_as_the_file_is():
+    rows, groups = clusters(400, 400, 0, 12)
+    table = pd.DataFrame(rows.repeat([20, 1, 1, 1, 1], axis=1)).add_prefix("x")
+    reference = hf.score_rows(table, guide="fairgen", split=0.5)
+    examples = [kind["examples"] for kind in reference.details["kinds"]]
+    assert set(np.concatenate(examples)) <= set(reference.to_frame()["row"])
+    assert {tuple(set(groups[each])) for each in examples} == {("a",), ("b",)}

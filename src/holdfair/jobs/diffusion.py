@@ -123,7 +123,8 @@ class Diffusion(Bench):
         """A line of typical training images for each, since a report reads only stored files."""
         kinds = self.used.details.get("kinds", ()) if self.used else ()
         if lines := [np.resize(kind["examples"], 8) for kind in kinds if kind["short"]]:
-            contact_sheet(self.job.train.inputs(np.concatenate(lines))).save(folder / KINDS)
+            rows = pd.Index(self.job.train.names["row"]).get_indexer(np.concatenate(lines))
+            contact_sheet(self.job.train.inputs(rows)).save(folder / KINDS)
 
     def _target_by(self, attributes: Sequence[str]) -> dict[str, float] | None:
         """The shares that the user asked for. Without any, samples are set against equal ones."""

@@ -138,12 +138,12 @@ def _short_kinds(details: dict[str, Any], pictures: Sequence[Gallery]) -> list[S
         f"and the weights make them {implied}%."
     )
     if details.get("repair", {}).get("applied") != "resample":
-        finding += " If they should not be thinned out, use `--repair resample`."
+        finding += " If they should not be thinned out, use --repair resample."
     columns = {
         "Kind": [str(kind["kind"]) for kind in short],
         "Typical rows": [", ".join(map(str, kind["examples"][:4])) for kind in short],
     } | {title: [number(kind[key]) for kind in short] for key, title in _SHARES.items()}
-    table = Table.ranking("Shortest first", columns, "Training rows are counted from 0.", 2)
+    table = Table.ranking("Shortest first", columns, "Rows count from 0.", 2)
     return [Section("Kinds of row that the holdout is short of", [finding], [*pictures, table])]
 
 

@@ -29,4 +29,7 @@ def row_weights(problem: Problem) -> tuple[NDArray[np.float32], dict[str, Any]]:
                 rows = describe_rows(feeds(train), feeds(holdout))
         return density_ratios(rows, train.groups, holdout.groups, settings, problem.target, classes)
 
-    return process_group.from_first(fit)
+    weights, details = process_group.from_first(fit)
+    for kind in details.get("kinds", ()):  # as the user's file numbers them
+        kind["examples"] = train.names["row"].iloc[kind["examples"]].tolist()
+    return weights, details

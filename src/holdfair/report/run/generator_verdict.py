@@ -29,7 +29,8 @@ def generator_verdict(run: Run) -> Verdict:
         whom = names[0] if len(names) == 1 else "some groups"
         headline = f"The generator draws {whom} too rarely."
         if run.record.reference.get("repair", {}).get("applied", "none") == "none":
-            action = "Train with --guide fairgen and --repair auto."
+            repair = "auto" if run.record.settings.match_groups else "resample"
+            action = f"Train with --guide fairgen and --repair {repair}."
         affected = affected or ["The mix is off target, but no one group is clearly too rare."]
         return Verdict(Tone.PROBLEM, headline, reasons, affected, [action, _LOOK])
     if uneven:
