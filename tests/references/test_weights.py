@@ -231,3 +231,8 @@ def test_a_kinds_examples_are_numbered_as_the_file_is():
     examples = [kind["examples"] for kind in reference.details["kinds"]]
     assert set(np.concatenate(examples)) <= set(reference.to_frame()["row"])
     assert {tuple(set(groups[each])) for each in examples} == {("a",), ("b",)}
+
+
+def test_a_holdout_that_is_out_of_reach_does_not_put_all_the_weight_on_one_row():
+    weights = hf.fit_weights(clusters(200, 0, 0)[0], clusters(0, 100, 1, apart=50)[0]).values
+    assert weights.max() < 20

@@ -12,11 +12,12 @@ from scipy.special import chdtrc
 
 from holdfair.core.lbfgs import lbfgs
 from holdfair.core.seeds import probe_rows
+from holdfair.metrics.weights import effective_share
 from holdfair.references.ratios.basis import Basis
 from holdfair.references.ratios.membership import Floats
 
 _MOST_FITTED = 30_000  # rows of each set
-_LEAST_WEIGHT = 0.02
+_LEAST_WEIGHT, _LEAST_EFFECTIVE_SHARE = 0.02, 0.1
 _RIDGE = 0.01  # which keeps the weights finite where no weights could reach the holdout
 _CAUTION = 0.5  # standard errors, taken off each band's signal before it lengthens the shift
 _ALPHA, _MOST_GAIN = 0.005, 2
@@ -27,6 +28,8 @@ def balanced(ratios: Floats, train: Floats, holdout: Floats, seed: int) -> Float
     """Ratios that are all 1 stay so, unless the features' means clearly differ."""
     fitted = probe_rows(len(train), seed, _MOST_FITTED)
     held = holdout[probe_rows(len(holdout), seed, _MOST_FITTED)]
+    if not np.ptp(train[fitted], axis=0).any():  # no weights can move copies of one row
+        return ratios
     clusters = min(len(held) // 5, 3 * held.shape[1])
     basis = Basis.of(np.concatenate([train[fitted], held]), clusters, seed)
     ours, theirs = basis(train[fitted]), basis(held)
@@ -44,7 +47,8 @@ def balanced(ratios: Floats, train: Floats, holdout: Floats, seed: int) -> Float
     pieces = np.array_split(train, len(train) // _MOST_FITTED + 1)
     tilts = [(basis(piece) - centre)[:, used] @ slopes for piece in pieces]
     weights = np.maximum(ratios + level + np.concatenate(tilts), _LEAST_WEIGHT)
-    return weights / weights.mean()
+    # Where the sets barely overlap, balancing would put all the weight on the few nearest rows.
+    return ratios if effective_share(weights) < _LEAST_EFFECTIVE_SHARE else weights / weights.mean()
 
 
 def _differ(seen: Floats, noise: float, bands: list[slice]) -> bool:
