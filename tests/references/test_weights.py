@@ -15,6 +15,7 @@ from holdfair.core.settings import Settings
 from holdfair.core.values import as_categories
 from holdfair.data.draws import resampled
 from holdfair.metrics.weights import effective_share, matching_weights
+from holdfair.references.ratios.balancing import balanced
 from holdfair.references.ratios.density import density_ratios, tempered
 from holdfair.references.ratios.separation import separation
 
@@ -233,6 +234,7 @@ def test_a_kinds_examples_are_numbered_as_the_file_is():
     assert {tuple(set(groups[each])) for each in examples} == {("a",), ("b",)}
 
 
-def test_a_holdout_that_is_out_of_reach_does_not_put_all_the_weight_on_one_row():
-    weights = hf.fit_weights(clusters(200, 0, 0)[0], clusters(0, 100, 1, apart=50)[0]).values
-    assert weights.max() < 20
+def test_balancing_does_not_pile_the_weight_on_a_few_rows_to_reach_a_holdout():
+    train, ones = clusters(400, 0, 0)[0], np.ones(400)
+    assert effective_share(balanced(ones, train, 0.8 * clusters(200, 0, 1)[0], seed=0)) < 0.95
+    assert (balanced(ones, train, np.zeros((200, 5)), seed=0) == 1).all()
