@@ -11,6 +11,7 @@ import sys
 from pathlib import Path
 
 from benchmarks.speed.timing import processor
+from holdfair.metrics.wording import number
 
 ROOT = Path(__file__).parents[1]
 MEASURED, PAGES = ROOT / "benchmarks/measured", ROOT / "docs/results"
@@ -25,6 +26,12 @@ def publish(name, frame):
     text = json.dumps(table, indent=1, ensure_ascii=False)
     (MEASURED / f"{name}.json").write_text(text + "\n", encoding="utf-8")
     print(markdown(name))
+
+
+def with_ends(change, scale=100, digits=1):
+    """`+1.3 (+1.0 to +1.7)`"""
+    ends = change.value, change.low, change.high
+    return "{} ({} to {})".format(*(number(end, scale, digits, "+") for end in ends))
 
 
 def markdown(name):

@@ -8,6 +8,9 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
+import pandas as pd
+
+from benchmarks.tables import publish
 from holdfair.jobs.classification import Classification
 from holdfair.study.plan import plan
 from holdfair.study.recipes import load_recipe
@@ -30,8 +33,9 @@ def main(cifar):
     for trial, job in plan(recipe, lambda data: read_source(data, cifar))[0].items():
         if trial.arm.guide == "rho-loss" and not trial.arm.variant:
             warned[trial.arm.experiment, trial.arm.holdout].append(step_of_warning(job))
-    for arm, steps in warned.items():
-        print(*arm, steps)
+    counts = pd.Series({arm: sum(step is not None for step in s) for arm, s in warned.items()})
+    publish("guard", counts.unstack(sort=False).add_suffix(" holdout").reset_index(names="skew"))
+    print("The steps of the warnings:", dict(warned))
 
 
 if __name__ == "__main__":

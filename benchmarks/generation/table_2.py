@@ -9,9 +9,9 @@ from pathlib import Path
 import pandas as pd
 from PIL import Image
 
-from benchmarks.tables import PAGES, publish
+from benchmarks.tables import PAGES, publish, with_ends
 from holdfair.metrics.seeds import Mean
-from holdfair.metrics.wording import number, with_error
+from holdfair.metrics.wording import with_error
 from holdfair.report.study.arms import holdout_name
 from holdfair.results.grid import Grid
 from holdfair.results.run import KINDS, SAMPLES
@@ -45,9 +45,7 @@ def digits(name):
 
 
 def change(before, after, name):
-    mean = Mean.of_change(before.to_dict(), after.to_dict())
-    value, low, high = (number(x, 1, digits(name), "+") for x in (mean.value, mean.low, mean.high))
-    return f"{value} ({low} to {high})"
+    return with_ends(Mean.of_change(before.to_dict(), after.to_dict()), 1, digits(name))
 
 
 def side_by_side(paths, name):

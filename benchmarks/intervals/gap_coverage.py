@@ -4,8 +4,10 @@ import argparse
 from itertools import product
 
 import numpy as np
+import pandas as pd
 from scipy.stats import binom
 
+from benchmarks.tables import publish
 from holdfair.metrics.blocks import compare, frechet_gap
 from holdfair.metrics.counts import Counts
 from holdfair.metrics.estimates import exact_interval
@@ -18,6 +20,7 @@ SIZES = {
     "5,000 each": lambda groups: np.full(groups, 5000),
     "3 to 3,000": lambda groups: np.geomspace(3, 3000, groups).round().astype(int),
 }
+PAIRS = (1, 1), (3, 3), (5, 8), (10, 10), (10, 30), (30, 30), (3, 300), (20, 200), (100, 100)
 
 
 def true_rates(groups):
@@ -101,49 +104,45 @@ def covers(estimate, truth):
     return estimate.low - 1e-12 <= truth <= estimate.high + 1e-12
 
 
-def table(title, *columns):
-    print(f"\n{title}\n\n| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
+def percent(share):
+    return f"{share:.1%}"
 
 
-def row(*cells):
-    texts = [f"{cell:.1%}" if isinstance(cell, float) else str(cell) for cell in cells]
-    print(f"| {' | '.join(texts)} |", flush=True)
+def for_groups(groups, trials, rng):
+    runs = [
+        [simulate(rates, sizes(groups), trials, rng) for rates in true_rates(groups)]
+        for sizes in SIZES.values()
+    ]
+    gap, worst, width = np.transpose(runs)  # each by rates, then by sizes
+    return {
+        "groups": groups,
+        "gap of zero": percent(gap[:4].min()),
+        "real gaps": percent(gap[4:].min()),
+        "maxFNR": percent(worst.min()),
+        "width against simultaneous Clopper-Pearson": "{:.2f} to {:.2f}".format(
+            *np.quantile(width.mean(axis=0), [0, 1])
+        ),
+    }
 
 
 def classification(trials, rng):
-    columns = "groups", "rows", "gap of zero", "real gaps", "maxFNR", "width against simultaneous"
-    table("Lowest coverage over 4 equal and 12 unequal sets of rates", *columns)
-    for groups, (name, sizes) in product((2, 5, 20, 100), SIZES.items()):
-        runs = [simulate(rates, sizes(groups), trials, rng) for rates in true_rates(groups)]
-        gap, worst, width = np.transpose(runs)
-        row(groups, name, gap[:4].min(), gap[4:].min(), worst.min(), f"{width.mean():.2f}")
-    table("Two groups, every outcome enumerated", "rows", "lowest coverage")
-    for rows in (
-        (1, 1),
-        (3, 3),
-        (5, 8),
-        (10, 10),
-        (10, 30),
-        (30, 30),
-        (3, 300),
-        (20, 200),
-        (100, 100),
-    ):
-        row(f"{rows[0]} and {rows[1]}", enumerate_pair(rows))
+    publish("coverage-gaps", pd.DataFrame(for_groups(n, trials, rng) for n in (2, 5, 20, 100)))
+    print(f"Two groups, every outcome enumerated: {percent(min(map(enumerate_pair, PAIRS)))}")
 
 
 def generative(trials, rng):
-    table("Lowest coverage over 4 generators", "rows", "features", "Fréchet", "KID", "gap")
     faults = (0, 1), (0.15, 1), (0.5, 0.7), (0, 1.4)
-    for shape in (10, 16), (20, 4), (30, 256), (50, 32), (200, 16):
-        row(*shape, *np.min([distance_coverage(*shape, *f, trials, rng) for f in faults], axis=0))
-    columns = "groups", "recall", "real rows each", "samples", "shares", "discrepancy"
-    table("Lowest coverage over 3 sets of shares", *columns)
+    shapes = (10, 16), (20, 4), (30, 256), (50, 32), (200, 16)
+    distances = [distance_coverage(*s, *f, trials, rng) for s, f in product(shapes, faults)]
     settings = (0.99, 500, 200), (0.9, 100, 2000), (0.7, 100, 2000)
-    for count, setting in product((2, 10), settings):
-        mixes = np.ones(count), np.geomspace(1, 9, count), np.arange(count)
-        runs = [share_coverage(mix / mix.sum(), *setting, trials, rng) for mix in mixes]
-        row(count, *setting, *np.min(runs, axis=0))
+    shares = [
+        share_coverage(mix / mix.sum(), *setting, trials, rng)
+        for count, setting in product((2, 10), settings)
+        for mix in (np.ones(count), np.geomspace(1, 9, count), np.arange(count))
+    ]
+    lowest = map(percent, [*np.min(distances, axis=0), *np.min(shares, axis=0)])
+    names = "Fréchet distance", "KID", "Fréchet gap", "a share", "discrepancy"
+    publish("coverage-generators", pd.DataFrame([list(lowest)], columns=names))
 
 
 def main():

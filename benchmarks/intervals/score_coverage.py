@@ -13,6 +13,7 @@ import pandas as pd
 from scipy.special import expit
 from sklearn.metrics import brier_score_loss, roc_auc_score
 
+from benchmarks.tables import publish
 from holdfair import group_metrics
 
 FIGURES = "tpr", "fpr", "precision", "flagged", "auc", "brier", "observed", "calibration"
@@ -71,12 +72,9 @@ def main(trials=1000):
     settings = product((30, 100, 1000), ENTITIES, [(0, 1), (-2.3, 0.7), (-2, 3)])
     rows = [row for n, kind, task in settings for row in coverage(rng, trials, n, kind, *task)]
     table = pd.DataFrame(rows, columns=["entities", "figure", "covered"])
-    for how in "min", "mean":
-        print(
-            how, 100 * table.pivot_table("covered", "entities", "figure", how, sort=False), sep="\n"
-        )
+    lowest = table.pivot_table("covered", "entities", "figure", "min", sort=False)
+    publish("coverage-scores", lowest.map("{:.1%}".format).reset_index())
 
 
 if __name__ == "__main__":
-    pd.set_option("display.width", 200, "display.precision", 1, "display.max_columns", None)
     main(*map(int, sys.argv[1:]))

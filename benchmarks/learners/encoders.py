@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from sentence_transformers import SentenceTransformer
 
+from benchmarks.tables import publish
 from holdfair.core.encoder_recipe import EncoderRecipe
 from holdfair.core.settings import Settings
 from holdfair.data.encoding import Encoding
@@ -58,7 +59,7 @@ if __name__ == "__main__":
                 E5, f"{scratch}/prompt", "config_sentence_transformers.json", **prompt
             ),
         }
-        print("| encoder | its own recipe | the mean of 256 tokens |\n|---|---|---|")
-        for title, encoder in encoders.items():
-            own, plain = lowest_cosines(encoder, texts)
-            print(f"| {title} | {own:.6f} | {plain:.3f} |", flush=True)
+        rows = [(title, *lowest_cosines(encoder, texts)) for title, encoder in encoders.items()]
+    cells = [(title, f"{own:.6f}", f"{plain:.3f}") for title, own, plain in rows]
+    columns = "encoder", "its own recipe", "the mean of 256 tokens, for comparison"
+    publish("encoders", pd.DataFrame(cells, columns=columns))

@@ -1,4 +1,4 @@
-"""`--model trees` and `--model linear` against the libraries that a user would call instead.
+"""The models `trees`, `mlp` and `linear` against the libraries that a user would call instead.
 
 python -m benchmarks.learners.libraries DATA_FOLDER
 """
@@ -19,6 +19,7 @@ from sklearn.model_selection import GridSearchCV, GroupKFold, GroupShuffleSplit,
 from sklearn.pipeline import make_pipeline, make_union
 
 import holdfair as hf
+from benchmarks.tables import publish
 
 SEEDS = range(5)
 ADULT_COLUMNS = [
@@ -69,10 +70,14 @@ def on_table(train, test, seed):
     models = {
         "LightGBM, defaults": LGBMClassifier(random_state=seed, verbose=-1).fit(inputs, train["y"]),
         "LightGBM, stopped early": stopped,
-        "scikit-learn": HistGradientBoostingClassifier(random_state=seed).fit(inputs, train["y"]),
+        "scikit-learn's boosting": HistGradientBoostingClassifier(random_state=seed).fit(
+            inputs, train["y"]
+        ),
     }
     scores = {name: model.predict_proba(tested)[:, 1] for name, model in models.items()}
-    return scores | {"trees": ours(train, test, seed, model="trees")}
+    return scores | {
+        f"`{model}`": ours(train, test, seed, model=model) for model in ("trees", "mlp")
+    }
 
 
 def on_text(train, test, seed):
@@ -90,20 +95,26 @@ def on_text(train, test, seed):
     }
     scores = {name: model.predict_proba(test["test_case"])[:, 1] for name, model in models.items()}
     options = {"model": "linear", "text": "test_case", "entity": "templ_id"}
-    return scores | {"linear": ours(train, test, seed, **options)}
+    return scores | {"`linear`": ours(train, test, seed, **options)}
 
 
 def main(data):
     logging.getLogger("holdfair").setLevel(logging.ERROR)
     rows = []
-    for read, compared in (adult, on_table), (bank, on_table), (hatecheck, on_text):
+    for title, read, compared in (
+        ("Adult", adult, on_table),
+        ("Bank Marketing", bank, on_table),
+        ("HateCheck, split by template", hatecheck, on_text),
+    ):
         for seed in SEEDS:
             train, test = read(data, seed)
             for name, scores in compared(train, test, seed).items():
                 accuracy = np.mean((np.asarray(scores) > 0.5) == test["y"])
-                rows.append((read.__name__, name, 100 * accuracy, roc_auc_score(test["y"], scores)))
-    results = pd.DataFrame(rows, columns=["data", "model", "accuracy", "auc"])
-    print(results.groupby(["data", "model"], sort=False).agg(["mean", "sem"]).round(4))
+                rows.append((title, name, 100 * accuracy, roc_auc_score(test["y"], scores)))
+    results = pd.DataFrame(rows, columns=["data", "model", "accuracy (%)", "AUC"])
+    means = results.groupby(["data", "model"], sort=False).mean()
+    cells = means.map("{:.2f}".format).assign(AUC=means["AUC"].map("{:.3f}".format))
+    publish("libraries", cells.reset_index())
 
 
 if __name__ == "__main__":

@@ -19,6 +19,7 @@ from fairlearn.postprocessing import ThresholdOptimizer
 from sklearn.base import BaseEstimator
 
 import holdfair as hf
+from benchmarks.tables import publish
 
 SCARCE, OTHERS, TESTED = 100, 1900, 0.3
 
@@ -106,12 +107,12 @@ def main(data, seeds=20):
                     figures = found.tprd.value, found.accuracy.value, found.tprd.floor
                     results.append((name, kind, method, *(100 * np.array(figures))))
     table = pd.DataFrame(results, columns=["data", "labels", "method", "gap", "accuracy", "floor"])
-    print(
-        table.groupby(["data", "labels", "method"], sort=False)
-        .agg(["mean", "sem"])
-        .round(2)
-        .to_string()
-    )
+    cases = table.groupby(["data", "labels", "method"], sort=False)
+    means = cases.mean().map("{:.1f}".format)
+    cells = (means["gap"] + " / " + means["accuracy"]).unstack(sort=False)
+    publish("thresholds", cells.reset_index())
+    print(f"Chance alone gives gaps of:\n{table.groupby('data')['floor'].mean()}")
+    print(f"The gaps' standard errors: {cases['gap'].sem().agg(['min', 'max']).round(1).tolist()}")
 
 
 if __name__ == "__main__":

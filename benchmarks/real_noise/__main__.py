@@ -21,7 +21,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("out", type=Path)
-    parser.add_argument("--only", nargs="+", help="the recipe's experiments to run")
+    parser.add_argument("--only", nargs="+", help="experiments to run; no table is stored")
     parser.add_argument("--set", action="append", default=[], help="as for `holdfair study`")
     parser.add_argument("--workers", type=int, default=os.cpu_count())
     given = parser.parse_args()
@@ -34,7 +34,11 @@ def main():
             for seed in recipe.seeds
             for name in given.only or recipe.experiments
         ]
-        tables.show(pd.concat(each.result() for each in pending))
+        results = pd.concat(each.result() for each in pending)
+    if given.only:
+        print(results.pivot_table("accuracy", "method", tables.CELL, sort=False).to_string())
+    else:
+        tables.publish_tables(results)
 
 
 if __name__ == "__main__":

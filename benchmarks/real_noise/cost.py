@@ -12,6 +12,8 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pandas as pd
 
+from benchmarks.tables import publish
+
 TURNS = 3
 
 
@@ -20,14 +22,8 @@ def cases(data):
     is_hidden = (bank["marital"] == "single") & (np.arange(len(bank)) % 2 == 0)
     flags = "--label y --positive yes --group marital --model trees"
     yield "Bank Marketing", bank.assign(y=bank["y"].mask(is_hidden, "no")), bank, flags
-    for name, file in ("TREC", "trec/train.parquet"), ("NoisyAG", "noisyag/train.parquet"):
-        rows = pd.read_parquet(data / file).sample(frac=1, random_state=0)
-        yield (
-            name,
-            rows.assign(clean=rows["noisy"]),
-            rows,
-            "--label clean --text text --model linear",
-        )
+    trec = pd.read_parquet(data / "trec/train.parquet").sample(frac=1, random_state=0)
+    yield "TREC", trec.assign(clean=trec["noisy"]), trec, "--label clean --text text --model linear"
 
 
 def seconds(command, flags, folder):
@@ -48,6 +44,7 @@ def seconds(command, flags, folder):
 
 
 if __name__ == "__main__":
+    table = []
     for name, given, true, flags in cases(Path(sys.argv[1])):
         with TemporaryDirectory() as folder:
             for role, rows in {
@@ -60,4 +57,6 @@ if __name__ == "__main__":
                 [seconds(each, flags, folder) for each in ("train", "fit")] for _ in range(TURNS)
             ]
         plain, fit = np.median(times, axis=0)
-        print(f"{name}: plain {plain:.1f} s, fit {fit:.1f} s, {fit / plain:.1f} times")
+        table.append([name, *(f"{each:.1f}" for each in (plain, fit, fit / plain))])
+    columns = "data", "seconds for a plain run of the learner", "seconds for `fit`", "ratio"
+    publish("real-noise-cost", pd.DataFrame(table, columns=columns))

@@ -1,4 +1,4 @@
-"""`auto` against `none` and the baselines, with one set of defaults, on four data sets.
+"""`auto` against `none` under a skewed holdout, with one set of defaults, on four data sets.
 
 Usage: python -m benchmarks.repair.other_data DATA OUT
 
@@ -12,16 +12,14 @@ from pathlib import Path
 
 import pandas as pd
 
-from holdfair.core.settings import Settings
-from holdfair.guides.rho_loss import RhoLoss
-from holdfair.metrics.wording import number, with_error
+from benchmarks.tables import publish, with_ends
+from holdfair.report.study.arms import variant_pairs
 from holdfair.results.grid import Grid
 from holdfair.results.recipe import Data, Experiment, Recipe, Variant
-from holdfair.results.study import Arm
 from holdfair.study.recipes import load_recipe
 from holdfair.study.runner import run_recipe
 
-NOISES = (0.0, 0.2, 0.4)
+NOISE, SEEDS = 0.2, (0, 1, 2, 3, 4)
 ADULT_COLUMNS = [
     *("age", "workclass", "fnlwgt", "education", "education_num", "marital", "occupation"),
     *("relationship", "race", "sex", "capital_gain", "capital_loss", "hours", "country", "income"),
@@ -30,7 +28,9 @@ ADULT_COLUMNS = [
 
 def digits(data, folder):
     demo = load_recipe("demo")
-    experiment = replace(demo.experiments["digits"], variants={})
+    experiment = demo.experiments["digits"]
+    skewed = dict([*experiment.holdout.items()][-1:])
+    experiment = replace(experiment, guides=("rho-loss",), holdout=skewed, audited_seeds=0)
     return demo.data, experiment, {"model": "mlp", "steps": 300}
 
 
@@ -69,58 +69,42 @@ def files(group):
 
 
 def experiment_on(label, positive, skew, skewed):
-    holdouts = {"representative": "pool", "skewed": skewed}
-    guides = ("uniform", "rho-loss")
+    holdouts, guides = {"skewed": skewed}, ("rho-loss",)
     return Experiment(
         skew, skew, {"all": "pool"}, holdouts, guides, label, positive, target="train"
     )
 
 
-def study_of(name, data, out, noise, workers):
-    (folder := out / name).mkdir(parents=True, exist_ok=True)
-    rows, experiment, settings = DATA_SETS[name](data, folder)
-    steps = round(RhoLoss.cost(Settings.resolve(settings, images=False)))
-    variants = {
-        "auto": Variant("rho-loss", {"repair": "auto"}),
-        "holdout added": Variant("pooled", holdouts=("skewed",)),
-        "equal compute": Variant("uniform", {"steps": steps}),
+def change_by_repair(read, data, out, workers):
+    (folder := out / read.__name__).mkdir(parents=True, exist_ok=True)
+    rows, experiment, settings = read(data, folder)
+    experiment = replace(experiment, variants={"auto": Variant("rho-loss", {"repair": "auto"})})
+    settings |= {"repair": "none", "scoring": "exact"}
+    rows = replace(rows, label_noise=NOISE)
+    recipe = Recipe(1, folder.name, SEEDS, rows, {"skewed": experiment}, settings=settings)
+    study = run_recipe(recipe, folder, folder / "study", __doc__.splitlines()[2], workers=workers)
+    grid = Grid.of(study, "skewed")
+    ((before, after),) = variant_pairs(grid)
+    return {
+        title: with_ends(grid.change(before, after, metric))
+        for title, metric in (("accuracy", "accuracy"), ("maxFNR", "max_fnr"))
     }
-    experiments = {name: replace(experiment, variants=variants, audited_seeds=2)}
-    rows, settings = (
-        replace(rows, label_noise=noise),
-        settings | {"repair": "none", "scoring": "exact"},
-    )
-    recipe = Recipe(1, name, (0, 1, 2, 3, 4), rows, experiments, settings=settings)
-    return run_recipe(
-        recipe, folder, folder / f"noise-{noise}", __doc__.splitlines()[2], workers=workers
-    )
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("out", type=Path)
-    parser.add_argument("--only", nargs="+", choices=DATA_SETS, default=list(DATA_SETS))
     parser.add_argument("--workers", type=int)
     options = parser.parse_args()
-    for name in options.only:
-        for noise in NOISES:
-            grid = Grid.of(study_of(name, options.data, options.out, noise, options.workers), name)
-            for arm in grid.runs:
-                print(name, noise, *figures(grid, arm), sep=" | ", flush=True)
+    rows = [
+        {"data": name} | change_by_repair(read, options.data, options.out, options.workers)
+        for name, read in DATA_SETS.items()
+    ]
+    publish("repair-other-data", pd.DataFrame(rows))
 
 
-def figures(grid: Grid, arm: Arm):
-    yield from (arm.holdout or "none", arm.variant or arm.guide)
-    yield from (with_error(grid.mean(arm, metric)) for metric in ("accuracy", "max_fnr"))
-    if arm.variant == "auto":
-        for metric in ("accuracy", "max_fnr"):
-            change = grid.change(grid.unvaried(arm), arm, metric)
-            ends = (number(end, sign="+") for end in (change.value, change.low, change.high))
-            yield "{} ({} to {})".format(*ends)
-
-
-DATA_SETS = {each.__name__: each for each in (digits, adult, bank, fairface)}
+DATA_SETS = {"digits": digits, "Adult": adult, "Bank Marketing": bank, "FairFace": fairface}
 
 if __name__ == "__main__":
     main()

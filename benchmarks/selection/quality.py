@@ -16,7 +16,7 @@ import numpy as np
 import holdfair as hf
 from benchmarks.selection.corpora import held_out, planted
 from benchmarks.selection.judge import bits_a_byte
-from benchmarks.selection.tables import print_tables
+from benchmarks.selection.tables import publish_tables
 from holdfair.core.files import write_json
 
 TRAINING_BYTES = {"masakhanews": 1_000_000, "masc": 700_000}
@@ -68,4 +68,4 @@ if __name__ == "__main__":
         if not (path := Path(sys.argv[1], f"{name} {seed} {junk} {arm}.json")).exists():
             write_json(path, measure(name, seed, junk, arm, final))
         results.append(json.loads(path.read_text()))
-    print_tables(results)
+    publish_tables(results)

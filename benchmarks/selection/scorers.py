@@ -8,11 +8,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+import pandas as pd
 from scipy.stats import spearmanr
 
 import holdfair as hf
 from benchmarks.selection.corpora import HOLDOUTS, passages, planted
-from benchmarks.selection.tables import markdown
+from benchmarks.tables import publish
 from holdfair.selection.scorers.dsir import fit_dsir
 from holdfair.selection.texts import Texts
 
@@ -54,13 +55,12 @@ def steering(**options):
 
 
 os.environ["TQDM_DISABLE"] = "1"
-markdown(
-    "Rank correlation, by what DSIR is fitted on", {name: agreement(name) for name in HOLDOUTS}
-)
+print("Rank correlation, by what DSIR is fitted on:", {name: agreement(name) for name in HOLDOUTS})
 ways = {
     "the corpus": {},
     "loss difference": {"repair": "none"},
     "repaired": {"scorer": "ngram"},
     "repaired, DSIR": {"scorer": "dsir"},
 }
-markdown("A holdout about sport", {name: steering(**options) for name, options in ways.items()})
+shares = pd.DataFrame({name: steering(**options) for name, options in ways.items()})
+publish("selection-steering", shares.reset_index(names="share"))

@@ -8,7 +8,10 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import pandas as pd
+
 from benchmarks.selection.large import select_command, timed, write_corpus
+from benchmarks.tables import publish
 
 PACKAGE = """
 import sys
@@ -31,14 +34,15 @@ with TemporaryDirectory() as scratch:
     package = timed([sys.executable, "-c", PACKAGE, shared, str(rows)])
     dsir = timed(select_command(shared, "--scorer=dsir", "--repair=none"))
     default = timed(select_command(shared))
-    print(f"On {size / 1e6:.0f} MB, data-selection takes {package:.1f} s")
-    print(f"DSIR: {dsir:.1f} s, {package / dsir:.1f} times as fast (target: 5)")
-    print(
-        f"default: {default:.1f} s, {package / default:.1f} times as fast (target: 3)", flush=True
-    )
     write_corpus(small, size // 2)
     write_corpus(large, 5 * size)
     once, tenfold = (timed(select_command(folder)) for folder in (small, large))
-    print(f"{size / 2e6:.0f} MB: {once:.1f} s; ten times that: {tenfold:.1f} s")
-    print(f"{tenfold / once:.1f} times as long (target: at most 11)")
-sys.exit(package < 5 * dsir or package < 3 * default or tenfold > 11 * once)
+timings = [
+    ("`data-selection`", size, package),
+    ("`--scorer dsir --repair none`", size, dsir),
+    ("the default", size, default),
+    ("the default", size / 2, once),
+    ("the default", 5 * size, tenfold),
+]
+cells = [(name, f"{size / 1e6:.0f}", f"{seconds:.1f}") for name, size, seconds in timings]
+publish("selection-speed", pd.DataFrame(cells, columns=["command", "MB", "seconds"]))

@@ -1,14 +1,12 @@
-"""The results of `quality.py`, as Markdown."""
+"""The tables of docs/results/selection.md, from the results of `quality.py`."""
 
 import pandas as pd
 
+from benchmarks.tables import publish
 from holdfair.metrics.seeds import Mean
 
-
-def markdown(title, rows):
-    table = pd.DataFrame(rows).fillna("")
-    lines = [["", *table.columns], ["---"] * (table.shape[1] + 1), *table.itertuples()]
-    print(f"\n{title}\n\n" + "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines))
+CORPORA = {"masakhanews": "MasakhaNEWS", "masc": "MASC"}
+SHOWN = "DSIR", "loss difference", "repaired", "repaired, no labels"
 
 
 def interval(values):
@@ -30,15 +28,14 @@ def summary(runs, arms):
     good = by_seed(runs, "good")
     row = {
         "junk among the kept": f"{pd.Series(run['junk_kept'] for run in runs).mean():.1%}",
-        "the worst seed's": f"{max(run['junk_kept'] for run in runs):.1%}",
         "least kept of a group's good rows": f"{good.min(axis=None):.0%} ({good.min().idxmin()})",
     }
-    if "bits" in runs[0]:
+    if "bits" in runs[0] and runs is not arms["random"]:
         gain = overall(runs) - overall(arms["random"])
-        row |= {"bits a byte": f"{overall(runs).mean():.3f}", "against random": interval(gain)}
+        row["bits a byte, against random"] = interval(gain)
         changes = by_seed(runs, "bits") - by_seed(arms["random"], "bits")
         worst = changes.mean().idxmax()
-        row["the worst group's"] = f"{interval(changes[worst])} ({worst})"
+        row["worst group, against random"] = f"{interval(changes[worst])} ({worst})"
         if "junk-free" in arms:
             ideal = overall(arms["junk-free"]) - overall(arms["random"])
             row["of the way to junk-free"] = f"{gain.mean() / ideal.mean():.0%}"
@@ -51,17 +48,24 @@ def for_each_group(runs, random):
     return {group: f"{share:.0%}, {interval(changes[group])}" for group, share in kept.items()}
 
 
-def print_tables(results):
+def publish_tables(results):
     cases = {}
     for run in results:
-        cases.setdefault((run["corpus"], run["junk"]), {}).setdefault(run["arm"], []).append(run)
-    for (corpus, junk), arms in cases.items():
-        title = f"{corpus}, {junk:.0%} junk"
-        markdown(title, pd.DataFrame({arm: summary(runs, arms) for arm, runs in arms.items()}).T)
-        others = {arm: runs for arm, runs in arms.items() if arm != "random"}
-        if "bits" in arms["random"][0]:
-            groups = {arm: for_each_group(runs, arms["random"]) for arm, runs in others.items()}
-            markdown(f"{title}: good rows kept, and bits a byte against random", groups)
-        if junk:
-            kinds = {a: by_seed(r, "kinds").mean().map("{:.0%}".format) for a, r in others.items()}
-            markdown(f"{title}: the share of each kind that is kept", kinds)
+        arms = cases.setdefault(run["junk"], {}).setdefault(CORPORA[run["corpus"]], {})
+        arms.setdefault(run["arm"], []).append(run)
+    for junk, corpora in cases.items():
+        rows = [
+            {"corpus": corpus, "selection": arm} | summary(runs, arms)
+            for corpus, arms in corpora.items()
+            for arm, runs in arms.items()
+            if arm != "random" or junk
+        ]
+        table = pd.DataFrame(rows).drop(columns=[] if junk else "junk among the kept")
+        publish(f"selection-junk-{100 * junk:.0f}", table)
+    kinds = {}
+    for corpus, arms in cases[0.25].items():
+        groups = {arm: for_each_group(arms[arm], arms["random"]) for arm in SHOWN}
+        publish(f"selection-{corpus.lower()}", pd.DataFrame(groups).reset_index(names=corpus))
+        kinds |= {f"{corpus}, {arm}": by_seed(arms[arm], "kinds").mean() for arm in SHOWN[:3]}
+    kept = pd.DataFrame(kinds).map("{:.0%}".format)
+    publish("selection-kinds", kept.reset_index(names="kept, of each kind"))

@@ -16,9 +16,17 @@ import torch
 import transformers
 
 import holdfair
+from benchmarks.tables import publish
 from holdfair.integrations.transformers import GuidedTrainer, sequence_loss
 
-LANGUAGES = ["eng", "fra", "hau", "swa", "yor", "amh"]
+LANGUAGES = {
+    "eng": "English",
+    "fra": "French",
+    "hau": "Hausa",
+    "swa": "Swahili",
+    "yor": "Yoruba",
+    "amh": "Amharic",
+}
 EVEN, SKEWED = [200] * 6, [1080, 60, 60, 0, 0, 0]  # the holdout's passages in each language
 ARMS = {
     "every token": None,
@@ -131,17 +139,20 @@ def run_seed(news, seed, out):
         path.write_text(json.dumps(measure(model, guide, sets)))
 
 
-def print_tables(out, seeds):
+def publish_tables(out, seeds):
     runs = {(a, s): json.loads((out / f"{s} {a}.json").read_text()) for a in ARMS for s in seeds}
-    bits = pd.DataFrame({key: run["bits"] for key, run in runs.items()}).T[LANGUAGES]
+    bits = pd.DataFrame({key: run["bits"] for key, run in runs.items()}).T[list(LANGUAGES)]
     bits["mean"] = bits.mean(axis=1)
     kept = pd.DataFrame({key: run["kept"] for key, run in runs.items() if "kept" in run}).T
     paired = bits.sub(bits.loc["every token"], level=1)
-    print("Held-out bits a byte", bits.groupby(level=0, sort=False).mean().round(2), sep="\n")
+    for name, table, cell in (
+        ("tokens-bits", bits, "{:.2f}"),
+        ("tokens-kept", kept[[*LANGUAGES, "junk"]], "{:.0%}"),
+    ):
+        means = table.groupby(level=0, sort=False).mean().map(cell.format)
+        publish(name, means.rename(columns=LANGUAGES).reset_index(names="trained on"))
     errors = paired.groupby(level=0, sort=False).sem().round(3)
     print("Standard error of the difference from every token", errors, sep="\n")
-    shares = kept[[*LANGUAGES, "junk"]].groupby(level=0, sort=False).mean().round(2)
-    print("Share kept, of each language's good tokens and of junk", shares, sep="\n")
 
 
 if __name__ == "__main__":
@@ -154,4 +165,4 @@ if __name__ == "__main__":
     news = pd.read_parquet(given.data / "masakhanews/all.parquet")
     for seed in given.seeds:
         run_seed(news, seed, given.out)
-    print_tables(given.out, given.seeds)
+    publish_tables(given.out, given.seeds)

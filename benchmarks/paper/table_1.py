@@ -1,0 +1,68 @@
+"""Table 1, its kin and the forecast's record: `python -m benchmarks.paper.table_1 STUDY`.
+
+STUDY is the folder of `holdfair study cifar-quick`.
+"""
+
+import json
+import sys
+from pathlib import Path
+
+import pandas as pd
+
+from benchmarks.tables import publish, with_ends
+from holdfair.report.study.arms import holdout_name, means_of
+from holdfair.report.study.forecast import forecast_section
+from holdfair.results.grid import Grid
+from holdfair.results.study import Study
+
+METRICS = {"accuracy": "accuracy", "tprd": "TPRD", "max_fnr": "maxFNR"}
+
+
+def beside_the_paper(grid):
+    for arm in grid.arms("balanced"):
+        row, published = {"holdout": holdout_name(grid, arm)}, grid.experiment.published
+        for metric, ours in zip(METRICS, means_of(grid, arm, METRICS), strict=True):
+            row[f"{METRICS[metric]}: paper"] = published.get(arm.holdout, {}).get(metric)
+            row[f"{METRICS[metric]}: ours"] = ours
+        yield row
+
+
+def means(grid, trains):
+    for arm in (arm for train in trains for arm in grid.arms(train)):
+        figures = zip(METRICS.values(), means_of(grid, arm, METRICS), strict=True)
+        yield {"training rows": arm.train, "holdout": holdout_name(grid, arm)} | dict(figures)
+
+
+def converse(grids):
+    """What a balanced holdout changes for skewed training rows."""
+    for skew, grid in grids.items():
+        for arm in grid.runs:
+            if arm.train != "balanced" and arm.holdout == "balanced":
+                changes = {
+                    title: with_ends(grid.change(grid.baseline(arm), arm, metric))
+                    for metric, title in METRICS.items()
+                }
+                yield {"skew": skew, "training rows": arm.train} | changes
+
+
+def forecasts(study, grids):
+    for skew, grid in grids.items():
+        trials = [trial for trial in study.audited if trial.arm.experiment == skew]
+        audits = {trial: json.loads(study.audit_of(trial).read_bytes()) for trial in trials}
+        (section,) = forecast_section(grid, audits)
+        record = section.evidence[0]
+        for row in record.rows:
+            yield {"skew": skew} | dict(zip(map(str.lower, record.header), row, strict=True))
+
+
+def main(folder):
+    study = Study.open(folder)
+    grids = {name: Grid.of(study, name) for name in ("coarse", "fine")}
+    publish("table-1", pd.DataFrame(beside_the_paper(grids["coarse"])))
+    publish("table-1-fine", pd.DataFrame(means(grids["fine"], ["balanced"])).iloc[:, 1:])
+    publish("table-1-converse", pd.DataFrame(converse(grids)))
+    publish("forecast", pd.DataFrame(forecasts(study, grids)))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
