@@ -50,8 +50,8 @@ def forecasts(study, grids):
         trials = [trial for trial in study.audited if trial.arm.experiment == skew]
         audits = {trial: json.loads(study.audit_of(trial).read_bytes()) for trial in trials}
         (section,) = forecast_section(grid, audits)
-        record = section.evidence[0]
-        for row in record.rows:
+        record, holdouts = section.evidence[0], list(grid.experiment.holdout)
+        for row in sorted(record.rows, key=lambda row: holdouts.index(row[0])):
             yield {"skew": skew} | dict(zip(map(str.lower, record.header), row, strict=True))
 
 

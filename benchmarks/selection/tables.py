@@ -38,7 +38,8 @@ def summary(runs, arms):
         row["worst group, against random"] = f"{interval(changes[worst])} ({worst})"
         if "junk-free" in arms:
             ideal = overall(arms["junk-free"]) - overall(arms["random"])
-            row["of the way to junk-free"] = f"{gain.mean() / ideal.mean():.0%}"
+            way = gain.mean() / ideal.mean()
+            row["of the way to junk-free"] = f"{way:.0%}" if way >= 0 else "below 0"
     return row
 
 
@@ -67,5 +68,5 @@ def publish_tables(results):
         groups = {arm: for_each_group(arms[arm], arms["random"]) for arm in SHOWN}
         publish(f"selection-{corpus.lower()}", pd.DataFrame(groups).reset_index(names=corpus))
         kinds |= {f"{corpus}, {arm}": by_seed(arms[arm], "kinds").mean() for arm in SHOWN[:3]}
-    kept = pd.DataFrame(kinds).map("{:.0%}".format)
+    kept = pd.DataFrame(kinds).map("{:.0%}".format).rename(lambda kind: kind.replace("_", " "))
     publish("selection-kinds", kept.reset_index(names="kept, of each kind"))

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import holdfair as hf
 from benchmarks.speed.commands import HOLDFAIR, run
-from benchmarks.speed.race import ROLES, write_sets
+from benchmarks.speed.race import data_flags, write_sets
 
 SETTINGS = (
-    *("--label=label", "--model=resnet18", "--steps=12000", "--batch-size=256"),
+    *("--model=resnet18", "--steps=12000", "--batch-size=256"),
     *("--learning-rate=2e-3", "--learning-rate-decay=cosine", "--warmup=0.05"),
 )
 GUIDES = {"pooled": (), "relabel": ("--reference-steps=4000",)}
@@ -22,9 +22,15 @@ PUBLISHED = {"plain training": 0.555, "ProMix": 0.738}  # neither has a holdout
 def main(data, out, flags):
     out.mkdir(parents=True, exist_ok=True)
     write_sets(data, out, seed=0)
-    sets = [f"--{role}={out / role}.parquet" for role in ROLES]
     for guide, own in GUIDES.items():
-        words = *sets, *SETTINGS, f"--guide={guide}", *own, *flags, f"--out={out / guide}"
+        words = (
+            *data_flags(out),
+            *SETTINGS,
+            f"--guide={guide}",
+            *own,
+            *flags,
+            f"--out={out / guide}",
+        )
         run(*HOLDFAIR, "train", *words)
         print(f"{guide}: {hf.Run.open(out / guide).metrics['accuracy']['value']:.1%}", flush=True)
     for method, accuracy in PUBLISHED.items():

@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.speed.commands import HOLDFAIR, run
-from benchmarks.speed.timing import hardware
+from benchmarks.tables import publish
 from holdfair.core.models import DEFAULT_ENCODER
 from holdfair.models.encoders import load_encoder
 
@@ -30,6 +30,7 @@ PUBLISHED = (
 ARMS = ("plain", 128), ("fit", 112), ("plain", 80), ("fit", 64)
 # RHO-Loss only sets an accuracy to reach, so it reuses the features that this arm leaves.
 BEFORE_RHO_LOSS = "fit", 112
+TITLES = {"plain": "plain loop", "fit": "`fit`", "RHO-Loss": "published RHO-Loss"}
 
 
 def write_sets(data, folder, seed):
@@ -53,14 +54,17 @@ def write_sets(data, folder, seed):
     return test["fine_label"].to_numpy()
 
 
+def data_flags(folder):
+    return ["--label=label", *(f"--{role}={folder / role}.parquet" for role in ROLES)]
+
+
 def timed_guesses(method, side, seed, folder):
     os.environ["HOLDFAIR_CACHE"] = str(folder / "cache")
     if method == "plain":
         seconds, _ = run("-m", "benchmarks.speed.peer", folder, side, seed)
         return seconds, np.load(folder / "guesses.npy")
     out = folder / method
-    flags = [f"--{name}={folder / name}.parquet" for name in ROLES]
-    flags += ["--label=label", f"--encoder-size={side}", f"--seed={seed}", f"--out={out}"]
+    flags = [*data_flags(folder), f"--encoder-size={side}", f"--seed={seed}", f"--out={out}"]
     seconds, _ = run(*HOLDFAIR, *(["fit"] if method == "fit" else PUBLISHED), *flags)
     predictions = pd.read_parquet(out / "predictions.parquet")
     return seconds, predictions["prediction"].astype(int).to_numpy()
@@ -83,6 +87,24 @@ def results_of(data, arm, seed):
             }
 
 
+def spread(values, digits):
+    if values.isna().all():
+        return "not timed"
+    mean, low, high = (f"{each:.{digits}f}" for each in values.agg(["mean", "min", "max"]))
+    return f"{mean} ({low} to {high})"
+
+
+def summary(method, side, runs):
+    return {
+        "arm": TITLES[method],
+        "image side": side,
+        "seeds": len(runs),
+        "seconds": spread(runs["seconds"], 0),
+        "accuracy (%)": spread(runs["accuracy"], 1),
+        "worst class's recall (%)": spread(runs["worst class"], 1),
+    }
+
+
 def main(data, out):
     out.mkdir(parents=True, exist_ok=True)
     load_encoder(DEFAULT_ENCODER)  # so that no command waits for the download
@@ -92,8 +114,8 @@ def main(data, out):
             if not (path := out / f"{arm[0]}-{arm[1]}-{seed}.json").exists():
                 path.write_text(json.dumps(list(results_of(data, arm, seed))))
             results += json.loads(path.read_text())
-    by_arm = pd.DataFrame(results).drop(columns="seed").groupby(["method", "side"])
-    print(hardware(), by_arm.agg(["mean", "min", "max"]).round(1).to_string(), sep="\n")
+    by_arm = pd.DataFrame(results).groupby(["method", "side"], sort=False)
+    publish("race", pd.DataFrame(summary(*arm, runs) for arm, runs in by_arm))
 
 
 if __name__ == "__main__":
