@@ -236,5 +236,7 @@ def test_a_kinds_examples_are_numbered_as_the_file_is():
 
 def test_balancing_does_not_pile_the_weight_on_a_few_rows_to_reach_a_holdout():
     train, ones = clusters(400, 0, 0)[0], np.ones(400)
-    assert effective_share(balanced(ones, train, clusters(200, 0, 1)[0] + 0.3, seed=0)) < 0.95
-    assert (balanced(ones, train, np.zeros((200, 5)), seed=0) == 1).all()
+    holdout = clusters(200, 0, 1)[0]
+    assert effective_share(balanced(ones, train, holdout + 0.3, seed=0)) < 0.95
+    # Reaching this one would leave an effective sample of 8% of the rows.
+    assert (balanced(ones, train, holdout + 1, seed=0) == 1).all()

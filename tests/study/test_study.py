@@ -174,7 +174,7 @@ def test_a_recipe_can_merge_groups_and_keep_only_some(tmp_path):
         table.to_csv(tmp_path / f"{name}.csv", index=False)
     files = {"train": "train.csv", "test": "test.csv", "rename": {"kind": {"b": "a"}}}
     source = read_source(Data("files", ("kind",), 1, **files, only={"kind": ("a",)}), tmp_path)
-    assert source.pool.table["x"].tolist() == [0, 1, 3, 4]
+    assert source.pool.table["x"].tolist() == ["0", "1", "3", "4"]
     assert len(source.test) == 4
     with pytest.raises(HoldfairError, match="only names 'b', which 'kind'"):
         read_source(Data("files", ("kind",), 1, **files, only={"kind": ("b",)}), tmp_path)
