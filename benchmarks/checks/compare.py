@@ -1,6 +1,6 @@
 """How far two folders that `spread.py` wrote differ, run by run.
 
-python -m benchmarks.checks.compare RELEASE_1_FOLDER NEW_FOLDER
+python -m benchmarks.checks.compare OLD_FOLDER NEW_FOLDER
 """
 
 import json

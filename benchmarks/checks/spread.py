@@ -1,4 +1,4 @@
-"""Small runs of every kind, through release 1's interface alone, under whichever holdfair imports.
+"""Small runs of every kind, through the public interface alone, under whichever holdfair imports.
 
 python -m benchmarks.checks.spread DATA_FOLDER OUT_FOLDER
 """
@@ -11,6 +11,7 @@ import pandas as pd
 import torch
 from PIL import Image
 from sklearn.datasets import load_digits
+from sklearn.linear_model import LogisticRegression
 from torch import nn
 
 import holdfair as hf
@@ -81,6 +82,13 @@ def commands(data):
         "cnn-reweight": f"{images} --steps 8 --guide reweight --repair resample",
         "unet-fairgen": f"{images} {UNET} --attribute-steps 5",
         "unet-tiw": f"{images} {UNET} --attribute-steps 5 --guide tiw --reference-steps 5",
+        "fit-trees": f"fit {sets()} --ignore note",
+        "fit-linear": f"fit {sets()} --ignore note --model linear --positive 8 --recall 0.9",
+        "fit-text": f"fit {sets()} --text note",
+        "fit-mlp": f"fit {sets()} --ignore note --model mlp --steps 60",
+        "trees-fairgen": f"train {sets()} --ignore note --model trees --guide fairgen",
+        "linear-balanced": f"train {sets()} --model linear --guide balanced",
+        "linear-reference": f"{table} --reference-model linear --repair auto",
         "repair": f"repair {untested}",
         "audit": f"audit {untested} --forecast --regions",
         "audit-images": f"audit {sets('-images', test=False)} --steps 30 --forecast",
@@ -111,6 +119,28 @@ def own_loop(out):
     pd.DataFrame(drawn.numpy()).to_csv(out / "own-holdout" / "drawn.csv")
 
 
+def labels(data, out):
+    sets = {role: data / f"{role}.csv" for role in ("train", "holdout")}
+    train, holdout = (pd.read_csv(path).drop(columns="note") for path in sets.values())
+    named = {"label": "target", "group": "size"}
+    train = train.assign(id=range(len(train)))
+    both = pd.concat([train.iloc[:, :65], holdout.iloc[:, :65]], ignore_index=True)
+    inputs, is_trusted = both.drop(columns="target"), both.index >= len(train)
+    classifier = hf.HoldoutClassifier(LogisticRegression(max_iter=50))
+    classifier.fit(inputs, both["target"], trusted=is_trusted)
+    text = pd.read_csv(sets["train"])[["note", "size"]].rename(columns={"note": "text"})
+    (out / "selection").mkdir(parents=True, exist_ok=True)
+    hf.select_text(text, text[:100], keep=0.5, group="size", out=out / "selection" / "drawn.csv")
+    tables = {
+        "labels": hf.check_labels(train.drop(columns="id"), holdout, **named).rows,
+        "checks": hf.plan_checks(train, budget=50, id="id", **named).rows,
+        "classifier": pd.DataFrame(classifier.predict_proba(inputs)),
+    }
+    for name, table in tables.items():
+        (out / name).mkdir(exist_ok=True)
+        table.to_csv(out / name / "drawn.csv")
+
+
 if __name__ == "__main__":
     data, out = map(Path, sys.argv[1:])
     if not data.exists():
@@ -119,3 +149,4 @@ if __name__ == "__main__":
         if name != "repair" or not (out / name).exists():
             main([*command.split(), "--out", str(out / name)], standalone_mode=False)
     own_loop(out)
+    labels(data, out)
