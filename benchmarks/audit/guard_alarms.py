@@ -11,11 +11,11 @@ from pathlib import Path
 import pandas as pd
 
 from benchmarks.tables import publish
-from holdfair.jobs.classification import Classification
+from holdfair.guided import loop
+from holdfair.guided.classification import Classification
 from holdfair.study.plan import plan
 from holdfair.study.recipes import load_recipe
 from holdfair.study.sources import read_source
-from holdfair.training import loop
 
 
 def step_of_warning(job):

@@ -11,13 +11,13 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from holdfair import plan_holdout
-from holdfair.jobs.runner import run_job
-from holdfair.metrics.seeds import Mean
+from holdfair.commands.runner import run_job
+from holdfair.metrics.estimates import Mean
 from holdfair.metrics.wording import moved
-from holdfair.results.study import Arm
 from holdfair.study.plan import plan
 from holdfair.study.recipes import load_recipe
 from holdfair.study.sources import read_source
+from holdfair.study.stored import Arm
 
 BUDGET = 500
 

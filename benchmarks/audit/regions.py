@@ -7,13 +7,11 @@ import numpy as np
 
 from holdfair import draw_holdout
 from holdfair.audit.regions import uncovered_regions
-from holdfair.core.composition import Composition
-from holdfair.core.models import DEFAULT_ENCODER
-from holdfair.core.settings import Settings
-from holdfair.data.draws import halves
-from holdfair.data.encoding import Encoding
-from holdfair.data.reading import read_rows
-from holdfair.training.features import embedded
+from holdfair.core.draws import Composition, halves
+from holdfair.core.settings import DEFAULT_ENCODER, Settings
+from holdfair.io.reading import read_rows
+from holdfair.model.encoders.features import embedded
+from holdfair.model.encoding import Encoding
 
 
 def regions_of(train, holdout):

@@ -26,21 +26,21 @@ class Fault(NamedTuple):
 FAULTS = [
     Fault(
         "a flipped score sign",
-        "guides/rho_loss.py",
+        "guided/guides/rho_loss.py",
         "losses - self._irreducible(rows)",
         "losses + self._irreducible(rows)",
         "tests/guides/test_rho_loss.py",
     ),
     Fault(
         "a flipped sign in lazy scores",
-        "guides/last_losses.py",
+        "guided/selecting.py",
         "last - floor",
         "last + floor",
         "tests/guides/test_rho_loss.py",
     ),
     Fault(
         "weights normalised for each batch",
-        "guides/fairgen.py",
+        "generation/fairgen.py",
         "/ self._mean",
         "/ self._weights(batch.rows).mean()",
         "tests/references/test_weights.py",
@@ -54,7 +54,7 @@ FAULTS = [
     ),
     Fault(
         "the holdout trained on",
-        "jobs/bench.py",
+        "guided/trainer.py",
         "self.feed(self.job.train, training=True)",
         "self.feed(self.job.train, training=True)\n"
         "        self.job.train.source[0] = self.job.holdout.source[0]",
@@ -62,14 +62,14 @@ FAULTS = [
     ),
     Fault(
         "an off-by-one row id",
-        "guides/batch.py",
+        "guided/batch.py",
         "Batch(torch.tensor(row), self",
         "Batch(torch.tensor((row + 1) % len(self)), self",
         "tests/references/test_own_loop.py",
     ),
     Fault(
         "an off-by-one lookup",
-        "guides/placing.py",
+        "core/devices.py",
         "self._values[rows]",
         "self._values[rows - 1]",
         "tests/guides/test_rho_loss.py",
@@ -90,7 +90,7 @@ FAULTS = [
     ),
     Fault(
         "a stored threshold that `predict` ignores",
-        "jobs/commands.py",
+        "commands/train.py",
         "split.classes, chosen))",
         "split.classes))",
         "tests/verdicts/test_thresholds.py",
@@ -105,21 +105,21 @@ FAULTS = [
     ),
     Fault(
         "a holdout row's own label seen by its trial",
-        "references/relabelling/correction.py",
+        "labels/correction.py",
         "        found[sample.held] = unseen\n",
         "",
-        "tests/relabelling",
+        "tests/labels",
     ),
     Fault(
         "test rows used to choose a method",
-        "jobs/references.py",
+        "guided/references/fitting.py",
         'job.encoded(job.splits["holdout"], encoder)',
         "job.encoded(job.evaluated, encoder)",
         "tests/training/test_separation.py",
     ),
     Fault(
         "test rows used to choose a threshold",
-        "jobs/predictions.py",
+        "guided/predictions.py",
         "scored[role] = rows, predict(role, rows)",
         'seen = role == "holdout" and job.test\n'
         "            scored[role] = rows, probabilities[rows] if seen else predict(role, rows)",
@@ -127,17 +127,17 @@ FAULTS = [
     ),
     Fault(
         "groups' tables of mistakes swapped",
-        "references/relabelling/correction.py",
+        "labels/correction.py",
         "enumerate(self._tables)",
         "enumerate(self._tables[::-1])",
-        "tests/relabelling",
+        "tests/labels",
     ),
     Fault(
         "a selected row altered",
-        "selection/corpus/writing.py",
+        "corpus/records/writing.py",
         "stream.write(block.lines(places))",
         'stream.write(bytes(block.lines(places)).replace(b"a ", b"e ", 1))',
-        "tests/selection/test_files.py",
+        "tests/corpus/test_files.py",
     ),
 ]
 

@@ -129,9 +129,8 @@ def labels(data, out):
     classifier = hf.HoldoutClassifier(LogisticRegression(max_iter=50))
     classifier.fit(inputs, both["target"], trusted=is_trusted)
     text = pd.read_csv(sets["train"])[["note", "size"]].rename(columns={"note": "text"})
-    (out / "selection").mkdir(parents=True, exist_ok=True)
-    hf.select_text(text, text[:100], keep=0.5, group="size", out=out / "selection" / "drawn.csv")
     tables = {
+        "selection": hf.select_text(text, text[:100], keep=0.5, group="size").to_frame(),
         "labels": hf.check_labels(train.drop(columns="id"), holdout, **named).rows,
         "checks": hf.plan_checks(train, budget=50, id="id", **named).rows,
         "classifier": pd.DataFrame(classifier.predict_proba(inputs)),

@@ -18,12 +18,12 @@ from scipy.ndimage import gaussian_filter
 from scipy.stats import nct, t
 
 from benchmarks.tables import publish
-from holdfair.jobs.extractors import load_extractor
-from holdfair.metrics.blocks import compare
+from holdfair.generation.extractors import load_extractor
+from holdfair.guided.feeds import SplitFeed
+from holdfair.metrics.generative import compare
 from holdfair.study.plan import plan
 from holdfair.study.recipes import load_recipe
 from holdfair.study.sources import read_source
-from holdfair.training.feeds import SplitFeed
 
 BLURS, SAMPLES, DRAWS = (0.4, 0.5, 0.6), (1000, 4000), 20
 

@@ -13,19 +13,17 @@ import pandas as pd
 import torch
 
 from benchmarks.tables import publish
-from holdfair.core.composition import Composition
-from holdfair.core.models import DEFAULT_ENCODER
-from holdfair.core.settings import Settings
-from holdfair.data.digits import read_digits
-from holdfair.data.draws import draw_holdout, halves, largest_draw
-from holdfair.data.encoding import Encoding
-from holdfair.data.reading import read_rows
-from holdfair.jobs.attribute_classifier import fit_attribute_classifier
+from holdfair.core.draws import Composition, draw_holdout, halves, largest_draw
+from holdfair.core.settings import DEFAULT_ENCODER, Settings
+from holdfair.generation.density import density_ratios
+from holdfair.generation.diffusion import fit_attribute_classifier
+from holdfair.guided.descriptors import describe_rows
+from holdfair.guided.feeds import SplitFeed
+from holdfair.io.digits import read_digits
+from holdfair.io.reading import read_rows
 from holdfair.metrics.weights import effective_share
-from holdfair.references.ratios.density import density_ratios
-from holdfair.training.descriptors import describe_rows
-from holdfair.training.features import embedded
-from holdfair.training.feeds import SplitFeed
+from holdfair.model.encoders.features import embedded
+from holdfair.model.encoding import Encoding
 
 CPU, READER_STEPS = torch.device("cpu"), 1500
 

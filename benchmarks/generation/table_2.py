@@ -10,12 +10,12 @@ import pandas as pd
 from PIL import Image
 
 from benchmarks.tables import PAGES, publish, with_ends
-from holdfair.metrics.seeds import Mean
+from holdfair.metrics.estimates import Mean
 from holdfair.metrics.wording import with_error
-from holdfair.report.study.arms import holdout_name
-from holdfair.results.grid import Grid
-from holdfair.results.run import KINDS, SAMPLES
-from holdfair.results.study import Study
+from holdfair.runs.run import KINDS, SAMPLES
+from holdfair.study.grid import Grid
+from holdfair.study.pages.arms import holdout_name
+from holdfair.study.stored import Study
 
 MINORITY, MAJORITY, FAIR, SKEWED = "plants", "landscapes", "50/50", "90/10"
 

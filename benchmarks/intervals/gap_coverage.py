@@ -8,10 +8,10 @@ import pandas as pd
 from scipy.stats import binom
 
 from benchmarks.tables import publish
-from holdfair.metrics.blocks import compare, frechet_gap
 from holdfair.metrics.counts import Counts
 from holdfair.metrics.estimates import exact_interval
 from holdfair.metrics.gaps import gap_interval, highest_rate
+from holdfair.metrics.generative import compare, frechet_gap
 from holdfair.metrics.shares import generated_shares
 
 SIZES = {

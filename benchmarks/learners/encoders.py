@@ -13,12 +13,12 @@ import pandas as pd
 from sentence_transformers import SentenceTransformer
 
 from benchmarks.tables import publish
-from holdfair.core.encoder_recipe import EncoderRecipe
 from holdfair.core.settings import Settings
-from holdfair.data.encoding import Encoding
-from holdfair.data.layout import Layout
-from holdfair.data.reading import as_rows
-from holdfair.training.features import embedded
+from holdfair.io.layout import Layout
+from holdfair.io.reading import as_rows
+from holdfair.model.encoders import EncoderRecipe
+from holdfair.model.encoders.features import embedded
+from holdfair.model.encoding import Encoding
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 E5 = "intfloat/e5-small-v2"

@@ -9,12 +9,12 @@ import matplotlib
 import pandas as pd
 
 from benchmarks.tables import PAGES, publish
-from holdfair.metrics.seeds import Mean
+from holdfair.metrics.estimates import Mean
 from holdfair.metrics.wording import number, with_error
 from holdfair.report import canvas, charts
-from holdfair.report.study.methods import by_holdout, ordered_arms
-from holdfair.results.grid import Grid
-from holdfair.results.study import Study
+from holdfair.study.grid import Grid
+from holdfair.study.pages.methods import by_holdout, ordered_arms
+from holdfair.study.stored import Study
 
 TASKS = {"cifar": "CIFAR-100", "fairface": "FairFace", "adult": "Adult", "cue": "Stamped digits"}
 

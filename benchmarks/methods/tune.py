@@ -13,13 +13,13 @@ from pathlib import Path
 import joblib
 import numpy as np
 
-from holdfair.jobs.classification import Classification
+from holdfair.guided import loop
+from holdfair.guided.classification import Classification
+from holdfair.guided.feeds import class_probabilities
 from holdfair.metrics.classification import group_metrics
 from holdfair.study.plan import plan
 from holdfair.study.recipes import load_recipe
 from holdfair.study.sources import read_source
-from holdfair.training import loop
-from holdfair.training.inference import class_probabilities
 
 RATES = [{"learning_rate": rate} for rate in (7e-4, 2e-3, 6e-3)]
 TRIES = {

@@ -10,10 +10,10 @@ from pathlib import Path
 import pandas as pd
 
 from benchmarks.tables import publish, with_ends
-from holdfair.report.study.arms import holdout_name, means_of
-from holdfair.report.study.forecast import forecast_section
-from holdfair.results.grid import Grid
-from holdfair.results.study import Study
+from holdfair.study.grid import Grid
+from holdfair.study.pages.arms import holdout_name, means_of
+from holdfair.study.pages.classifiers import forecast_section
+from holdfair.study.stored import Study
 
 METRICS = {"accuracy": "accuracy", "tprd": "TPRD", "max_fnr": "maxFNR"}
 

@@ -8,14 +8,14 @@ import pandas as pd
 from sklearn.metrics import average_precision_score
 
 from benchmarks.real_noise import rivals
+from holdfair.commands.labels import label_check
 from holdfair.core.files import atomic
 from holdfair.core.fingerprint import fingerprint
-from holdfair.core.reference import Reference
-from holdfair.guides.weightings import relabelled
-from holdfair.jobs.label_check import label_check
-from holdfair.jobs.references import problem_of
-from holdfair.references.relabelling import Relabelling
-from holdfair.references.relabelling.given_model import out_of_fold
+from holdfair.guided.guides.weightings import relabelled
+from holdfair.guided.references.fitting import problem_of
+from holdfair.labels import Relabelling
+from holdfair.labels.out_of_fold import out_of_fold
+from holdfair.runs.reference import Reference
 from holdfair.study.plan import plan
 from holdfair.study.sources import read_source
 

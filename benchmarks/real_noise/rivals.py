@@ -10,11 +10,10 @@ import lightgbm
 import numpy as np
 from scipy.special import softmax
 
-from holdfair.data.folds import fold_of_each
-from holdfair.learners.linear import _PENALTIES, Linear, Scaling, _logits
-from holdfair.learners.ridge_solver import RidgeSolver
-from holdfair.learners.trees import _by_class
-from holdfair.learners.whole_set import Examples
+from holdfair.model.folds import fold_of_each
+from holdfair.model.learner import Examples
+from holdfair.model.linear import _PENALTIES, Linear, RidgeSolver, Scaling, _logits
+from holdfair.model.trees import _by_class
 
 
 def stopped_on_holdout(learner, train, holdout):

@@ -13,9 +13,9 @@ from pathlib import Path
 import pandas as pd
 
 from benchmarks.tables import publish, with_ends
-from holdfair.report.study.arms import variant_pairs
-from holdfair.results.grid import Grid
-from holdfair.results.recipe import Data, Experiment, Recipe, Variant
+from holdfair.study.grid import Grid
+from holdfair.study.pages.arms import variant_pairs
+from holdfair.study.recipe import Data, Experiment, Recipe, Variant
 from holdfair.study.recipes import load_recipe
 from holdfair.study.runner import run_recipe
 

@@ -10,9 +10,9 @@ import pandas as pd
 
 from benchmarks.paper.table_1 import METRICS
 from benchmarks.tables import publish
-from holdfair.report.study.arms import means_of
-from holdfair.results.grid import Grid
-from holdfair.results.study import Study
+from holdfair.study.grid import Grid
+from holdfair.study.pages.arms import means_of
+from holdfair.study.stored import Study
 
 
 def main(folder):

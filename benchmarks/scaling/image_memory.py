@@ -10,8 +10,8 @@ from pathlib import Path
 from PIL import Image
 
 from holdfair.core.settings import Settings
-from holdfair.data.encoding import Encoding
-from holdfair.data.reading import read_rows
+from holdfair.io.reading import read_rows
+from holdfair.model.encoding import Encoding
 
 IMAGES = 200_000
 

@@ -16,11 +16,11 @@ import torch
 from PIL import Image
 from sklearn.datasets import load_digits
 
-from holdfair.data.sets import Sets
-from holdfair.guides import shipped_guides
-from holdfair.jobs.inputs import job_of
-from holdfair.jobs.runner import run_job
-from holdfair.training import resuming
+from holdfair.commands.inputs import job_of
+from holdfair.commands.runner import run_job
+from holdfair.guided import checkpoints
+from holdfair.guided.guides import shipped_guides
+from holdfair.io.sets import Sets
 
 MOST_KILLS_EACH = 3
 UNET = {"model": "unet", "width": 8, "samples": 120, "sampling_steps": 1, "attribute_steps": 2}
@@ -52,7 +52,7 @@ def killed(job, folder, after):
 def main(wanted, guides, folder):
     torch.set_num_threads(1)
     # A checkpoint after every step, so that many kills land in the middle of one.
-    resuming.Checkpoint.is_due = lambda *_, **__: True
+    checkpoints.Checkpoint.is_due = lambda *_, **__: True
     unbroken, kills, torn, differing = {}, 0, set(), []
     for runs, guide in enumerate(cycle(guides), 1):
         if guide not in unbroken:

@@ -14,8 +14,8 @@ from scipy.stats import spearmanr
 import holdfair as hf
 from benchmarks.selection.corpora import HOLDOUTS, passages, planted
 from benchmarks.tables import publish
-from holdfair.selection.scorers.dsir import fit_dsir
-from holdfair.selection.texts import Texts
+from holdfair.corpus.scorers.dsir import fit_dsir
+from holdfair.corpus.texts import Texts
 
 ROWS = 3000
 

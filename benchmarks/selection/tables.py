@@ -3,7 +3,7 @@
 import pandas as pd
 
 from benchmarks.tables import publish
-from holdfair.metrics.seeds import Mean
+from holdfair.metrics.estimates import Mean
 
 CORPORA = {"masakhanews": "MasakhaNEWS", "masc": "MASC"}
 SHOWN = "DSIR", "loss difference", "repaired", "repaired, no labels"

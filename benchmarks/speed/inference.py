@@ -9,10 +9,10 @@ import torch
 
 from benchmarks.speed.steps import DEVICE, model_for, random_job
 from benchmarks.speed.timing import interleaved, ratio
-from holdfair.core.models import DEFAULT_ENCODER
-from holdfair.jobs.sampling import generate
-from holdfair.models.encoders import load_encoder
-from holdfair.training.device import autocast
+from holdfair.core.devices import autocast
+from holdfair.core.settings import DEFAULT_ENCODER
+from holdfair.generation.unet import generate
+from holdfair.model.encoders.images import load_encoder
 
 
 def measure(options):

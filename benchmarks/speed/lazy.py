@@ -3,8 +3,8 @@
 import os
 
 from holdfair.metrics.wording import with_error
-from holdfair.results.grid import Grid
-from holdfair.results.recipe import Data, Experiment, Recipe, Variant
+from holdfair.study.grid import Grid
+from holdfair.study.recipe import Data, Experiment, Recipe, Variant
 from holdfair.study.runner import run_recipe
 
 LABEL_NOISE = {"noisy": 0.2, "clean": 0.0}

@@ -13,8 +13,8 @@ from benchmarks.speed.timing import interleaved
 from benchmarks.tables import publish
 from holdfair.core.settings import Settings
 from holdfair.core.split import Split
-from holdfair.data.encoding import Encoding
-from holdfair.jobs.job import Job
+from holdfair.guided.job import Job
+from holdfair.model.encoding import Encoding
 
 ROUNDS = 200
 

@@ -16,10 +16,10 @@ from PIL import Image
 from torch import nn
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
-from holdfair.core.models import DEFAULT_ENCODER
-from holdfair.models.encoders import load_encoder
-from holdfair.models.mlp import Standardise
-from holdfair.training.device import autocast, best_device
+from holdfair.core.devices import autocast, best_device
+from holdfair.core.settings import DEFAULT_ENCODER
+from holdfair.guided.networks import Standardise
+from holdfair.model.encoders.images import load_encoder
 
 DEVICE = best_device()
 EPOCHS, BATCH, WIDTH, DROPOUT, SMOOTHING = 10, 256, 512, 0.3, 0.3

@@ -16,8 +16,8 @@ import pandas as pd
 
 from benchmarks.speed.commands import HOLDFAIR, run
 from benchmarks.tables import publish
-from holdfair.core.models import DEFAULT_ENCODER
-from holdfair.models.encoders import load_encoder
+from holdfair.core.settings import DEFAULT_ENCODER
+from holdfair.model.encoders.images import load_encoder
 
 SEEDS, HOLDOUT_ROWS = (0, 1, 2), 2000
 ROLES = "train", "holdout", "test"

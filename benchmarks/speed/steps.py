@@ -14,16 +14,16 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.speed import plain
 from benchmarks.speed.timing import interleaved, ratio
-from holdfair.core.reference import Reference
+from holdfair.commands.runner import bench_type
+from holdfair.core.devices import best_device, has_bfloat16
 from holdfair.core.settings import Settings
 from holdfair.core.split import Split
-from holdfair.data.encoding import Encoding
-from holdfair.data.pixels import ImageShape
-from holdfair.jobs.job import Job
-from holdfair.jobs.runner import bench_type
-from holdfair.training import loop
-from holdfair.training.averaging import Average
-from holdfair.training.device import best_device, has_bfloat16
+from holdfair.guided import loop
+from holdfair.guided.job import Job
+from holdfair.guided.loop import Average
+from holdfair.io.pixels import ImageShape
+from holdfair.model.encoding import Encoding
+from holdfair.runs.reference import Reference
 
 ROWS, CLASSES = 25_000, 20
 DEVICE = best_device()

@@ -35,7 +35,7 @@ def peak_gigabytes(usage=None):
 def hardware():
     import torch
 
-    from holdfair.training.device import best_device, describe
+    from holdfair.core.devices import best_device, describe
 
     return f"{describe(best_device())}; {processor()}; torch {torch.__version__}"
 

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 from holdfair.audit import audit_counts
+from holdfair.audit.page import audit_page
 from holdfair.metrics.estimates import Estimate
-from holdfair.report.audit import audit_page
 
 pytestmark = pytest.mark.charts
 
@@ -54,7 +54,7 @@ def test_images_are_matched_by_pixels_and_regions_show_them(
         brightest = [split.inputs().mean(axis=axis).max(axis=1) for axis in (1, 2)]
         return replace(split, source=np.hstack(brightest))
 
-    monkeypatch.setattr("holdfair.training.features.embedded", bar_features)
+    monkeypatch.setattr("holdfair.model.encoders.features.embedded", bar_features)
     (train, directions), (holdout, _) = make_bars(150, 150, 0), make_bars(150, 0, 1)
     holdout[:2] = train[directions == "across"][:2]
     flags = ["--train", write_images(tmp_path / "a.parquet", train, n=range(300))]

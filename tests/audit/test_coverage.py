@@ -7,7 +7,7 @@ from scipy.stats import binom
 
 from holdfair import HoldfairError
 from holdfair.audit import audit_counts
-from holdfair.audit.shortfall import cutoff, shortfall_p
+from holdfair.audit.coverage import cutoff, shortfall_p
 from holdfair.metrics.estimates import Estimate
 
 

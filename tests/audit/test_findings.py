@@ -6,7 +6,7 @@ import pytest
 
 from holdfair import audit_holdout
 from holdfair.audit import audit_counts
-from holdfair.data.targets import target_shares
+from holdfair.io.targets import target_shares
 
 RACES = {"a": 0.75, "b": 0.19, "c": 0.02, "d": 0.02, "e": 0.015, "f": 0.005}
 

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from holdfair import HoldfairError
-from holdfair.data.targets import target_shares
+from holdfair.io.targets import target_shares
 
 
 def rows(**counts):

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from holdfair import HoldfairError
 from holdfair.core.settings import Settings
-from holdfair.data.encoding import Encoding
-from holdfair.data.rows import Rows
+from holdfair.io.rows import Rows
+from holdfair.model.encoding import Encoding
 
 from .harness import attempt
 from .strategies import damaged

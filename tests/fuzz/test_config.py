@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from holdfair import HoldfairError
 from holdfair.cli import main
 from holdfair.core.settings import Settings
-from holdfair.data.sets import Sets
+from holdfair.io.sets import Sets
 
 from .harness import attempt, folder_of
 from .strategies import as_toml, damaged, odd_values

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from holdfair import HoldfairError
-from holdfair.data.tables import read_table
+from holdfair.io.tables import read_table
 
 from .harness import attempt, fewer, folder_of, logged
 from .strategies import damaged

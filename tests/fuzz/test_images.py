@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from holdfair import HoldfairError
-from holdfair.data import archives, cifar
-from holdfair.data.image_files import pictures_in
-from holdfair.data.pixels import choose_shape, decode
-from holdfair.data.reading import read_rows
-from holdfair.data.rows import Picture, Pictures
+from holdfair.io import archives, cifar
+from holdfair.io.image_files import pictures_in
+from holdfair.io.pixels import choose_shape, decode
+from holdfair.io.reading import read_rows
+from holdfair.io.rows import Picture, Pictures
 
 from .harness import attempt, folder_of, logged
 from .strategies import damaged, one_damaged, tarred, zipped

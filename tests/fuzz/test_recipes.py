@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 from holdfair import HoldfairError
 from holdfair.core.settings import Settings
 from holdfair.core.structure import plain, structure
-from holdfair.data.digits import read_digits
-from holdfair.data.rows import Rows
-from holdfair.jobs import job
-from holdfair.results.recipe import Data, Experiment, Recipe
+from holdfair.guided import job
+from holdfair.io.digits import read_digits
+from holdfair.io.rows import Rows
 from holdfair.study import plan as planning
 from holdfair.study import sources
+from holdfair.study.recipe import Data, Experiment, Recipe
 from holdfair.study.recipes import load_recipe
 
 from .harness import attempt, folder_of

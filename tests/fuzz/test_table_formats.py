@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from holdfair import HoldfairError
-from holdfair.data.reading import read_rows
+from holdfair.io.reading import read_rows
 
 from .harness import attempt, folder_of
 from .strategies import damaged, odd_values, one_damaged, zipped

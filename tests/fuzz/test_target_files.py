@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from holdfair import HoldfairError
-from holdfair.data.targets import target_shares
+from holdfair.io.targets import target_shares
 
 from .harness import attempt, folder_of
 from .strategies import as_toml, damaged, odd_values

@@ -11,14 +11,14 @@ import torch
 from torch import nn
 
 import holdfair as hf
+from holdfair.commands.runner import bench_type
 from holdfair.core.settings import Settings
 from holdfair.core.split import Split
-from holdfair.data.encoding import Encoding
-from holdfair.data.pixels import ImageShape
-from holdfair.guides import shipped_guides
-from holdfair.jobs.job import Job
-from holdfair.jobs.runner import bench_type
-from holdfair.training import loop
+from holdfair.guided import loop
+from holdfair.guided.guides import shipped_guides
+from holdfair.guided.job import Job
+from holdfair.io.pixels import ImageShape
+from holdfair.model.encoding import Encoding
 
 CASES = {name: {"guide": name} for name in shipped_guides()} | {
     "exact": {"guide": "rho-loss", "scoring": "exact", "steer": 0.5, "repair": "quotas"},
@@ -142,7 +142,7 @@ def test_an_installed_guide_runs_in_a_study(cli, tmp_path, monkeypatch):
     (tmp_path / "outside.py").write_text(page.split("```python")[1].split("```")[0])
     (info := tmp_path / "outside-1.dist-info").mkdir()
     (info / "METADATA").write_text("Metadata-Version: 2.1\nName: outside\nVersion: 1\n")
-    (info / "entry_points.txt").write_text("[holdfair.guides]\neasiest = outside:Easiest\n")
+    (info / "entry_points.txt").write_text("[holdfair.guided.guides]\neasiest = outside:Easiest\n")
     monkeypatch.syspath_prepend(tmp_path)
     changes = [
         "seeds=[0]",

@@ -8,8 +8,8 @@ from torch import nn
 from torch.utils.data import DataLoader
 
 import holdfair as hf
-from holdfair.guides.batch import Shortlist
-from holdfair.guides.divdis import diversity_penalty
+from holdfair.guided.batch import Shortlist
+from holdfair.guided.guides.divdis import diversity_penalty
 
 MODEL, CPU = nn.Linear(1, 1), torch.device("cpu")
 

@@ -9,8 +9,9 @@ import torch.nn.functional as F
 from torch import nn
 
 import holdfair as hf
-from holdfair.guides import directional_derivatives, forml
-from holdfair.models import build_classifier
+from holdfair.guided import derivatives
+from holdfair.guided.guides import forml
+from holdfair.guided.networks import build_classifier
 
 EPSILON = 1e-6
 
@@ -21,9 +22,7 @@ def loss_fn(model, data):
 
 @pytest.fixture(autouse=True)
 def without_the_cast_to_float32(monkeypatch):
-    monkeypatch.setattr(
-        directional_derivatives, "row_losses", lambda fn, model, batch: fn(model, batch.data)
-    )
+    monkeypatch.setattr(derivatives, "row_losses", lambda fn, model, batch: fn(model, batch.data))
 
 
 @pytest.fixture(params=["mlp", "cnn", "attention"])

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from holdfair.guides.tally import Tally
+from holdfair.guided.tally import Tally
 
 
 def test_picks_are_counted_by_row_and_by_group():

@@ -7,11 +7,10 @@ from torch.distributions import Normal
 from torch.utils.data import TensorDataset
 
 from holdfair.core.settings import Settings
-from holdfair.guides.denoising import Denoising, Noised
-from holdfair.guides.tiw import TimeWeighting
-from holdfair.models.unet import build_scheduler
-from holdfair.references.ratios.time_classifier import fit_noised_classifier
-from holdfair.training.feeds import DatasetFeed
+from holdfair.generation.time_classifier import fit_noised_classifier
+from holdfair.generation.tiw import Denoising, Noised, TimeWeighting
+from holdfair.generation.unet import build_scheduler
+from holdfair.guided.feeds import DatasetFeed
 
 CENTRE, SPREAD = 0.6, 0.15
 TRAIN, HOLDOUT = 0.1, 0.5  # the share of the right-hand component

@@ -15,8 +15,8 @@ from diffusers import (
 
 import holdfair as hf
 from holdfair.core.settings import Settings
+from holdfair.generation.unet import build_unet
 from holdfair.integrations.diffusers import denoising_loss
-from holdfair.models.unet import build_unet
 
 
 @pytest.fixture

@@ -320,7 +320,7 @@ def test_tokens_are_selected_on_a_device_without_waiting(kind, monkeypatch):
         def forward(self, input_ids, attention_mask):
             return transformers.modeling_outputs.CausalLMOutput(logits=super().forward(input_ids))
 
-    monkeypatch.setattr("holdfair.guides.base._CHECKED_BATCHES", 0)
+    monkeypatch.setattr("holdfair.guided.guides.base._CHECKED_BATCHES", 0)
     monkeypatch.delenv("HOLDFAIR_DEVICE", raising=False)
     pretend = runpy.run_path(Path(__file__).parents[1] / "pretend_device.py")["pretend"]
     options = {"groups": GROUPS, "holdout_groups": GROUPS, "collate_fn": padded, "steps": 1}

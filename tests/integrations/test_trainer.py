@@ -10,9 +10,9 @@ import transformers
 from datasets import ClassLabel, Dataset
 
 import holdfair as hf
+from holdfair.guided import ddp_group
 from holdfair.integrations.transformers import GuidedTrainer, metrics_by_group, sequence_loss
-from holdfair.models.encoders import load_encoder
-from holdfair.parallel import ddp_group
+from holdfair.model.encoders.images import load_encoder
 
 
 @pytest.fixture

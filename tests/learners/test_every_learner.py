@@ -8,10 +8,9 @@ import pytest
 from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 
-from holdfair.core.models import MODELS, Objective
-from holdfair.core.settings import Settings
+from holdfair.core.settings import MODELS, Objective, Settings
 from holdfair.core.split import Split
-from holdfair.learners.estimator import Estimator
+from holdfair.model.estimator import Estimator
 
 ON_PIXELS = "cnn", "resnet18"
 NAMES = [n for n, m in MODELS.items() if m.objective is Objective.CLASSES and n not in ON_PIXELS]

@@ -5,8 +5,8 @@ from sklearn.linear_model import LogisticRegression
 
 from holdfair.core.settings import Settings
 from holdfair.core.split import Split
-from holdfair.data.terms import term_counts
-from holdfair.learners.linear import Linear, Scaling
+from holdfair.model.columns import term_counts
+from holdfair.model.linear import Linear, Scaling
 
 
 def test_it_is_scikit_learns_regression_on_scaled_rows():
@@ -21,8 +21,8 @@ def test_it_is_scikit_learns_regression_on_scaled_rows():
 
 
 def test_a_penalty_that_a_sample_chose_is_fitted_on_every_row(monkeypatch):
-    monkeypatch.setattr("holdfair.learners.linear._MOST_SEARCHED", 0)
-    monkeypatch.setattr("holdfair.learners.linear._FEWEST_SEARCHED_ROWS", 100)
+    monkeypatch.setattr("holdfair.model.linear._MOST_SEARCHED", 0)
+    monkeypatch.setattr("holdfair.model.linear._FEWEST_SEARCHED_ROWS", 100)
     rng, ids = np.random.default_rng(0), np.arange(900)
     inputs = np.float32(rng.normal(size=(900, 4)))
     labels = (inputs[:, :3] + rng.normal(size=(900, 3))).argmax(axis=1)

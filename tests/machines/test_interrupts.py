@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from holdfair import HoldfairError
-from holdfair.jobs import commands
+from holdfair.commands import train
 
 # Ctrl-C comes as a module loads, and the module swallows it, as some do.
 DURING_IMPORT = """
@@ -52,7 +52,7 @@ def test_whatever_a_library_makes_of_it(cli, tables, tmp_path, monkeypatch, disg
 
     words = "repair", *tables, "--steps=2", "--repair=none", "--out", tmp_path / "repair"
     with monkeypatch.context() as patch:
-        patch.setattr(commands, "score_job", interrupted)
+        patch.setattr(train, "score_job", interrupted)
         assert cli(*words, status=130).stderr.split() == ["Stopped."]
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
     cli(*words)

@@ -4,9 +4,7 @@ import numpy as np
 import pytest
 
 from holdfair.core.errors import HoldfairError
-from holdfair.metrics.blocks import compare, frechet_gap
-from holdfair.metrics.generative import generative_metrics
-from holdfair.metrics.matching import match
+from holdfair.metrics.generative import compare, frechet_gap, generative_metrics, match
 
 
 def measure(real_rows, generated_rows, blur=1.0, **options):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from holdfair import generative_metrics
-from holdfair.metrics.neighbours import precision_and_recall
+from holdfair.metrics.distances import precision_and_recall
 
 
 def measured(real, generated, size):

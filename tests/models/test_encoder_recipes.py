@@ -10,9 +10,8 @@ import transformers
 from sentence_transformers import SentenceTransformer, models
 
 from holdfair import HoldfairError
-from holdfair.models.encoders import load_encoder
-from holdfair.models.sentence_recipes import sentence_recipe
-from holdfair.models.sentences import SentenceEncoder
+from holdfair.model.encoders.images import load_encoder
+from holdfair.model.encoders.sentences import SentenceEncoder, sentence_recipe
 
 _WORDS = ["the", "Film", "was", "dull", "AWFUL", "superb"]
 TEXTS = [" ".join(np.random.default_rng(n).choice(_WORDS, n)) for n in (0, 1, 7, 200, 400, 600)]

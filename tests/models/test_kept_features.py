@@ -10,10 +10,9 @@ import torch
 import transformers
 
 import holdfair as hf
-from holdfair.core.encoder_recipe import EncoderRecipe
-from holdfair.jobs import outcome
-from holdfair.models.sentences import SentenceEncoder
-from holdfair.training import features
+from holdfair.guided import outcome
+from holdfair.model.encoders import EncoderRecipe, features
+from holdfair.model.encoders.sentences import SentenceEncoder
 
 RECIPE = """
 format = 1

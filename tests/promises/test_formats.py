@@ -11,11 +11,11 @@ import pytest
 
 import holdfair as hf
 from holdfair.core.disk import open_rows
-from holdfair.results.study import Study
+from holdfair.guided.checkpoints import Checkpoint
 from holdfair.study.plan import plan
 from holdfair.study.recipes import load_recipe
 from holdfair.study.sources import read_source
-from holdfair.training.resuming import Checkpoint
+from holdfair.study.stored import Study
 
 
 @pytest.fixture

@@ -10,15 +10,15 @@ from holdfair.audit import Audit, Plan
 from holdfair.cli import main
 from holdfair.core.settings import Settings
 from holdfair.core.verdict import Verdict
-from holdfair.guides.tally import Tally
+from holdfair.corpus.result import KeptGroup, Selection
+from holdfair.guided.tally import Tally
+from holdfair.labels.result import Bias, GroupLabels, LabelCheck
 from holdfair.metrics.breakdown import Group
 from holdfair.metrics.classification import GroupMetrics
 from holdfair.metrics.disparities import Disparity
 from holdfair.metrics.estimates import Estimate
 from holdfair.metrics.gaps import Gap
 from holdfair.metrics.paired import Comparison
-from holdfair.results.label_check import Bias, GroupLabels, LabelCheck
-from holdfair.results.selection import KeptGroup, Selection
 
 ADAPTERS = {
     "diffusers": ["denoising_loss"],

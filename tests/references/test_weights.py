@@ -11,13 +11,13 @@ from torch import nn
 from torch.utils.data import DataLoader
 
 import holdfair as hf
+from holdfair.core.draws import resampled
 from holdfair.core.settings import Settings
 from holdfair.core.values import as_categories
-from holdfair.data.draws import resampled
+from holdfair.generation.balancing import balanced
+from holdfair.generation.density import density_ratios, tempered
+from holdfair.generation.membership import separation
 from holdfair.metrics.weights import effective_share, matching_weights
-from holdfair.references.ratios.balancing import balanced
-from holdfair.references.ratios.density import density_ratios, tempered
-from holdfair.references.ratios.separation import separation
 
 
 def clusters(a, b, seed, apart=6.0):

@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 import pandas as pd
 import pytest
 
-from holdfair.metrics.seeds import Mean
+from holdfair.metrics.estimates import Mean
 from holdfair.metrics.wording import moved
 
 HOSTILE = {"north": "<script>alert(1)</script>", "south": r"$\oops$ & 东"}

@@ -5,7 +5,7 @@ import numpy as np
 import holdfair as hf
 from holdfair.core.verdict import Tone
 from holdfair.report.comparison import comparison_page
-from holdfair.report.provenance import train_command
+from holdfair.runs.pages.provenance import train_command
 
 
 def test_a_strict_failure_on_few_rows_is_not_called_harm():

@@ -7,7 +7,7 @@ import pandas as pd
 
 import holdfair as hf
 from holdfair.cli import main
-from holdfair.guides import shipped_guides
+from holdfair.guided.guides import shipped_guides
 
 ON_TABLES = [name for name, guide in shipped_guides().items() if "classifier" in guide.trains]
 BRIEF = {"steps": 12, "reference_steps": 6, "batch_size": 7, "repair": "none"}

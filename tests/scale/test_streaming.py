@@ -6,9 +6,9 @@ import torch
 
 import holdfair as hf
 from holdfair.core import disk
+from holdfair.core.draws import resampled
 from holdfair.core.files import cache_folder
-from holdfair.data import scan
-from holdfair.data.draws import resampled
+from holdfair.io import scan
 
 
 @pytest.fixture

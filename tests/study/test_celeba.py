@@ -10,8 +10,8 @@ from PIL import Image
 
 from holdfair import HoldfairError
 from holdfair.core.settings import Settings
-from holdfair.data.encoding import Encoding
-from holdfair.data.reading import read_rows
+from holdfair.io.reading import read_rows
+from holdfair.model.encoding import Encoding
 
 ROWS = 240
 TABLE = pd.DataFrame(

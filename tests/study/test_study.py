@@ -7,14 +7,14 @@ import pandas as pd
 import pytest
 
 from holdfair import HoldfairError
-from holdfair.data.rows import Rows
-from holdfair.results.grid import Grid
-from holdfair.results.recipe import Data
-from holdfair.results.study import Arm, Study
+from holdfair.io.rows import Rows
+from holdfair.study.grid import Grid
 from holdfair.study.plan import plan
+from holdfair.study.recipe import Data
 from holdfair.study.recipes import load_recipe
 from holdfair.study.runner import run_recipe
 from holdfair.study.sources import Source, read_source
+from holdfair.study.stored import Arm, Study
 
 SHORT = ["--set", "settings.steps=15", "--set", "seeds=[0]"]
 

@@ -13,18 +13,16 @@ import torch.nn.functional as F
 from torch import nn
 
 import holdfair as hf
-from holdfair.core.models import MODELS
-from holdfair.core.settings import Settings
+from holdfair.commands.runner import bench_type
+from holdfair.core.devices import Table, best_device
+from holdfair.core.settings import MODELS, Settings
 from holdfair.core.split import Split
-from holdfair.data.encoding import Encoding
-from holdfair.data.pixels import ImageShape
-from holdfair.guides import shipped_guides
-from holdfair.guides.placing import Table
-from holdfair.jobs.job import Job
-from holdfair.jobs.runner import bench_type
-from holdfair.models.pooling import pooled
-from holdfair.training import loop
-from holdfair.training.device import best_device
+from holdfair.guided import loop
+from holdfair.guided.guides import shipped_guides
+from holdfair.guided.job import Job
+from holdfair.guided.networks import pooled
+from holdfair.io.pixels import ImageShape
+from holdfair.model.encoding import Encoding
 
 pretend = runpy.run_path(Path(__file__).parents[1] / "pretend_device.py")["pretend"]
 KINDS = pytest.mark.parametrize("kind", ["cuda", "mps"])
@@ -62,8 +60,8 @@ def prepare(make_bars):
 
 @pytest.mark.parametrize("name", GUIDES)
 def test_a_guide_trains_as_on_the_cpu_and_a_steady_step_never_waits(prepare, name, monkeypatch):
-    monkeypatch.setattr("holdfair.guides.base._CHECKED_BATCHES", 1)
-    monkeypatch.setattr("holdfair.guides.reducr._STEPS_APART", 1)
+    monkeypatch.setattr("holdfair.guided.guides.base._CHECKED_BATCHES", 1)
+    monkeypatch.setattr("holdfair.guided.guides.reducr._STEPS_APART", 1)
 
     def trained(device=None):
         guide, model, feed, settings = prepare(**GUIDES[name])

@@ -14,12 +14,11 @@ from holdfair.core.files import cache_folder
 from holdfair.core.seeds import Stream, derive
 from holdfair.core.settings import Settings
 from holdfair.core.split import Split
-from holdfair.data.pixels import ImageShape, to_bytes
-from holdfair.guides.denoising import Denoising
-from holdfair.jobs.extractors import load_extractor
-from holdfair.jobs.sampling import generate
-from holdfair.models.unet import build_scheduler
-from holdfair.training.feeds import SplitFeed
+from holdfair.generation.extractors import load_extractor
+from holdfair.generation.tiw import Denoising
+from holdfair.generation.unet import build_scheduler, generate
+from holdfair.guided.feeds import SplitFeed
+from holdfair.io.pixels import ImageShape, to_bytes
 
 TINY = ["--model=unet", "--width=8", "--precision=float32"]
 TINY += ["--attribute-steps=60", "--sampling-steps=10"]

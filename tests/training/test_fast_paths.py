@@ -9,15 +9,15 @@ import torch
 import torch.nn.functional as F
 
 import holdfair as hf
+from holdfair.core.devices import autocast
 from holdfair.core.settings import Settings
 from holdfair.core.split import Split
-from holdfair.guides.losses import cross_entropy, losses_without_gradient
-from holdfair.learners.network import Network
-from holdfair.models import build_classifier
-from holdfair.models.patches import PatchEncoder
-from holdfair.training import loop
-from holdfair.training.device import autocast
-from holdfair.training.feeds import SplitFeed
+from holdfair.guided import loop
+from holdfair.guided.descriptors import PatchEncoder
+from holdfair.guided.feeds import SplitFeed
+from holdfair.guided.losses import cross_entropy, losses_without_gradient
+from holdfair.guided.network_learner import Network
+from holdfair.guided.networks import build_classifier
 
 CPU = torch.device("cpu")
 

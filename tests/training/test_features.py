@@ -6,7 +6,7 @@ import pytest
 import torch
 from safetensors.torch import save_file
 
-from holdfair.models.resnet import ResNet18
+from holdfair.model.encoders.resnet import ResNet18
 
 
 @pytest.fixture(scope="module")
@@ -65,7 +65,7 @@ def test_a_run_predicts_at_the_size_that_it_learned_at(
 def test_a_reference_on_features_takes_the_encoders_size(
     cli, data, encoder, sides_seen, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("holdfair.jobs.references.DEFAULT_ENCODER", str(encoder))
+    monkeypatch.setattr("holdfair.guided.references.fitting.DEFAULT_ENCODER", str(encoder))
     flags = "--reference-model=linear", "--encoder-size=40"
     cli("score", *data, *flags, "--out", tmp_path / "scores.parquet")
     assert sides_seen == {40}

@@ -10,9 +10,9 @@ from torch.utils.data import TensorDataset
 from holdfair import Uniform
 from holdfair.core.seeds import rows_at
 from holdfair.core.settings import Settings
-from holdfair.models import build_classifier
-from holdfair.training import loop
-from holdfair.training.feeds import DatasetFeed, crop_and_flip
+from holdfair.guided import loop
+from holdfair.guided.feeds import DatasetFeed, crop_and_flip
+from holdfair.guided.networks import build_classifier
 
 DEVICES = [
     "cpu",

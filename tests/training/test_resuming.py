@@ -13,9 +13,9 @@ from tempfile import TemporaryDirectory
 import pytest
 
 import holdfair as hf
-from holdfair.guides import shipped_guides
-from holdfair.guides.guard import Guard
-from holdfair.training import resuming
+from holdfair.guided import checkpoints
+from holdfair.guided.guides import shipped_guides
+from holdfair.guided.tally import Guard
 
 ON_TABLES = [name for name, guide in shipped_guides().items() if "classifier" in guide.trains]
 RESULTS = ("model.safetensors", "picks.parquet", "history.json", "metrics.json")
@@ -120,7 +120,7 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(train, checkpoint):
             train("run")
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    assert resuming.Checkpoint(checkpoint).load()["loop"]["steps"][1] == 6
+    assert checkpoints.Checkpoint(checkpoint).load()["loop"]["steps"][1] == 6
 
 
 def test_a_read_only_folder_leaves_the_last_checkpoint_whole(train, checkpoint, tmp_path):
@@ -137,7 +137,7 @@ def test_a_read_only_folder_leaves_the_last_checkpoint_whole(train, checkpoint, 
         finally:
             os.seteuid(os.getuid())
             run.chmod(0o755)
-        saved = resuming.Checkpoint(next(run.rglob(checkpoint.name)))
+        saved = checkpoints.Checkpoint(next(run.rglob(checkpoint.name)))
         assert saved.load()["loop"]["steps"][1] == 6
 
 

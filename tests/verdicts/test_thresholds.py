@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 import holdfair as hf
-from holdfair.metrics.thresholds import Rule, choose
-from holdfair.results import folder
+from holdfair.model.thresholds import Rule, choose
+from holdfair.runs import folder
 
 COLUMNS = {"label": "hired", "group": "region", "model": "linear"}
 

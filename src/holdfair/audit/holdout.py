@@ -12,19 +12,19 @@ from holdfair.audit import leakage
 from holdfair.audit.adequacy import few_positives
 from holdfair.audit.agreement import contradiction, uneven_labels
 from holdfair.audit.coverage import audit_counts
-from holdfair.audit.identity import Contents, Keys, contents_of, text_codes
+from holdfair.audit.leakage import Contents, Keys, contents_of, text_codes
 from holdfair.audit.result import Audit
 from holdfair.core.attributes import as_groups, groups_of, warn_of_other_spellings
 from holdfair.core.errors import HoldfairError
 from holdfair.core.options import AuditOptions, Names
 from holdfair.core.settings import Settings
 from holdfair.core.values import name_of
-from holdfair.data.layout import Layout
-from holdfair.data.pixels import choose_shape, decode
-from holdfair.data.rows import Rows
-from holdfair.data.second_labels import same_rows
-from holdfair.data.sets import Sets
-from holdfair.data.targets import Target
+from holdfair.io.layout import Layout
+from holdfair.io.matching import same_rows
+from holdfair.io.pixels import choose_shape, decode
+from holdfair.io.rows import Rows
+from holdfair.io.sets import Sets
+from holdfair.io.targets import Target
 from holdfair.metrics.classes import convention, positive_class
 
 

@@ -12,16 +12,15 @@ import numpy as np
 import pandas as pd
 
 from holdfair.core.attributes import groups_of
-from holdfair.core.composition import Composition
+from holdfair.core.draws import Composition, shuffled
 from holdfair.core.errors import HoldfairError, counted, listing
 from holdfair.core.objects import TEXT
 from holdfair.core.options import ColumnOptions, Names
 from holdfair.core.shown import Shown
-from holdfair.data.draws import shuffled
-from holdfair.data.layout import Layout
-from holdfair.data.reading import as_rows
-from holdfair.data.rows import Role, Rows
-from holdfair.data.targets import Target, target_shares
+from holdfair.io.layout import Layout
+from holdfair.io.reading import as_rows
+from holdfair.io.rows import Role, Rows
+from holdfair.io.targets import Target, target_shares
 
 
 @dataclass(frozen=True, eq=False)

@@ -104,6 +104,6 @@ def main(context: click.Context) -> None:
                 f"`holdfair {context.invoked_subcommand}` runs in one process. Start it without "
                 "a launcher. A study spreads out with --workers or --engine ray."
             )
-        from holdfair.parallel import process_group
+        from holdfair.core import process_group
 
         context.with_resource(process_group.joined())

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from holdfair.cli import options
-from holdfair.cli.headings import HeadedCommand, Heading
+from holdfair.cli.options import HeadedCommand, Heading
 from holdfair.cli.outputs import present
 from holdfair.core.errors import HoldfairError
 
@@ -72,8 +72,8 @@ def decide(run: Path, out: Path | None, **flags: Any) -> None:
     Test rows have no part in choosing a threshold. With --equalise or --min-recall, predictions
     depend on each row's group.
     """
-    from holdfair.jobs import commands
+    from holdfair.commands import train
 
     if all(value in (None, ()) for value in flags.values()):
         raise HoldfairError("Say what to change, such as --recall 0.8 or --harm miss.")
-    present(commands.decide(run, out=out, **flags).folder, write=False)
+    present(train.decide(run, out=out, **flags).folder, write=False)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from holdfair.cli import options, settings
-from holdfair.cli.headings import HeadedCommand
+from holdfair.cli.options import HeadedCommand
 from holdfair.cli.outputs import (
     CHECK_FAILED,
     check_output_table,
@@ -40,17 +40,17 @@ def audit(
     The model's flags describe the run to forecast. --regions also uses --encoder.
     """
     from holdfair.audit.holdout import audit_sets
-    from holdfair.data.sets import Sets
-    from holdfair.data.tables import write_table
-    from holdfair.report.audit import audit_page
-    from holdfair.results.run import SPLIT
+    from holdfair.audit.page import audit_page
+    from holdfair.io.sets import Sets
+    from holdfair.io.tables import write_table
+    from holdfair.runs.run import SPLIT
 
     sets, given = Sets.of(**flags)
     if not (sets.label or sets.groups or regions):
         raise HoldfairError("Name what to count with --group or --label, or else use --regions.")
     require_own_folder(out, _RECORD)
     if forecast or regions:  # which import the learners
-        from holdfair.jobs.audits import full_audit
+        from holdfair.commands.audit import full_audit
 
         result, examples = full_audit(sets, given, forecast=forecast, regions=regions)
     else:
@@ -71,9 +71,9 @@ def audit(
 @settings.learner
 def labels(as_json: bool, out: Path | None, **flags: Any) -> None:
     """Say how many of each group's training labels are wrong, and which rows to check."""
-    from holdfair.data.tables import write_table
-    from holdfair.jobs.label_check import check_labels
-    from holdfair.report.labels import labels_page
+    from holdfair.commands.labels import check_labels
+    from holdfair.io.tables import write_table
+    from holdfair.labels.page import labels_page
 
     if out:
         check_output_table(out, flags["train"], flags["holdout"], Path(flags["target"]))
@@ -108,8 +108,8 @@ def plan(recheck: bool, as_json: bool, out: Path | None, **flags: Any) -> None:
 
     The flags that name inputs and a model are for --recheck.
     """
-    from holdfair.data.tables import write_table
-    from holdfair.report.audit import plan_section
+    from holdfair.audit.page import plan_section
+    from holdfair.io.tables import write_table
     from holdfair.report.page import Page
     from holdfair.report.terminal import print_page
 
@@ -137,7 +137,7 @@ def _holdout(**flags: Any) -> "Plan":
 
 
 def _checks(pool: Path | None, **flags: Any) -> "Plan":
-    from holdfair.jobs.rechecking import plan_checks
+    from holdfair.commands.rechecking import plan_checks
 
     if pool or not flags["train"]:
         raise HoldfairError(

@@ -7,7 +7,7 @@ import click
 
 from holdfair.cli import options
 from holdfair.cli.deciding import framing
-from holdfair.cli.headings import HeadedCommand
+from holdfair.cli.options import HeadedCommand
 from holdfair.cli.outputs import CHECK_FAILED, deliver, require_own_folder
 from holdfair.core.launch import typed_command
 
@@ -34,11 +34,11 @@ _ENTITY = click.option(
 @options.config
 def metrics(file: Path, as_json: bool, out: Path | None, **flags: Any) -> None:
     """Say what the predictions in FILE find and miss, and for whom."""
-    from holdfair.data.layout import Layout
-    from holdfair.data.numbers import read_numbers
-    from holdfair.data.shards import read_predictions
+    from holdfair.io.column_types import read_numbers
+    from holdfair.io.layout import Layout
+    from holdfair.io.shards import read_predictions
     from holdfair.metrics.classification import group_metrics
-    from holdfair.report.run.classifier import metrics_page
+    from holdfair.report.classifier import metrics_page
 
     require_own_folder(out, _MEASURED)
     described = "columns", "sheet", "encoding", "missing", "band", "rename"
@@ -83,7 +83,7 @@ def compare(
     """
     from holdfair.metrics.estimates import as_json as plain
     from holdfair.report.comparison import comparison_page
-    from holdfair.results.pairing import compare_runs
+    from holdfair.runs.pairing import compare_runs
 
     require_own_folder(out, _RECORD)
     limits = "max_tpr_drop", "max_fpr_rise", "max_accuracy_drop", "strict"

@@ -1,13 +1,94 @@
-"""Flags that several commands share: the data, and where results go."""
+"""Flags that several commands share, the headings that help lists them under, and `--config`."""
 
+import logging
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 
-from holdfair.cli.config import read_config
-from holdfair.cli.headings import Command, Heading
+from holdfair.core.errors import HoldfairError, suggestion
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+# A file that serves several commands may have these keys for another, with another meaning.
+_MEANT_FOR_OTHERS = {"train": ["threshold"], "metrics": ["entity", "out"], "compare": ["entity"]}
+
+log = logging.getLogger("holdfair")
+
+
+class _HeadedOption(click.Option):
+    def __init__(self, *names: Any, heading: str, **attributes: Any) -> None:
+        super().__init__(*names, **attributes)
+        self.heading = heading
+
+
+@dataclass(frozen=True)
+class Heading:
+    title: str
+
+    def option(self, *names: str, **attributes: Any) -> Callable[[Command], Command]:
+        return click.option(*names, cls=_HeadedOption, heading=self.title, **attributes)
+
+
+class HeadedCommand(click.Command):
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {"Options": []}
+        for flag in self.get_params(ctx):
+            if isinstance(flag, click.Option) and (line := flag.get_help_record(ctx)):
+                sections.setdefault(getattr(flag, "heading", "Options"), []).append(line)
+        for heading, lines in sections.items():
+            with formatter.section(heading):
+                formatter.write_dl(lines)
+
+
+def read_config(context: click.Context, _: click.Parameter, path: Path | None) -> None:
+    """Keys are the flags' names. One file serves every command, and each takes what it knows."""
+    if path is None:
+        return
+    from holdfair.core.structure import parse_toml
+
+    document = parse_toml(path.read_bytes(), path)
+    commands = getattr(context.find_root().command, "commands", {}).values()
+    known = {name for command in commands for name in _options(command)}
+    ours, context.default_map = _options(context.command), {}
+    for key, value in document.items():
+        if (name := key.replace("_", "-")) not in known:
+            raise HoldfairError(f"{path} has the unknown key {key!r}. {suggestion(name, known)}")
+        if "\0" in _text(value):
+            raise HoldfairError(f"In {path}, {key} holds a null character. Remove it.")
+        if name in _MEANT_FOR_OTHERS.get(str(context.command.name), ()):
+            log.info(
+                "%s takes --%s only from the command line, not from %s.",
+                context.command_path,
+                name,
+                path,
+            )
+        elif option := ours.get(name):
+            context.default_map[str(option.name)] = _as_typed(option, value, path.parent)
+
+
+def _options(command: click.Command) -> dict[str, click.Option]:
+    options = (each for each in command.params if isinstance(each, click.Option))
+    return {each.opts[0][2:]: each for each in options if each.expose_value}
+
+
+def _as_typed(option: click.Option, value: Any, folder: Path) -> Any:
+    """Values pass through the flags' own checks as text, so that 2.5 steps is no 2."""
+    if option.multiple:
+        if isinstance(value, dict):  # of bands, or of new names
+            pairs = ((key, _text(each)) for key, each in value.items())
+            return [pair if option.nargs == 2 else "=".join(pair) for pair in pairs]
+        return [_text(each) for each in (value if isinstance(value, list) else [value])]
+    if option.name == "split" and isinstance(value, bool):
+        return option.flag_value if value else None
+    is_path = isinstance(option.type, click.Path) or (option.name == "target" and "." in str(value))
+    return str(folder / str(value)) if is_path else _text(value)
+
+
+def _text(value: Any) -> str:
+    return ",".join(map(str, value)) if isinstance(value, list) else str(value)
+
 
 PATH = click.Path(path_type=Path)
 _FILES, _INPUTS = Heading("Reading files"), Heading("Choosing inputs")

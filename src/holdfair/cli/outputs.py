@@ -16,7 +16,7 @@ CHECK_FAILED = 3
 
 def check_output_table(out: Path, *inputs: Path | None) -> None:
     """Refuse, before any work, a table that could not be written or would replace an input."""
-    from holdfair.data.tables import check_table_name
+    from holdfair.io.tables import check_table_name
 
     check_table_name(out)
     target = out.resolve()
@@ -37,7 +37,7 @@ def print_json(document: Any) -> None:
 
 def require_own_folder(out: Path | None, record: str) -> None:
     """A command may replace its own earlier report, and nothing else."""
-    from holdfair.results.folder import require_unused
+    from holdfair.runs.folder import require_unused
 
     if out and not (out / record).exists():
         require_unused(out)
@@ -63,9 +63,9 @@ def deliver(page: "Page", document: Any, as_json: bool, record: Path | None = No
 
 def present(folder: Path, *, write: bool = True) -> None:
     """Write the report of the runs in a folder, and summarise it."""
-    from holdfair.report.folder import page_of
     from holdfair.report.html import write_page
     from holdfair.report.terminal import print_page
+    from holdfair.study.report import page_of
 
     page = page_of(folder)
     if write:

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from holdfair.cli import options
-from holdfair.cli.headings import HeadedCommand, Heading
+from holdfair.cli.options import HeadedCommand, Heading
 from holdfair.cli.outputs import CHECK_FAILED, deliver
 from holdfair.core.errors import HoldfairError
 from holdfair.core.launch import typed_command
@@ -77,8 +77,8 @@ _BUDGET, _METHOD, _SCALE = map(Heading, ["Other budgets", "The method", "Large c
 @options.config
 def select(report: Path | None, check: bool, as_json: bool, **flags: Any) -> None:
     """Choose text for a language model, with no language left out."""
-    from holdfair.report.selection import selection_page
-    from holdfair.selection.selecting import select_text
+    from holdfair.corpus.page import selection_page
+    from holdfair.corpus.selecting import select_text
 
     if report:
         _require_room_for_report(report, [flags[name] for name in ("train", "holdout", "subset")])

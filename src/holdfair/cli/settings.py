@@ -4,11 +4,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import Field, fields
 from typing import Any, get_args
 
-from holdfair.cli.headings import Command, Heading
-from holdfair.cli.options import together
-from holdfair.core.models import GENERATION, MODELS
-from holdfair.core.settings import LEARNER_ONLY, Settings
-from holdfair.guides import SHIPPED
+from holdfair.cli.options import Command, Heading, together
+from holdfair.core.settings import GENERATION, LEARNER_ONLY, MODELS, Settings
+from holdfair.guided.guides import SHIPPED
 
 _FIELDS = {each.name: each for each in fields(Settings)}
 _KNOWN: dict[str, Iterable[str]] = {"guide": SHIPPED, "model": MODELS}

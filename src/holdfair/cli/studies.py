@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from holdfair.cli import options
-from holdfair.cli.headings import HeadedCommand, Heading
+from holdfair.cli.options import HeadedCommand, Heading
 from holdfair.cli.outputs import present
 
 _SCALE = Heading("Spreading out")
@@ -56,7 +56,7 @@ def demo(context: click.Context, out: Path) -> None:
     """See a skewed holdout do harm and be repaired, then wrong labels corrected. No download."""
     click.echo("Learning handwritten digits, under a fair holdout and a skewed one.", err=True)
     context.invoke(study, recipe="demo", out=out)
-    from holdfair.jobs.demo import correct_labels
+    from holdfair.commands.demo import correct_labels
     from holdfair.report.page import Page
     from holdfair.report.terminal import print_page
 

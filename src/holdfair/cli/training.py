@@ -8,14 +8,10 @@ import click
 
 from holdfair.cli import options, settings
 from holdfair.cli.deciding import decision
-from holdfair.cli.headings import HeadedCommand
-from holdfair.cli.outputs import (
-    check_output_table,
-    deliver,
-    present,
-)
+from holdfair.cli.options import HeadedCommand
+from holdfair.cli.outputs import check_output_table, deliver, present
 from holdfair.core.launch import is_first_process, typed_command
-from holdfair.core.models import SAMPLING
+from holdfair.core.settings import SAMPLING
 
 
 @click.command(cls=HeadedCommand)
@@ -30,7 +26,7 @@ def fit(**flags: Any) -> None:
     It picks a learner (trees for a table; linear for text and images), tries correcting the
     training labels by the holdout's, and keeps plain training unless that does better.
     """
-    from holdfair.jobs.commands import fit_model
+    from holdfair.commands.train import fit_model
 
     present(fit_model(**flags).folder, write=False)
 
@@ -50,7 +46,7 @@ def fit(**flags: Any) -> None:
 @settings.every
 def train(**flags: Any) -> None:
     """Train a model under a holdout's guidance, and report on each group."""
-    from holdfair.jobs.commands import train_model
+    from holdfair.commands.train import train_model
 
     run = train_model(**flags)
     if is_first_process():
@@ -63,11 +59,11 @@ def train(**flags: Any) -> None:
 @settings.reference
 def score(out: Path, **flags: Any) -> None:
     """Write what the holdout says about each training row."""
-    from holdfair.data.tables import PARQUET, write_table
-    from holdfair.jobs.commands import score_rows
+    from holdfair.commands.train import score_rows
+    from holdfair.io.tables import PARQUET, write_table
     from holdfair.report.page import Page
-    from holdfair.report.reference import reference_sections
     from holdfair.report.terminal import print_page
+    from holdfair.runs.pages.reference import reference_sections
 
     check_output_table(out, flags["train"], flags["holdout"], Path(flags["target"]))
     reference = score_rows(**flags)
@@ -88,8 +84,8 @@ def score(out: Path, **flags: Any) -> None:
 @settings.reference
 def repair(out: Path, as_json: bool, **flags: Any) -> None:
     """Fit a reference that makes up for what the holdout lacks. Your files are only read."""
-    from holdfair.jobs.commands import repair_reference
-    from holdfair.report.reference import repair_page
+    from holdfair.commands.train import repair_reference
+    from holdfair.runs.pages.reference import repair_page
 
     reference = repair_reference(out=out, **flags)
     if not is_first_process():
@@ -111,11 +107,11 @@ def repair(out: Path, as_json: bool, **flags: Any) -> None:
 @options.config
 def predict(run: Path, path: Path, out: Path, **flags: Any) -> None:
     """Predict each row's class, and every class's probability, with a finished RUN."""
-    from holdfair.data.tables import write_table
-    from holdfair.jobs import commands
+    from holdfair.commands import train
+    from holdfair.io.tables import write_table
 
     check_output_table(out, path, run)
-    predictions = commands.predict(run, path, **flags)
+    predictions = train.predict(run, path, **flags)
     if is_first_process():
         write_table(predictions, out)
         click.echo(f"Wrote {len(predictions):,} predictions to {out}")
@@ -130,7 +126,7 @@ def predict(run: Path, path: Path, out: Path, **flags: Any) -> None:
 @settings.flags(*SAMPLING)
 def sample(run: Path, count: int, out: Path, only_class: str | None, **flags: Any) -> None:
     """Draw images from a finished diffusion RUN."""
-    from holdfair.jobs.export import sample_images
+    from holdfair.generation.export import sample_images
 
     sample_images(run, count, out=out, only_class=only_class, **flags)
     if is_first_process():

@@ -7,8 +7,8 @@ from diffusers import DDPMScheduler
 from torch import Tensor, nn
 
 from holdfair.core.errors import HoldfairError
-from holdfair.guides.batch import first_input, labels_in
-from holdfair.guides.losses import LossFn
+from holdfair.guided.batch import first_input, labels_in
+from holdfair.guided.losses import LossFn
 
 _PREDICTIONS = ("epsilon", "v_prediction", "sample")
 

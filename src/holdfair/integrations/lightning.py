@@ -8,11 +8,11 @@ from torch.utils.data import DistributedSampler, SequentialSampler
 
 from holdfair.core.attributes import attribute_frame
 from holdfair.core.errors import HoldfairError, optional
-from holdfair.guides.base import Guide
-from holdfair.guides.batch import labels_in
+from holdfair.guided import ddp_group
+from holdfair.guided.batch import labels_in
+from holdfair.guided.guides.base import Guide
 from holdfair.integrations.predictions import predicted_classes
 from holdfair.metrics.classification import group_metrics
-from holdfair.parallel import ddp_group
 
 if TYPE_CHECKING:
     from lightning import Callback

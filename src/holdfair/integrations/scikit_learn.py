@@ -13,20 +13,20 @@ from sklearn.utils import Tags, _safe_indexing, get_tags, indexable
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from holdfair.core.attributes import attribute_frame
-from holdfair.core.errors import HoldfairError
-from holdfair.core.objects import is_sparse, to_array, to_column
-from holdfair.core.settings import Settings
-from holdfair.guides.weightings import relabelled
-from holdfair.learners.estimator import Estimator
-from holdfair.references.estimator_data import (
+from holdfair.commands.estimator_data import (
     estimator_inputs,
     estimator_labels,
     estimator_problem,
     with_ids,
 )
-from holdfair.references.fitting import reference_of
-from holdfair.references.problem import Problem
+from holdfair.core.attributes import attribute_frame
+from holdfair.core.errors import HoldfairError
+from holdfair.core.objects import is_sparse, to_array, to_column
+from holdfair.core.settings import Settings
+from holdfair.guided.guides.weightings import relabelled
+from holdfair.guided.references.fitting import reference_of
+from holdfair.guided.references.problem import Problem
+from holdfair.model.estimator import Estimator
 
 
 class HoldoutClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]

@@ -10,14 +10,13 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from holdfair.core.errors import HoldfairError, optional
-from holdfair.guides.base import Guide
-from holdfair.guides.batch import Batch, as_dataset, indexed
-from holdfair.guides.loading import ShortlistCollator
-from holdfair.guides.selecting import Selecting
-from holdfair.guides.sequences import sequence_loss as sequence_loss
+from holdfair.guided.batch import Batch, ShortlistCollator, as_dataset, indexed
+from holdfair.guided.checkpoints import save_tensors
+from holdfair.guided.guides.base import Guide
+from holdfair.guided.losses import sequence_loss as sequence_loss
+from holdfair.guided.selecting import Selecting
 from holdfair.integrations.predictions import predicted_classes
 from holdfair.metrics.classification import group_metrics
-from holdfair.training.weights import save_tensors
 
 if TYPE_CHECKING:
     from transformers import Trainer

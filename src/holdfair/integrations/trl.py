@@ -4,9 +4,8 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from holdfair.core.errors import HoldfairError, optional
-from holdfair.guides.batch import Batch
-from holdfair.guides.losses import cross_entropy
-from holdfair.guides.sequences import ROUTER_WEIGHT
+from holdfair.guided.batch import Batch
+from holdfair.guided.losses import ROUTER_WEIGHT, cross_entropy
 from holdfair.integrations.transformers import GuidedTrainer
 
 if TYPE_CHECKING:

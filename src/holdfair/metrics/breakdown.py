@@ -10,13 +10,12 @@ import pandas as pd
 from holdfair.core.shown import Shown
 from holdfair.core.structure import OPTIONAL, stored_fields
 from holdfair.metrics.counts import Counts, Grouping
-from holdfair.metrics.curves import Curve, curves
+from holdfair.metrics.disparities import Level
 from holdfair.metrics.estimates import Estimate, as_frame, as_json, estimates
 from holdfair.metrics.framing import Framing
 from holdfair.metrics.gaps import Gap, highest_rate
-from holdfair.metrics.level import Level
 from holdfair.metrics.outcomes import Confusion, Outcomes
-from holdfair.metrics.scores import Scores
+from holdfair.metrics.scores import Curve, Scores, curves
 
 _MOST_CURVES = 6
 

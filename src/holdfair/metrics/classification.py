@@ -9,23 +9,27 @@ import pandas as pd
 
 from holdfair.core.attributes import as_groups
 from holdfair.core.errors import HoldfairError, refuse_unknown_options
-from holdfair.core.labels import refuse_measurement, refuse_unlabelled
+from holdfair.core.label_values import refuse_measurement, refuse_unlabelled
 from holdfair.core.options import FramingOptions
 from holdfair.core.values import name_of
 from holdfair.core.verdict import Verdict
 from holdfair.metrics.breakdown import Breakdown, Group, break_down, measured_groups
-from holdfair.metrics.classes import convention, positive_class, read_classes, read_scores
-from holdfair.metrics.columns import gather, optional_column, table_of
+from holdfair.metrics.classes import (
+    convention,
+    gather,
+    optional_column,
+    positive_class,
+    read_classes,
+    read_scores,
+    table_of,
+)
 from holdfair.metrics.counts import entity_codes
-from holdfair.metrics.disparities import Contrast, Disparity, ranked_disparities
+from holdfair.metrics.disparities import Contrast, Disparity, Level, ranked_disparities
 from holdfair.metrics.estimates import Estimate
 from holdfair.metrics.framing import Framing
-from holdfair.metrics.level import Level
-from holdfair.metrics.outcomes import Outcomes
+from holdfair.metrics.outcomes import Outcomes, Skill
 from holdfair.metrics.scores import Scores
-from holdfair.metrics.skill import Skill
-from holdfair.metrics.verdicts import whole_verdict
-from holdfair.metrics.verdicts.gaps import gap_verdict
+from holdfair.metrics.verdict import gap_verdict, whole_verdict
 
 
 @dataclass(frozen=True)

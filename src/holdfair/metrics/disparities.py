@@ -1,17 +1,70 @@
 """Which groups bear more of a classifier's errors, ranked by the rows that it costs them."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
+import pandas as pd
 
+from holdfair.core.attributes import intersect, joined
+from holdfair.metrics.counts import Grouping
 from holdfair.metrics.estimates import ALPHA, Estimate
-from holdfair.metrics.gaps import Gap
-from holdfair.metrics.level import Level
+from holdfair.metrics.gaps import Gap, rate_gap
+from holdfair.metrics.outcomes import Confusion, Outcomes
 
 # Among many rows any difference is significant. To matter, it must reach one of these.
 _LEAST_DIFFERENCE, _LEAST_RATIO = 0.02, 1.25
+
+
+@dataclass(frozen=True, eq=False)
+class Level:
+    """It is `by_class` if one of the attributes repeats the label."""
+
+    attributes: Mapping[str, pd.Categorical]
+    names: pd.Index
+    grouping: Grouping
+    confusion: Confusion
+    positive: str | None
+    by_class: bool
+    compared_with: str | None = None
+    _gaps: dict[tuple[str, int], Gap] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls,
+        outcomes: Outcomes,
+        attributes: Mapping[str, pd.Categorical],
+        positive: str | None,
+        label_attributes: Set[str],
+        compared_with: str | None,
+    ) -> Self:
+        groups = intersect(list(attributes.values()))
+        others = [values for name, values in attributes.items() if name not in label_attributes]
+        grouping, by_class = outcomes.by(groups), len(others) < len(attributes)
+        if by_class:
+            positive, confusion = None, outcomes.one_against_rest(grouping, others)
+        else:
+            confusion = outcomes.confusion(grouping, positive)
+        names = pd.Index(groups.categories, dtype=object)
+        return cls(attributes, names, grouping, confusion, positive, by_class, compared_with)
+
+    @property
+    def attribute(self) -> str:
+        return joined(self.attributes) if len(self.attributes) > 1 else next(iter(self.attributes))
+
+    @property
+    def is_two_classes(self) -> bool:
+        """Their recalls are the two sides of a threshold, and no gap between groups."""
+        return self.by_class and len(self.attributes) == 1 and len(self.names) == 2
+
+    def gap(self, rate: str, smallest: int) -> Gap:
+        """In `tpr` or `fpr`, among the groups with at least `smallest` rows."""
+        counted = self.grouping.rows >= smallest
+        if (key := (rate, int(counted.sum()))) not in self._gaps:
+            counts, names = getattr(self.confusion, rate)[counted], self.names[counted]
+            self._gaps[key] = rate_gap(counts, names, lower_is_better=rate == "fpr")
+        return self._gaps[key]
 
 
 @dataclass(frozen=True)
@@ -79,8 +132,8 @@ class Contrast:
         theirs = ours.rest
         against = np.array(names[::-1] if len(codes) == 2 else [None] * len(codes), object)
         if is_base.any():  # which is itself compared with the rest
-            for field, values in vars(theirs).items():
-                values[~is_base] = getattr(ours, field)[is_base]
+            for name, values in vars(theirs).items():
+                values[~is_base] = getattr(ours, name)[is_base]
             against[~is_base] = base
         is_clear = ours.minus(theirs, self.alpha / len(codes))[1] > 0
         if len(codes) == 2:

@@ -1,14 +1,14 @@
-"""A value with its 95% interval, and the exact interval of a rate."""
+"""A value with its 95% interval: of a rate, and of a figure's mean over seeds."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, is_dataclass
 from math import isfinite, nan
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import betaincinv
+from scipy.special import betaincinv, stdtrit
 
 from holdfair.core.errors import HoldfairError
 from holdfair.core.structure import stored_fields
@@ -78,3 +78,31 @@ def as_frame(records: Iterable[dict[str, Any]]) -> pd.DataFrame:
     frame = pd.json_normalize(list(records), sep="_")
     frame = frame[sorted(frame, key="expected".__eq__)]  # or it would move the rates' columns
     return frame.rename(columns=lambda name: name.removesuffix("_value"))
+
+
+@dataclass(frozen=True)
+class Mean(Estimate):
+    """With Student's 95% interval. One seed gives a value and no interval."""
+
+    error: float = nan
+    seeds: int = 0
+
+    @classmethod
+    def of(cls, figures: Iterable[float | None]) -> Self:
+        values = np.array(list(figures), dtype=float)
+        values = values[~np.isnan(values)]
+        if len(values) < 2:
+            return cls(value=float(values[0]) if len(values) else nan, seeds=len(values))
+        value, error = float(values.mean()), float(values.std(ddof=1) / np.sqrt(len(values)))
+        margin = error * float(stdtrit(len(values) - 1, 1 - ALPHA / 2))
+        return cls(value, value - margin, value + margin, error, len(values))
+
+    @classmethod
+    def of_change(cls, before: Mapping[int, float], after: Mapping[int, float]) -> Self:
+        """Paired by seed, which takes out the noise that two arms share."""
+        return cls.of(after[seed] - before[seed] for seed in before if seed in after)
+
+    @property
+    def is_resolved(self) -> bool:
+        """Whether the interval leaves out zero."""
+        return self.low > 0 or self.high < 0

@@ -11,9 +11,8 @@ from scipy.special import ndtri
 from holdfair.core.attributes import as_groups, intersect, joined
 from holdfair.core.shown import Shown
 from holdfair.core.values import name_of
-from holdfair.metrics.classes import read_classes
+from holdfair.metrics.classes import gather, optional_column, read_classes, table_of
 from holdfair.metrics.classification import GroupMetrics, group_metrics
-from holdfair.metrics.columns import gather, optional_column, table_of
 from holdfair.metrics.counts import Grouping, Mask, entity_codes
 from holdfair.metrics.estimates import ALPHA, Estimate, Floats, Integers, as_json
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtri, ndtri
 
-from holdfair.core.composition import Composition
+from holdfair.core.draws import Composition
 from holdfair.core.errors import HoldfairError, listing
 from holdfair.core.values import as_categories, in_natural_order
 from holdfair.metrics.estimates import ALPHA, Estimate, Floats, Integers, rates

@@ -4,8 +4,7 @@ from collections.abc import Mapping, Sequence
 from math import isnan
 from typing import Any
 
-from holdfair.metrics.estimates import Estimate
-from holdfair.metrics.seeds import Mean
+from holdfair.metrics.estimates import Estimate, Mean
 
 UNDEFINED = "n/a"
 _JOINERS = "\u200c\u200d"  # unprintable, yet part of Persian and Indic spelling

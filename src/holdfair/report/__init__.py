@@ -1,1 +1,1 @@
-"""Terminal summaries and the HTML report."""
+"""Pages, and their rendering for a terminal and as HTML."""

@@ -8,8 +8,8 @@ import pandas as pd
 from holdfair.core.errors import counted
 from holdfair.core.verdict import Tone, Verdict
 from holdfair.metrics.estimates import ALPHA
+from holdfair.metrics.outcomes import USEFUL
 from holdfair.metrics.paired import Change, Comparison
-from holdfair.metrics.skill import USEFUL
 from holdfair.metrics.wording import (
     METRIC_NAMES,
     RATE_NAMES,
@@ -23,8 +23,7 @@ from holdfair.metrics.wording import (
     with_interval,
 )
 from holdfair.report import charts
-from holdfair.report.page import Chart, Page, Section, Table
-from holdfair.report.provenance import release
+from holdfair.report.page import Chart, Page, Section, Table, release
 
 
 def comparison_page(

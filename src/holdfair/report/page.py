@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from importlib.metadata import version
 from typing import TYPE_CHECKING, Self
 
 from holdfair.core.verdict import Verdict
@@ -72,3 +73,7 @@ class Page:
     commands: Sequence[str] = ()  # that make the result again
     provenance: Mapping[str, str] = field(default_factory=dict)
     introduction: str = ""
+
+
+def release() -> dict[str, str]:
+    return {"Version": f"holdfair {version('holdfair')}"}

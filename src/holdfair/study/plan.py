@@ -1,30 +1,139 @@
-"""Expanding a recipe into jobs. Within a seed, arms differ only in what the arm names."""
+"""Expanding a recipe into jobs. Within a seed, arms differ only in what the recipe varies."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache, partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from holdfair.core.encoder_recipe import EncoderRecipe
-from holdfair.core.errors import HoldfairError
+from holdfair.commands.inputs import warn_of_unused
+from holdfair.core.attributes import groups_of, joined
+from holdfair.core.draws import (
+    Composition,
+    draw_holdout,
+    halves,
+    largest_draw,
+    shuffled,
+    with_label_noise,
+)
+from holdfair.core.errors import HoldfairError, suggestion
 from holdfair.core.fingerprint import fingerprint
 from holdfair.core.settings import Settings
 from holdfair.core.split import Split
 from holdfair.core.structure import plain
-from holdfair.data.draws import halves, shuffled, with_label_noise
-from holdfair.data.encoding import Encoding
-from holdfair.data.targets import stated_target
-from holdfair.guides import guide_named
-from holdfair.jobs.inputs import warn_of_unused
-from holdfair.jobs.job import Job, guide_of, require_trainable
-from holdfair.results.recipe import REPAIRED, Data, Experiment, Recipe, Variant
-from holdfair.results.study import Arm, Trial
-from holdfair.study.given_labels import given_labels
-from holdfair.study.skews import Skew, strata_of
+from holdfair.core.values import as_text
+from holdfair.guided.guides import guide_named
+from holdfair.guided.job import Job, guide_of, require_trainable
+from holdfair.io.reading import read_rows
+from holdfair.io.targets import stated_target
+from holdfair.metrics.estimates import Integers
+from holdfair.model.encoders import EncoderRecipe
+from holdfair.model.encoding import Encoding
+from holdfair.study.recipe import (
+    REPAIRED,
+    Data,
+    Experiment,
+    GivenLabels,
+    Proportions,
+    Recipe,
+    Variant,
+)
 from holdfair.study.sources import Source
+from holdfair.study.stored import Arm, Trial
+
+
+def given_labels(wanted: GivenLabels, source: Source, pool: Split, skew: str) -> Integers:
+    """A class id for each row of the pool. A group is one of the attribute `skew`."""
+    if wanted.column:
+        return _read(wanted.column, wanted.file, source, pool)
+    groups, labels = pool.groups[skew], np.array(pool.labels)
+    named = [wanted.group, wanted.true, wanted.given]
+    for name, known in zip(named, [groups.cat.categories, *[pool.classes] * 2], strict=True):
+        if name not in known:
+            raise HoldfairError(f"The data has no {name!r}. {suggestion(str(name), known)}")
+    true, given = map(pool.classes.index, named[1:])
+    is_drawn = np.random.default_rng(0).random(len(pool)) < wanted.share
+    return np.where(is_drawn & (groups == wanted.group) & (labels == true), given, labels)
+
+
+def _read(column: str, file: str | None, source: Source, pool: Split) -> Integers:
+    rows = source.pool
+    if file and source.place:
+        beside, places = read_rows(source.place / file, "train"), rows.table.index.to_numpy()
+        if places.max() >= len(beside):
+            raise HoldfairError(f"{beside.origin} has fewer rows than {rows.origin}.")
+        rows = beside.take(places)
+    if as_text(rows.column(column)).str.isdecimal().all() and not pool.classes[0].isdecimal():
+        numbered = {str(number): name for number, name in enumerate(pool.classes)}
+        rows = replace(rows, layout=replace(rows.layout, rename=numbered))
+    labels = rows.class_ids(column, pool.classes)
+    shuffled = np.random.default_rng(0).permutation(np.asarray(pool.labels))
+    agreeing, chance = (np.mean(labels == true) for true in (pool.labels, shuffled))
+    if file and agreeing < chance + 0.1 * (1 - chance):
+        raise HoldfairError(
+            f"Only {agreeing:.0%} of the labels in {rows.origin} match the true ones, as if by "
+            f"chance. Put its rows in the order of {source.pool.origin}."
+        )
+    return labels
+
+
+@dataclass(frozen=True)
+class Skew:
+    attribute: str
+    ranking: list[list[str]]  # groups from common to rare, for each value of `within`
+    seed: int
+
+    @classmethod
+    def of(cls, experiment: Experiment, pool: Split, seed: int) -> Self:
+        """Which groups are rare varies by seed."""
+        families = pool.groups[experiment.within] if experiment.within else np.zeros(len(pool))
+        rng, grouped = (
+            np.random.default_rng([seed, 1]),
+            pool.groups[experiment.skew].groupby(families, observed=True),
+        )
+        ranking = [rng.permutation(sorted(set(family))).tolist() for _, family in grouped]
+        return cls(experiment.skew, ranking, seed)
+
+    def composition(self, pool: Split, composition: Proportions) -> Composition:
+        if composition == "pool":
+            return Composition(pool.groups[self.attribute].value_counts(sort=False).to_dict())
+        if isinstance(composition, dict):
+            return Composition(composition)
+        families = (Composition.geometric(groups, composition).shares for groups in self.ranking)
+        return Composition({group: share for family in families for group, share in family.items()})
+
+    def most(self, pool: Split, composition: Proportions) -> int:
+        groups, wanted = pool.groups[self.attribute], self.composition(pool, composition)
+        return max(1, largest_draw(groups, wanted))  # so that the draw names a missing group
+
+    def draw(self, pool: Split, composition: Proportions, rows: int, even: bool = False) -> Split:
+        """If `even`, each group has equal numbers of each class."""
+        groups = pool.groups[self.attribute]
+        shares = self.composition(pool, composition).amounts
+        if even:
+            groups = pd.DataFrame({"group": groups, "class": np.array(pool.classes)[pool.labels]})
+            shares = {joined([g, name]): shares[g] for g in shares for name in pool.classes}
+        return pool.take(
+            draw_holdout(groups, shares, rows, seed=self.seed, stratify=strata_of(pool))
+        )
+
+    def by_odds(self, pool: Split, odds: Proportions, rows: int) -> Split:
+        """At random, each row with its group's odds. Even odds give a simple random sample."""
+        by_group = self.composition(pool, 1.0 if odds == "pool" else odds).amounts
+        each = np.array([by_group.get(group, 0.0) for group in pool.groups[self.attribute]])
+        if not 0 < rows <= np.count_nonzero(each):
+            raise HoldfairError(
+                f"A holdout of {rows:,} rows cannot be drawn from {np.count_nonzero(each):,}."
+            )
+        chances = np.random.default_rng([self.seed, 3]).exponential(size=len(pool))
+        return pool.take(np.sort(np.argsort(-each / chances)[:rows]))
+
+
+def strata_of(split: Split) -> pd.Categorical:
+    labels = {} if split.labels is None else {"": split.labels}
+    return groups_of(split.groups.assign(**labels))
 
 
 def plan(

@@ -8,7 +8,7 @@ from typing import Any
 from holdfair.core.errors import HoldfairError, suggestion
 from holdfair.core.formats import check_format
 from holdfair.core.structure import parse_toml, structure
-from holdfair.results.recipe import Recipe
+from holdfair.study.recipe import Recipe
 
 
 def load_recipe(name: str, overrides: Sequence[str] = ()) -> Recipe:

@@ -14,25 +14,25 @@ import joblib
 import pandas as pd
 import torch
 
+from holdfair.core.devices import best_device, describe
 from holdfair.core.errors import HoldfairError, counted
 from holdfair.core.launch import typed_command
 from holdfair.core.options import Location
 from holdfair.core.progress import log, progress
 from holdfair.core.structure import plain
-from holdfair.jobs.job import Job
-from holdfair.results.folder import claimed, require_same, require_unused
-from holdfair.results.recipe import Recipe
-from holdfair.results.study import RECORD, Study, StudyRecord, Trial
+from holdfair.guided.job import Job
+from holdfair.runs.folder import claimed, require_same, require_unused
 from holdfair.study.engines import Engine
 from holdfair.study.engines.gpus import gpu_seats
 from holdfair.study.engines.local import LocalEngine
 from holdfair.study.engines.ray import ray_engine
 from holdfair.study.plan import plan
+from holdfair.study.recipe import Recipe
 from holdfair.study.recipes import load_recipe
 from holdfair.study.sources import read_source
+from holdfair.study.stored import RECORD, Study, StudyRecord, Trial
 from holdfair.study.timing import estimate_seconds, in_words
 from holdfair.study.work_items import WorkItem, audit, train
-from holdfair.training.device import best_device, describe
 
 ATTEMPTS = 3
 # On a CPU, long runs go in turn, with every core and progress of their own. Others go side by

@@ -8,13 +8,13 @@ import numpy as np
 
 from holdfair.core.errors import HoldfairError, suggestion
 from holdfair.core.values import as_categories
-from holdfair.data.cifar import download_cifar
-from holdfair.data.digits import read_digits, stamped
-from holdfair.data.layout import Layout
-from holdfair.data.reading import read_rows
-from holdfair.data.rows import Role, Rows
-from holdfair.data.splitting import split_rows
-from holdfair.results.recipe import Data
+from holdfair.io.cifar import download_cifar
+from holdfair.io.digits import read_digits, stamped
+from holdfair.io.layout import Layout
+from holdfair.io.reading import read_rows
+from holdfair.io.rows import Role, Rows
+from holdfair.io.sets import split_rows
+from holdfair.study.recipe import Data
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from holdfair.commands.runner import bench_type
 from holdfair.core.settings import Settings
-from holdfair.jobs.job import Job
-from holdfair.jobs.runner import bench_type
-from holdfair.training import loop
+from holdfair.guided import loop
+from holdfair.guided.job import Job
 
 _FEWEST_STEPS, _MOST_STEPS = 5, 50
 _ENOUGH_SECONDS = 1.0

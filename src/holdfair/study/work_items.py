@@ -7,17 +7,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from holdfair.audit import audit_counts
+from holdfair.commands.audit import with_forecast
+from holdfair.commands.runner import run_job
 from holdfair.core import stopping
 from holdfair.core.errors import HoldfairError
 from holdfair.core.files import write_json
 from holdfair.core.fingerprint import fingerprint
 from holdfair.core.progress import log
 from holdfair.core.structure import plain
-from holdfair.guides import guard
-from holdfair.jobs.forecast import with_forecast
-from holdfair.jobs.job import Job
-from holdfair.jobs.runner import run_job
-from holdfair.results.study import RECORD
+from holdfair.guided import tally
+from holdfair.guided.job import Job
+from holdfair.study.stored import RECORD
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +33,7 @@ class WorkItem:
         if not (self.study / RECORD).exists():
             return f"Its worker cannot see {self.study}. Put --out on storage that all nodes mount."
         try:
-            with guard.silenced():  # the report says who was starved
+            with tally.silenced():  # the report says who was starved
                 self.work(self)
         except (HoldfairError, OSError) as error:
             return str(error)

@@ -4,8 +4,8 @@ import json
 from pathlib import Path
 
 import holdfair as hf
+from holdfair.corpus.page import selection_page
 from holdfair.report.html import write_page
-from holdfair.report.selection import selection_page
 
 STORED = json.loads(Path(__file__).with_name("selection.json").read_text())
 

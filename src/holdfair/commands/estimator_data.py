@@ -1,0 +1,158 @@
+"""The rows for a user's estimator: `(X, y)`, with `X` of whatever kind that estimator reads."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+
+from holdfair.core.attributes import paired_attributes
+from holdfair.core.errors import HoldfairError, listing
+from holdfair.core.fingerprint import row_digest
+from holdfair.core.label_values import refuse_measurement, refuse_unlabelled
+from holdfair.core.matching import in_order_of, with_matched_class_ids
+from holdfair.core.objects import TEXT, is_frame, require_whole_set, to_array, to_column, to_frame
+from holdfair.core.options import Names
+from holdfair.core.settings import Settings
+from holdfair.core.split import Split
+from holdfair.core.values import as_categories, id_hashes, name_of, places_among
+from holdfair.guided.references.problem import Problem
+from holdfair.io.targets import Target
+from holdfair.model.estimator import Estimator
+
+
+def estimator_problem(
+    model: Any, sets: tuple[Any, Any], groups: tuple[Any, Any], settings: Settings, target: Target
+) -> Problem:
+    """Each pair has the training rows first. The groups default to the classes."""
+    sets = with_matched_class_ids(sets)
+    (inputs, labels), (held, held_labels) = map(_checked, sets, ("train", "holdout"))
+    classes = np.unique(labels)
+    held_labels = _spelled_like(classes, held_labels)
+    learner = Estimator(model, classes, settings.seed)
+    if strays := set(held_labels.tolist()) - set(classes.tolist()):
+        raise HoldfairError(
+            f"The holdout has the classes {listing(strays)}, and the training rows have "
+            f"{listing(classes)}. Spell each class alike in both."
+        )
+    if len(classes) < 2:
+        raise HoldfairError("The training rows have one class. A classifier needs two or more.")
+    groups = (labels, held_labels) if all(each is None for each in groups) else groups
+    frames = paired_attributes(groups[0], groups[1], len(labels), len(held_labels))
+    sides = zip((inputs, _matched(held, inputs)), (labels, held_labels), frames, strict=True)
+    train, holdout = (
+        Split(
+            x, np.arange(len(y)), _digests(x), classes.searchsorted(y), tuple(map(str, classes)), g
+        )
+        for x, y, g in sides
+    )
+    return Problem(learner, train, holdout, settings, target)
+
+
+def with_ids(problem: Problem, ids: Any, holdout_ids: Any) -> Problem:
+    if ids is None and holdout_ids is None:
+        return problem
+    sets = {}
+    for name, given in ("train", ids), ("holdout", holdout_ids):
+        split = getattr(problem, name)
+        if given is None or len(column := to_column(given, "ids")) != len(split):
+            raise HoldfairError(f"Give one id for each of the {len(split):,} rows of `{name}`.")
+        sets[name] = replace(split, keys=id_hashes(column))
+    return replace(problem, **sets)
+
+
+def as_pairs(
+    train: Any, holdout: Any, label: str | None, group: Names, groups: tuple[Any, Any]
+) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+    """Both sets and their groups. From a frame, the estimator gets every column but the label."""
+    if label is None:
+        return (train, holdout), groups
+    names = [group] if isinstance(group, str) else list(group or ())
+    train, holdout = with_matched_class_ids((train, holdout))
+    train, holdout = to_frame(train, "train"), to_frame(holdout, "holdout")
+    for name, frame in ("train", train), ("holdout", holdout):
+        if lacking := [each for each in (label, *names) if each not in frame]:
+            raise HoldfairError(f"`{name}` must be a data frame with the column {lacking[0]!r}.")
+    sets = tuple((frame.drop(columns=label), frame[label]) for frame in (train, holdout))
+    return sets, (train[names], holdout[names]) if names and names != [label] else groups
+
+
+def estimator_inputs(given: Any, name: str) -> Any:
+    """In a container whose rows can be taken and stacked, and that scikit-learn reads."""
+    require_whole_set(given, name)
+    if is_frame(given) or isinstance(given, Mapping):
+        return to_frame(given, name)
+    is_plain_list = isinstance(given, list) and not (given and hasattr(given[0], "detach"))
+    if sparse.issparse(given) or isinstance(given, pd.Series) or is_plain_list:
+        return given
+    return to_array(given, name)
+
+
+def estimator_labels(given: Any, name: str) -> NDArray[Any]:
+    """Classes keep the user's own values."""
+    column = to_column(given, name, "Give each row's class, not a one-hot vector.")
+    if (missing := column.isna().to_numpy()).any():
+        raise HoldfairError(f"Row {missing.argmax()} of `{name}` has no label. Label or remove it.")
+    names, place = as_categories(column), f"The label of `{name}`"
+    if pd.api.types.is_numeric_dtype(column) and list(names.categories[:3]) == ["-1", "0", "1"]:
+        raise HoldfairError(
+            f"{place} is -1 in row {(names == '-1').argmax() + 1} (counting from 1), by which "
+            "scikit-learn marks a row without one. Drop those rows, or give the labels as text."
+        )
+    refuse_unlabelled(names, place)
+    refuse_measurement(column, names, place)
+    if pd.api.types.infer_dtype(labels := np.asarray(column.infer_objects())).startswith("mixed"):
+        raise HoldfairError(f"The labels of `{name}` mix numbers and text. Give them one type.")
+    return labels
+
+
+def _spelled_like(classes: NDArray[Any], labels: NDArray[Any]) -> NDArray[Any]:
+    """By name, so that a holdout's "1" is the training rows' 1."""
+    names = as_categories(labels)
+    places = places_among([name_of(each) for each in classes], names.categories)
+    return labels if (places < 0).any() else classes[places[names.codes]]
+
+
+def _checked(given: Any, name: str) -> tuple[Any, NDArray[Any]]:
+    require_whole_set(given, name)
+    if not (isinstance(given, tuple) and len(given) == 2):
+        raise HoldfairError(f"For an estimator, `{name}` must be a pair: (X, y).")
+    inputs, labels = estimator_inputs(given[0], name), estimator_labels(given[1], name)
+    if sparse.issparse(inputs) and inputs.format not in ("csr", "csc"):
+        inputs = inputs.tocsr()  # the others cannot give rows
+    rows = inputs.shape[0] if hasattr(inputs, "shape") else len(inputs)
+    if labels.shape != (rows,) or not rows:
+        raise HoldfairError(
+            f"`{name}` has {rows:,} rows, and labels of shape {labels.shape}. "
+            "Give one label for each row, and at least one row."
+        )
+    return inputs, labels
+
+
+def _matched(held: Any, trained: Any) -> Any:
+    """The holdout's inputs, with any columns in the training rows' order."""
+    if isinstance(held, pd.DataFrame) and isinstance(trained, pd.DataFrame):
+        return in_order_of(trained, held)
+    if {type(held), type(trained)} == {list, np.ndarray}:
+        held = held.tolist() if isinstance(held, np.ndarray) else to_array(held, "holdout")
+    kinds = [(sparse.issparse(x) or type(x), getattr(x, "shape", [])[1:]) for x in (held, trained)]
+    if kinds[0] != kinds[1]:
+        raise HoldfairError("Give `train` and `holdout` inputs of the same type and width.")
+    return held
+
+
+def _digests(inputs: Any) -> NDArray[np.uint64]:
+    if sparse.issparse(inputs):
+        rows = sparse.csr_array(inputs).sorted_indices()
+        parts = (
+            np.split(each, rows.indptr[1:-1]) for each in (rows.indices.astype("i8"), rows.data)
+        )
+        digests = [row_digest(a.tobytes() + b.tobytes()) for a, b in zip(*parts, strict=True)]
+        return np.array(digests, np.uint64)
+    frame = pd.DataFrame(inputs.reshape(len(inputs), -1) if hasattr(inputs, "reshape") else inputs)
+    is_object = (frame.dtypes == object).to_numpy()  # noqa: E721 (cells may be lists)
+    as_text = dict.fromkeys(frame.columns[is_object], TEXT)
+    return pd.util.hash_pandas_object(frame.astype(as_text), index=False).to_numpy()

@@ -1,0 +1,130 @@
+"""Which texts look like junk, judged in a way that needs no trusted text in their language."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from holdfair.corpus import clusters, duplicates
+from holdfair.corpus.characters import Characters, gathered
+from holdfair.corpus.quality_signals import Limits, Norm, Signs, pooled
+from holdfair.corpus.scorers.ngram import NgramModel
+from holdfair.corpus.texts import Arrays, Floats, Ints, Texts, prompt_digests
+
+REASONS = "symbols", "repeats", "boilerplate", "letter_order", "spelling", "word_order", "copy"
+_FEWEST_ROWS = 12  # for a cell to have a norm of its own
+
+
+@dataclass(frozen=True)
+class Screen:
+    """A cell is the rows of one named group that lie in one cluster."""
+
+    signs: Signs
+    centres: Floats
+    model: NgramModel
+    usual: dict[tuple[int, int], tuple[Limits, Norm]]  # by group and cluster, where -1 is any
+
+    @classmethod
+    def fit(
+        cls,
+        sample: Texts,
+        groups: Ints,
+        holdout: Texts,
+        trusted_groups: Ints,
+        rng: np.random.Generator,
+    ) -> tuple[Self, Ints, Ints]:
+        """The holdout sets the limits, and the sampled rows within them teach each language.
+
+        It also gives the sampled rows that are not doubted, and their clusters.
+        """
+        signs = Signs.fit(sample)
+        trusted = gathered(holdout, lambda fold, _, characters: signs.of(characters, fold))
+        limits = Limits.fit(trusted, trusted_groups)
+        found = gathered(sample, lambda fold, _, characters: signs.of(characters, fold))
+        rows, centres = _teachers(sample, found, limits, rng)
+        lent, groups = sample.take(rows), groups[rows]
+        model = NgramModel.fit(lent, cross_fit=True)
+        found = _taken(found, rows)
+        found |= gathered(lent, lambda fold, _, each: _placed(each, fold, centres, model))
+        cells = {
+            cell: _taken(found, held) for cell, held in _cells(groups, found["cluster"]).items()
+        }
+        usual = {cell: (limits.widened(held), Norm.fit(held)) for cell, held in cells.items()}
+        screen = cls(signs, centres, model, usual)
+        is_sound = screen._judged(found, groups)["doubt"] < 1
+        return screen, rows[is_sound], found["cluster"][is_sound]
+
+    def of(self, texts: Texts, groups: Ints) -> Arrays:
+        """Each row's `cluster`, `doubt`, `reason` and `score`, and the keys of its copies."""
+        if not len(texts):  # a block of blank lines
+            return {
+                name: one[:0] for name, one in self.of(Texts.of([""]), np.zeros(1, int)).items()
+            }
+        prompts = prompt_digests(texts.chats)
+
+        def judged(fold: int, rows: Ints, characters: Characters) -> Arrays:
+            signs = self.signs.of(characters, fold)
+            signs |= _placed(characters, fold, self.centres, self.model)
+            keys = duplicates.keys(characters, texts.digests[rows], prompts[rows])
+            return self._judged(signs, groups[rows]) | keys
+
+        return gathered(texts, judged)
+
+    def _judged(self, signs: Arrays, groups: Ints) -> Arrays:
+        known, cells = self.usual, zip(groups.tolist(), signs["cluster"].tolist(), strict=True)
+        by_row = [known.get(cell) or known.get((-1, cell[1])) or known[-1, -1] for cell in cells]
+        limits, norms = (np.array(each).T for each in zip(*by_row, strict=True))
+        by_name = Limits(*limits).doubts(signs) | Norm(*norms).doubts(signs)
+        doubts = np.array([by_name[name] for name in REASONS[:-1]], np.float32)
+        return {
+            "cluster": signs["cluster"],
+            "score": Norm(*norms).log_weights(signs).astype(np.float32),
+            "doubt": doubts.max(axis=0),
+            # The first reason that holds is the most telling: junk of any kind is oddly spelt.
+            "reason": (doubts >= 1).argmax(axis=0).astype(np.int8),
+        }
+
+
+def cells_of(groups: NDArray[Any], members: NDArray[Any]) -> NDArray[Any]:
+    return groups.astype(np.int32) << 7 | members
+
+
+def _teachers(
+    sample: Texts, signs: Arrays, limits: Limits, rng: np.random.Generator
+) -> tuple[Ints, Floats]:
+    """The rows to learn from, and their clusters' centres.
+
+    Junk that is too short to be doubted gathers in clusters of its own, and is plain in the mass.
+    """
+    is_within = limits.allow(signs)
+    rows = np.flatnonzero(is_within | ~is_within.any())
+    centres = clusters.find_centres(sample.take(rows), rng)
+    members = clusters.nearest_to(sample.take(rows), centres)
+    is_real = limits.allow(pooled(_taken(signs, rows), members, len(centres)))
+    return (rows[is_real[members]], centres[is_real]) if is_real[members].any() else (rows, centres)
+
+
+def _taken(arrays: Arrays, rows: Ints) -> Arrays:
+    return {name: values[rows] for name, values in arrays.items()}
+
+
+def _placed(characters: Characters, fold: int, centres: Floats, model: NgramModel) -> Arrays:
+    return {
+        "cluster": clusters.nearest(clusters.profiles(characters), centres).astype(np.int8),
+        "loss": model.losses(characters, fold).clip(min=0.01),
+        "length": characters.lengths,
+    }
+
+
+def _cells(groups: Ints, members: Ints) -> dict[tuple[int, int], Ints]:
+    rows: dict[tuple[int, int], list[int]] = {}
+    for row, (group, cluster) in enumerate(zip(groups.tolist(), members.tolist(), strict=True)):
+        for cell in (group, cluster), (-1, cluster), (-1, -1):
+            rows.setdefault(cell, []).append(row)
+    fewest = {True: clusters.FEWEST_ROWS, False: _FEWEST_ROWS}
+    return {
+        cell: np.array(held)
+        for cell, held in rows.items()
+        if len(held) >= fewest[cell[0] < 0] or cell == (-1, -1)
+    }

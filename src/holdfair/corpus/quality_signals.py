@@ -1,0 +1,236 @@
+"""Signals of junk that mean the same in every language, and how far they may lie from the usual."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from holdfair.corpus.characters import (
+    SPACE,
+    Characters,
+    Hashes,
+    counts_by_fold,
+    earlier,
+    looked_up,
+    mixed,
+    of_other_folds,
+    paired,
+)
+from holdfair.corpus.texts import Arrays, Floats, Ints, Mask, Texts
+
+_COMMON = 3  # other rows, of those sampled
+_LOG_STEPS = 16
+_ODD_LOSS, _ODD_SPREADS = np.log(1.3), 3  # a loss must pass both to be doubted
+_SHORT = 200  # characters, at which chance moves a loss as much as the subject does
+_ORDER_NOISE, _ORDER_SPREAD = 0.75, 0.06  # of one trial; among good texts
+_CONVINCING = 2  # a log likelihood ratio
+_CAUTION = 10  # a chance of one in ten costs a factor of e
+_MARGINS = {"symbols": 0.15, "repeats": 0.2, "boilerplate": 0.25}
+_LETTER_ORDER = 0.2  # alphabets reach 0.6 or more, and random letters 0
+_FEWEST_ROWS = 5
+
+
+@dataclass(frozen=True)
+class Signs:
+    """By fold, what the other folds' texts make familiar."""
+
+    letters: NDArray[np.uint8]  # log counts of their pairs and triples
+    words: NDArray[np.uint8]  # log counts of neighbours
+    is_common: NDArray[np.bool_]  # of shingles
+
+    @classmethod
+    def fit(cls, texts: Texts) -> Self:
+        def neighbours(characters: Characters) -> list[Hashes]:
+            return [paired(left[:-1], right[1:]) for left, right in _word_pairs(characters)[1]]
+
+        letters = _logged(counts_by_fold(texts, lambda each: each.grams[1:3]))
+        words = _logged(counts_by_fold(texts, neighbours))
+        counts = of_other_folds(counts_by_fold(texts, lambda each: [_distinct_shingles(each)[1]]))
+        # Shingles that share a slot add to each other's counts.
+        return cls(letters, words, counts >= _COMMON + np.floor(4 * counts.mean()))
+
+    def of(self, characters: Characters, fold: int) -> Arrays:
+        """Each sign's value, and under its name and `_n`, the number of trials behind it."""
+        size = len(characters)
+        printed = characters.sums(characters.codes != SPACE)
+        shingles = np.bincount(characters.shingles[0], minlength=size)
+        rows, keys = _distinct_shingles(characters)
+        distinct = np.bincount(rows, minlength=size)
+        common = np.bincount(rows, looked_up(self.is_common[fold], keys), size)
+        totals = {
+            "symbols": (printed - characters.sums(characters.is_letter()), printed),
+            "repeats": (shingles - distinct, shingles),
+            "boilerplate": (common, distinct),
+            "letter_order": _letter_order(characters, self.letters[fold]),
+            "word_order": _word_order(characters, self.words[fold]),
+        }
+        signs = {name: total / np.maximum(trials, 1) for name, (total, trials) in totals.items()}
+        return signs | {f"{name}_n": trials for name, (_, trials) in totals.items()}
+
+
+def pooled(signs: Arrays, members: Ints, size: int) -> Arrays:
+    """The signs of each set of rows, as if it were one text."""
+    together = {}
+    for name in (name for name in signs if f"{name}_n" in signs):
+        trials = together[f"{name}_n"] = np.bincount(members, signs[f"{name}_n"], size)
+        together[name] = np.bincount(members, signs[name] * signs[f"{name}_n"], size) / (
+            trials + 1e-9
+        )
+    return together
+
+
+def _logged(counts: Floats) -> NDArray[np.uint8]:
+    logs = np.log1p(of_other_folds(counts), out=counts)
+    logs *= _LOG_STEPS
+    return logs.clip(max=255, out=logs).astype(np.uint8)
+
+
+def _distinct_shingles(characters: Characters) -> tuple[Ints, Hashes]:
+    rows, keys = characters.shingles
+    both = np.sort(rows << 32 | keys)
+    both = both[np.diff(both, prepend=-1) != 0]
+    return both >> 32, both.astype(np.uint32)
+
+
+def _letter_order(characters: Characters, log_counts: NDArray[np.uint8]) -> tuple[Floats, Floats]:
+    """How much more familiar each pair and triple is than with its first two letters swapped."""
+    single, double, triple, _ = characters.grams
+    swapped = paired(single, earlier(single, 1))
+    gains = looked_up(log_counts, double).astype(np.float32)
+    gains -= looked_up(log_counts, swapped)
+    gains += looked_up(log_counts, triple)
+    gains -= looked_up(log_counts, paired(earlier(swapped, 1), single))
+    return _effect(*(characters.sums(each, skip=2) for each in (gains, gains**2, gains != 0)))
+
+
+def _word_order(characters: Characters, log_counts: NDArray[np.uint8]) -> tuple[Floats, Floats]:
+    """How much more familiar each two neighbouring words are than the other way round."""
+    rows, pairs = _word_pairs(characters)
+    gains = np.zeros(max(len(rows) - 1, 0), np.float32)
+    for left, right in pairs:
+        gains += looked_up(log_counts, paired(left[:-1], right[1:]))
+        gains -= looked_up(log_counts, paired(left[1:], right[:-1]))
+    gains *= rows[1:] == rows[:-1]
+    parts = gains, gains**2, gains != 0
+    return _effect(*(np.bincount(rows[1:], each, len(characters)) for each in parts))
+
+
+def _effect(total: Any, squares: Any, trials: Any) -> tuple[Floats, Floats]:
+    """Gains in units of their own size. If order is random, their mean is 0 +- 1 / sqrt(trials)."""
+    return total * np.sqrt(trials / np.maximum(squares, 1)), trials
+
+
+def _word_pairs(characters: Characters) -> tuple[Ints, list[tuple[Hashes, Hashes]]]:
+    """Each word's row, and ways to see it as the left and the right one of two neighbours."""
+    edges = np.flatnonzero(np.diff(characters.codes != SPACE)) + 1
+    starts, ends = edges[::2], edges[1::2]
+    single, double, triple, _ = characters.grams
+    whole = mixed(np.add.reduceat(mixed(double), edges, dtype=np.uint32)[::2])
+    head, tail = triple[starts + 1], triple[ends]
+    pairs = [
+        (whole, whole),
+        (whole, head),
+        (tail, whole),
+        (tail, head),
+        (double[ends], single[starts]),
+    ]
+    return characters.rows_at(starts), pairs
+
+
+class Norm(NamedTuple):
+    """Each is a number, or one for each row."""
+
+    log_loss: Any
+    spread: Any
+    word_order: Any  # of the texts that have any
+    shuffled: Any  # the share that have none
+
+    @classmethod
+    def fit(cls, signs: Arrays) -> Self:
+        logs = np.log(signs["loss"])
+        centre = np.median(logs)
+        # Junk lies above the median, so only the side below it measures the spread.
+        spread = -np.quantile((logs - centre) * _precision(signs), 0.16)
+        order, shuffled = np.quantile(signs["word_order"], 0.75), 0.1
+        for _ in range(20):  # EM, with ten good texts as the prior
+            chances = _chances(_evidence(signs, order), shuffled)
+            shuffled = (chances.sum() + 0.1) / (len(chances) + 10)
+            weights = (1 - chances) * signs["word_order_n"] + 1e-9
+            order = np.average(signs["word_order"], weights=weights)
+        return cls(centre, spread, order, shuffled)
+
+    def doubts(self, signs: Arrays) -> Arrays:
+        """By sign. A doubt is 1 at the limit."""
+        excess = (np.log(signs["loss"]) - self.log_loss) * _precision(signs)
+        evidence = _evidence(signs, self.word_order)
+        return {
+            "spelling": excess / np.maximum(_ODD_LOSS, _ODD_SPREADS * self.spread),
+            "word_order": np.minimum(2 * _chances(evidence, self.shuffled), evidence / _CONVINCING),
+        }
+
+    def log_weights(self, signs: Arrays) -> Floats:
+        """A text too short to be doubted for its word order can still be a worse bet than most."""
+        return -_CAUTION * _chances(_evidence(signs, self.word_order), self.shuffled)
+
+
+def _precision(signs: Arrays) -> Floats:
+    return np.sqrt(signs["length"] / (signs["length"] + _SHORT))
+
+
+def _evidence(signs: Arrays, order: Floats | np.floating) -> Floats:
+    """The log likelihood ratio of words in random order, against words in the usual order."""
+    noise = _ORDER_NOISE**2 / np.maximum(signs["word_order_n"], 1e-3)
+    usual, value = noise + _ORDER_SPREAD**2, signs["word_order"].clip(0, np.maximum(order, 0))
+    return ((value - order.clip(min=0)) ** 2 / usual - value**2 / noise) / 2
+
+
+def _chances(evidence: Floats, prior: Floats | float) -> Floats:
+    return 1 / (1 + (1 - prior) / prior * np.exp(-evidence.clip(-50, 50)))
+
+
+class Limits(NamedTuple):
+    """The most of three signs, and the least letter order: numbers, or one for each row."""
+
+    symbols: Any
+    repeats: Any
+    boilerplate: Any
+    letter_order: Any
+
+    @classmethod
+    def fit(cls, trusted: Arrays, groups: Ints) -> Self:
+        """Whatever is usual in any one of the holdout's groups is allowed everywhere."""
+        names, counts = np.unique(groups, return_counts=True)
+        parts = [groups == name for name in names[counts >= _FEWEST_ROWS]]
+        parts.append(np.ones(len(groups), bool))
+        order = min(np.quantile(_at_most(trusted, "letter_order")[part], 0.1) for part in parts)
+        limits = cls(0, 0, 0, min(_LETTER_ORDER, float(order) / 2))
+        for part in parts:
+            limits = limits.widened({name: values[part] for name, values in trusted.items()})
+        return limits
+
+    def widened(self, signs: Arrays) -> Self:
+        """To allow what is usual in these texts, as headers are in mail."""
+        most = {
+            name: max(getattr(self, name), margin + float(np.quantile(_at_least(signs, name), 0.9)))
+            for name, margin in _MARGINS.items()
+        }
+        return self._replace(**most)
+
+    def doubts(self, signs: Arrays) -> Arrays:
+        """By sign. A doubt is 1 at the limit."""
+        doubts = {name: _at_least(signs, name) / getattr(self, name) for name in _MARGINS}
+        shortfall = self.letter_order - _at_most(signs, "letter_order")
+        return doubts | {"letter_order": 1 + 2 * shortfall / _LETTER_ORDER}
+
+    def allow(self, signs: Arrays) -> Mask:
+        return np.max(list(self.doubts(signs).values()), axis=0) < 1
+
+
+def _at_least(signs: Arrays, name: str) -> Floats:
+    """A short text gets the benefit of two standard errors."""
+    return (signs[name] - 1 / np.sqrt(signs[f"{name}_n"] + 1)).clip(min=0)
+
+
+def _at_most(signs: Arrays, name: str) -> Floats:
+    return signs[name] + 2 / np.sqrt(signs[f"{name}_n"] + 1)

@@ -1,0 +1,117 @@
+"""Where in a record its text, its prompt and its groups are."""
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from holdfair.core.errors import HoldfairError, suggestion
+from holdfair.corpus.records import Block, Record, files
+from holdfair.corpus.texts import RESPONDER, Ints, Messages, Texts, encoded
+
+Group = tuple[str | None, ...]  # a value for each of the group fields
+
+_ABSENT = object()
+_ROLES = {"human": "user", "gpt": RESPONDER, "model": RESPONDER, "bot": RESPONDER}
+
+
+@dataclass(frozen=True)
+class Fields:
+    """A name such as `meta.language` reaches into a record."""
+
+    text: str
+    prompt: str | None
+    groups: tuple[str, ...]
+
+    @property
+    def names(self) -> list[str]:
+        return [self.text, *filter(None, [self.prompt]), *self.groups]
+
+    def read(self, block: Block, rows: Ints | None = None) -> tuple[Texts, list[Group], set[str]]:
+        """Also which of the fields any of the rows has."""
+        bodies, chats, groups, names = [], [], [], self.names
+        present: set[str] = set()
+        for number, record in block.records(rows):
+            values = {name: v for name in names if (v := _at(record, name)) is not _ABSENT}
+            present.update(values)
+            try:
+                body, chat = self._body_and_chat(values)
+                groups.append(tuple(_group(name, values.get(name)) for name in self.groups))
+            except TypeError as error:
+                raise HoldfairError(f"{block.place(number)}: {error}") from None
+            if (
+                len(body) > files.MOST_RECORD_BYTES // 4
+                and len(encoded(body)) > files.MOST_RECORD_BYTES
+            ):
+                raise files.too_large(block.place(number))
+            bodies.append(body if body.strip() else "")
+            chats.append(chat)
+        return Texts.of(bodies, chats), groups, present
+
+    def _body_and_chat(self, values: Record) -> tuple[str, Messages | None]:
+        text, prompt = values.get(self.text), values.get(self.prompt or "")
+        if isinstance(text, str) and not prompt:
+            return text, None
+        chat = _messages(self.prompt, prompt, "user") + _messages(self.text, text, RESPONDER)
+        return "\n".join(each["content"] for each in chat if each["role"] == RESPONDER), chat
+
+
+def missing(field: str, where: str, block: Block) -> HoldfairError:
+    _, record = next(block.records())
+    return HoldfairError(
+        f"No field {field!r} is found in {where}. {suggestion(field, _names_in(record))}"
+    )
+
+
+def _at(record: Any, name: str) -> Any:
+    if isinstance(record, str) and record.startswith("{"):  # metadata is often JSON in a string
+        with suppress(ValueError, RecursionError):
+            record = json.loads(record)
+    if isinstance(record, list) and all(isinstance(pair, tuple) for pair in record):
+        record = dict(record)  # a Parquet map
+    if not isinstance(record, dict):
+        return _ABSENT
+    if name in record:
+        return record[name]
+    outer, dot, inner = name.partition(".")
+    return _at(record.get(outer), inner) if dot else _ABSENT
+
+
+def _names_in(record: Record) -> Iterator[str]:
+    for name, value in record.items():
+        yield from (f"{name}.{inner}" for inner in value) if isinstance(value, dict) else [name]
+
+
+def _group(name: str, value: Any) -> str | None:
+    if isinstance(value, dict | list):
+        within = (
+            f" such as {f'{name}.{next(iter(value))}'!r}"
+            if value and isinstance(value, dict)
+            else ""
+        )
+        raise TypeError(f"{name!r} holds several values. Give --group a field with one{within}.")
+    if isinstance(value, float) and (value != value or value.is_integer()):
+        return None if value != value else str(int(value))
+    return None if value is None else str(value).encode(errors="replace").decode()
+
+
+def _messages(name: str | None, value: Any, role: str) -> Messages:
+    """A chat as OpenAI or ShareGPT lays it out. A text is one message in the given role."""
+    if value is None or isinstance(value, str):
+        return [{"role": role, "content": value}] if value else []
+    try:
+        return [_message(each) for each in ([value] if isinstance(value, dict) else value)]
+    except (TypeError, AttributeError):
+        raise TypeError(
+            f"{name!r} holds {str(value)[:60]!r}, which is neither text nor a list of messages "
+            "with a role and content. Correct it, or name another field."
+        ) from None
+
+
+def _message(given: Record) -> dict[str, str]:
+    role = (given.get("role") or given.get("from")).lower()  # type: ignore[union-attr]
+    content = given.get("content") or given.get("value") or ""
+    if not isinstance(content, str):  # parts, of which some are images
+        content = "".join(part.get("text") or "" for part in content)
+    return {"role": _ROLES.get(role, role), "content": content}

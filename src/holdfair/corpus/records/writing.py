@@ -1,0 +1,74 @@
+"""The kept rows, whole and in order, in the format that a file's name asks for."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from holdfair.core.errors import HoldfairError
+from holdfair.core.progress import progress
+from holdfair.corpus.records import Block, Corpus, files
+from holdfair.corpus.records.parquet import Rows
+from holdfair.corpus.texts import Ints
+
+_ROW_GROUP_BYTES = 32 << 20
+
+
+def check_output(out: Path, inputs: Sequence[Corpus]) -> None:
+    if not files.is_known(out) or out.is_dir():
+        raise HoldfairError(f"Cannot write {out}. Give --out a file of {files.FORMATS}.")
+    target = out.resolve()
+    for corpus in (corpus for corpus in inputs if corpus.paths):
+        source = Path(corpus.name).resolve()
+        if target in (path.resolve() for path in corpus.paths):
+            raise HoldfairError(f"--out would replace {out}, which is an input. Give another name.")
+        if source in target.parents or target.match(str(source)):
+            raise HoldfairError(
+                f"{out} would lie in {corpus.name}, which is an input. Put it elsewhere."
+            )
+
+
+def write_rows(corpus: Corpus, rows: Ints, path: Path) -> None:
+    if not files.is_parquet(path):
+        with pa.output_stream(path, files.codec_of(path)) as stream:
+            for block, places in _kept(corpus, rows):
+                stream.write(block.lines(places))
+        return
+    try:
+        _write_parquet(corpus, rows, path)
+    except (pa.ArrowException, OverflowError, UnicodeError) as error:
+        raise HoldfairError(
+            f"Parquet needs one type for each field, and cannot hold the kept rows as they are "
+            f"({error}). Give --out a .jsonl file."
+        ) from None
+
+
+def _kept(corpus: Corpus, rows: Ints) -> Iterator[tuple[Block, Ints]]:
+    with progress("Writing", len(rows), "row") as bar:
+        for block, places in corpus.holding(rows, None):
+            yield block, places
+            bar.update(len(places))
+
+
+def _write_parquet(corpus: Corpus, rows: Ints, path: Path) -> None:
+    """A first pass finds every field, since any row may bring a new one."""
+    schemas = [block.table(places).schema for block, places in _kept(corpus, rows)]
+    schema = pa.unify_schemas(schemas, promote_options="permissive")
+    if any(not each.equals(schema) for each in schemas):
+        schema = schema.remove_metadata()  # which describes only the first shard's columns
+    waiting: list[pa.Table] = []
+    with pq.ParquetWriter(path, schema, compression="zstd") as writer:
+        for block, places in _kept(corpus, rows):
+            waiting.append(_widened(block, places, schema))
+            if sum(table.nbytes for table in waiting) > _ROW_GROUP_BYTES:
+                writer.write_table(pa.concat_tables(waiting))
+                waiting = []
+        if waiting:
+            writer.write_table(pa.concat_tables(waiting))
+
+
+def _widened(block: Block, places: Ints, schema: pa.Schema) -> pa.Table:
+    if isinstance(block, Rows) and block.held.schema.equals(schema):
+        return block.table(places)
+    return pa.Table.from_pylist([record for _, record in block.records(places)], schema)

@@ -1,0 +1,198 @@
+"""What `holdfair select` kept of each group, and its verdict on that."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from holdfair.core.draws import SHORT_BELOW
+from holdfair.core.errors import counted
+from holdfair.core.formats import VERSIONS
+from holdfair.core.shown import Shown
+from holdfair.core.verdict import Tone, Verdict
+from holdfair.metrics.wording import SMALL, leading, named, number, quoted
+
+_FEWEST_DUE = 5  # rows; a smaller share can be missed by chance
+
+
+@dataclass(frozen=True)
+class KeptGroup:
+    """One group's rows that have text. A sound row shows no sign of junk, and is no copy.
+
+    `kept_share` is the group's share of what was kept, and `target_share` what it should be.
+    Both are in tokens if the budget is, and otherwise in rows.
+    """
+
+    group: str
+    rows: int
+    sound_rows: int
+    holdout_rows: int
+    kept_rows: int
+    kept_sound_rows: int
+    tokens: int
+    kept_tokens: int
+    kept_share: float
+    target_share: float
+
+
+@dataclass(frozen=True)
+class Example:
+    row: int
+    group: str
+    kept: bool
+    doubt: str | None
+    text: str
+
+
+@dataclass(frozen=True, eq=False)
+class Selection(Shown):
+    """The positions of the `kept` rows, in order, and what that leaves of each of the `groups`.
+
+    Of the corpus's `rows`, the `empty_rows` have no text and are never kept. `to_dict` also has
+    the reasons why rows were doubted, and examples.
+    """
+
+    kept: NDArray[np.int64] = field(repr=False)
+    groups: tuple[KeptGroup, ...] = field(repr=False)
+    rows: int
+    empty_rows: int
+    notes: tuple[str, ...]
+    _doubted: Mapping[str, Mapping[str, int]] = field(repr=False)
+    _examples: tuple[Example, ...] = field(repr=False)
+    _settings: Mapping[str, Any] = field(repr=False)
+
+    @property
+    def passed(self) -> bool:
+        """Whether `--check` would pass."""
+        return self.verdict.tone is not Tone.PROBLEM
+
+    @property
+    def verdict(self) -> Verdict:
+        """Whether a group is starved, or much of what is kept looks like junk."""
+        parts = [self._starved(), self._junk(), self._doubted_whole(), self._exhausted()]
+        kept = f"{len(self.kept):,} of {counted(self.rows, 'row')} are kept."
+        clear = Verdict(
+            Tone.CLEAR, "No group is shown to be starved, and little that is kept looks like junk."
+        )
+        verdict = Verdict.combined([part for part in parts if part] or [clear])
+        return replace(
+            verdict, reasons=[*verdict.reasons, kept], actions=[*dict.fromkeys(verdict.actions)]
+        )
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row for each group."""
+        return pd.DataFrame(map(asdict, self.groups))
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `holdfair select --json` prints."""
+        return {
+            "format": VERSIONS["selection"],
+            "passed": self.passed,
+            "verdict": self.verdict.to_dict(),
+            "settings": dict(self._settings),
+            "rows": self.rows,
+            "empty_rows": self.empty_rows,
+            "kept_rows": len(self.kept),
+            "kept_tokens": sum(group.kept_tokens for group in self.groups),
+            "groups": [asdict(group) for group in self.groups],
+            "doubted": dict(self._doubted),
+            "examples": [asdict(example) for example in self._examples],
+            "notes": list(self.notes),
+        }
+
+    def _headlines(self) -> list[str]:
+        return [self.verdict.headline, *self.verdict.reasons, *self.notes]
+
+    def _short(self) -> list[KeptGroup]:
+        """A group of long rows is due fewer of them, where the shares are of tokens."""
+        in_tokens = self._settings["unit"] == "tokens"
+        tokens = sum(group.kept_tokens for group in self.groups)
+
+        def due(group: KeptGroup) -> float:
+            rows = tokens * group.rows / max(group.tokens, 1) if in_tokens else len(self.kept)
+            return group.target_share * rows
+
+        short = [g for g in self.groups if g.kept_share < SHORT_BELOW * g.target_share]
+        short.sort(key=lambda group: group.kept_share / group.target_share)
+        return [group for group in short if due(group) >= _FEWEST_DUE]
+
+    def _starved(self) -> Verdict | None:
+        if not (starved := [g for g in self._short() if not _is_exhausted(g)]):
+            return None
+        return Verdict(
+            Tone.PROBLEM,
+            f"Less than half of the target share goes to {_names(starved)}.",
+            affected=leading([_against_target(group) for group in starved]),
+            actions=["Give a larger budget." if self._settings["repair"] == "auto" else _REPAIR],
+        )
+
+    def _exhausted(self) -> Verdict | None:
+        if not (exhausted := [g for g in self._short() if _is_exhausted(g)]):
+            return None
+        return Verdict(
+            Tone.UNCLEAR,
+            f"There are too few sound rows of {_names(exhausted)} to meet the target.",
+            affected=leading([_against_target(group) for group in exhausted]),
+            actions=["Find more text of those groups, or keep less."],
+        )
+
+    def _junk(self) -> Verdict | None:
+        share = 1 - sum(group.kept_sound_rows for group in self.groups) / len(self.kept)
+        if share <= SMALL:
+            return None
+        sound = sum(group.sound_rows for group in self.groups)
+        actions = [f"Keep at most {counted(sound, 'row')}, as no more are sound."]
+        if sound >= len(self.kept):
+            is_repaired = self._settings["repair"] == "auto"
+            actions = [] if is_repaired else [_REPAIR]
+        return Verdict(
+            Tone.PROBLEM,
+            f"{number(share, digits=0)}% of the kept rows look like junk or copies.",
+            actions=[*actions, _TRUST],
+        )
+
+    def _doubted_whole(self) -> Verdict | None:
+        """Junk lies in whichever cluster is nearest, so clusters are only judged together."""
+        if not self._settings["group"]:
+            sound, rows = sum(g.sound_rows for g in self.groups), self.rows - self.empty_rows
+            headline = "Most of the corpus looks like junk or copies."
+            return Verdict(Tone.UNCLEAR, headline, actions=[_TRUST]) if 2 * sound < rows else None
+        doubted = [
+            g for g in self.groups if 2 * g.sound_rows < g.rows >= _FEWEST_DUE and g.target_share
+        ]
+        if not doubted:
+            return None
+        lines = [
+            f"Of the {g.rows:,} rows of {quoted(g.group)}, {g.sound_rows:,} look sound, and "
+            f"{g.kept_rows:,} are kept."
+            for g in doubted
+        ]
+        return Verdict(
+            Tone.UNCLEAR,
+            f"Most rows of {_names(doubted)} look like junk or copies.",
+            affected=leading(lines),
+            actions=[_TRUST, "To drop a whole group, give it a share of 0 with --target."],
+        )
+
+
+_REPAIR = "Select with --repair auto, which gives each group its share and takes sound rows first."
+_TRUST = "Read the examples of doubted rows. If they are good, add some like them to the holdout."
+
+
+def _is_exhausted(group: KeptGroup) -> bool:
+    return group.kept_sound_rows >= 0.9 * group.sound_rows
+
+
+def _names(groups: list[KeptGroup]) -> str:
+    return named("", [group.group for group in groups])
+
+
+def _against_target(group: KeptGroup) -> str:
+    return (
+        f"{quoted(group.group)} has {number(group.kept_share)}% of what is kept, for a target of "
+        f"{number(group.target_share)}%: {group.kept_sound_rows:,} of its "
+        f"{counted(group.sound_rows, 'sound row')}."
+    )

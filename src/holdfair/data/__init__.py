@@ -1,1 +1,0 @@
-"""Readers, encodings and draws: from a file to a `Split`."""

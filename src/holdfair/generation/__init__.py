@@ -1,0 +1,1 @@
+"""FairGen and TIW: density ratios, diffusion models that train under them, and their samples."""

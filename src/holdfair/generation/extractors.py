@@ -1,0 +1,98 @@
+"""The features in which real and generated images are compared."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from holdfair.core import process_group
+from holdfair.core.errors import HoldfairError
+from holdfair.core.files import cache_folder, made_once
+from holdfair.core.fingerprint import fingerprint
+from holdfair.core.formats import VERSIONS
+from holdfair.core.seeds import probe_rows
+from holdfair.guided.descriptors import PatchEncoder
+from holdfair.guided.feeds import SplitFeed, map_rows
+from holdfair.model.encoders.hub import local_key
+from holdfair.model.encoders.images import load_encoder
+
+_VARIABLE = "HOLDFAIR_INCEPTION"
+_SHA256_PREFIX = "6726825d"
+
+
+class Inception(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        try:
+            from torch_fidelity import feature_extractor_inceptionv3 as source
+        except (ImportError, RuntimeError) as error:  # a mismatched torchvision raises the latter
+            raise HoldfairError(
+                f"FID needs torch-fidelity, and a torchvision built for this torch ({error}). "
+                "In holdfair's folder, run `pip install '.[fid]'`; or use --extractor patches."
+            ) from None
+        # Given a path, torch-fidelity uses torch.load, which reads tensors and runs no code.
+        self.network = source.FeatureExtractorInceptionV3(
+            "inception", ["2048"], feature_extractor_weights_path=_weights(source.URL_INCEPTION_V3)
+        )
+
+    def forward(self, images: Tensor) -> Tensor:
+        pixels = ((images + 1) * 127.5).round().to(torch.uint8).expand(-1, 3, -1, -1)
+        return self.network(pixels.contiguous())[0]
+
+
+def _weights(url: str) -> str:
+    path = Path(os.environ.get(_VARIABLE) or cache_folder("downloads") / url.rpartition("/")[2])
+    remedy = f"Fetch {url} on a machine with a network, and set {_VARIABLE} to its path here."
+    if not path.exists():
+        if os.environ.get(_VARIABLE):
+            raise HoldfairError(f"The Inception weights are not at {path}. {remedy}")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            torch.hub.download_url_to_file(url, str(path), _SHA256_PREFIX)
+        except (OSError, RuntimeError) as error:
+            raise HoldfairError(
+                f"Cannot download the Inception weights: {error}. {remedy}"
+            ) from None
+    return str(path)
+
+
+@dataclass(frozen=True)
+class Extractor:
+    name: str
+    network: nn.Module
+    resize: str
+
+    @property
+    def distance_name(self) -> str:
+        """Only the 2015 Inception weights give figures that can be set beside published FIDs."""
+        return "FID" if self.name == "inception" else f"FD ({Path(self.name).name})"
+
+    def features(self, images: SplitFeed) -> NDArray[np.float32]:
+        network = self.network.to(images.device)
+        return map_rows(lambda batch: network(batch.data[0]), network, images, title="Features")
+
+    def real_features(self, images: SplitFeed) -> NDArray[np.float32]:
+        """Cached under everything that made them."""
+        made_by = f"{self.name}, {images.split.shape[0]} px to {self.resize}"
+        key = fingerprint(VERSIONS["cache"], made_by, local_key(self.name), images.split.digests)
+
+        def write(path: Path) -> None:
+            with process_group.alone():
+                np.save(path, self.features(images))
+
+        return np.load(made_once(cache_folder("real") / f"{key}.npy", write))
+
+
+def load_extractor(name: str, real: SplitFeed) -> Extractor:
+    """`patches` is fitted on the real images, so its distances compare models on those alone."""
+    if name == "patches":
+        sample = real.batch(probe_rows(len(real), seed=0, most=500)).data[0]
+        return Extractor(name, PatchEncoder(sample, atoms=16, grid=2), "at most 32, bilinear")
+    if name == "inception":
+        return Extractor(name, Inception(), "299, TensorFlow's bilinear")
+    encoder = load_encoder(name)
+    return Extractor(name, encoder, f"{encoder.side_for(real.split.shape[0])}, bicubic")

@@ -1,0 +1,128 @@
+"""What guides read as they train: holdout batches, and a reference's values by row id."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from holdfair.core.attributes import attribute_frame, groups_of
+from holdfair.core.devices import Table, may_not_block
+from holdfair.core.disk import per_row
+from holdfair.core.draws import resampled
+from holdfair.core.errors import HoldfairError
+from holdfair.guided.batch import (
+    Batch,
+    as_dataset,
+    collate,
+    float_types,
+    load_batch,
+    with_floats_as,
+)
+from holdfair.guided.losses import require_targets, sums_by
+from holdfair.runs.reference import Reference
+
+
+@dataclass(frozen=True, eq=False)
+class Holdout:
+    """A source of holdout batches for a guide. `Holdout.of` and `repair_holdout` make one.
+
+    Each row is drawn in proportion to its weight, by a rule of the seed and the step alone.
+    """
+
+    load: Callable[[NDArray[np.int64]], Batch] = field(repr=False)
+    weights: NDArray[np.float64] = field(repr=False)
+    groups: pd.Categorical | None = field(default=None, repr=False)
+    repair: Mapping[str, Any] = field(default_factory=dict)
+    seed: int = 0
+
+    @classmethod
+    def of(
+        cls,
+        rows: Any,
+        groups: Any = None,
+        *,
+        collate_fn: Callable[[list[Any]], Any] | None = None,
+        seed: int = 0,
+    ) -> Self:
+        """From a data set or a tuple of arrays, and each of its rows' group."""
+        if isinstance(rows, cls):
+            return rows
+        dataset: Any = as_dataset(rows)
+        if not len(dataset):
+            raise HoldfairError("The holdout is empty. Give it at least one row.")
+        attributes = attribute_frame(groups, len(dataset))
+        named = None if attributes.empty else groups_of(attributes)
+        load = partial(load_batch, dataset, collate_fn or collate)
+        require_targets(load, len(dataset))
+        return cls(load, np.ones(len(dataset)), named, seed=seed)
+
+    @property
+    def group_names(self) -> list[str]:
+        """In the order of `group_sums`. Empty without groups."""
+        return [] if self.groups is None else list(self.groups.categories)
+
+    def draw(self, step: int, rows: int, device: torch.device) -> Batch:
+        """This step's batch of that many rows. Its ids are positions in the holdout."""
+        rng = np.random.default_rng([self.seed, step])
+        order = rng.permutation(len(self.weights)) if self.groups is None else self._by_group(rng)
+        ids = np.sort(order[resampled(self.weights[order], rows, int(rng.integers(2**32)))])
+        held, device = Batch(torch.from_numpy(ids), self.load(ids).data), torch.device(device)
+        return held.to(device, may_not_block(device))
+
+    def evenly(self, only_class: int | None = None) -> Self:
+        """With the same weight on every group that has rows, perhaps of one class only."""
+        if self.groups is None:
+            raise HoldfairError(
+                "This guide compares groups on the holdout. Give it `Holdout.of(rows, groups)`."
+            )
+        counted = self.weights > 0
+        if only_class is not None:
+            counted &= self.labels() == only_class
+        if not counted.any():
+            raise HoldfairError("The holdout has no row of the positive class. Label some.")
+        sizes = np.bincount(self.groups.codes, counted)[self.groups.codes]
+        return replace(self, weights=counted / np.maximum(sizes, 1))
+
+    def group_sums(self, rows: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
+        """Each group's sum of its finite `values`, and its number of them."""
+        assert self.groups is not None
+        return sums_by(self._codes(rows), values, len(self.groups.categories))
+
+    @cached_property
+    def _codes(self) -> Table:
+        assert self.groups is not None
+        return Table(self.groups.codes.astype(np.int64))
+
+    def labels(self) -> NDArray[np.int64]:
+        """Each row's class id. It reads the whole holdout."""
+        ids = np.arange(len(self.weights))
+        parts = [self.load(part).labels for part in np.array_split(ids, len(ids) // 256 + 1)]
+        if parts[0] is None:
+            raise HoldfairError("This guide needs holdout rows that have class ids.")
+        return torch.cat(parts).cpu().numpy()  # type: ignore[arg-type]
+
+    def _by_group(self, rng: np.random.Generator) -> NDArray[np.int64]:
+        """A shuffle that keeps groups together, so that each gets its share of every draw."""
+        assert self.groups is not None
+        order = rng.permutation(len(self.weights))
+        return order[np.argsort(self.groups.codes[order], kind="stable")]
+
+
+def drawn_beside(batch: Batch, holdout: Holdout, step: int, rows: int) -> Batch:
+    """On the batch's device, and in its precision, which a trainer may have changed."""
+    held, types = holdout.draw(step, rows, batch.rows.device), float_types(batch)
+    is_converted = len(types) == 1 and torch.float32 not in types
+    return with_floats_as(held, *types) if is_converted else held
+
+
+class Lookup(Table):
+    def __init__(self, reference: Reference, kind: str) -> None:
+        if reference.kind != kind:
+            raise HoldfairError(f"This guide needs a Reference that holds each row's {kind}.")
+        super().__init__(per_row(reference.values, dtype="float32"))

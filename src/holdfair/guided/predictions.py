@@ -1,0 +1,176 @@
+"""What a run keeps of a trained classifier's probabilities, and what they show of its labels."""
+
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from holdfair.audit.agreement import contradiction_in, uneven_labels
+from holdfair.audit.verdict import CONTRADICTS
+from holdfair.core.attributes import groups_of
+from holdfair.core.draws import Positions
+from holdfair.core.split import Split
+from holdfair.core.verdict import Tone, Verdict
+from holdfair.guided.job import Job
+from holdfair.io.matching import originals
+from holdfair.io.targets import target_shares
+from holdfair.metrics.classification import group_metrics
+from holdfair.metrics.framing import Framing
+from holdfair.metrics.weights import matching_weights
+from holdfair.metrics.wording import leading, likely, named, number, quoted
+from holdfair.model.predictions import prediction_columns
+from holdfair.model.recalibration import Scored, true_probabilities
+from holdfair.model.thresholds import Rule
+from holdfair.runs.deciding import require_decidable
+from holdfair.runs.reference import Reference
+from holdfair.runs.run import ENTITY, PREDICTIONS, TUNING, group_column
+
+_ROWS, _FEWEST_OF_A_GROUP = 40_000, 200
+_PICTURES = 5_000  # each takes a pass through the network
+
+# By role: some positions, and their probabilities by class.
+ScoredRows = Mapping[str, tuple[Positions, NDArray[np.float32]]]
+# The probabilities of some rows of the set with this role.
+Predict = Callable[[str, NDArray[np.int64]], NDArray[np.float32]]
+
+
+def sampled(split: Split, attributes: tuple[str, ...], seed: int) -> Positions:
+    """As many of each group as of any other, where it has them."""
+    groups, rng = _groups(split, attributes), np.random.default_rng(seed)
+    sizes = np.bincount(groups.codes)
+    most = max(_FEWEST_OF_A_GROUP, (_PICTURES if split.holds_images else _ROWS) // len(sizes))
+    return np.flatnonzero(rng.random(len(split), np.float32) < (most / sizes.clip(1))[groups.codes])
+
+
+def tuning_rows(
+    job: Job, scored: ScoredRows, reference: Reference | None, saw_holdout: bool
+) -> pd.DataFrame:
+    """Training rows, as `choose` reads them, and whether the positive class is their likeliest."""
+    positive = job.train.classes.index(str(job.flagged_class))
+    groups = {role: _groups(job.splits[role], job.deciding_attributes) for role in scored}
+    names = pd.Index(np.concatenate([each.categories for each in groups.values()])).unique()
+    sets = {}
+    for role, (rows, probabilities) in scored.items():
+        labels = np.asarray(job.splits[role].labels)[rows] == positive
+        if role == "train" and reference and "relabelling" in reference.details:
+            labels = reference.values[rows, positive]
+        codes = names.get_indexer(groups[role].categories)[groups[role].codes[rows]]
+        sets[role] = Scored(probabilities[:, positive].astype(float), labels.astype(float), codes)
+    train, rows = sets["train"], scored["train"][0]
+    codes = groups["train"].codes[rows]
+    weights = np.bincount(groups["train"].codes)[codes] / np.bincount(codes)[codes]
+    if job.target != "auto":
+        shares, every = target_shares(job.target, job.train.groups), groups_of(job.train.groups)
+        weights *= 1e-9 + matching_weights(every, shares)[rows]
+    truth = true_probabilities(train, sets.get("holdout"), saw_holdout)
+    numbers = {"score": train.scores, "probability": truth, "weight": weights}
+    return pd.DataFrame(numbers, dtype=np.float32).assign(
+        group=pd.Categorical.from_codes(train.groups, names),
+        likeliest=scored["train"][1].argmax(axis=1) == positive,
+    )
+
+
+def _groups(split: Split, attributes: tuple[str, ...]) -> pd.Categorical:
+    if not attributes:
+        return pd.Categorical.from_codes(np.zeros(len(split), np.int8), ["all"])
+    return groups_of(split.groups[list(attributes)])
+
+
+def label_concerns(job: Job, scored: ScoredRows, reference: Reference | None) -> list[Verdict]:
+    if record := reference and reference.details.get("relabelling"):
+        return list(_of_relabelling(record))
+    if not (holdout := job.holdout):
+        return []
+    found, labels = job.contradiction, np.asarray(holdout.labels)
+    is_fresh = originals(job.train, holdout) < 0
+    if not found and "holdout" in scored:
+        rows, probabilities = scored["holdout"]
+        scores = np.log(probabilities[is_fresh[rows]].clip(1e-6))
+        found = contradiction_in(scores, labels[rows[is_fresh[rows]]], holdout.classes)
+    if found:
+        return [Verdict(Tone.PROBLEM, CONTRADICTS, [found.message], actions=[found.remedy])]
+    if not (job.flagged_class and is_fresh.all()):
+        return []
+    positive, names = holdout.classes.index(job.flagged_class), list(job.deciding_attributes)
+    sides = [(s.groups[names], np.asarray(s.labels) == positive) for s in (job.train, holdout)]
+    return [
+        Verdict(
+            Tone.PROBLEM,
+            f"The training labels of {named(each.attribute, [each.group])} look biased.",
+            affected=[each.told(job.flagged_class)],
+            actions=[
+                "Run `holdfair labels` to confirm it, and train with `holdfair fit` to correct it."
+            ],
+        )
+        for each in uneven_labels(sides[0], sides[1])[:1]
+    ]
+
+
+def _of_relabelling(record: dict[str, Any]) -> Iterator[Verdict]:
+    if unchecked := record.get("unchecked"):
+        whom = named("", unchecked)
+        headline = f"The holdout could not check the training labels of {whom}."
+        action = f"Add a random sample of {whom} to the holdout, and fit again."
+        yield Verdict(Tone.UNCLEAR, headline, actions=[action])
+    if not (biases := record.get("biases")):
+        return
+    whom = named("", list(dict.fromkeys(bias["group"] for bias in biases)))
+    actions = ["Find out how those labels were made. `holdfair labels` lists the rows to check."]
+    if record["applied"] == "relabel":
+        reason = (
+            "This model was trained on labels that the holdout corrected, which lessens the bias."
+        )
+    else:
+        reason = "The holdout was too thin to correct them, so the model has learned the bias."
+        actions.append(f"Add trusted rows of {whom} to the holdout, and fit again.")
+    headline = f"The training labels of {whom} are biased."
+    yield Verdict(Tone.PROBLEM, headline, [reason], leading([*map(_told, biases)], 3), actions)
+
+
+def _told(bias: dict[str, Any]) -> str:
+    rows = "the training rows" if bias["of"] is None else f"the true {quoted(bias['of'])} rows"
+    return (
+        f"In {quoted(bias['group'])}, {likely(bias['wrong'], rows)} were given a wrong label. "
+        f"In {quoted(bias['against'])}, it is about {number(bias['other'], digits=0)}%."
+    )
+
+
+def check_measurable(job: Job) -> None:
+    job.require_labels()
+    labels = pd.Categorical.from_codes(job.evaluated.labels, job.evaluated.classes)
+    framing = vars(Framing().updated(job.deciding))
+    group_metrics(labels, labels, job.evaluated.groups, positive=job.positive, **framing)
+    require_decidable(Rule().updated(job.deciding), job.flagged_class, job.deciding_attributes)
+
+
+def write_predictions(
+    job: Job, predict: Predict, reference: Reference | None, saw_holdout: bool, folder: Path
+) -> list[Verdict]:
+    """Of the evaluated rows, and of rows to choose thresholds on. Returns any `label_concerns`."""
+    role, split = "test" if job.test else "holdout", job.evaluated
+    probabilities = predict(role, np.arange(len(split)))
+    table = _table(split, probabilities, every_class=job.flagged_class is not None)
+    table.to_parquet(folder / PREDICTIONS, index=False)
+    scored = {}
+    for role in ("train", "holdout") if job.flagged_class else ():
+        if role in job.splits:
+            rows = sampled(job.splits[role], job.deciding_attributes, job.settings.seed)
+            scored[role] = rows, predict(role, rows)
+    if scored:
+        tuning_rows(job, scored, reference, saw_holdout).to_parquet(folder / TUNING, index=False)
+    return label_concerns(job, scored, reference)
+
+
+def _table(split: Split, probabilities: NDArray[np.float32], every_class: bool) -> pd.DataFrame:
+    names = split.names.reset_index(drop=True)
+    frame = names.assign(label=pd.Categorical.from_codes(split.labels, split.classes))
+    frame = frame.join(prediction_columns(probabilities, split.classes, every_class=every_class))
+    groups = split.groups.rename(columns=group_column).drop(columns=frame.columns, errors="ignore")
+    if split.entities is not None:
+        groups[ENTITY] = pd.arrays.IntegerArray(
+            split.entities.astype(np.int64), split.entities == 0
+        )
+    return frame.join(groups)

@@ -1,0 +1,244 @@
+"""RHO-Loss's reference, as published or repaired.
+
+A skewed holdout does harm in two ways. A rare class gets a high loss and looks like noise, which
+`resample`, `quotas` and `prior` each undo. A scarce group is also never learned, and only more rows
+cure that: `cross-fit` and `vetted` borrow them from the training set.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.special import bdtr, bdtrc
+
+from holdfair.core.draws import Positions, resampled
+from holdfair.core.errors import HoldfairError, listing
+from holdfair.guided.references.label_noise import LabelNoise
+from holdfair.guided.references.population import Population, Repaired
+from holdfair.guided.references.problem import Problem
+from holdfair.metrics.estimates import Floats
+from holdfair.model.calibration import calibrated
+
+FEWEST_ROWS = 40
+_FORGIVEN = 0.3  # of a group's excess loss; more than this starts to cost accuracy
+_DOUBT = 20  # rows of no excess, which keep a small group's mean from swinging
+_HOW = (
+    "Each half of the training rows was scored by a model fitted on the holdout and on what was "
+    "borrowed from the other half."
+)
+_ALPHA = 0.001
+# Heavy random noise, or a holdout of a few kinds of row, also gives the holdout a slight edge.
+_HARMLESS_EDGE = 0.6
+_HARMLESS_LEAD, _LEAD_ALPHA = 0.05, 0.01  # in accuracy, of the training labels over the holdout's
+_RIVAL_EFFORT = 0.25  # half a holdout is soon learned
+
+
+def as_published(problem: Problem) -> tuple[NDArray[np.float32], dict[str, Any]]:
+    """The checkpoint is chosen on training rows, which it has not seen. No test row is spent."""
+    model = problem.fit(problem.holdout_rows, problem.train_rows)
+    return model.losses(problem.train), model.details
+
+
+def resample(problem: Problem) -> Repaired:
+    population, held = _grouped_population(problem), problem.holdout_rows
+    weights = population.weights(held)
+    if not weights.any():
+        raise HoldfairError("The holdout has no row of any target group. Use --repair auto.")
+    rows = held[resampled(weights, 4 * len(held), problem.settings.seed)]
+    model = problem.fit(rows, problem.train_rows)
+    reasons = [
+        "The holdout's rows were repeated up to the target's shares.",
+        *_unhelped(population),
+    ]
+    return Repaired("resample", model.losses(problem.train), population, reasons)
+
+
+def quotas(problem: Problem) -> Repaired:
+    population = _grouped_population(problem)
+    reasons = [
+        "The reference is unchanged, and each group gets its target share of the selected rows.",
+        *_unhelped(population),
+    ]
+    return Repaired("quotas", as_published(problem)[0], population, reasons)
+
+
+def prior(problem: Problem) -> Repaired:
+    problem.require_classes()
+    population = Population.of(problem)
+    rows = population.balanced(problem.holdout_rows)
+    model = problem.fit(rows, problem.train_rows, population.adjustment(rows))
+    reasons = [
+        "The reference learned from the holdout alone, with the target's mix of classes in place "
+        "of the holdout's.",
+        *_unhelped(population),
+    ]
+    return Repaired("prior", model.losses(problem.train), population, reasons)
+
+
+def _grouped_population(problem: Problem) -> Population:
+    if problem.train.groups.empty:
+        raise HoldfairError(
+            f"The repair {problem.settings.repair!r} needs each row's group. Give the groups, or "
+            "use 'auto', which does without."
+        )
+    return Population.of(problem)
+
+
+def _unhelped(population: Population) -> list[str]:
+    held = set(population.problem.groups[population.problem.holdout_rows])
+    absent = [name for name, share in population.shares.items() if share and name not in held]
+    warning = f"With no holdout rows, {listing(absent)} cannot be learned in this way. Label some."
+    return [warning] if absent else []
+
+
+def cross_fit(problem: Problem) -> Repaired:
+    _require_enough(problem)
+    population, every = Population.of(problem), problem.train_rows
+    reasons = ["Every training row was borrowed, wrong labels included.", _HOW]
+    return Repaired("cross-fit", _losses(population, every, every), population, reasons, every)
+
+
+def vetted(problem: Problem, noise: LabelNoise | None = None) -> Repaired:
+    _require_enough(problem)
+    noise = noise or LabelNoise.of(problem)
+    population = Population.of(problem, noise.trusted)
+    borrowed = np.flatnonzero(noise.probabilities > 0.5)
+    losses = _losses(population, borrowed, noise.trusted)
+    rate = 1 - noise.probabilities.mean()
+    wrong = f"about {rate:.0%}" if rate >= 0.01 else "under 1%"
+    reasons = [
+        f"Judged against the holdout, {wrong} of the training labels are wrong. "
+        f"{len(borrowed):,} of {len(problem.train_rows):,} rows were borrowed: "
+        "those whose label is more likely right than wrong.",
+        f"{_HOW} Both models keep the target's mix of classes.",
+    ]
+    # With two classes, a group's mean loss mostly shows how few positives it has, or was given.
+    if problem.labels.max() > 1:
+        losses += _handicap(problem, losses, noise.trusted)
+    return Repaired("vetted", losses, population, reasons, borrowed)
+
+
+def _losses(population: Population, borrowed: Positions, trusted: Positions) -> NDArray[np.float32]:
+    problem = population.problem
+    losses = np.empty(len(problem.train_rows), np.float32)
+    for rows, scored in population.cross_folds(borrowed):
+        model = problem.fit(rows, scored, population.adjustment(rows))
+        if not problem.has_classes:
+            losses[scored] = model.losses(problem[scored])
+            continue
+        # The learner takes on its reference's operating point, which a short fit leaves to chance.
+        known, labels = np.flatnonzero(np.isin(scored, trusted)), problem.labels[scored]
+        weights = population.weights_with_classes(scored[known])
+        probabilities = calibrated(problem.scores(model, scored), known, labels[known], weights)
+        losses[scored] = -probabilities[np.arange(len(scored)), labels]
+    return losses
+
+
+def _handicap(problem: Problem, losses: NDArray[np.float32], trusted: Positions) -> Floats:
+    """Part of a hard group's loss is the reference's own weakness, and should not cost it picks."""
+    codes, size = problem.groups.codes[problem.train_rows], len(problem.groups.categories)
+    total = np.bincount(codes[trusted], losses[trusted] - losses[trusted].mean(), size)
+    excess: Floats = total / (np.bincount(codes[trusted], minlength=size) + _DOUBT)
+    return _FORGIVEN * (excess.max() - excess)[codes]
+
+
+def _require_enough(problem: Problem) -> None:
+    if len(problem.train_rows) < FEWEST_ROWS:
+        raise HoldfairError(
+            f"Borrowing needs {FEWEST_ROWS} training rows or more. Use another --repair."
+        )
+
+
+def auto(problem: Problem) -> Repaired:
+    """Borrow vetted rows, even for a sound holdout: more rows make any reference better."""
+    if len(problem.train_rows) < FEWEST_ROWS:
+        reason = f"No repair is possible with fewer than {FEWEST_ROWS} training rows."
+        losses, _ = as_published(problem)
+        return Repaired("none", losses, Population.of(problem), [reason])
+    if not problem.has_classes:
+        reason = "Labels can be vetted only under the default loss."
+        return _because(reason, cross_fit(problem))
+    noise = LabelNoise.of(problem)
+    if objection := contradiction(problem, noise):
+        return _because(objection, prior(_doubting_shares(problem)))
+    return vetted(problem, noise)
+
+
+def contradiction(problem: Problem, noise: LabelNoise) -> str | None:
+    """Vetting finds stray mistakes. Labels that are wrong by a rule would pass it."""
+    if not len(noise.trusted):
+        return (
+            "No rows were borrowed, because vetting trusts no training label. Check the labels, "
+            "and that the reference trains for long enough to learn."
+        )
+    if objection := _easier_than_the_truth(problem, noise):
+        return objection
+    fitted, checked = problem.folds(problem.holdout_rows)
+    if not len(checked):
+        return None
+    model = problem.fit(fitted, checked, effort=_RIVAL_EFFORT)
+    alone = problem.scores(model, checked).argmax(axis=1) == problem.labels[checked]
+    helped = noise.holdout_hits[checked - len(problem.train_rows)]
+    # McNemar's exact test with a margin, on the rows that only one of the two gets right.
+    if bdtrc(np.sum(alone & ~helped) - 1, np.sum(alone != helped), _HARMLESS_EDGE) >= _ALPHA:
+        return None
+    return (
+        f"No rows were borrowed, because the training labels contradict the holdout: half of it "
+        f"predicts {alone.mean():.0%} of the rest alone, and {helped.mean():.0%} with their help."
+    )
+
+
+def _easier_than_the_truth(problem: Problem, noise: LabelNoise) -> str | None:
+    """Stray mistakes make labels harder to predict than true ones. A rule makes them easier."""
+    hits, train, held = noise.guesses == problem.labels, problem.train_rows, problem.holdout_rows
+    # Set against training rows of the same groups and classes, so that a skew is no evidence.
+    usual = (
+        pd.Series(hits[train]).groupby(problem.strata[train]).mean().reindex(problem.strata[held])
+    )
+    if not len(found := hits[held][usual.notna()]):
+        return None
+    if bdtr(found.sum(), len(found), max(0, usual.mean() - _HARMLESS_LEAD)) >= _LEAD_ALPHA:
+        return None
+    return (
+        "No rows were borrowed, because the training labels contradict the holdout: a model of "
+        f"both gets {usual.mean():.0%} of them right, and only {found.mean():.0%} of the "
+        "holdout's. They seem to follow a rule, which `holdfair fit` can correct."
+    )
+
+
+def _doubting_shares(problem: Problem) -> Problem:
+    """Labels that follow a rule misstate the classes' shares, so the holdout gets an equal say."""
+    if problem.target != "auto" or not problem.groups_are_labels:
+        return problem
+    sets = problem.train_rows, problem.holdout_rows
+    trained, held = (problem.groups[rows].value_counts() / len(rows) for rows in sets)
+    middle = np.median([trained, held, np.full(len(held), 1 / len(held))], axis=0)
+    return replace(problem, target=dict(zip(held.index, middle.tolist(), strict=True)))
+
+
+def _because(reason: str, repaired: Repaired) -> Repaired:
+    return replace(repaired, reasons=[reason, *repaired.reasons])
+
+
+_REPAIRS = {
+    "auto": auto,
+    "resample": resample,
+    "quotas": quotas,
+    "prior": prior,
+    "cross-fit": cross_fit,
+    "vetted": vetted,
+}
+
+
+def irreducible_losses(problem: Problem) -> tuple[NDArray[np.float32], dict[str, Any]]:
+    """Each training row's loss under a model that never saw it, and what the fit did."""
+    asked = problem.settings.repair
+    if asked == "none":
+        return as_published(problem)
+    repaired = _REPAIRS[asked](problem)
+    record = repaired.record(asked)
+    if asked == "auto" and not (problem.has_classes and problem.groups_are_labels):
+        record["floors"] = repaired.population.floors()
+    return repaired.losses, {"repair": record}

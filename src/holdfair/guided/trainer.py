@@ -1,0 +1,135 @@
+"""A network's run: what its guide may ask for, and the steps under that guide."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from torch import nn
+
+from holdfair.core.devices import best_device, describe, seeded
+from holdfair.core.errors import HoldfairError, optional
+from holdfair.guided import loop
+from holdfair.guided.checkpoints import Checkpoint
+from holdfair.guided.feeds import Feeds
+from holdfair.guided.guides import guide_named
+from holdfair.guided.guides.base import Guide
+from holdfair.guided.holdout import Holdout
+from holdfair.guided.job import Job
+from holdfair.guided.loop import Average
+from holdfair.guided.losses import LossFn
+from holdfair.guided.outcome import Outcome
+from holdfair.guided.references.fitting import problem_of, reference_for
+from holdfair.guided.references.holdout_batches import holdout_with
+from holdfair.runs.reference import Reference
+
+Write = Callable[[int, Mapping[str, float]], object]
+_CURVE_POINTS = 20
+
+
+@contextmanager
+def event_writer(folder: Path | None) -> Iterator[Write | None]:
+    """Yield `write(step, scalars)`, if there is a folder."""
+    if folder is None:
+        yield None
+        return
+    tensorboard = optional("torch.utils.tensorboard", "tensorboard", "--tensorboard")
+    with tensorboard.SummaryWriter(folder) as writer:
+        yield lambda step, scalars: [writer.add_scalar(*each, step) for each in scalars.items()]
+
+
+class Bench(ABC):
+    """It is the guide's `Workbench`. `saved` and `work` are those of `reference_for`."""
+
+    loss_fn: LossFn
+    keeps_average = False  # of the weights, in place of the last ones
+
+    def __init__(self, job: Job, saved: Path | None = None, work: Path | None = None) -> None:
+        self.job, self.saved, self.work = job.as_model_reads(), saved, work
+        self.settings, self.groups, self.device = job.settings, job.train.groups, best_device()
+        self.feed = Feeds(self.device, job.settings.augment)
+        self.classes = len(job.train.classes)
+        # With too few rows to fill a draw, keep a larger share rather than train on fewer.
+        self.keep = min(1.0, max(job.settings.keep, job.settings.batch_size / len(job.train)))
+        self.scoring_chunk = job.settings.scoring_chunk if self.device.type == "cpu" else None
+        self.used: Reference | None = None
+
+    @abstractmethod
+    def check_measurable(self) -> None:
+        """Refuse now whatever would stop `finish`, before any time is spent on training."""
+
+    @abstractmethod
+    def make_model(self, heads: int = 1) -> nn.Module: ...
+
+    @abstractmethod
+    def finish(self, model: nn.Module, picks: NDArray[np.float64], folder: Path) -> Any:
+        """Write the model and its outputs, and return what an `Outcome` has `measured`."""
+
+    def probe(self, model: nn.Module) -> dict[str, float]:
+        """A point on the learning curve. It is only ever shown, and chooses nothing."""
+        return {}
+
+    def noised_classifier(self) -> nn.Module:
+        raise HoldfairError("Only a generator has a classifier of noised rows. Use --model unet.")
+
+    @property
+    def positive(self) -> int | None:
+        return self.job.positive_id
+
+    def reference(self, kind: str) -> Reference:
+        self.used = reference_for(self.job, kind, self.saved, self.work)
+        return self.used
+
+    def holdout(self, *, repaired: bool = True) -> Holdout:
+        is_repaired = repaired and self.settings.repair != "none"
+        repair = self._repair if is_repaired else ({}, ())
+        return holdout_with(problem_of(self.job, learns=False), self.feed, *repair)
+
+    @cached_property
+    def _repair(self) -> tuple[dict[str, Any], Any]:
+        """Its record, and which training rows it lends to the holdout."""
+        lent = self.reference("borrowed")
+        return lent.repair, lent.values
+
+    def guide_and_model(self) -> tuple[Guide, nn.Module]:
+        with seeded(0, self.device):  # a model that cannot work is refused before any fit
+            self.make_model()
+        guide = guide_named(self.settings.guide).for_run(self)
+        make_model = partial(self.make_model, guide.heads)
+        return guide, loop.initialise(make_model, self.settings.seed, self.device)
+
+    def train(self, folder: Path, write: Write | None) -> Outcome:
+        self.check_measurable()
+        started, settings = time.perf_counter(), self.settings
+        is_free = not self.job.guide.reads_holdout or (self.saved and self.saved.exists())
+        guide, model = self.guide_and_model()
+        spent = 0 if is_free else time.perf_counter() - started
+        checkpoint = Checkpoint((self.work or folder) / "checkpoint.safetensors")
+        notes, average = checkpoint.notes, Average(model) if self.keeps_average else None
+        notes |= {"curve": [], "seconds": {"reference": spent, "train": 0}}
+        feed = self.feed(self.job.train, training=True)
+        points = set(np.linspace(0, settings.steps, _CURVE_POINTS + 1).round().tolist())
+        steps = loop.train(
+            model, guide, feed, settings, pause_at=points, average=average, checkpoint=checkpoint
+        )
+        started = time.perf_counter()
+        with closing(steps):  # which hands the signals back, whatever happens here
+            for step, loss in steps:
+                notes["seconds"]["train"] += time.perf_counter() - started
+                point = {"loss": loss, **self.probe(guide.finished(model))}
+                notes["curve"].append({"step": step, **point})
+                if write:
+                    write(step, point | guide.tally.scalars())
+                started = time.perf_counter()
+        if average:
+            average.apply()
+        picks = guide.tally.by_row()
+        measured = self.finish(guide.finished(model), picks, folder)
+        history = {"curve": pd.DataFrame(notes["curve"]), "picks": guide.tally.over_time().round(5)}
+        return Outcome(measured, history, picks, self.used, notes["seconds"], describe(self.device))

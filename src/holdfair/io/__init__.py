@@ -1,0 +1,1 @@
+"""Readers: from the files and frames that users hold to `Rows`."""

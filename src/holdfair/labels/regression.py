@@ -1,0 +1,153 @@
+"""Multinomial regression on a few rows, which learns how far to shrink each block of terms."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import log_softmax, softmax
+
+from holdfair.metrics.estimates import Floats, Integers
+from holdfair.model.calibration import Loss, minimise
+
+_MOST_CLASSES_MEASURED = 8
+_TIED_SPREAD = 0.5
+_PRIOR_WEIGHT = 1.0  # a block's usual spread counts as much as this many well-determined terms
+_TUNING_ROUNDS = 4
+_INPUT_SPREADS = 0.02, 0.5, 1.0, 2.0, 4.0, 8.0
+
+
+@dataclass(frozen=True)
+class Design:
+    """With every weight at 0, the logits are the `offset`."""
+
+    offset: NDArray[np.float32]  # by row and class
+    tied: NDArray[np.float32]  # by row, class and term: one weight serves every class
+    own: NDArray[np.float32]  # by row, class and term: each class has a weight for its own value
+    common: NDArray[np.float32]  # by row and term: each class has a weight for the one value
+
+    def take(self, rows: Integers) -> Self:
+        return type(self)(*(each[rows] for each in vars(self).values()))
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Rows whose true class is known. The `adjustment` shifts their logits, in fitting alone."""
+
+    design: Design
+    labels: Integers
+    weights: Floats
+    adjustment: Floats
+
+    def take(self, rows: Integers) -> Self:
+        taken = self.design.take(rows), self.labels[rows], self.weights[rows]
+        return type(self)(*taken, self.adjustment)
+
+    def loss(self, logits: Floats) -> tuple[float, NDArray[np.float32]]:
+        """With its gradient by each logit."""
+        fitted, own = (
+            log_softmax(logits + self.adjustment, axis=1),
+            (range(len(logits)), self.labels),
+        )
+        errors = np.exp(fitted)
+        errors[own] -= 1
+        return -self.weights @ fitted[own], (self.weights[:, None] * errors).astype(np.float32)
+
+    def curvature(self, logits: Floats) -> NDArray[np.float32]:
+        probabilities = softmax(logits + self.adjustment, axis=1)
+        return (self.weights[:, None] * probabilities * (1 - probabilities)).astype(np.float32)
+
+
+@dataclass(frozen=True)
+class Regression:
+    """A class's weights, its own terms first, have a normal prior with their block's spread."""
+
+    blocks: Integers  # of each term
+    usual: Floats  # each block's spread, before any row is seen
+    spreads: Floats
+    tied: Floats
+    weights: Floats  # by term and class
+
+    @classmethod
+    def of_no_effect(cls, design: Design, blocks: Integers, usual: Floats) -> Self:
+        _, classes, tied = design.tied.shape
+        return cls(blocks, usual, usual, np.zeros(tied), np.zeros((len(blocks), classes)))
+
+    def logits(self, design: Design) -> Floats:
+        own, common = np.split(self.weights.astype(np.float32), [design.own.shape[2]])
+        varying = np.einsum("rct,tc->rc", design.own, own) + design.common @ common
+        return (design.offset + varying).astype(float) + design.tied @ self.tied.astype(np.float32)
+
+    def fitted(self, evidence: Evidence) -> Self:
+        """The posterior's mode."""
+        design, spread = evidence.design, self.spreads[self.blocks, None]
+        squares = Design(*(np.square(each) for each in vars(design).values()))
+        by_tied, by_term = _gradients(squares, evidence.curvature(self.logits(design)))
+        # In these units the loss curves about equally in every direction, which L-BFGS needs.
+        tied_unit, unit = (_TIED_SPREAD**-2 + by_tied) ** -0.5, (spread**-2 + by_term) ** -0.5
+
+        def loss(tied: Floats, weights: Floats) -> Loss:
+            tied, weights = tied * tied_unit, weights * unit
+            value, errors = evidence.loss(replace(self, tied=tied, weights=weights).logits(design))
+            by_tied, by_term = _gradients(design, errors)
+            penalty = np.sum(np.square(tied / _TIED_SPREAD)) + np.sum(np.square(weights / spread))
+            return value + penalty / 2, [
+                (by_tied + tied / _TIED_SPREAD**2) * tied_unit,
+                (by_term + weights / spread**2) * unit,
+            ]
+
+        start = [self.tied / tied_unit, self.weights / unit]
+        tied, weights = minimise(loss, start, 1, maxiter=25, maxcor=8, ftol=1e-5)
+        return replace(self, tied=tied * tied_unit, weights=weights * unit)
+
+    def retuned(self, evidence: Evidence) -> Self:
+        """One step of the spreads toward the highest marginal likelihood (MacKay, 1992)."""
+        design, classes = evidence.design, len(evidence.adjustment)
+        free = (classes - 1) / classes  # adding a number to every logit changes nothing
+        curvature, spread = (
+            evidence.curvature(self.logits(design)) / free,
+            self.spreads[self.blocks],
+        )
+        size = min(classes, _MOST_CLASSES_MEASURED)
+        ranks = (2 * np.arange(size) + 1) * classes // (2 * size)
+        determined = np.zeros(len(spread))
+        for each in np.argsort(curvature.sum(axis=0))[ranks]:
+            terms = np.hstack([design.own[:, each], design.common]) * spread
+            precision = (terms.T * curvature[:, each]) @ terms + np.eye(len(spread))
+            determined += (1 - np.linalg.inv(precision).diagonal()) * free * classes / size
+        squares = np.bincount(self.blocks, np.square(self.weights).sum(axis=1), len(self.usual))
+        counts = np.bincount(self.blocks, determined, len(self.usual)) + _PRIOR_WEIGHT
+        return replace(self, spreads=np.sqrt((squares + _PRIOR_WEIGHT * self.usual**2) / counts))
+
+
+def _gradients(design: Design, by_logit: NDArray[np.float32]) -> tuple[Floats, Floats]:
+    """By the tied weights, and by the others."""
+    own = np.einsum("rct,rc->tc", design.own, by_logit)
+    return np.tensordot(by_logit, design.tied), np.vstack([own, design.common.T @ by_logit])
+
+
+def tuned(blank: Regression, evidence: Evidence, folds: Integers) -> tuple[Regression, Floats]:
+    """The fitted correction, and each row's probabilities from the other folds.
+
+    The last block, of the inputs, has many terms that each say little, and the marginal likelihood
+    misjudges it. Cross-validation chooses its spread.
+    """
+    model = blank
+    for _ in range(_TUNING_ROUNDS):
+        model = _with_last(model, _INPUT_SPREADS[0]).fitted(evidence).retuned(evidence)
+    models = dict.fromkeys(np.unique(folds), replace(blank, spreads=model.spreads))
+    has_inputs, lowest = blank.blocks.max() == len(blank.usual) - 1, np.inf
+    for spread in _INPUT_SPREADS[: None if has_inputs else 1]:
+        logits = np.empty(evidence.design.offset.shape)
+        for fold, last in models.items():
+            rest, aside = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
+            models[fold] = _with_last(last, spread).fitted(evidence.take(rest))
+            logits[aside] = models[fold].logits(evidence.design.take(aside))
+        if (loss := evidence.loss(logits)[0]) > lowest:
+            break
+        lowest, model, unseen = loss, _with_last(model, spread), logits
+    return model.fitted(evidence), softmax(unseen, axis=1)
+
+
+def _with_last(model: Regression, spread: float) -> Regression:
+    return replace(model, spreads=np.append(model.spreads[:-1], spread))

@@ -1,0 +1,98 @@
+"""The ways in which the true classes' logits may differ from the given labels'."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import log_softmax
+
+from holdfair.labels.regression import Design, Regression
+from holdfair.metrics.estimates import Floats, Integers
+
+Array = NDArray[np.float32]
+
+# Each block's usual spread. Classes may be many, and a group's bias may be strong.
+_BY_CLASS, _BY_GROUP = (0.03, 0.05), (0.1, 0.7)  # of the sharpening, and of the floor's removal
+_CLASS_BIAS, _CONFUSION, _GROUP_BIAS = 0.15, 0.4, 0.7
+_FLOOR_QUANTILE = 0.05
+
+
+@dataclass(frozen=True)
+class Terms:
+    """Of a model of the given labels, with log probabilities `z`, a class's true logit may have:
+
+    - more or less of `z`, since stray mistakes blur every probability;
+    - less of its floor, the probability that it has even where it is least likely, since labels
+      that are handed out regardless of the row raise that floor;
+    - a bias, and a share of each other class's probability, since classes are confused;
+    - a linear term in the inputs, since rules and people err in particular places.
+
+    The first two, and the bias, may also differ by group.
+    """
+
+    floors: Array  # by group and class
+    means: Array  # of the probabilities
+    centres: Array  # by class, of the first two terms
+
+    @classmethod
+    def of(cls, scores: Array, groups: Integers) -> Self:
+        """From training rows, which include some of every group."""
+        probabilities = np.exp(scores)
+        sides = (probabilities[groups == each] for each in range(groups.max() + 1))
+        floors = np.array([np.quantile(each, _FLOOR_QUANTILE, axis=0) for each in sides], "f4")
+        # Centred so, a term leaves the classes' shares alone, and sharpening thins no hard class.
+        shapes = _shapes(scores, floors[groups])
+        shapes -= np.einsum("rc,rct->rt", probabilities, shapes)[:, None]
+        centres = (
+            np.einsum("rc,rct->ct", probabilities, shapes) / probabilities.sum(axis=0)[:, None]
+        )
+        return cls(floors, probabilities.mean(axis=0), centres)
+
+    def design(self, scores: Array, groups: Integers, inputs: Array) -> Design:
+        shapes = _shapes(scores, self.floors[groups])
+        shapes -= np.einsum("rc,rct->rt", np.exp(scores), shapes)[:, None] + self.centres
+        members = (groups[:, None] == range(self._groups)).astype(np.float32)
+        own = np.concatenate(
+            [shapes, *(shapes * each[:, None, None] for each in members.T)], axis=2
+        )
+        common = np.ones((len(scores), 1), np.float32), np.exp(scores) - self.means, members, inputs
+        return Design(scores, shapes, own, np.hstack(common))
+
+    def blank(self, design: Design) -> Regression:
+        """No correction yet. Each group has blocks of its own, so one's bias spares the others."""
+        usual = [*_BY_CLASS, *_BY_GROUP * self._groups, _CLASS_BIAS, _CONFUSION]
+        sizes = [1] * (len(usual) - 1) + [len(self.means)] + [1] * self._groups
+        return _blank(design, [*usual, *[_GROUP_BIAS] * self._groups], sizes)
+
+    @property
+    def _groups(self) -> int:
+        return len(self.floors) if len(self.floors) > 1 else 0
+
+
+def with_given_label(posteriors: Floats, given: Integers, groups: Integers, count: int) -> Design:
+    """For rows that have both labels: how far each of `count` groups' labels can be trusted."""
+    scores = log_softmax(np.log(posteriors + 1e-3 / posteriors.shape[1]), axis=1).astype("f4")
+    is_given = (given[:, None] == range(scores.shape[1])).astype(np.float32)
+    members = (groups[:, None] == range(count))[:, None]  # no group vouches for another
+    own = is_given[:, :, None] * members
+    tied = np.dstack([scores[:, :, None] * members / 2, 2 * own])
+    return Design(scores, tied, own, is_given[:, : None if count == 1 else 0])
+
+
+def blank_with_given_label(design: Design) -> Regression:
+    groups, confusions = design.own.shape[2], design.common.shape[1]
+    return _blank(design, [_GROUP_BIAS] * groups + [_CONFUSION], [1] * groups + [confusions])
+
+
+def _blank(design: Design, usual: list[float], sizes: list[int]) -> Regression:
+    """The terms that `sizes` leaves over are the inputs'."""
+    sizes = [*sizes, design.own.shape[2] + design.common.shape[1] - sum(sizes)]
+    blocks = np.repeat(np.arange(len(sizes)), sizes)
+    return Regression.of_no_effect(design, blocks, np.array([*usual, 1.0]))
+
+
+def _shapes(scores: Array, floors: Array) -> Any:
+    ratio = np.exp(scores) / floors
+    above = np.logaddexp(0, 2 * (ratio - 1)) / 2  # a smooth max(0, ratio - 1)
+    return np.dstack([scores, np.log(above / ratio + 1e-3)])

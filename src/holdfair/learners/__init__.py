@@ -1,1 +1,0 @@
-"""One file for each kind of model. `core.models` names them, and `base` says what each offers."""

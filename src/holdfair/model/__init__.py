@@ -1,0 +1,1 @@
+"""The fitted model: its encoding, its learner and its thresholds."""

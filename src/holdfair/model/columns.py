@@ -1,0 +1,290 @@
+"""A table's input columns as features, encoded alike in every split.
+
+`compact` takes a column's typed values, and `Expanding` gives them in the form that a model reads.
+"""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Literal, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+
+from holdfair.core.errors import listing
+from holdfair.core.progress import log
+from holdfair.core.settings import Model, Settings
+from holdfair.core.structure import OPTIONAL
+from holdfair.core.values import as_categories, folded
+from holdfair.io.column_types import ColumnType, Typed
+from holdfair.io.rows import Rows
+
+# A term's column is its hash, so a text is read once for all fits, and no vocabulary is stored.
+# There are so many columns that two terms hardly ever share one. Words take the first half.
+TERMS = 2**30
+Features = NDArray[np.float32]
+
+MAX_CATEGORIES = 200  # for a network, which reads them one-hot
+MAX_SPARSE_CATEGORIES = 10_000
+_FEW_VALUES = 32
+_FEWEST_ROWS_FOR_PIECES = 5000
+_MOST_COLUMNS_FOR_PIECES = 100  # a wider table is likely an embedding, and would grow too wide
+_PIECES = 16
+_HEAVY_TAIL = 2  # times the usual deviation, in the standard deviation
+_SURVEYED = 100_000
+_PERIODS = np.array([365.2425, 7, 1])  # in days
+_HASHED_WIDTH = 2048
+_MOST_DENSE_CATEGORIES = 200
+
+
+def term_counts(texts: NDArray[np.object_]) -> Any:
+    from sklearn.feature_extraction.text import HashingVectorizer
+
+    counting = {"n_features": TERMS // 2, "alternate_sign": False, "norm": None, "dtype": "float32"}
+    words = HashingVectorizer(ngram_range=(1, 2), token_pattern=r"\w+|[^\w\s]", **counting)
+    letters = HashingVectorizer(analyzer="char_wb", ngram_range=(2, 5), **counting)
+    return sparse.hstack([words.transform(texts), letters.transform(texts)], format="csr")
+
+
+@dataclass(frozen=True)
+class Numbers:
+    """Standardised, with a feature that marks missing values if training had any.
+
+    Where outliers or a heavy tail would squeeze the other values together, the column is
+    `squashed`: centred on its median, scaled by its usual deviation, and passed through asinh.
+    In a large table, piecewise-linear encoding between `edges` lets a network find thresholds as
+    trees do (Gorishniy et al., 2022).
+    """
+
+    name: str
+    mean: float
+    scale: float
+    has_missing: bool
+    edges: tuple[float, ...] = ()
+    decimal_comma: bool | None = field(default=None, compare=False)
+    squashed: bool | None = field(default=None, metadata=OPTIONAL)
+    kind: Literal["numbers"] = "numbers"
+
+    @classmethod
+    def fit(cls, name: str, values: pd.Series, piecewise: bool = True) -> Self:
+        edges: Any = []
+        if piecewise and len(values) >= _FEWEST_ROWS_FOR_PIECES and values.nunique() > _FEW_VALUES:
+            # Half of the edges ignore repeats, or a column of mostly zeros would get none.
+            both = values.dropna(), values.dropna().unique()
+            edges = np.unique([np.quantile(each, np.linspace(0, 1, _PIECES + 1)) for each in both])
+        centre, scale, squashed = _centre_and_scale(values)
+        blanks, edges = bool(values.isna().any()), tuple(map(float, edges))
+        return cls(name, centre, scale, blanks, edges, squashed=squashed or None)
+
+    @property
+    def type(self) -> ColumnType:
+        return ColumnType("number", self.decimal_comma)
+
+    def compact(self, values: pd.Series) -> NDArray[np.float64]:
+        return values.to_numpy() + 0.0  # -0.0 is 0.0
+
+    def features(self, values: NDArray[np.float64]) -> Features:
+        missing = np.isnan(values)[:, None]
+        known, edges = np.where(missing, self.mean, values[:, None]), np.array(self.edges)
+        standard = (known - self.mean) / self.scale
+        # The clip keeps one wild value in a later file from swamping the other inputs.
+        standard = (np.arcsinh(standard) if self.squashed else standard).clip(-20, 20)
+        pieces = ((known - edges[:-1]) / np.diff(edges)).clip(0, 1) - 0.5
+        return np.hstack([standard, pieces, missing[:, : self.has_missing]], dtype=np.float32)
+
+
+@dataclass(frozen=True)
+class Dates:
+    """The moment as a number, and where it falls in the year, the week and the day."""
+
+    name: str
+    days: Numbers
+    day_first: bool | None
+    kind: Literal["dates"] = "dates"
+
+    @property
+    def type(self) -> ColumnType:
+        return ColumnType("date", day_first=self.day_first)
+
+    def compact(self, values: pd.Series) -> NDArray[np.float64]:
+        return values.to_numpy()
+
+    def features(self, values: NDArray[np.float64]) -> Features:
+        angles = 2 * np.pi * values[:, None] / _PERIODS
+        cycles = np.nan_to_num(np.hstack([np.sin(angles), np.cos(angles)]))
+        return np.hstack([self.days.features(values), cycles], dtype=np.float32)
+
+    @staticmethod
+    def phases(values: NDArray[np.float64]) -> dict[str, Any]:
+        return dict(zip(("in_year", "in_week", "in_day"), values % _PERIODS[:, None], strict=True))
+
+
+@dataclass(frozen=True)
+class Categories:
+    """One-hot. A category that training did not have, or had too rarely, is all zeros."""
+
+    name: str
+    categories: tuple[str, ...]
+    kind: Literal["categories"] = "categories"
+
+    @classmethod
+    def fit(cls, name: str, column: pd.Series, most: int = MAX_CATEGORIES) -> Self:
+        counts = pd.Series(as_categories(column)).value_counts()
+        return cls(name, tuple(sorted(counts.index[:most])))
+
+    @property
+    def type(self) -> ColumnType:
+        return ColumnType("category")
+
+    def compact(self, column: pd.Series) -> pd.Categorical:
+        """A value that differs from a category only in case or leading zeros is that category."""
+        values, known = as_categories(column), set(self.categories)
+        alike = {folded(name): name for name in self.categories}
+        names = [n if n in known else alike.get(folded(n), n) for n in values.categories]
+        unseen = [name for name in dict.fromkeys(names) if name not in known]
+        every = pd.Index([*self.categories, *unseen])
+        return pd.Categorical.from_codes(every.get_indexer(names)[values.codes], every)
+
+    def unseen(self, values: pd.Categorical) -> dict[str, int]:
+        """The rows of each value that has no input of its own."""
+        return values.value_counts().iloc[len(self.categories) :].to_dict()
+
+    def features(self, values: pd.Categorical) -> Features:
+        return (values.codes[:, None] == np.arange(len(self.categories))).astype(np.float32)
+
+
+@dataclass(frozen=True)
+class Text:
+    """Hashed words, word pairs and runs of letters. Where an encoder reads it, there are none."""
+
+    name: str
+    hashed: bool
+    kind: Literal["text"] = "text"
+
+    @property
+    def type(self) -> ColumnType:
+        return ColumnType("text")
+
+    def compact(self, values: pd.Series) -> NDArray[np.object_]:
+        return values.fillna("").to_numpy(object)
+
+    def features(self, values: NDArray[np.object_]) -> Features:
+        if not self.hashed:
+            return np.zeros((len(values), 0), np.float32)
+        from sklearn.base import clone
+        from sklearn.feature_extraction.text import HashingVectorizer
+
+        words = HashingVectorizer(n_features=_HASHED_WIDTH, ngram_range=(1, 2), dtype=np.float32)
+        letters = clone(words).set_params(analyzer="char_wb", ngram_range=(4, 4))
+        return np.hstack([each.transform(values).toarray() for each in (words, letters)])
+
+
+Column = Numbers | Dates | Categories | Text
+
+
+def fit_column(name: str, typed: Typed, columns: int, settings: Settings) -> Column:
+    (kind, decimal_comma, day_first), values = typed
+    if kind == "text":
+        return Text(name, hashed=not settings.encoder)
+    if kind == "date":
+        return Dates(name, Numbers.fit(name, values), day_first)
+    if kind == "category":
+        return Categories.fit(name, values, _most_categories(settings.declared))
+    piecewise = columns <= _MOST_COLUMNS_FOR_PIECES and not settings.declared.bins_numbers
+    return replace(Numbers.fit(name, values, piecewise), decimal_comma=decimal_comma)
+
+
+def _centre_and_scale(values: pd.Series) -> tuple[float, float, bool]:
+    """And whether they are the robust ones. Values at the median say nothing about the spread."""
+    if values.isna().all():
+        return 0.0, 1.0, False
+    mean, spread = float(values.mean()), float(values.std(ddof=0))
+    sample = values.iloc[:: len(values) // _SURVEYED + 1].dropna().to_numpy()
+    median = float(np.median(sample)) if len(sample) else mean
+    deviations = np.abs(sample - median)[sample != median]
+    usual = 1.4826 * float(np.median(deviations)) if len(deviations) else spread  # as if normal
+    return (median, usual, True) if spread > _HEAVY_TAIL * usual else (mean, spread or 1.0, False)
+
+
+def warn_of_cut_categories(train: Rows, columns: Iterable[Column], model: Model) -> None:
+    most = _most_categories(model)
+    full = [c.name for c in columns if isinstance(c, Categories) and len(c.categories) == most]
+    if cut := [
+        name for name in full if len(as_categories(train.typed(name).values).categories) > most
+    ]:
+        log.warning(
+            f"In {listing(cut, most=5)}, only the commonest {most:,} values become inputs. "
+            "If a column is free text, name it with --text."
+        )
+
+
+def _most_categories(model: Model) -> int:
+    return MAX_CATEGORIES if model.in_steps else MAX_SPARSE_CATEGORIES
+
+
+@dataclass(frozen=True)
+class Expanding:
+    """As a matrix, it has a network's features, whose rows are worked out when asked for."""
+
+    columns: tuple[Column, ...]
+    values: list[Any]
+
+    def __len__(self) -> int:
+        return len(self.values[0])
+
+    @cached_property
+    def shape(self) -> tuple[int, int]:
+        return len(self), self[:1].shape[1]
+
+    def __getitem__(self, rows: NDArray[np.int64] | slice) -> Features:
+        return np.hstack([column.features(values[rows]) for column, values in self._pairs])
+
+    @property
+    def texts(self) -> NDArray[np.object_] | None:
+        return next((values for column, values in self._pairs if isinstance(column, Text)), None)
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """For trees. Numbers are as they came, and a category that training lacked is missing."""
+        table = {}
+        for place, (column, values) in enumerate(self._pairs):
+            name = f"{place}_{re.sub(r'[^0-9A-Za-z]+', '_', column.name)}"  # as LightGBM allows
+            if isinstance(column, Categories):
+                known = range(len(column.categories))
+                codes = np.where(values.codes < len(known), values.codes, -1)
+                table[name] = pd.Categorical.from_codes(codes, known)
+                continue
+            table[name] = values.astype(np.float32)
+            if isinstance(column, Dates):
+                table |= {
+                    f"{name}_{of}": np.float32(at) for of, at in column.phases(values).items()
+                }
+        return pd.DataFrame(table, copy=False)
+
+    @cached_property
+    def matrix(self) -> Any:
+        """For a linear model. With text it is sparse, and ends in the counts of `data.terms`."""
+        from scipy import sparse
+
+        categories = sum(len(c.categories) for c in self.columns if isinstance(c, Categories))
+        if self.texts is None and categories <= _MOST_DENSE_CATEGORIES:
+            return self[:]
+        parts = [sparse.csr_array((len(self), 0), dtype=np.float32)]
+        for column, values in self._pairs:
+            if isinstance(column, Categories):
+                one_hot = sparse.eye_array(
+                    len(values.categories), len(column.categories), dtype="f4"
+                )
+                parts.append(one_hot.tocsr()[values.codes])
+            elif not isinstance(column, Text):
+                parts.append(sparse.csr_array(column.features(values)))
+        no_terms = sparse.csr_array((len(self), TERMS), dtype=np.float32)
+        parts.append(no_terms if self.texts is None else sparse.csr_array(term_counts(self.texts)))
+        return sparse.hstack(parts, format="csr")
+
+    @property
+    def _pairs(self) -> list[tuple[Column, Any]]:
+        return list(zip(self.columns, self.values, strict=True))

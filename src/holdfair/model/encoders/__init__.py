@@ -1,0 +1,26 @@
+"""Frozen encoders, and the recipe by which one's weights turn a row into features."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from holdfair.core.structure import OPTIONAL
+
+Pooling = Literal["cls", "max", "mean", "mean_sqrt_len_tokens", "weightedmean", "lasttoken"]
+
+
+@dataclass(frozen=True)
+class EncoderRecipe:
+    """A run stores it, and so keeps its features whatever becomes of the encoder's settings.
+
+    The defaults are what made the features of a run that stores none, and must never change.
+    """
+
+    pooling: tuple[Pooling, ...] = ("mean",)  # side by side, if there are several
+    stated_tokens: int | None = None  # a text's length, if the settings override the tokenizer's
+    most_tokens: int | None = 256  # a further limit on the tokenizer's
+    prompt: str = ""
+    pools_prompt: bool = True
+    lower_case: bool = False
+    layers: tuple[tuple[Literal["Dense", "Normalize"], str], ...] = ()  # each with its subfolder
+    whole_patches: bool = False  # whether an image is resized to leave no pixel outside a patch
+    least_side: int | None = field(default=None, metadata=OPTIONAL)  # smaller images are enlarged

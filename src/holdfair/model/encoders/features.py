@@ -1,0 +1,104 @@
+"""A frozen encoder's features, computed once for each set of images or texts."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import lru_cache
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from holdfair.core.devices import as_model_input, autocast, best_device, sent
+from holdfair.core.disk import Piece, open_rows, write_rows
+from holdfair.core.errors import HoldfairError, counted
+from holdfair.core.files import cache_folder, made_once
+from holdfair.core.fingerprint import fingerprint
+from holdfair.core.formats import VERSIONS
+from holdfair.core.progress import log, progress
+from holdfair.core.split import Split
+from holdfair.core.structure import plain
+from holdfair.model.encoders import EncoderRecipe
+from holdfair.model.encoders.hub import local_key
+from holdfair.model.encoders.images import load_encoder
+from holdfair.model.encoders.sentences import SentenceEncoder, sentence_recipe
+
+_CHUNK = 64
+
+
+def own_recipe(split: Split, encoder: str, least_side: int | None = None) -> EncoderRecipe:
+    """What the encoder's own settings ask for, on rows like these."""
+    if _has_text(split, encoder):
+        return _sentence_recipe(encoder, local_key(encoder))
+    return EncoderRecipe(whole_patches=True, least_side=least_side)
+
+
+def embedded(split: Split, encoder: str, recipe: EncoderRecipe | None = None) -> Split:
+    """The same rows, with the encoder's features in place of their pixels or their text."""
+    has_text, recipe = _has_text(split, encoder), recipe or own_recipe(split, encoder)
+    parts = [VERSIONS["cache"], encoder, local_key(encoder), plain(recipe)]
+    parts += [split.shape, split.ids, split.digests]
+    if has_text:  # the other columns' scaling depends on the training rows
+        parts.append(split.inputs(slice(1000)))
+
+    def pieces() -> Iterator[Piece]:
+        """Laid out by row id, like the pixels. Rows outside the split stay holes."""
+        encode = _of_texts if has_text else _of_images
+        with progress("Features", len(split), "row") as bar:
+            for positions, features in encode(split, encoder, recipe):
+                yield split.ids[positions], features
+                bar.update(len(positions))
+
+    path = made_once(
+        cache_folder("features") / f"{fingerprint(*parts)}.npy",
+        lambda scratch: write_rows(scratch, int(split.ids.max()) + 1, pieces()),
+    )
+    return replace(split, source=open_rows(path), encoder=encoder, columns=None)
+
+
+def _has_text(split: Split, encoder: str) -> bool:
+    has_text = split.columns is not None and split.columns.texts is not None
+    if not has_text and not split.holds_images:
+        raise HoldfairError(
+            f"The encoder {encoder!r} reads images or text. Name a column of text with --text; "
+            "for a plain table, use --model mlp and no encoder."
+        )
+    return has_text
+
+
+def _of_images(split: Split, encoder: str, recipe: EncoderRecipe) -> Iterator[Piece]:
+    device = best_device()
+    network = load_encoder(encoder, recipe.whole_patches).eval().to(device)
+    if recipe.least_side:
+        network.sides = recipe.least_side, max(recipe.least_side, network.sides[1])
+    for positions in _chunks(np.arange(len(split))):
+        with torch.no_grad(), autocast(device, "auto"):
+            features = network(as_model_input(sent(split.inputs(positions), device)))
+        yield positions, features.float().cpu().numpy()
+
+
+def _of_texts(split: Split, encoder: str, recipe: EncoderRecipe) -> Iterator[Piece]:
+    """Shortest first, which wastes the least on padding. Other input columns go alongside."""
+    network = _sentence_encoder(encoder, local_key(encoder), recipe)
+    texts = split.columns.texts[split.ids]
+    network.cut = 0
+    for positions in _chunks(np.argsort([len(text) for text in texts], kind="stable")):
+        features = network(texts[positions]).cpu().numpy()
+        yield positions, np.hstack([features, split.inputs(positions)])
+    if network.cut:
+        texts_cut = counted(network.cut, "text")
+        log.warning("The encoder stopped at token %d in %s.", network.most_tokens, texts_cut)
+
+
+@lru_cache(maxsize=1)
+def _sentence_recipe(name: str, version: str) -> EncoderRecipe:
+    return sentence_recipe(name)
+
+
+@lru_cache(maxsize=1)
+def _sentence_encoder(name: str, version: str, recipe: EncoderRecipe) -> SentenceEncoder:
+    """Loaded once for all of a run's splits."""
+    return SentenceEncoder(name, recipe).eval().to(best_device())
+
+
+def _chunks(positions: NDArray[np.int64]) -> list[NDArray[np.int64]]:
+    return np.split(positions, range(_CHUNK, len(positions), _CHUNK))

@@ -1,0 +1,92 @@
+"""Warnings about inputs: columns that leak the label, and drift from the training rows."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from holdfair.core.errors import counted, listing
+from holdfair.core.progress import log
+from holdfair.core.values import as_categories
+from holdfair.io.rows import Rows
+from holdfair.model.columns import Categories, Column, Numbers
+
+_MOST_ROWS, _MOST_CELLS = 20_000, 4_000_000
+_FEWEST_ROWS = 50
+_ID_NAME = re.compile(r"(?:^|[\W_])(?i:id|uuid|key|index)$|[a-z]I[dD]$")
+_MOST_ERROR_LEFT = 0.05  # of the errors made by always guessing the commonest class
+_FEWEST_BLANKS = 5
+_BLANKER = 0.3  # in the share of the rows, than in training
+
+
+def warn_of_suspects(train: Rows, columns: Sequence[Column], label: str | None) -> None:
+    if len(train) < _FEWEST_ROWS:
+        return
+    surveyed = min(_MOST_ROWS, _MOST_CELLS // len(train.columns))
+    rows = train.take(np.random.default_rng(0).permutation(len(train))[:surveyed]).in_memory()
+    labels = as_categories(rows.grouping(label)).codes if label else None
+    for column in (each for each in columns if isinstance(each, Numbers | Categories)):
+        values, is_number = rows.typed(column.name, column.type).values, column.kind == "numbers"
+        if _is_id(column.name, values, is_number, len(train)):
+            log.warning(
+                "Column %r looks like an id or free text: nearly every row has its own value. "
+                "Name it with --id, --text or --ignore.",
+                column.name,
+            )
+        elif labels is not None and _tells(values, is_number, labels):
+            log.warning(
+                "Column %r alone predicts the label almost perfectly. If it is only known once "
+                "the label is, leave it out with --ignore.",
+                column.name,
+            )
+
+
+def _is_id(name: str, values: pd.Series, is_number: bool, rows: int) -> bool:
+    if values.nunique() < 0.9 * len(values):
+        return False
+    if not is_number or _ID_NAME.search(name):
+        return True
+    return bool((values % 1 == 0).all() and values.max() - values.min() < 2 * rows)
+
+
+def _tells(values: pd.Series, is_number: bool, labels: np.ndarray) -> bool:
+    """Each value's commonest class in half of the rows, tried on the other half."""
+    if is_number and values.nunique() > (bins := min(len(values) // 10, 200)):
+        values = values.rank(method="min") * bins // len(values)
+    frame = pd.DataFrame({"value": pd.factorize(values)[0], "label": labels})
+    fitted, tried = frame[0::2], frame[1::2]
+    commonest = fitted.value_counts().reset_index().drop_duplicates("value").set_index("value")
+    errors = (tried["value"].map(commonest["label"]) != tried["label"]).mean()
+    return bool(errors < _MOST_ERROR_LEFT * (1 - tried["label"].value_counts(normalize=True).max()))
+
+
+@dataclass(frozen=True)
+class Strangeness:
+    """By column, the rows that are blank, and the rows of each value that training lacked."""
+
+    blanks: Counter[str] = field(default_factory=Counter)
+    unseen: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+
+    def tell(self, origin: str, rows: int, usual_blanks: Mapping[str, float]) -> None:
+        shares = {name: n / rows for name, n in self.blanks.most_common() if n >= _FEWEST_BLANKS}
+        if blank := [n for n, share in shares.items() if share > usual_blanks.get(n, 0) + _BLANKER]:
+            log.warning(
+                f"In {origin}, {listing(blank)} {'is' if len(blank) == 1 else 'are'} blank far "
+                f"more often than in training: {blank[0]!r} in {shares[blank[0]]:.0%} of the rows, "
+                f"against {usual_blanks.get(blank[0], 0):.0%}. Predictions may be little better "
+                "than guesses. Check how the file was made."
+            )
+        if found := {name: counts for name, counts in self.unseen.items() if counts}:
+            name, counts = max(found.items(), key=lambda item: item[1].total())
+            others = listing([each for each in found if each != name], most=3)
+            log.info(
+                "%s: in %s, %r is a value with no input of its own: %s.%s",
+                origin,
+                counted(counts.total(), "row"),
+                name,
+                listing(counts, most=3),
+                f" So it is, less often, in {others}." if others else "",
+            )

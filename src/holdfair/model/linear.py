@@ -1,0 +1,203 @@
+"""Logistic regression with a ridge penalty: on a table, an encoder's features, or TF-IDF."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from safetensors.numpy import load_file, save
+from scipy import sparse
+from scipy.special import log_softmax
+
+from holdfair.core.lbfgs import lbfgs
+from holdfair.core.seeds import probe_rows
+from holdfair.core.split import Split
+from holdfair.metrics.estimates import Floats, Integers
+from holdfair.model.columns import TERMS
+from holdfair.model.learner import Check, Examples, WholeSet
+
+Array = NDArray[np.float32]
+Loss = Callable[[Array], tuple[float, Array]]  # the sum over rows, and its gradient by each logit
+
+_MOST_ROTATED = 2048  # features
+_LIMITS = {"maxiter": 200, "maxcor": 5, "ftol": 1e-5, "gtol": 1e-7}
+_FILE = "model.safetensors"
+_PENALTIES = np.logspace(2, -3, 11)  # on the summed loss, like scikit-learn's 1 / C
+_UNCHECKED_PENALTY = 0.1
+# Soft labels are a model's outputs, and ever weaker penalties gain a little by copying its errors.
+_LEAST_GAIN_ON_SOFT_LABELS = 0.04
+# Rows x features x classes. A penalty on the summed loss is a prior, so a sample can choose it.
+_MOST_SEARCHED, _FEWEST_SEARCHED_ROWS = 1e9, 10_000
+
+
+@dataclass(frozen=True)
+class RidgeSolver:
+    """L-BFGS, in coordinates along which the loss curves about equally. That saves most steps."""
+
+    features: Any  # along their principal axes, if there are `axes`
+    axes: Array | None
+    squares: Array  # each feature's sum of squares
+
+    @classmethod
+    def of(cls, features: Any) -> Self:
+        if sparse.issparse(features):  # rare terms would get the longest steps, and overfit first
+            return cls(features, None, np.ones(features.shape[1], np.float32))
+        if features.shape[1] > _MOST_ROTATED:
+            return cls(features, None, np.square(features).sum(axis=0))
+        squares, axes = np.linalg.eigh(features.T @ features)
+        return cls(features @ axes, axes, squares.clip(0))
+
+    def solved(self, loss: Loss, penalty: float, start: Array) -> Array:
+        """Weights by feature and class, like `start`. The last row is the bias."""
+        rows, classes = self.features.shape[0], start.shape[1]
+        # Slight shrinkage of the bias keeps a class without rows finite.
+        ridge = np.append(np.full(len(start) - 1, penalty), min(penalty, 1e-2))[:, None]
+        curvature = 0.5 / classes * np.append(self.squares, rows)[:, None] + ridge
+        ridge, unit = ridge.astype(np.float32), np.sqrt(rows / curvature).astype(np.float32)
+
+        def objective(flat: NDArray[np.float64]) -> tuple[float, Array]:
+            weights = flat.reshape(start.shape).astype(np.float32) * unit
+            value, errors = loss(self.features @ weights[:-1] + weights[-1])
+            shrunk = ridge * weights
+            # BLAS is half as fast again this way round.
+            gradient = np.vstack([(errors.T @ self.features).T, errors.sum(axis=0)]) + shrunk
+            return (value + np.vdot(weights, shrunk) / 2) / rows, (gradient * unit).ravel() / rows
+
+        first = (self._turned(start, back=False) / unit).ravel().astype(float)
+        found = lbfgs(objective, first, **_LIMITS)
+        return self._turned(found.reshape(start.shape).astype(np.float32) * unit, back=True)
+
+    def _turned(self, weights: Array, back: bool) -> Array:
+        if self.axes is None:
+            return weights
+        return np.vstack([(self.axes if back else self.axes.T) @ weights[:-1], weights[-1]])
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """Rows are brought to a length of about 1, so that one range of penalties suits any data.
+
+    A sparse matrix ends in counts of words and of runs of letters. Each kind becomes TF-IDF.
+    """
+
+    centre: NDArray[np.float32]
+    scale: NDArray[np.float32]
+    terms: Integers  # the columns of counts that training had
+    idf: NDArray[np.float32]
+
+    @classmethod
+    def fit(cls, inputs: Any) -> Self:
+        features, counts = _apart(inputs)
+        is_sparse = sparse.issparse(features)
+        centre = np.zeros(features.shape[1]) if is_sparse else features.mean(axis=0)
+        squares = features.power(2).sum() if is_sparse else np.square(features - centre).sum()
+        scale = np.sqrt([squares / inputs.shape[0] or 1])
+        terms, rows = np.unique(counts.indices, return_counts=True)
+        idf = np.log((1 + inputs.shape[0]) / (1 + rows)) + 1
+        return cls(centre.astype("f4"), scale.astype("f4"), terms.astype("i8"), idf.astype("f4"))
+
+    def __call__(self, inputs: Any) -> Any:
+        features, counts = _apart(inputs)
+        if not sparse.issparse(features):
+            return (features - self.centre) / self.scale
+        parts = features / self.scale[0], self._tf_idf(counts)
+        return sparse.hstack(parts, format="csr", dtype=np.float32)
+
+    def _tf_idf(self, counts: Any) -> Any:
+        found, known = counts.tocoo(), np.isin(counts.indices, self.terms)
+        rows, columns = found.row[known], self.terms.searchsorted(found.col[known])
+        values = (1 + np.log(found.data[known])) * self.idf[columns]
+        blocks = 2 * rows + found.col[known] // (TERMS // 2)
+        values /= np.sqrt(2 * np.bincount(blocks, values**2))[blocks]
+        return sparse.csr_array((values, (rows, columns)), (counts.shape[0], len(self.terms)))
+
+
+@dataclass(frozen=True)
+class Coefficients:
+    scaling: Scaling
+    weights: NDArray[np.float32]  # by feature and class; the last row is the bias
+    penalty: float
+
+    @property
+    def details(self) -> dict[str, Any]:
+        return {"penalty": self.penalty}
+
+    def logits(self, inputs: Any) -> Floats:
+        return _logits(self.scaling(inputs), self.weights)
+
+    def save(self, folder: Path) -> None:
+        own = {"weights": self.weights, "penalty": np.array([self.penalty])}
+        (folder / _FILE).write_bytes(save(vars(self.scaling) | own))
+
+
+class Linear(WholeSet):
+    """Numbers are encoded as for a network, so in a large table each gets a curve of its own."""
+
+    @staticmethod
+    def prepared(rows: Split) -> Split:
+        columns = rows.columns
+        return rows if columns is None else replace(rows, source=columns.matrix, columns=None)
+
+    @staticmethod
+    def load(file: Callable[[str], Path]) -> Coefficients:
+        arrays: dict[str, Any] = load_file(file(_FILE))
+        weights, penalty = arrays.pop("weights"), arrays.pop("penalty").item()
+        return Coefficients(Scaling(**arrays), weights, penalty)
+
+    def chosen(self, examples: Examples, check: Check) -> Coefficients:
+        scaling, rows = Scaling.fit(examples.inputs), len(examples.rows)
+        values = examples.inputs.size / rows * examples.classes  # a sparse matrix's stored ones
+        most = max(_FEWEST_SEARCHED_ROWS, int(_MOST_SEARCHED / max(values, 1)))
+        if rows <= most:
+            return self._searched(examples, scaling, check)
+        sample = examples.take(probe_rows(rows, self.settings.seed, most))
+        found = self._searched(sample, scaling, check)
+        solver = RidgeSolver.of(scaling(examples.inputs))
+        return replace(found, weights=_solved(solver, examples, found.penalty, found.weights))
+
+    def _searched(self, examples: Examples, scaling: Scaling, check: Check) -> Coefficients:
+        """From strong penalties to weak ones, each from the last one's weights, until one harms."""
+        solver, checked = RidgeSolver.of(scaling(examples.inputs)), scaling(check.examples.inputs)
+        least_gain = 0 if examples.targets is None else _LEAST_GAIN_ON_SOFT_LABELS
+        best, lowest, weights = None, np.inf, None
+        for penalty in [self.settings.penalty] if self.settings.penalty else _PENALTIES.tolist():
+            weights = _solved(solver, examples, penalty, weights)
+            loss = check.loss(_logits(checked, weights))
+            if (
+                best and loss > lowest * (1 - least_gain) and penalty < 10
+            ):  # under the strongest, all are near chance
+                break
+            best, lowest = Coefficients(scaling, weights, penalty), loss
+        assert best
+        return best
+
+    def fitted(self, examples: Examples, details: dict[str, Any]) -> Coefficients:
+        scaling = Scaling.fit(examples.inputs)
+        penalty = details.get("penalty") or self.settings.penalty or _UNCHECKED_PENALTY
+        solver = RidgeSolver.of(scaling(examples.inputs))
+        return Coefficients(scaling, _solved(solver, examples, penalty), penalty)
+
+
+def _solved(solver: RidgeSolver, examples: Examples, penalty: float, start: Any = None) -> Any:
+    each = examples.weights[:, None].astype(np.float32)
+    wanted = each * examples.soft_labels.astype(np.float32)
+
+    def loss(logits: Any) -> tuple[float, Any]:
+        fitted = log_softmax(logits, axis=1)
+        return -np.sum(wanted * fitted, dtype=float), each * np.exp(fitted) - wanted
+
+    zeros = np.zeros((solver.features.shape[1] + 1, examples.classes), np.float32)
+    return solver.solved(loss, penalty, zeros if start is None else start)
+
+
+def _logits(features: Any, weights: Any) -> Floats:
+    return (features @ weights[:-1].astype(np.float32)).astype(float) + weights[-1]
+
+
+def _apart(inputs: Any) -> tuple[Any, Any]:
+    """The features, and the counts of terms."""
+    if not sparse.issparse(inputs):
+        return inputs, sparse.csr_array((inputs.shape[0], 0))
+    return inputs[:, :-TERMS], inputs[:, -TERMS:]

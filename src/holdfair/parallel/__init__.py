@@ -1,1 +1,0 @@
-"""Several processes: holdfair's own `process_group`, and the `ddp_group` of a user's loop."""

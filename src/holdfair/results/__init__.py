@@ -1,1 +1,0 @@
-"""What runs and studies store, and the statistics drawn from it."""

@@ -1,0 +1,76 @@
+"""A study's verdict and sections, put together."""
+
+from holdfair.audit.page import audit_sections
+from holdfair.audit.verdict import audit_verdict
+from holdfair.core.errors import HoldfairError, counted
+from holdfair.core.formats import read_json
+from holdfair.metrics.wording import series
+from holdfair.report.page import Page, Section
+from holdfair.runs.pages.provenance import listed, platform
+from holdfair.study.grid import Grid
+from holdfair.study.pages.classifiers import classifiers_section, forecast_section
+from holdfair.study.pages.generators import generators_section
+from holdfair.study.pages.methods import compares_methods, methods_section, variants_section
+from holdfair.study.pages.verdict import study_verdict
+from holdfair.study.recipe import Recipe
+from holdfair.study.stored import Study
+
+_SEEDS_NOTE = (
+    "Arms are paired: within a seed they share the training pool, the initial weights and the test "
+    "rows. Ranges in brackets are 95% intervals over seeds. They cover the draws and the training, "
+    "and hold the test rows fixed."
+)
+
+
+def study_page(study: Study) -> Page:
+    recipe, trials = study.record.recipe, study.record.trials
+    grids = [Grid.of(study, name) for name in recipe.experiments]
+    grids = [grid for grid in grids if grid.without_variants.runs]
+    if not grids:
+        raise HoldfairError(
+            f"No run in {study.folder} has finished. Carry on with: {study.record.command}"
+        )
+    sections = [section for grid in grids for section in _experiment_sections(study, grid)]
+    verdict = study_verdict(grids)
+    if waiting := {trial.run for trial in trials if not study.is_finished(trial)}:
+        note = f"This study is unfinished, with {counted(len(waiting), 'run')} still to do."
+        verdict = verdict.led_by(note, f"Carry on with: {study.record.command}")
+    commands = [study.record.command] if study.record.command else []
+    provenance = _design(recipe) | platform(grids[0].any_run)
+    title = f"Study: {recipe.name}"
+    return Page(title, sections, verdict, commands, provenance, recipe.description)
+
+
+def _design(recipe: Recipe) -> dict[str, str]:
+    experiments = recipe.experiments.values()
+    sizes = dict.fromkeys(f"{(each.data or recipe.data).holdout_rows:,}" for each in experiments)
+    own = [f"in “{each.title}”, {listed(each.settings)}" for each in experiments if each.settings]
+    return {
+        "Data": f"{recipe.data.credit} Holdouts have {series(list(sizes))} rows.".strip(),
+        "Settings": "; ".join(filter(None, [listed(recipe.settings), *own])),
+        "Seeds": f"{', '.join(map(str, recipe.seeds))}. {_SEEDS_NOTE}",
+    }
+
+
+def _experiment_sections(study: Study, grid: Grid) -> list[Section]:
+    """In the order of events: audit and forecast, harm, the forecast's test, and repair."""
+    if grid.any_run.record.settings.generates:
+        return [generators_section(grid)]
+    if compares_methods(grid):
+        return [methods_section(grid)]
+    audits = {
+        trial: read_json(study.audit_of(trial))
+        for trial in study.audited
+        if trial.arm in grid.runs and study.audit_of(trial).exists()
+    }
+    sections = []
+    if audits:
+        shown = max(audits, key=lambda trial: len(audits[trial]["findings"]))
+        verdict, (coverage, *_) = audit_verdict(audits[shown]), audit_sections(audits[shown])
+        findings = [" ".join([verdict.headline, *verdict.reasons]), *coverage.findings]
+        title = f"Before training: an audit of the {shown.arm.holdout} holdout, seed {shown.seed}"
+        sections.append(Section(title, findings, coverage.evidence))
+    sections += [classifiers_section(grid.without_variants), *forecast_section(grid, audits)]
+    if any(arm.variant for arm in grid.runs):
+        sections.append(variants_section(grid, f"{grid.experiment.title}: the remedies"))
+    return sections
