@@ -1,0 +1,1 @@
+"""What runs store, how it is read again, and their reports."""

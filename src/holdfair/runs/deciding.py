@@ -1,0 +1,98 @@
+"""Setting a classifier run's threshold and the terms of its report, which needs no model."""
+
+import shutil
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from holdfair.core.errors import HoldfairError, refuse_unknown_options
+from holdfair.core.files import write_json
+from holdfair.core.fingerprint import file_digest
+from holdfair.core.options import DecisionOptions
+from holdfair.metrics.framing import Framing
+from holdfair.model.predictions import prediction_columns, probabilities_in
+from holdfair.model.thresholds import Decision, Rule
+from holdfair.runs.folder import revised, staged
+from holdfair.runs.measuring import run_metrics
+from holdfair.runs.run import (
+    METRICS,
+    PREDICTIONS,
+    RECORD,
+    REPORT,
+    STUDY_RECORD,
+    TUNING,
+    Run,
+    RunRecord,
+    group_column,
+)
+
+OPTIONS = tuple(DecisionOptions.__annotations__)
+
+
+def require_decidable(rule: Rule, flagged_class: str | None, attributes: tuple[str, ...]) -> None:
+    if rule != Rule() and flagged_class is None:
+        raise HoldfairError("A threshold flags one class. Train with --positive, to name it.")
+    if rule.reads_group and not attributes:
+        raise HoldfairError("A threshold for each group needs a --group other than the label.")
+
+
+def write_decided(
+    record: RunRecord,
+    options: Mapping[str, Any],
+    file: Callable[[str], Path],
+    folder: Path,
+    *,
+    minds_rare_class: bool = False,
+) -> RunRecord:
+    """Write the predictions and metrics that the `options` give. `file` finds the stored ones."""
+    framing = (record.framing or Framing()).updated(options)
+    record = replace(record, framing=None if framing == Framing() else framing)
+    table, classes = pd.read_parquet(file(PREDICTIONS)), record.encoding.classes
+    if Rule().updated(options) != Rule() or (minds_rare_class and TUNING in record.checksums):
+        record = replace(record, decision=_decision(record, options, file))
+    if decision := record.decision:
+        if (probabilities := probabilities_in(table, classes)) is None:
+            raise HoldfairError("This run kept no class's probability. Train it again.")
+        groups = pd.DataFrame({name: table[group_column(name)] for name in decision.attributes})
+        chosen = decision.classes_of(probabilities, classes, groups)
+        decided = prediction_columns(probabilities, classes, chosen, every_class=False)
+        table = table.assign(prediction=decided["prediction"], confidence=decided["confidence"])
+    write_json(folder / METRICS, run_metrics(record, table))
+    table.to_parquet(folder / PREDICTIONS, index=False)
+    written = {name: file_digest(folder / name) for name in (METRICS, PREDICTIONS)}
+    return replace(record, checksums=record.checksums | written)
+
+
+def decide_again(run: Run, options: Mapping[str, Any], out: Path | None = None) -> Run:
+    """In place, or in a copy at `out`. The old report goes."""
+    refuse_unknown_options(options, OPTIONS)
+    if run.record.settings.generates:
+        raise HoldfairError(f"{run.folder} holds a generator, which has no threshold.")
+    if out is None and (run.folder.resolve().parent.parent / STUDY_RECORD).exists():
+        raise HoldfairError(f"{run.folder} is part of a study. Change a copy of it, with --out.")
+    with staged(out, RECORD) if out else revised(run.folder, REPORT) as stage:
+        run = Run.open(run.folder)  # as it is now
+        for name in run.record.checksums if out else ():
+            shutil.copyfile(run.file(name), stage / name)
+        write_decided(run.record, options, run.file, stage).save(stage)
+    return Run.open(out or run.folder)
+
+
+def _decision(
+    record: RunRecord, options: Mapping[str, Any], file: Callable[[str], Path]
+) -> Decision | None:
+    rule = (record.decision.rule if record.decision else Rule()).updated(options)
+    positive = record.flagged_class if record.flagged_class in record.encoding.classes else None
+    require_decidable(rule, positive, record.deciding_attributes)
+    assert positive is not None
+    if rule.threshold and not rule.reads_group:
+        return Decision(positive, rule, rule.threshold)
+    if TUNING not in record.checksums:
+        raise HoldfairError(
+            "This run kept no rows to choose a threshold on. State one with --threshold, or "
+            "train it again."
+        )
+    return Decision.tuned(positive, rule, pd.read_parquet(file(TUNING)), record.deciding_attributes)

@@ -1,0 +1,69 @@
+"""How to make a result again."""
+
+import shlex
+from collections.abc import Iterator, Mapping
+
+from holdfair.core.settings import Settings
+from holdfair.core.structure import plain
+from holdfair.io.layout import Layout
+from holdfair.runs.run import Run
+
+_IN_MEMORY = "Words in capitals stand for data that came from no file. Put files in their place."
+
+
+def train_command(run: Run, out: str) -> str:
+    record = run.record
+    words = ["holdfair", "train", *_flags(_unsaved(run) | record.sources)]
+    data = {"label": record.label, "group": record.groups, "positive": record.positive}
+    words += _flags(data | _columns(record.encoding.layout) | _departures(record.settings))
+    words += _flags(vars(record.decision.rule) if record.decision else {})
+    if framing := record.framing:
+        words += _flags({k: v for k, v in vars(framing).items() if k != "class_names"})
+        words += [word for pair in framing.class_names.items() for word in ("--class-name", *pair)]
+    for old, new in record.encoding.layout.rename.items():
+        words += ["--rename", old, new]
+    return shlex.join([*words, "--out", out])
+
+
+def files_note(run: Run) -> dict[str, str]:
+    return {"Files": _IN_MEMORY} if _unsaved(run) else {}
+
+
+def platform(run: Run) -> dict[str, str]:
+    return {"Device": run.record.device, "Versions": listed(run.record.versions)}
+
+
+def listed(entries: Mapping[str, object]) -> str:
+    return ", ".join(f"{name} {value}" for name, value in entries.items())
+
+
+def _unsaved(run: Run) -> dict[str, str]:
+    """A placeholder for each input that came from no file."""
+    sources, used = run.record.sources, run.record.fingerprints
+    drawn = ["holdout", "test"][: len(sources["split"].split(","))] if "split" in sources else []
+    names = [name for name in ("train", "holdout", "test", "target") if name in used]
+    return {name: name.upper() for name in names if name not in (*sources, *drawn)}
+
+
+def _departures(settings: Settings) -> dict[str, object]:
+    deciding = {"model": settings.model, "steer": settings.steer}
+    usual = plain(Settings.resolve(deciding, images=False))
+    usual["steer"] = Settings.steer
+    always = {"guide", "model", "seed"} | {"steps"} & {*settings.declared.reads}
+    return {k: v for k, v in plain(settings).items() if k in always or v != usual.get(k)}
+
+
+def _columns(layout: Layout) -> dict[str, object]:
+    given = {name: value for name, value in vars(layout).items() if value and name != "rename"}
+    bands = [f"{name}={','.join(map(str, edges))}" for name, edges in layout.band.items()]
+    return given | {"columns": ",".join(layout.columns) or None, "band": bands}
+
+
+def _flags(options: Mapping[str, object]) -> Iterator[str]:
+    for name, value in options.items():
+        flag = name.replace("_", "-")
+        if isinstance(value, bool):
+            yield f"--{flag}" if value else f"--no-{flag}"
+        elif value is not None:
+            for each in value if isinstance(value, list | tuple) else [value]:
+                yield from (f"--{flag}", str(each))

@@ -1,0 +1,114 @@
+"""What happened during a run: whom the guide picked, and how the model learned."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import pandas as pd
+
+from holdfair.core.draws import SHORT_BELOW
+from holdfair.core.errors import counted
+from holdfair.metrics.estimates import ALPHA
+from holdfair.metrics.weights import chance_of_so_few
+from holdfair.metrics.wording import named, number
+from holdfair.report import charts
+from holdfair.report.page import Chart, Evidence, Section, Table
+from holdfair.runs.run import PICKS, Run
+
+_SPLITS = {"train": "Training rows", "holdout": "Holdout rows"}
+_TIME_POINTS = 16
+
+
+def pick_shares(run: Run, attribute: str) -> pd.DataFrame:
+    """Percent of picks, with a row for each stretch of steps and a column for each group."""
+    picks = pd.DataFrame(run.history["picks"])
+    picks = picks[picks["attribute"] == attribute]
+    shares = picks.pivot(index="step", columns="group", values="pick_share")
+    stretch = pd.RangeIndex(len(shares)) * _TIME_POINTS // len(shares)
+    ends = shares.index.to_series().groupby(stretch).max()
+    return 100 * shares.groupby(stretch).mean().set_axis(ends.to_numpy())
+
+
+def mean_curve(runs: Iterable[Run], column: str, scale: float = 1) -> pd.DataFrame:
+    curves = pd.concat(pd.DataFrame(run.history["curve"]) for run in runs)
+    return scale * curves.groupby("step")[column].agg(["mean", "sem"])
+
+
+def training_section(run: Run) -> Section:
+    findings: list[str] = []
+    evidence: list[Evidence] = []
+    in_steps = run.record.settings.declared.in_steps
+    for attribute, counts in run.record.counts.items():
+        if "train" not in counts:
+            continue
+        shares = _composition(run, attribute)
+        is_weighted = in_steps or (shares["picks"] - shares["train"]).abs().max() > 1e-4
+        table = _composition_table(attribute, counts, shares)
+        evidence.append(replace(table, detail=not is_weighted))
+        evidence += [_picks_chart(run, attribute)] if in_steps else []
+        if len(starved := _starved(run, shares)):
+            findings.append(_passed_over(attribute, starved))
+    if not in_steps:
+        chosen = ", ".join(f"--{name} {value:.4g}" for name, (value,) in run.history["fit"].items())
+        return Section("Training", [f"The model was fitted with {chosen}.", *findings], evidence)
+    column, scale, axis = ("accuracy", 100, "Accuracy (%)")
+    if column not in run.history["curve"]:
+        column, scale, axis = ("loss", 1, "Training loss")
+    caption = "How the model changed as it trained. The model that is kept is always the last."
+    curve = {axis: mean_curve([run], column, scale)}
+    evidence.append(Chart("Learning curve", caption, lambda: charts.bands(curve, "Step", axis)))
+    return Section("Training", findings, evidence)
+
+
+def _starved(run: Run, shares: pd.DataFrame) -> pd.DataFrame:
+    """With many groups and few steps, chance alone leaves some with hardly a pick."""
+    starved = shares[shares["picks"] < SHORT_BELOW * shares["train"]]
+    if starved.empty or not run.record.settings.declared.in_steps:
+        return starved  # weights leave nothing to chance
+    by_row = pd.read_parquet(run.file(PICKS))["picks"].to_numpy()
+    chance = chance_of_so_few(starved["picks"] * by_row.sum(), starved["train"], by_row)
+    return starved[chance < ALPHA / len(shares)]
+
+
+def _passed_over(attribute: str, starved: pd.DataFrame) -> str:
+    group = starved.iloc[0]
+    holdout = f" and {number(group['holdout'])}% of the holdout" if "holdout" in group else ""
+    text = (
+        f"Training passed over {named(attribute, [starved.index[0]])}: it is "
+        f"{number(group['train'])}% of the training rows{holdout}, and got "
+        f"{number(group['picks'])}% of the selected rows."
+    )
+    if len(starved) > 1:
+        text += f" It also passed over {counted(len(starved) - 1, 'other group')}."
+    return text
+
+
+def _composition(run: Run, attribute: str) -> pd.DataFrame:
+    """Each group's share of each split and of the selected rows, the least selected first."""
+    counts = pd.DataFrame(run.record.counts[attribute]).fillna(0)
+    picks = pick_shares(run, attribute).mean() / 100
+    shares = (counts / counts.sum()).assign(picks=picks).fillna(0)
+    return shares.loc[(shares["picks"] / shares["train"]).sort_values(kind="stable").index]
+
+
+def _composition_table(
+    attribute: str, counts: dict[str, dict[str, int]], shares: pd.DataFrame
+) -> Table:
+    splits = [split for split in _SPLITS if split in counts]
+    rows = [
+        (
+            group,
+            *(f"{counts[split].get(group, 0):,} ({number(share[split])}%)" for split in splits),
+            f"{number(share['picks'])}%",
+        )
+        for group, share in shares.iterrows()
+    ]
+    header = ["Group", *(_SPLITS[split] for split in splits), "Share of selected rows"]
+    return Table(f"Who was trained on, by {attribute}", header, rows, ranked=True)
+
+
+def _picks_chart(run: Run, attribute: str) -> Chart:
+    return Chart(
+        f"Share of selected rows over time, by {attribute}",
+        "How much of its attention training gave each group. A weighted row counts as its weight.",
+        lambda: charts.shares_over_time({"": (pick_shares(run, attribute), ())}),
+    )

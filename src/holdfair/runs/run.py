@@ -1,0 +1,181 @@
+"""A finished run's folder."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import pandas as pd
+
+from holdfair.core.errors import HoldfairError
+from holdfair.core.files import write_json
+from holdfair.core.fingerprint import file_digest
+from holdfair.core.formats import VERSIONS, read_json, read_versioned
+from holdfair.core.settings import Settings
+from holdfair.core.shown import Shown
+from holdfair.core.structure import OPTIONAL, plain, structure
+from holdfair.core.values import name_of
+from holdfair.metrics.classes import convention, positive_class
+from holdfair.metrics.estimates import as_frame
+from holdfair.metrics.framing import Framing
+from holdfair.model.encoders import EncoderRecipe
+from holdfair.model.encoding import Encoding
+from holdfair.model.thresholds import Decision
+from holdfair.runs import reference
+from holdfair.runs.folder import finish_revision
+
+RECORD = "run.json"
+STUDY_RECORD = "study.json"
+METRICS = "metrics.json"
+HISTORY = "history.json"
+PREDICTIONS = "predictions.parquet"
+TUNING = "tuning.parquet"
+PICKS = "picks.parquet"
+WEIGHTS = "model.safetensors"
+SAMPLES = "samples.png"
+KINDS = "kinds.png"
+SPLIT = "split.csv"
+REPORT = "report.html"
+REFERENCE = reference.FILE_NAME
+ENTITY = "entity_hash"  # a column of the predictions
+
+GroupCounts = dict[str, dict[str, dict[str, int]]]  # by attribute, then split, then group
+
+
+@dataclass(frozen=True)
+class Identity:
+    """Everything that decides a run's results. Runs with equal identities are one run."""
+
+    settings: Settings
+    label: str | None
+    groups: tuple[str, ...]
+    positive: str | None
+    fingerprints: dict[str, str]
+
+
+@dataclass(frozen=True)
+class RunRecord(Identity):
+    encoding: Encoding
+    sources: dict[str, str]  # the flags that named files or split them, as they were given
+    evaluated_on: Literal["test", "holdout"]
+    counts: GroupCounts
+    reference: dict[str, Any]
+    seconds: dict[str, float]
+    device: str
+    versions: dict[str, str]
+    checksums: dict[str, str]  # by file name
+    format: int = VERSIONS["run"]
+    decision: Decision | None = field(default=None, metadata=OPTIONAL)
+    framing: Framing | None = field(default=None, metadata=OPTIONAL)
+    concerns: list[dict[str, Any]] | None = field(default=None, metadata=OPTIONAL)  # about labels
+    encoder_recipe: EncoderRecipe | None = field(default=None, metadata=OPTIONAL)
+
+    @property
+    def features(self) -> EncoderRecipe:
+        """How its encoder made the features that it was trained on."""
+        return self.encoder_recipe or EncoderRecipe()
+
+    @property
+    def flagged_class(self) -> str | None:
+        return flagged_class(self, self.encoding.classes, self.counts)
+
+    @property
+    def deciding_attributes(self) -> tuple[str, ...]:
+        return deciding_attributes(self, self.counts)
+
+    def save(self, folder: Path) -> None:
+        write_json(folder / RECORD, plain(self))
+
+
+def flagged_class(run: Identity, classes: tuple[str, ...], counts: GroupCounts) -> str | None:
+    """The class that a threshold flags. Of two that are also the groups, it is the rarer."""
+    if run.positive is not None or convention(map(name_of, classes)):
+        return positive_class(classes, run.positive, group_is_label=False)
+    if len(classes) == 2 and run.groups == (run.label,):
+        return min(classes, key=lambda name: counts[run.groups[0]].get("train", {}).get(name, 0))
+    return None
+
+
+def deciding_attributes(run: Identity, counts: GroupCounts) -> tuple[str, ...]:
+    """Those that a row has before its label is known."""
+    return tuple(name for name in run.groups if name != run.label and "train" in counts[name])
+
+
+def group_column(name: str) -> str:
+    """What an attribute is called in `predictions.parquet`, beside that file's own columns."""
+    return f"group_{name}" if name in ("row", "label", "prediction", "confidence") else name
+
+
+@dataclass(frozen=True)
+class Run(Shown):
+    """A finished run, as `train_model` returns it. `record` holds what `run.json` does."""
+
+    folder: Path
+    record: RunRecord
+
+    @classmethod
+    def open(cls, folder: str | PathLike[str]) -> Self:
+        """From a folder that `holdfair train` or `train_model` wrote."""
+        path = (folder := Path(folder)) / RECORD
+        finish_revision(folder)
+        if not path.is_file():
+            raise HoldfairError(
+                f"{folder} is not a finished run: it has no {RECORD}. "
+                "Give the folder that `holdfair train --out` wrote."
+            )
+        return cls(folder, structure(read_versioned(path, "run"), RunRecord, path))
+
+    def file(self, name: str) -> Path:
+        """One of the run's files, checked to be as the run wrote it."""
+        path = self.folder / name
+        remedy = f"Restore it, or delete {self.folder} and train again."
+        if not path.is_file():
+            raise HoldfairError(f"{path} is missing. {remedy}")
+        if self.record.checksums.get(name) != file_digest(path):
+            raise HoldfairError(
+                f"{path} has the wrong checksum: it was cut short or changed after the run. "
+                + remedy
+            )
+        return path
+
+    @cached_property
+    def metrics(self) -> dict[str, Any]:
+        """What `metrics.json` holds. `to_dict` gives the same."""
+        return read_json(self.file(METRICS))
+
+    @cached_property
+    def history(self) -> dict[str, Any]:
+        """`curve`: columns of step, loss and so on. `picks`: columns of `Tally.over_time`."""
+        return read_json(self.file(HISTORY))
+
+    def to_dict(self) -> dict[str, Any]:
+        return self.metrics
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row for each group."""
+        return as_frame(self.metrics.get("groups", []))
+
+    def _headlines(self) -> list[str]:
+        settings, keys = self.record.settings, ("accuracy", "tprd", "max_fnr", "frechet")
+        values = {key: self.metrics[key]["value"] for key in keys if key in self.metrics}
+        return [
+            *([self.metrics["verdict"]["headline"]] if "verdict" in self.metrics else []),
+            f"{settings.model} trained with {settings.guide}. Report: {self.folder / REPORT}",
+            ", ".join(f"{key} {value:.3f}" for key, value in values.items() if value is not None),
+        ]
+
+    @property
+    def seconds(self) -> float:
+        """Training and the reference, even if another run had fitted that already."""
+        spent = self.record.seconds
+        return spent["train"] + max(spent["reference"], self.record.reference.get("seconds", 0))
+
+    def rows_of(self, attribute: str, split: str) -> dict[str, int]:
+        """Each group's rows in a split."""
+        return self.record.counts.get(attribute, {}).get(split, {})
+
+    def metrics_by(self, attribute: str) -> dict[str, Any]:
+        """The metrics for one attribute alone."""
+        alone = (part for part in self.metrics["attributes"] if part["attribute"] == attribute)
+        return self.metrics | next(alone, {})
