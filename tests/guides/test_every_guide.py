@@ -15,7 +15,7 @@ from holdfair.commands.runner import bench_type
 from holdfair.core.settings import Settings
 from holdfair.core.split import Split
 from holdfair.guided import loop
-from holdfair.guided.guides import shipped_guides
+from holdfair.guided.guides import settings_read_by, shipped_guides
 from holdfair.guided.job import Job
 from holdfair.io.pixels import ImageShape
 from holdfair.model.encoding import Encoding
@@ -66,6 +66,23 @@ def test_a_seed_fixes_the_weights(bench):
     first = weights(0)
     assert torch.equal(first, weights(0))
     assert not torch.equal(first, weights(1))
+
+
+def test_a_setting_that_the_guide_does_not_list_changes_nothing(bench):
+    changes = {"keep": 0.25, "scoring": "exact", "scoring_chunk": 2, "steer": 0.9, "strength": 9}
+    changes |= {"repair": "resample", "reference_model": "mlp", "reference_criterion": "loss"}
+    changes |= {"match_groups": False, "sharpen": True, "flatten": 0.5, "clip": 1.1}
+    assert set(changes) == set(settings_read_by("one from another package"))
+    for name in settings_read_by(bench.settings.guide):
+        del changes[name]
+
+    def weights(bench):
+        guide, model = bench.guide_and_model()
+        list(loop.train(model, guide, bench.feed(bench.job.train, training=True), bench.settings))
+        return model.state_dict()
+
+    changed = type(bench)(replace(bench.job, settings=replace(bench.settings, **changes)))
+    torch.testing.assert_close(weights(changed), weights(bench), rtol=0, atol=0)
 
 
 def test_a_restored_guide_goes_on_as_the_first_does(bench):
@@ -142,7 +159,7 @@ def test_an_installed_guide_runs_in_a_study(cli, tmp_path, monkeypatch):
     (tmp_path / "outside.py").write_text(page.split("```python")[1].split("```")[0])
     (info := tmp_path / "outside-1.dist-info").mkdir()
     (info / "METADATA").write_text("Metadata-Version: 2.1\nName: outside\nVersion: 1\n")
-    (info / "entry_points.txt").write_text("[holdfair.guided.guides]\neasiest = outside:Easiest\n")
+    (info / "entry_points.txt").write_text("[holdfair.guides]\neasiest = outside:Easiest\n")
     monkeypatch.syspath_prepend(tmp_path)
     changes = [
         "seeds=[0]",

@@ -1,4 +1,4 @@
-"""One file for each method. Nothing outside this package branches on a method's name."""
+"""The registry of guides. It imports no guide until one is asked for, so it needs no torch."""
 
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
@@ -8,8 +8,12 @@ from holdfair.core.errors import HoldfairError, suggestion
 if TYPE_CHECKING:
     from holdfair.guided.guides.base import Guide
 
-_ENTRY_POINTS = "holdfair.guided.guides"
-_REFERENCE = "repair", "reference_model", "reference_criterion"
+_ENTRY_POINTS = "holdfair.guides"
+_REFERENCE = "reference_model", "reference_criterion"
+_REPAIRED = "repair", *_REFERENCE
+_SELECTING = *_REPAIRED, "keep"
+_SCORING = "scoring", "scoring_chunk"
+_WEIGHTS = "repair", "match_groups"
 
 # Each guide's class, then the settings that it reads.
 SHIPPED = {
@@ -17,30 +21,26 @@ SHIPPED = {
     "pooled": ("guided.guides.baselines:Pooled",),
     "balanced": ("guided.guides.baselines:Balanced",),
     "group-dro": ("guided.guides.baselines:GroupDro", "strength"),
-    "rho-loss": (
-        "guided.guides.rho_loss:RhoLoss",
-        *_REFERENCE,
-        "keep",
-        "scoring",
-        "scoring_chunk",
-        "steer",
-    ),
-    "reducr": ("guided.guides.reducr:Reducr", *_REFERENCE, "keep", "strength"),
-    "reweight": ("guided.guides.reweight:Reweight", *_REFERENCE, "strength"),
-    "forml": ("guided.guides.forml:Forml", *_REFERENCE, "strength"),
-    "divdis": ("guided.guides.divdis:DivDis", *_REFERENCE, "strength"),
-    "relabel": ("guided.guides.relabel:Relabel", *_REFERENCE[1:]),
-    "best": ("guided.guides.relabel:Best", *_REFERENCE[1:]),
-    "fairgen": (
-        "generation.fairgen:FairGen",
-        "repair",
-        "match_groups",
-        "sharpen",
-        "flatten",
-        "clip",
-    ),
-    "tiw": ("generation.tiw:TimeWeighting", "repair", "match_groups"),
+    "rho-loss": ("guided.guides.rho_loss:RhoLoss", *_SELECTING, *_SCORING, "steer"),
+    "reducr": ("guided.guides.reducr:Reducr", *_SELECTING, "strength"),
+    "reweight": ("guided.guides.reweight:Reweight", *_REPAIRED, "strength"),
+    "forml": ("guided.guides.forml:Forml", *_REPAIRED, "strength"),
+    "divdis": ("guided.guides.divdis:DivDis", *_REPAIRED, "strength"),
+    "relabel": ("guided.guides.relabel:Relabel", *_REFERENCE),
+    "best": ("guided.guides.relabel:Best", *_REFERENCE),
+    "fairgen": ("generation.fairgen:FairGen", *_WEIGHTS, "sharpen", "flatten", "clip"),
+    "tiw": ("generation.tiw:TimeWeighting", *_WEIGHTS),
 }
+
+
+def settings_read_by(guide_name: str) -> tuple[str, ...]:
+    """The settings that a guide reads, beside those that the run's models declare.
+
+    A guide from another package is taken to read every setting that a shipped one does.
+    """
+    if guide_name in SHIPPED:
+        return SHIPPED[guide_name][1:]
+    return tuple(dict.fromkeys(name for _, *names in SHIPPED.values() for name in names))
 
 
 def shipped_guides() -> dict[str, type["Guide"]]:
