@@ -113,10 +113,7 @@ def test_no_model_scores_a_row_whose_family_it_saw(people, columns, monkeypatch)
             scored.extend(entity in self.seen for entity in rows.entities)
             return np.full((len(rows), 2), np.log(0.5))
 
-    def spied(problem):
-        return real(type(problem)(Spy(), problem.train, problem.holdout, problem.settings))
-
-    monkeypatch.setattr(out_of_fold, "out_of_fold", spied)
+    monkeypatch.setattr(out_of_fold, "out_of_fold", lambda data, _, seed: real(data, Spy(), seed))
     hf.score_rows(train, holdout, guide="relabel", entity="family", **columns)
     assert scored == [False] * 280
 

@@ -10,6 +10,7 @@ from sklearn.linear_model import LogisticRegression
 
 from holdfair.core.settings import MODELS, Objective, Settings
 from holdfair.core.split import Split
+from holdfair.guided.job import learner_for
 from holdfair.model.estimator import Estimator
 
 ON_PIXELS = "cnn", "resnet18"
@@ -37,7 +38,7 @@ def learner(request, classes):
     settings = Settings.resolve(given, images=False)
     if settings.declared.in_steps:
         settings = replace(settings, learning_rate=5e-3)
-    return settings.declared.learner_type.for_run(settings, blobs(600, classes, 0))
+    return learner_for(settings, blobs(600, classes, 0))
 
 
 def shares(model, classes):

@@ -3,7 +3,6 @@ import pandas as pd
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 
-from holdfair.core.settings import Settings
 from holdfair.core.split import Split
 from holdfair.model.columns import term_counts
 from holdfair.model.linear import Linear, Scaling
@@ -14,7 +13,7 @@ def test_it_is_scikit_learns_regression_on_scaled_rows():
     inputs, weights = np.float32(7 + 5 * rng.normal(size=(300, 4))), rng.uniform(0.2, 1.8, 300)
     labels = (inputs[:, :3] + 4 * rng.normal(size=(300, 3))).argmax(axis=1)
     rows = Split(inputs, ids, ids.astype("u8"), labels, tuple("abc"), pd.DataFrame(index=ids))
-    ours = Linear(Settings(penalty=0.5)).fit(rows, weights=weights).log_probabilities(rows)
+    ours = Linear(penalty=0.5).fit(rows, weights=weights).log_probabilities(rows)
     scaled = (inputs - inputs.mean(axis=0)) / np.sqrt(inputs.var(axis=0).sum())
     theirs = LogisticRegression(C=2, tol=1e-8).fit(scaled, labels, weights / weights.mean())
     np.testing.assert_allclose(np.exp(ours), theirs.predict_proba(scaled), atol=2e-3)
@@ -28,7 +27,7 @@ def test_a_penalty_that_a_sample_chose_is_fitted_on_every_row(monkeypatch):
     labels = (inputs[:, :3] + rng.normal(size=(900, 3))).argmax(axis=1)
     rows = Split(inputs, ids, ids.astype("u8"), labels, tuple("abc"), pd.DataFrame(index=ids))
     fitted, checked = rows.take(ids[:600]), rows.take(ids[600:])
-    ours = Linear(Settings()).fit(fitted, check_on=checked)
+    ours = Linear().fit(fitted, check_on=checked)
     scaled = (inputs[:600] - inputs[:600].mean(axis=0)) / np.sqrt(inputs[:600].var(axis=0).sum())
     theirs = LogisticRegression(C=1 / ours.details["penalty"], tol=1e-8).fit(scaled, labels[:600])
     found = np.exp(ours.log_probabilities(fitted))

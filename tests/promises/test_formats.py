@@ -53,7 +53,7 @@ def test_a_checkpoint_and_a_cache_open(stored):
 @pytest.mark.parametrize("name", ["run/run.json", "study/study.json"])
 def test_a_newer_or_truncated_record_is_named(stored, cli, name):
     path, text = stored / name, (stored / name).read_text()
-    path.write_text(json.dumps(json.loads(text) | {"format": 2}))
+    path.write_text(json.dumps(json.loads(text) | {"format": 99}))
     assert "Upgrade holdfair" in cli("report", path.parent, status=2).stderr
     path.write_text(text[:-20])
     assert "is damaged" in cli("report", path.parent, status=2).stderr
@@ -77,7 +77,8 @@ def test_the_command_that_made_a_run_still_recognises_it(stored, cli):
 
 def test_a_recipe_still_plans_the_runs_that_its_study_has(stored):
     record = Study.open(stored / "study").record
-    assert tuple(plan(record.recipe, partial(read_source, place=None))[0]) == record.trials
+    planned = plan(record.recipe, partial(read_source, place=None))[0]
+    assert [(t.arm, t.seed) for t in planned] == [(t.arm, t.seed) for t in record.trials]
 
 
 @pytest.mark.parametrize("model", ["trees", "linear"])

@@ -72,8 +72,8 @@ def decide(run: Path, out: Path | None, **flags: Any) -> None:
     Test rows have no part in choosing a threshold. With --equalise or --min-recall, predictions
     depend on each row's group.
     """
-    from holdfair.commands import train
+    from holdfair.commands import predict
 
     if all(value in (None, ()) for value in flags.values()):
         raise HoldfairError("Say what to change, such as --recall 0.8 or --harm miss.")
-    present(train.decide(run, out=out, **flags).folder, write=False)
+    present(predict.decide(run, out=out, **flags).folder, write=False)

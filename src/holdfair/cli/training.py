@@ -26,7 +26,7 @@ def fit(**flags: Any) -> None:
     It picks a learner (trees for a table; linear for text and images), tries correcting the
     training labels by the holdout's, and keeps plain training unless that does better.
     """
-    from holdfair.commands.train import fit_model
+    from holdfair.commands.fit import fit_model
 
     present(fit_model(**flags).folder, write=False)
 
@@ -107,11 +107,11 @@ def repair(out: Path, as_json: bool, **flags: Any) -> None:
 @options.config
 def predict(run: Path, path: Path, out: Path, **flags: Any) -> None:
     """Predict each row's class, and every class's probability, with a finished RUN."""
-    from holdfair.commands import train
+    from holdfair.commands.predict import predict as predicted
     from holdfair.io.tables import write_table
 
     check_output_table(out, path, run)
-    predictions = train.predict(run, path, **flags)
+    predictions = predicted(run, path, **flags)
     if is_first_process():
         write_table(predictions, out)
         click.echo(f"Wrote {len(predictions):,} predictions to {out}")

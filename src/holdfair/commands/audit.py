@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from pkgutil import resolve_name
 from typing import Any, Unpack
 
 import numpy as np
@@ -13,7 +12,7 @@ from scipy.special import stdtrit
 from holdfair.audit import Audit, audit_counts
 from holdfair.audit.holdout import audit_sets
 from holdfair.audit.result import Finding
-from holdfair.commands.estimator_data import as_pairs, estimator_problem
+from holdfair.commands.estimator_data import as_pairs, estimator_data
 from holdfair.commands.inputs import job_of
 from holdfair.commands.runner import bench_type
 from holdfair.core.attributes import groups_of, joined
@@ -24,7 +23,7 @@ from holdfair.core.progress import log
 from holdfair.core.seeds import Stream, derive
 from holdfair.core.settings import DEFAULT_ENCODER, Settings
 from holdfair.core.split import Split
-from holdfair.guided.job import Job, as_encoded, require_trainable
+from holdfair.guided.job import Job, require_trainable
 from holdfair.guided.references.fitting import problem_of
 from holdfair.guided.references.problem import Problem
 from holdfair.guided.references.proxy_runs import TURNS, Guided, proxy_changes, selected_in_rounds
@@ -34,6 +33,7 @@ from holdfair.metrics.estimates import Estimate, Integers
 from holdfair.metrics.outcomes import Outcomes, Skill
 from holdfair.model.encoding import Encoding
 from holdfair.model.estimator import is_estimator
+from holdfair.model.model import as_encoded
 
 _FEWEST_ROWS, _MOST_ROWS = 200, 30_000
 _MOST_STEPS = 400
@@ -141,7 +141,8 @@ def _proxy_of(job: Job) -> Job:
         return replace(job, settings=replace(real, repair="none", reference_model=None, seed=seed))
     train, holdout, model = job.train, job.splits["holdout"], real.model
     if train.holds_images:
-        as_patches = resolve_name("holdfair.guided.descriptors:as_patches")
+        from holdfair.guided.descriptors import as_patches
+
         (train, holdout), model = as_patches(train, holdout, atoms=32), "head"
     kept_settings = "guide", "strength", "keep", "scoring", "reference_criterion"
     settings = Settings(
@@ -232,7 +233,7 @@ def _forecast_with(sets: Any, groups: Any, model: Any = None, **options: Any) ->
     settings = Settings(repair="none", seed=options.pop("seed", 0))
     if options:
         log.warning("An estimator has no use for %s.", listing(options))
-    problem = estimator_problem(model, sets, groups, settings, target)
+    problem = Problem(*estimator_data(model, sets, groups, settings.seed), settings, target)
     train, holdout = problem.train, problem.holdout
     trained, held = (np.array(train.classes)[each.labels] for each in (train, holdout))
     audit = audit_counts(train.groups, holdout.groups, trained, held, target)

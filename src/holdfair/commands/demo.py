@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from holdfair.commands.train import fit_model, train_model
+from holdfair.commands.fit import fit_model
+from holdfair.commands.train import train_model
 from holdfair.io.digits import read_digits
 from holdfair.io.tables import write_table
 from holdfair.metrics.wording import with_interval

@@ -16,23 +16,21 @@ from holdfair.core.label_values import refuse_measurement, refuse_unlabelled
 from holdfair.core.matching import in_order_of, with_matched_class_ids
 from holdfair.core.objects import TEXT, is_frame, require_whole_set, to_array, to_column, to_frame
 from holdfair.core.options import Names
-from holdfair.core.settings import Settings
 from holdfair.core.split import Split
 from holdfair.core.values import as_categories, id_hashes, name_of, places_among
-from holdfair.guided.references.problem import Problem
-from holdfair.io.targets import Target
+from holdfair.labels.data import LabelledData
 from holdfair.model.estimator import Estimator
 
 
-def estimator_problem(
-    model: Any, sets: tuple[Any, Any], groups: tuple[Any, Any], settings: Settings, target: Target
-) -> Problem:
+def estimator_data(
+    model: Any, sets: tuple[Any, Any], groups: tuple[Any, Any], seed: int
+) -> tuple[Estimator, Split, Split]:
     """Each pair has the training rows first. The groups default to the classes."""
     sets = with_matched_class_ids(sets)
     (inputs, labels), (held, held_labels) = map(_checked, sets, ("train", "holdout"))
     classes = np.unique(labels)
     held_labels = _spelled_like(classes, held_labels)
-    learner = Estimator(model, classes, settings.seed)
+    learner = Estimator(model, classes, seed)
     if strays := set(held_labels.tolist()) - set(classes.tolist()):
         raise HoldfairError(
             f"The holdout has the classes {listing(strays)}, and the training rows have "
@@ -49,19 +47,19 @@ def estimator_problem(
         )
         for x, y, g in sides
     )
-    return Problem(learner, train, holdout, settings, target)
+    return learner, train, holdout
 
 
-def with_ids(problem: Problem, ids: Any, holdout_ids: Any) -> Problem:
+def with_ids(data: LabelledData, ids: Any, holdout_ids: Any) -> LabelledData:
     if ids is None and holdout_ids is None:
-        return problem
+        return data
     sets = {}
     for name, given in ("train", ids), ("holdout", holdout_ids):
-        split = getattr(problem, name)
+        split = getattr(data, name)
         if given is None or len(column := to_column(given, "ids")) != len(split):
             raise HoldfairError(f"Give one id for each of the {len(split):,} rows of `{name}`.")
         sets[name] = replace(split, keys=id_hashes(column))
-    return replace(problem, **sets)
+    return replace(data, **sets)
 
 
 def as_pairs(

@@ -1,9 +1,8 @@
-"""From the data that a user names to a job."""
+"""From the data and the options that a user names to the inputs of a run."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from itertools import chain
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -14,18 +13,20 @@ from holdfair.audit.result import Finding
 from holdfair.core.attributes import warn_of_other_spellings
 from holdfair.core.errors import HoldfairError, listing
 from holdfair.core.progress import log
-from holdfair.core.settings import OF_EVERY_RUN, Settings
-from holdfair.core.split import Split
-from holdfair.guided.guides import SHIPPED
-from holdfair.guided.job import Job, guide_of, require_trainable
+from holdfair.core.settings import OF_INPUTS, Settings
+from holdfair.guided.job import Job, learner_for, require_trainable, settings_read
 from holdfair.io.matching import input_hashes, originals
 from holdfair.io.sets import Sets
 from holdfair.io.targets import stated_target
+from holdfair.labels.data import LabelledData
 from holdfair.metrics.framing import is_set
 from holdfair.model.encoding import Encoding
+from holdfair.model.learner import Learner
 from holdfair.runs.deciding import OPTIONS
+from holdfair.runs.inputs import RunInputs, settings_of_model
 from holdfair.runs.reference import KINDS_OF_SOFT_LABEL
 
+Inputs = TypeVar("Inputs", bound=RunInputs)
 # Real tables repeat a few rows by chance; more than this share is a leak.
 _SHARED_BY_CHANCE = 0.2
 _ENCODER_SIZE = 128  # the default encoder gains much up to this side, and little beyond
@@ -38,26 +39,52 @@ def job_of(
     *,
     trains: bool = False,
 ) -> Job:
-    """`given` holds the user's settings, and `implied` the command's own defaults.
-
-    Without groups, classes are groups.
-    """
-    deciding = {k: v for k, v in given.items() if trains and k in OPTIONS and is_set(v)}
-    given = {k: v for k, v in given.items() if not (trains and k in OPTIONS)}
-    train = sets.rows["train"]
-    settings = Settings.resolve({**(implied or {}), **given}, images=train.pictures is not None)
-    if trains and not settings.declared.in_steps and "guide" not in {**(implied or {}), **given}:
+    """`given` holds the user's settings, and `implied` the command's own defaults."""
+    deciding, given = _apart(given) if trains else ({}, given)
+    asked = {**(implied or {}), **given}
+    settings = Settings.resolve(asked, images=sets.rows["train"].pictures is not None)
+    if trains and not settings.declared.in_steps and "guide" not in asked:
         settings = replace(settings, guide="uniform")
     if trains:
         require_trainable(settings)
     if deciding and settings.generates:
         raise HoldfairError(f"A generator has no use for {listing(deciding)}. Leave them out.")
     warn_of_unused(given, [settings])
+    job = _encoded(Job, sets, settings, deciding)
+    return replace(job, contradiction=_contradiction(sets, job)) if trains else job
+
+
+def fitting_inputs(sets: Sets, given: Mapping[str, Any]) -> RunInputs:
+    """With the learner that suits the data, unless one is given: trees, for a plain table."""
+    deciding, given = _apart(given)
+    if given.get("guide", "best") != "best":
+        raise HoldfairError("The guide is chosen for you here. To name one, use `train`.")
+    has_images = sets.rows["train"].pictures is not None
+    is_table = not (sets.layout.text or has_images or given.get("encoder"))
+    implied: dict[str, Any] = {"model": "trees" if is_table else "linear", "guide": "best"}
+    if has_images and not (given.get("model") or given.get("encoder")):
+        implied["encoder_size"] = _ENCODER_SIZE
+    settings = Settings.resolve({**implied, **given}, images=has_images)
+    if settings.generates:
+        raise HoldfairError(f"{settings.model!r} is no classifier. To train it, use `train`.")
+    _warn_of(set(given) - {*settings_of_model(settings)}, f"--model {settings.model}")
+    return _encoded(RunInputs, sets, settings, deciding)
+
+
+def _apart(given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The options that can change without training again, and the others."""
+    deciding = {name: value for name, value in given.items() if name in OPTIONS and is_set(value)}
+    return deciding, {name: value for name, value in given.items() if name not in OPTIONS}
+
+
+def _encoded(kind: type[Inputs], sets: Sets, settings: Settings, deciding: Any) -> Inputs:
+    """Without groups, classes are groups."""
+    train = sets.rows["train"]
     label = sets.label and train.find(sets.label)
     groups = train.attribute_names(sets.groups, label)
     encoding = Encoding.fit(train, label, groups, settings)
     splits = {
-        str(role): encoding.apply(rows, groups, settings=settings)
+        str(role): encoding.apply(rows, groups, form=settings.input_form)
         for role, rows in sets.rows.items()
     }
     for role, split in list(splits.items())[1:]:
@@ -72,7 +99,7 @@ def job_of(
                 + (" If they were checked again, name their --id." if role == "holdout" else "")
             )
     held = splits["holdout"].groups if "holdout" in splits else None
-    return Job(
+    return kind(
         settings,
         encoding,
         positive=None if sets.positive is None else str(sets.positive),
@@ -80,45 +107,31 @@ def job_of(
         split_table=sets.split_table,
         sources=sets.sources,
         deciding=deciding,
-        contradiction=_contradiction(sets, splits, encoding, settings) if trains else None,
         **splits,  # type: ignore[arg-type]
     )
 
 
-def fitting_job(sets: Sets, given: Mapping[str, Any], guide: str) -> Job:
-    """With the learner that suits the data, unless one is given: trees, for a plain table."""
-    is_table = not (sets.layout.text or sets.rows["train"].pictures or given.get("encoder"))
-    if given.get("guide", guide) != guide:
-        raise HoldfairError("The guide is chosen for you here. To name one, use `train`.")
-    model = given.get("model", "trees" if is_table else "linear")
-    implied: dict[str, Any] = {"model": model, "guide": guide}
-    if sets.rows["train"].pictures and not (given.get("model") or given.get("encoder")):
-        implied["encoder_size"] = _ENCODER_SIZE
-    return job_of(sets, given, implied, trains=True)
-
-
 def warn_of_unused(given: Iterable[str], runs: Iterable[Settings]) -> None:
-    """A guide from another package is taken to read every setting that a shipped one does."""
-    used, names = set(OF_EVERY_RUN), set()
+    used, names = set(OF_INPUTS), set()
     for run in runs:
-        used.update(run.declared.reads, SHIPPED.get(run.guide) or chain(*SHIPPED.values()))
-        used.update(run.of_reference.declared.reads if "reference_model" in used else ())
+        used.update(settings_read(run))
         names.add(f"--model {run.model} with --guide {run.guide}")
-    if unused := [f"--{name.replace('_', '-')}" for name in given if name not in used]:
-        log.warning("%s has no use for %s.", " or ".join(sorted(names)), ", ".join(unused))
+    _warn_of([name for name in given if name not in used], " or ".join(sorted(names)))
 
 
-def _contradiction(
-    sets: Sets, splits: Mapping[str, Split], encoding: Encoding, settings: Settings
-) -> Finding | None:
+def _warn_of(unused: Iterable[str], user: str) -> None:
+    if flags := [f"--{name.replace('_', '-')}" for name in unused]:
+        log.warning("%s has no use for %s.", user, ", ".join(flags))
+
+
+def _contradiction(sets: Sets, job: Job) -> Finding | None:
     """With a warning, while there is time to stop. Relabelling makes a better check of its own."""
-    relabels = guide_of(settings).reference_kind in KINDS_OF_SOFT_LABEL
-    if relabels or settings.generates or not (encoding.label and "holdout" in splits):
+    relabels, label = job.guide.reference_kind in KINDS_OF_SOFT_LABEL, job.encoding.label
+    if relabels or job.settings.generates or not (label and job.holdout):
         return None
-    fresh = np.flatnonzero(originals(splits["train"], splits["holdout"]) < 0)
-    inputs = [column.name for column in encoding.columns]
-    rows = sets.rows["train"], sets.rows["holdout"].take(fresh)
-    if found := contradiction(*rows, encoding.label, inputs):
+    fresh = np.flatnonzero(originals(job.train, job.holdout) < 0)
+    inputs = [column.name for column in job.encoding.columns]
+    if found := contradiction(sets.rows["train"], sets.rows["holdout"].take(fresh), label, inputs):
         log.warning("%s %s", found.message, found.remedy)
     return found
 
@@ -126,3 +139,13 @@ def _contradiction(
 def _repeated(digests: NDArray[np.uint64], trained: NDArray[np.uint64]) -> int:
     """Without a hash table of the training rows, which may be very many."""
     return int(np.isin(digests, trained[pd.Series(trained, copy=False).isin(digests)]).sum())
+
+
+def labelled_data(run: RunInputs) -> tuple[LabelledData, Learner]:
+    """As its learner reads it. Without a holdout, no row has been checked."""
+    run.require_labels()
+    run = run.as_model_reads()
+    learner = learner_for(run.settings, run.train)
+    train = learner.prepared(run.train)
+    holdout = learner.prepared(run.holdout) if run.holdout else train.take(np.arange(0))
+    return LabelledData(train, holdout), learner

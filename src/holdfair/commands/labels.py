@@ -1,22 +1,30 @@
 """The command `labels`, for Python."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from math import ceil
+from os import PathLike
+from pathlib import Path
 from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 
-from holdfair.commands.inputs import fitting_job
+from holdfair.commands.estimator_data import estimator_data, with_ids
+from holdfair.commands.inputs import fitting_inputs, labelled_data
 from holdfair.core.containers import named_rows
+from holdfair.core.errors import HoldfairError
 from holdfair.core.options import Names, ReferenceOptions
-from holdfair.guided.references.fitting import problem_of
+from holdfair.core.settings import Settings
 from holdfair.io.sets import Sets
-from holdfair.labels import Relabelling
 from holdfair.labels.biases import biased
+from holdfair.labels.data import LabelledData
+from holdfair.labels.label_model import LabelModel, fit_label_model
 from holdfair.labels.rates import GroupRates, Interval, group_rates
 from holdfair.labels.result import SIDES, Bias, GroupLabels, LabelCheck
 from holdfair.metrics.estimates import ALPHA, Estimate, Floats
+from holdfair.model.estimator import is_estimator
+from holdfair.model.learner import Learner
+from holdfair.runs.reference import Reference, Values, kept_reference
 
 _TOO_WIDE, _WANTED_MARGIN = 0.4, 0.1
 
@@ -35,20 +43,21 @@ def check_labels(
     second label are recognised, and give much narrower intervals.
     """
     sets, given = Sets.of(train, holdout, label=label, group=group, **options)
-    job = fitting_job(sets, given, guide="relabel")
-    job.require_labels()
-    positive = job.positive_id
-    return label_check(Relabelling.of(problem_of(job)), positive)
+    run = fitting_inputs(sets, given)
+    if run.holdout is None:
+        raise HoldfairError("Give the checked rows with --holdout.")
+    positive = run.positive_id
+    return label_check(fit_label_model(*labelled_data(run), run.settings.seed), positive)
 
 
-def label_check(found: Relabelling, positive: int | None) -> LabelCheck:
-    train, soft = found.problem.train, found.labels()[0]
-    rates, labels = group_rates(found, soft), found.problem.labels[: len(train)]
+def label_check(found: LabelModel, positive: int | None) -> LabelCheck:
+    train, soft = found.data.train, found.labels()[0]
+    rates, labels = group_rates(found, soft), found.data.labels[: len(train)]
     positive = positive if rates[0].of_class else None
     groups = tuple(_group(each, positive, labels, soft, train.classes) for each in rates)
-    biases = () if found.problem.groups_are_labels else tuple(_biases(rates, positive))
+    biases = () if found.data.groups_are_labels else tuple(_biases(rates, positive))
     wrong = 1 - soft[np.arange(len(train)), labels]
-    urgency = np.where(np.isin(found.problem.train_rows, found.problem.originals), -1, wrong)
+    urgency = np.where(np.isin(found.data.train_rows, found.data.originals), -1, wrong)
     columns = {
         "label": pd.Categorical.from_codes(labels, train.classes),
         "suggested": pd.Categorical.from_codes(soft.argmax(axis=1), train.classes),
@@ -105,3 +114,49 @@ def _biases(groups: list[GroupRates], positive: int | None) -> Iterator[Bias]:
     for rate in _intervals(groups[0], positive):
         intervals = {each.group: _intervals(each, positive)[rate] for each in groups}
         yield from (Bias(group, best, rate) for group, best in biased(intervals))
+
+
+def fit_labels(
+    make_model: Any,
+    train: Any,
+    holdout: Any,
+    *,
+    collate_fn: Callable[[list[Any]], Any] | None = None,
+    groups: Any = None,
+    holdout_groups: Any = None,
+    ids: Any = None,
+    holdout_ids: Any = None,
+    steps: int = 1000,
+    batch_size: int = 32,
+    learning_rate: float = 1e-3,
+    seed: int = 0,
+    device: Any = None,
+    path: str | PathLike[str] | None = None,
+) -> Reference:
+    """Correct the training labels by the holdout's. The result's `values` are soft labels.
+
+    Train on them with `Relabel`, or with any tool that takes probabilities as targets. Where the
+    holdout has training rows that were checked again, give each row's id in `ids` and
+    `holdout_ids`. The other arguments are those of `fit_reference`. Four models are fitted.
+    """
+    sets, both, saved = (train, holdout), (groups, holdout_groups), Path(path) if path else None
+    learner: Learner
+    if is_estimator(make_model):
+        learner, *splits = estimator_data(make_model, sets, both, seed)
+        data = LabelledData(*splits)
+    else:
+        from holdfair.commands.own_data import users_network
+        from holdfair.guided.references.user_data import flat_inputs, matched, network_splits
+
+        settings = Settings(
+            steps=steps, batch_size=batch_size, learning_rate=learning_rate, seed=seed
+        )
+        learner = network = users_network(make_model, settings, device)
+        pair = network_splits(network, sets, both, collate_fn, saved)
+        data = LabelledData(*pair, flat_inputs(matched(sets)))
+    data = with_ids(data, ids, holdout_ids)
+
+    def fit() -> Values:
+        return fit_label_model(data, learner, seed).stored(corrected=True)
+
+    return kept_reference("soft_label", data.train, data.holdout, "none", fit, saved)

@@ -9,7 +9,7 @@ from typing import Any, cast, get_args
 import torch
 from torch import nn
 
-from holdfair.commands.estimator_data import estimator_problem, with_ids
+from holdfair.commands.estimator_data import estimator_data
 from holdfair.core.devices import best_device
 from holdfair.core.errors import HoldfairError, suggestion
 from holdfair.core.progress import log
@@ -24,7 +24,6 @@ from holdfair.guided.references.holdout_batches import holdout_with
 from holdfair.guided.references.problem import Problem
 from holdfair.guided.references.user_data import (
     dataset_splits,
-    flat_inputs,
     matched,
     network_splits,
 )
@@ -73,7 +72,7 @@ def fit_reference(
     settings = _settings(repair, steps, batch_size, learning_rate, seed)
     sets, both, saved = (train, holdout), (groups, holdout_groups), Path(path) if path else None
     if is_estimator(make_model):
-        problem = estimator_problem(make_model, sets, both, settings, target)
+        problem = Problem(*estimator_data(make_model, sets, both, seed), settings, target)
         if by_group or repair not in ("none", "quotas"):
             purpose = "`by_group`" if by_group else f"the repair {repair!r}"
             cast(Estimator, problem.learner).require_weights(purpose)
@@ -85,48 +84,11 @@ def fit_reference(
         ):
             log.warning("An estimator has no use for a loss, a device or an optimiser's settings.")
     else:
-        network = _network(make_model, loss_fn, settings, device)
+        network = users_network(make_model, settings, device, loss_fn)
         splits = network_splits(network, sets, both, collate_fn, saved)
         problem = Problem(network, *splits, settings, target)
     kind = "group_loss" if by_group else "irreducible_loss"
     return reference_of(kind, problem.train, problem.holdout, repair, lambda: problem, saved)
-
-
-def fit_labels(
-    make_model: Callable[[], nn.Module] | Any,
-    train: Any,
-    holdout: Any,
-    *,
-    collate_fn: Callable[[list[Any]], Any] | None = None,
-    groups: Any = None,
-    holdout_groups: Any = None,
-    ids: Any = None,
-    holdout_ids: Any = None,
-    steps: int = 1000,
-    batch_size: int = 32,
-    learning_rate: float = 1e-3,
-    seed: int = 0,
-    device: torch.device | str | None = None,
-    path: str | PathLike[str] | None = None,
-) -> Reference:
-    """Correct the training labels by the holdout's. The result's `values` are soft labels.
-
-    Train on them with `Relabel`, or with any tool that takes probabilities as targets. Where the
-    holdout has training rows that were checked again, give each row's id in `ids` and
-    `holdout_ids`. The other arguments are those of `fit_reference`. Four models are fitted.
-    """
-    settings = _settings("none", steps, batch_size, learning_rate, seed)
-    sets, both, saved = (train, holdout), (groups, holdout_groups), Path(path) if path else None
-    if is_estimator(make_model):
-        problem = estimator_problem(make_model, sets, both, settings, "auto")
-    else:
-        network = _network(make_model, cross_entropy, settings, device)
-        splits = network_splits(network, sets, both, collate_fn, saved)
-        problem = Problem(network, *splits, settings, flat_inputs=flat_inputs(matched(sets)))
-    problem = with_ids(problem, ids, holdout_ids)
-    return reference_of(
-        "soft_label", problem.train, problem.holdout, "none", lambda: problem, saved
-    )
 
 
 def repair_holdout(
@@ -151,7 +113,7 @@ def repair_holdout(
     those of `fit_reference`, and the result's `repair` says what was done.
     """
     settings = _settings("auto", steps, batch_size, learning_rate, seed)
-    network = _network(make_model, loss_fn, settings, device)
+    network = users_network(make_model, settings, device, loss_fn)
     sets = network_splits(network, (train, holdout), (groups, holdout_groups), collate_fn)
     problem = Problem(network, *sets, settings, target)
     lent = reference_of("borrowed", *sets, "auto", lambda: problem)
@@ -197,8 +159,11 @@ def _known(repair: Any) -> Repair:
     return repair
 
 
-def _network(
-    make_model: Callable[[], nn.Module], loss_fn: LossFn, settings: Settings, device: Any
+def users_network(
+    make_model: Callable[[], nn.Module],
+    settings: Settings,
+    device: Any,
+    loss_fn: LossFn = cross_entropy,
 ) -> Network:
     if is_estimator(make_model):
         raise HoldfairError("Holdout batches are for a network. Give a function that builds one.")

@@ -1,66 +1,56 @@
 """From a job to a finished run folder."""
 
-from dataclasses import replace
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Any
 
 from holdfair.core import process_group
-from holdfair.core.errors import HoldfairError
-from holdfair.core.files import write_json
-from holdfair.core.fingerprint import fingerprint
+from holdfair.core.errors import HoldfairError, optional
 from holdfair.core.formats import read_json
-from holdfair.core.progress import log
-from holdfair.core.settings import Objective, Settings
-from holdfair.core.structure import plain, structure
+from holdfair.core.settings import Settings
 from holdfair.guided.guides import shipped_guides
 from holdfair.guided.job import Job
 from holdfair.guided.references.fitting import reference_for
-from holdfair.guided.trainer import event_writer
+from holdfair.guided.weighted import Weighted
 from holdfair.metrics.classification import scalars_of
-from holdfair.model.encoders import EncoderRecipe
-from holdfair.runs.deciding import decide_again
-from holdfair.runs.folder import WORK, require_same, staged
+from holdfair.runs.folder import WORK
 from holdfair.runs.reference import Reference
-from holdfair.runs.run import METRICS, RECORD, REFERENCE, Run
-
-_BENCHES = {
-    Objective.CLASSES: "guided.classification:Classification",
-    Objective.IMAGES: "generation.diffusion:Diffusion",
-}
+from holdfair.runs.run import METRICS, REFERENCE, Run
+from holdfair.runs.saving import Write, trained_once
 
 
 def bench_type(settings: Settings) -> Any:
-    """What trains this model, and predicts with it."""
-    model = settings.declared
-    name = _BENCHES[model.objective] if model.in_steps else "guided.weighted:Weighted"
-    return resolve_name(f"holdfair.{name}")
+    """What trains this model. Only a network's trainer needs torch."""
+    if not settings.declared.in_steps:
+        return Weighted
+    if settings.generates:
+        from holdfair.generation.diffusion import Diffusion
+
+        return Diffusion
+    from holdfair.guided.classification import Classification
+
+    return Classification
 
 
 def run_job(
     job: Job, folder: Path, saved_reference: Path | None = None, events: Path | None = None
 ) -> Run:
     """Train, or go on training, unless the folder already holds this very run."""
-    identity, is_first = plain(job.identity), process_group.rank() == 0
-    if process_group.from_first(lambda: _holds(folder, identity, saved_reference)):
-        log.info("%s already holds this run.", folder)
-        if job.deciding:
-            process_group.from_first(lambda: decide_again(Run.open(folder), job.deciding))
-    else:
-        with (
-            process_group.folder_of_first(staged(folder, RECORD, identity)) as stage,
-            event_writer(events if is_first else None) as write,
-        ):
-            recipe = process_group.from_first(lambda: _encoder_recipe(job, stage / WORK))
-            job = replace(job, encoder_recipe=recipe)
-            saved = saved_reference or stage / WORK / REFERENCE
-            outcome = bench_type(job.settings)(job, saved, stage / WORK).train(stage, write)
+    is_first = process_group.rank() == 0
+
+    def train(stage: Path) -> None:
+        ready = job.with_recipe(stage / WORK)
+        saved = saved_reference or stage / WORK / REFERENCE
+        with event_writer(events if is_first else None) as write:
+            outcome = bench_type(job.settings)(ready, saved, stage / WORK).train(stage, write)
             if is_first:
-                outcome.save(job, stage)
+                outcome.save(ready, stage)
             if write:
                 final = scalars_of(read_json(stage / METRICS))
                 write(job.settings.steps, {f"test/{name}": value for name, value in final.items()})
-    return process_group.from_first(lambda: Run.open(folder))
+
+    return trained_once(job, folder, train, saved_reference)
 
 
 def score_job(job: Job, work: Path | None = None) -> Reference:
@@ -70,26 +60,12 @@ def score_job(job: Job, work: Path | None = None) -> Reference:
     return reference_for(job, job.guide.reference_kind, work=work)
 
 
-def _encoder_recipe(job: Job, work: Path) -> EncoderRecipe | None:
-    """An unfinished run goes on with the features that it began with."""
-    if job.encoder is None or job.encoder_recipe:
-        return job.encoder_recipe
-    note = work / ".encoder.json"
-    if any(work.glob("[!.]*")):
-        return structure(read_json(note), EncoderRecipe, note) if note.exists() else EncoderRecipe()
-    write_json(note, plain(recipe := job.own_recipe()))
-    return recipe
-
-
-def _holds(folder: Path, identity: dict[str, Any], reference: Path | None) -> bool:
-    """Whether the folder holds this run, finished. Any other finished run is refused."""
-    if not (folder / RECORD).exists():
-        return False
-    stored = plain((run := Run.open(folder)).record)
-    require_same(folder, "run", {key: stored[key] for key in identity}, identity)
-    for name in run.record.checksums:
-        run.file(name)
-    if reference and reference.exists() and (folder / REFERENCE).exists():
-        was, now = (fingerprint(Reference.load(each).values) for each in (folder, reference))
-        require_same(folder, "run", {"reference": was}, {"reference": now})
-    return True
+@contextmanager
+def event_writer(folder: Path | None) -> Iterator[Write | None]:
+    """Yield `write(step, scalars)`, if there is a folder."""
+    if folder is None:
+        yield None
+        return
+    tensorboard = optional("torch.utils.tensorboard", "tensorboard", "--tensorboard")
+    with tensorboard.SummaryWriter(folder) as writer:
+        yield lambda step, scalars: [writer.add_scalar(*each, step) for each in scalars.items()]

@@ -7,7 +7,7 @@ from typing import Any, Literal, get_args
 from holdfair.core.errors import HoldfairError
 
 Kind = Literal["run", "reference", "study", "recipe", "checkpoint", "samples", "cache", "selection"]
-VERSIONS: dict[Kind, int] = dict.fromkeys(get_args(Kind), 1)
+VERSIONS: dict[Kind, int] = {**dict.fromkeys(get_args(Kind), 1), "run": 2}
 
 
 def check_format(document: Any, kind: Kind, origin: object) -> None:

@@ -7,16 +7,16 @@ import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from enum import StrEnum
-from pkgutil import resolve_name
 from typing import Any, Literal, Self
 
 from holdfair.core.errors import HoldfairError, suggestion
 
 DEFAULT_ENCODER = "timm/resnet18.a1_in1k"
 Repair = Literal["auto", "none", "resample", "quotas", "prior", "cross-fit", "vetted"]
+InputForm = Literal["columns", "matrix", "streamed"]
 Scoring = Literal["exact", "lazy"]
 
-OF_EVERY_RUN = "guide", "model", "encoder", "image_size", "encoder_size", "seed"
+OF_EVERY_RUN, OF_INPUTS = ("guide", "model", "seed"), ("encoder", "image_size", "encoder_size")
 LEARNER_ONLY = "keep", "scoring", "scoring_chunk", "steer", "strength", "compile"
 _FINITE = sys.float_info.max
 
@@ -31,18 +31,15 @@ class Objective(StrEnum):
 
 
 @dataclass(frozen=True)
-class Model:
-    learner: str  # its class, under `holdfair.model`
+class ModelSpec:
+    """What a name that `--model` takes stands for."""
+
     reads: tuple[str, ...]  # the settings that it has a use for
     defaults: Mapping[str, Any] = field(default_factory=dict)  # where it departs from `Settings`
     objective: Objective = Objective.CLASSES
     in_steps: bool = False  # whether it trains batch by batch, so that a guide can choose each
     library: str = "torch"  # whose version a run records
     bins_numbers: bool = False  # itself, so that it needs no piecewise-linear encoding
-
-    @property
-    def learner_type(self) -> Any:
-        return resolve_name(f"holdfair.{self.learner}")
 
 
 _OPTIMISER = (
@@ -58,16 +55,14 @@ _BOOSTING = "learning_rate", "rounds", "leaves"
 _ON_PIXELS = {"augment": True, "precision": "auto"}
 
 
-def _network(**defaults: Any) -> Model:
-    return Model("guided.network_learner:Network", _OPTIMISER, defaults, in_steps=True)
+def _network(**defaults: Any) -> ModelSpec:
+    return ModelSpec(_OPTIMISER, defaults, in_steps=True)
 
 
-def _unet(**defaults: Any) -> Model:
+def _unet(**defaults: Any) -> ModelSpec:
     usual = {"guide": "fairgen", "warmup": 0.05, "max_grad_norm": 1.0, "precision": "auto"}
     reads = *_OPTIMISER, *GENERATION
-    return Model(
-        "guided.network_learner:Network", reads, usual | defaults, Objective.IMAGES, in_steps=True
-    )
+    return ModelSpec(reads, usual | defaults, Objective.IMAGES, in_steps=True)
 
 
 MODELS = {
@@ -80,14 +75,13 @@ MODELS = {
     "unet": _unet(steps=4000, learning_rate=3e-3, weight_decay=0.0),
     # Table 4 of the paper. Its 100 epochs are 39,000 steps on 25,000 rows.
     "unet-paper": _unet(steps=39_000, batch_size=64, width=128, noise_schedule="geometric"),
-    "trees": Model(
-        "model.trees:Trees",
+    "trees": ModelSpec(
         _BOOSTING,
         {"learning_rate": 0.1},
         library="lightgbm",
         bins_numbers=True,
     ),
-    "linear": Model("model.linear:Linear", ("penalty",), library="scipy"),
+    "linear": ModelSpec(("penalty",), library="scipy"),
 }
 # A head on frozen features that is only a reference: few steps, and large ones.
 _ON_FEATURES = _network(steps=400, batch_size=128, learning_rate=3e-3)
@@ -98,18 +92,15 @@ def _one(default: Any, meaning: str, least: float | None = None, most: float = _
     return field(default=default, metadata={"help": meaning, "range": (least, most)})
 
 
-def _added(meaning: str, least: float | None = None, most: float = _FINITE) -> Any:
-    """Stored only when it is set, so that runs made before it existed keep their identity."""
-    return field(default=None, metadata={"help": meaning, "range": (least, most), "optional": True})
-
-
 @dataclass(frozen=True)
 class Settings:
     guide: str = _one("rho-loss", "How the holdout steers; rho-loss, or fairgen for a U-Net.")
     model: str = _one("mlp", "`train` takes mlp for tables, cnn for images, head on an encoder.")
     encoder: str | None = _one(None, "A frozen image or text encoder: a Hub name or a folder.")
     image_size: int | None = _one(None, "Crop and resize images to this side.", 4, 1024)
-    encoder_size: int | None = _added("Enlarge smaller images to this, for an encoder.", 32, 1024)
+    encoder_size: int | None = _one(
+        None, "Enlarge smaller images to this, for an encoder.", 32, 1024
+    )
     augment: bool = _one(False, "Random crops and flips.")
 
     steps: int = _one(1000, "Optimiser steps.", 1)
@@ -125,9 +116,9 @@ class Settings:
     compile: bool | None = _one(None, "By default, long runs on a GPU.")
     seed: int = _one(0, "Fixes the first weights and every draw; 0 by default.", 0, 2**32 - 1)
 
-    rounds: int | None = _added("The most rounds of boosting; 1,000 by default.", 1, 100_000)
-    leaves: int | None = _added("The most leaves in a tree; 31 by default.", 2, 100_000)
-    penalty: float | None = _added("linear's L2 penalty; by default, chosen on a check.", 1e-6)
+    rounds: int | None = _one(None, "The most rounds of boosting; 1,000 by default.", 1, 100_000)
+    leaves: int | None = _one(None, "The most leaves in a tree; 31 by default.", 2, 100_000)
+    penalty: float | None = _one(None, "linear's L2 penalty; by default, chosen on a check.", 1e-6)
 
     keep: float = _one(0.1, "The share of candidates that a guide selects.", 1e-4, 1)
     scoring: Scoring = _one("lazy", "Rank by the last loss seen, or (as mlp does) a fresh one.")
@@ -145,7 +136,9 @@ class Settings:
     sharpen: bool = _one(False, "Push fairgen's weights further, for two hard-to-see groups.")
     flatten: float = _one(1.0, "Raise fairgen's weights to this power, 0 to 1.", 0, 1)
     clip: float | None = _one(None, "fairgen's largest weight; the mean is 1.", 1.01)
-    train_on_holdout: bool | None = _added("A U-Net also learns the holdout's rows, as published.")
+    train_on_holdout: bool | None = _one(
+        None, "A U-Net also learns the holdout's rows, as published."
+    )
 
     width: int = _one(16, "The U-Net's channels at full resolution.", 8, 1024)
     noise_schedule: Literal["cosine", "linear", "geometric"] = _one("cosine", "How noise grows.")
@@ -201,8 +194,15 @@ class Settings:
         return replace(self, **changes)
 
     @property
-    def declared(self) -> Model:
+    def declared(self) -> ModelSpec:
         return MODELS[self.model]
+
+    @property
+    def input_form(self) -> InputForm:
+        """Trees and linear models read a table's columns, and only networks can stream it."""
+        if not self.declared.in_steps:
+            return "columns"
+        return "streamed" if self.of_reference.declared.in_steps else "matrix"
 
     @property
     def generates(self) -> bool:

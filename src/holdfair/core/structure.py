@@ -15,9 +15,6 @@ from holdfair.core.errors import HoldfairError, suggestion
 
 T = TypeVar("T")
 
-# A field with this mark is stored only when set, so what was made before it keeps its identity.
-OPTIONAL = {"optional": True}
-
 _ACCEPTED: dict[type, Any] = {bool: (bool,), int: (int,), float: (int, float), str: (str,)}
 
 
@@ -82,9 +79,8 @@ def structure(document: Any, cls: type[T], origin: object) -> T:
 
 def plain(instance: Any) -> dict[str, Any]:
     """A dataclass as it reads back from JSON, so that the two compare equal."""
-    return json.loads(json.dumps(instance, default=stored_fields))
+    return json.loads(json.dumps(instance, default=_fields))
 
 
-def stored_fields(instance: Any) -> dict[str, Any]:
-    values = ((each, getattr(instance, each.name)) for each in fields(instance))
-    return {f.name: v for f, v in values if v is not None or "optional" not in f.metadata}
+def _fields(instance: Any) -> dict[str, Any]:
+    return {each.name: getattr(instance, each.name) for each in fields(instance)}

@@ -15,8 +15,8 @@ from holdfair.guided.checkpoints import load_weights, save_weights
 from holdfair.guided.feeds import SplitFeed, class_probabilities
 from holdfair.guided.losses import cross_entropy
 from holdfair.guided.networks import build_classifier
-from holdfair.guided.predictions import check_measurable, write_predictions
 from holdfair.guided.trainer import Bench
+from holdfair.runs.predictions import check_measurable, write_predictions
 from holdfair.runs.run import WEIGHTS, Run
 
 
@@ -51,9 +51,9 @@ class Classification(Bench):
             list(loop.train(model, guide, self.feed(self.job.train), self.settings, title="Proxy"))
         return class_probabilities(guide.finished(model), self.feed(self.job.evaluated)).argmax(1)
 
-    @staticmethod
-    def stored_probabilities(run: Run, rows: Split) -> NDArray[np.float32]:
-        feed = SplitFeed(rows, best_device())
-        model = build_classifier(run.record.settings.model, feed.sample(), len(rows.classes))
-        load_weights(model, run.file(WEIGHTS))
-        return class_probabilities(model.to(feed.device), feed)
+
+def stored_probabilities(run: Run, rows: Split) -> NDArray[np.float32]:
+    feed = SplitFeed(rows, best_device())
+    model = build_classifier(run.record.settings.model, feed.sample(), len(rows.classes))
+    load_weights(model, run.file(WEIGHTS))
+    return class_probabilities(model.to(feed.device), feed)

@@ -22,13 +22,14 @@ from holdfair.core.settings import Objective, Settings
 from holdfair.core.split import Split
 from holdfair.guided import loop
 from holdfair.guided.batch import Batch
-from holdfair.guided.checkpoints import Checkpoint, checkpoints_in
+from holdfair.guided.checkpoints import Checkpoint, checkpoints_in, save_weights
 from holdfair.guided.feeds import Feed, Feeds, Ids, map_rows
 from holdfair.guided.guides.baselines import Uniform
 from holdfair.guided.losses import LossFn, classify, cross_entropy, objective_of, row_losses
 from holdfair.guided.networks import build_classifier
 from holdfair.metrics.estimates import Floats
 from holdfair.model.learner import Fitted, robust_loss
+from holdfair.runs.run import WEIGHTS
 
 _CANDIDATES = 12
 _TUNING_RATE = 0.3  # of the learning rate, for a model that has already learned
@@ -147,6 +148,9 @@ class FittedNetwork:
         """A model's spare outputs are left out."""
         used = slice(len(rows.classes))
         return self._over(rows, lambda b: classify(self.model, b.data)[0][:, used].log_softmax(1))
+
+    def save(self, folder: Path) -> None:
+        save_weights(self.model, folder / WEIGHTS)
 
     def _over(self, rows: Split, function: Callable[[Batch], Tensor]) -> NDArray[np.float32]:
         feed, order = self.learner.feeds(rows), rows.ids.argsort(kind="stable")  # see JoinedFeed

@@ -2,8 +2,7 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -14,7 +13,7 @@ from numpy.typing import NDArray
 from torch import nn
 
 from holdfair.core.devices import best_device, describe, seeded
-from holdfair.core.errors import HoldfairError, optional
+from holdfair.core.errors import HoldfairError
 from holdfair.guided import loop
 from holdfair.guided.checkpoints import Checkpoint
 from holdfair.guided.feeds import Feeds
@@ -24,24 +23,12 @@ from holdfair.guided.holdout import Holdout
 from holdfair.guided.job import Job
 from holdfair.guided.loop import Average
 from holdfair.guided.losses import LossFn
-from holdfair.guided.outcome import Outcome
 from holdfair.guided.references.fitting import problem_of, reference_for
 from holdfair.guided.references.holdout_batches import holdout_with
 from holdfair.runs.reference import Reference
+from holdfair.runs.saving import Outcome, Write
 
-Write = Callable[[int, Mapping[str, float]], object]
 _CURVE_POINTS = 20
-
-
-@contextmanager
-def event_writer(folder: Path | None) -> Iterator[Write | None]:
-    """Yield `write(step, scalars)`, if there is a folder."""
-    if folder is None:
-        yield None
-        return
-    tensorboard = optional("torch.utils.tensorboard", "tensorboard", "--tensorboard")
-    with tensorboard.SummaryWriter(folder) as writer:
-        yield lambda step, scalars: [writer.add_scalar(*each, step) for each in scalars.items()]
 
 
 class Bench(ABC):

@@ -3,6 +3,7 @@
 # ruff: noqa: N803, N806 (scikit-learn names its inputs X)
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -14,19 +15,18 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from holdfair.commands.estimator_data import (
+    estimator_data,
     estimator_inputs,
     estimator_labels,
-    estimator_problem,
     with_ids,
 )
 from holdfair.core.attributes import attribute_frame
 from holdfair.core.errors import HoldfairError
 from holdfair.core.objects import is_sparse, to_array, to_column
-from holdfair.core.settings import Settings
-from holdfair.guided.guides.weightings import relabelled
-from holdfair.guided.references.fitting import reference_of
-from holdfair.guided.references.problem import Problem
+from holdfair.labels.data import LabelledData
+from holdfair.labels.label_model import fit_label_model
 from holdfair.model.estimator import Estimator
+from holdfair.runs.reference import kept_reference
 
 
 class HoldoutClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
@@ -70,11 +70,12 @@ class HoldoutClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # 
             self.estimator_ = self._learner.clone().fit(X, self.classes_.searchsorted(labels))
             return self
         sides = np.flatnonzero(is_trusted == 0), np.flatnonzero(is_trusted)
-        problem = self._problem(X, labels, sensitive_features, ids, sides)
-        train, holdout = problem.train, problem.holdout
-        self.reference_ = reference_of("chosen_label", train, holdout, "none", lambda: problem)
+        data = self._labelled(X, labels, sensitive_features, ids, sides)
+        fit = partial(fit_label_model, data, self._learner, self.random_state, self.target)
+        sets = data.train, data.holdout
+        self.reference_ = kept_reference("chosen_label", *sets, "none", lambda: fit().stored())
         self.method_ = self.reference_.details["relabelling"]["applied"]
-        given = relabelled(train, holdout, self.reference_)
+        given = data.training_set(self.reference_.values, self.reference_.details)
         self.estimator_ = self._learner.fitted_clone(given.rows, given.targets, given.weights)
         return self
 
@@ -105,9 +106,9 @@ class HoldoutClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # 
         """Its clones see the classes as numbers from 0, which XGBoost needs."""
         return Estimator(self._model, np.arange(len(self.classes_)), self.random_state)
 
-    def _problem(
+    def _labelled(
         self, X: Any, labels: Any, groups: Any, ids: Any, sides: tuple[Any, Any]
-    ) -> Problem:
+    ) -> LabelledData:
         self._learner.require_weights("relabelling")
         X, labels, ids = indexable(X, labels, None if ids is None else to_column(ids, "ids"))
         frame = None if groups is None else attribute_frame(groups, len(labels))
@@ -116,10 +117,8 @@ class HoldoutClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # 
             for each in (X, labels, frame, ids)
         )
         sets = (inputs[0], classes[0]), (inputs[1], classes[1])
-        problem = estimator_problem(
-            self._model, sets, groups, Settings(seed=self.random_state), self.target
-        )
-        return replace(with_ids(problem, *ids), given_learner=self._learner)
+        _, train, holdout = estimator_data(self._model, sets, groups, self.random_state)
+        return with_ids(LabelledData(train, holdout), *ids)
 
 
 def _readable(given: Any) -> Any:

@@ -9,7 +9,7 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from holdfair.core.errors import HoldfairError, listing, refuse_unknown_options
-from holdfair.core.structure import OPTIONAL, structure
+from holdfair.core.structure import structure
 from holdfair.core.values import as_categories
 
 Kind = Literal["number", "date", "category"]
@@ -28,10 +28,10 @@ class Layout:
     entity: str | None = None
     band: dict[str, tuple[float, ...]] = field(default_factory=dict)  # each column's edges
     rename: dict[str, str] = field(default_factory=dict)  # of classes and groups
-    types: dict[str, Kind] | None = field(default=None, metadata=OPTIONAL)  # by column
-    missing: tuple[str, ...] | None = field(default=None, metadata=OPTIONAL)  # marks, in any column
-    sheet: str | None = field(default=None, metadata=OPTIONAL)
-    encoding: str | None = field(default=None, metadata=OPTIONAL)  # of files that are not UTF-8
+    types: dict[str, Kind] | None = None  # by column
+    missing: tuple[str, ...] | None = None  # marks, in any column
+    sheet: str | None = None
+    encoding: str | None = None  # of files that are not UTF-8
 
     def __post_init__(self) -> None:
         try:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from holdfair.labels import Relabelling
+from holdfair.labels.label_model import LabelModel
 from holdfair.labels.rates import GroupRates, Interval, group_rates
 from holdfair.metrics.estimates import ALPHA
 
@@ -20,12 +20,12 @@ def biased(intervals: Mapping[str, Interval]) -> Iterator[tuple[str, str]]:
     return ((name, best) for name in found if found[name].low > found[best].high)
 
 
-def recorded_biases(found: Relabelling) -> list[dict[str, Any]]:
+def recorded_biases(found: LabelModel) -> list[dict[str, Any]]:
     """For a reference's details: of single attributes, or failing that, of their intersections."""
-    problem, attributes = found.problem, found.problem.attributes_beside_classes
-    if not (found.correction and 1 < len(problem.groups_beside_classes.categories) <= _MOST_GROUPS):
+    data, attributes = found.data, found.data.attributes_beside_classes
+    if not (found.correction and 1 < len(data.groups_beside_classes.categories) <= _MOST_GROUPS):
         return []
-    soft, classes = found.correction.soft_labels, problem.train.classes
+    soft, classes = found.correction.soft_labels, data.train.classes
     alone = list(attributes) if len(attributes.columns) > 1 else []
     biases = [each for name in alone for each in _among(group_rates(found, soft, name), classes)]
     return biases or list(_among(group_rates(found, soft), classes))

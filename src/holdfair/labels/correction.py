@@ -10,11 +10,11 @@ from scipy.special import softmax
 
 from holdfair.core.draws import Positions
 from holdfair.core.seeds import Stream, derive
-from holdfair.guided.references.problem import Problem
 from holdfair.labels import transitions
+from holdfair.labels.data import LabelledData
 from holdfair.labels.design import Sample
 from holdfair.labels.objections import FEWEST_HOLDOUT_ROWS
-from holdfair.labels.out_of_fold import GivenModel
+from holdfair.labels.out_of_fold import OutOfFold
 from holdfair.labels.regression import Design, Evidence, Regression, tuned
 from holdfair.labels.terms import Terms, blank_with_given_label, with_given_label
 from holdfair.metrics.estimates import Floats, Integers
@@ -28,10 +28,10 @@ Array = NDArray[np.float32]
 
 @dataclass(frozen=True)
 class Correction:
-    """Each step is worked out when first asked for. Rows are numbered as the problem's are."""
+    """Each step is worked out when first asked for. Rows are numbered as the data's are."""
 
-    problem: Problem
-    given: GivenModel
+    data: LabelledData
+    given: OutOfFold
     sample: Sample
 
     @cached_property
@@ -51,17 +51,17 @@ class Correction:
     @cached_property
     def soft_labels(self) -> Array:
         """Of each training row's true class, from its given label too, and any second label."""
-        problem, held = self.problem, self.sample.held
-        found = _over(len(problem.train), lambda rows: self._posteriors(rows, problem.labels[rows]))
-        originals = problem.originals[held - len(found)]
+        data, held = self.data, self.sample.held
+        found = _over(len(data.train), lambda rows: self._posteriors(rows, data.labels[rows]))
+        originals = data.originals[held - len(found)]
         twice, originals = held[originals >= 0], originals[originals >= 0]
-        if len(set(problem.families[twice])) >= FEWEST_HOLDOUT_ROWS:
-            found = self._with_both_labels(found, twice, problem.labels[originals])
-        return problem.with_second_labels(found)
+        if len(set(data.families[twice])) >= FEWEST_HOLDOUT_ROWS:
+            found = self._with_both_labels(found, twice, data.labels[originals])
+        return data.with_second_labels(found)
 
     def _with_both_labels(self, found: Array, twice: Positions, first: Integers) -> Array:
         """Rows that were checked again show directly how far a given label can be trusted."""
-        groups, labels, count = self.given.groups, self.problem.labels, len(self._tables)
+        groups, labels, count = self.given.groups, self.data.labels, len(self._tables)
         seen = with_given_label(self._posteriors(twice, first), first, groups[twice], count)
         model, _ = self._fitted(blank_with_given_label, seen, twice, np.ones(len(twice)))
 
@@ -78,11 +78,11 @@ class Correction:
         rows: Positions,
         weights: Floats,
     ) -> tuple[Regression, Floats]:
-        labels, seed = self.problem.labels[rows], derive(self.problem.settings.seed, Stream.FOLDS)
+        labels, seed = self.data.labels[rows], derive(self.given.seed, Stream.FOLDS)
         is_present = np.bincount(labels, minlength=len(self.sample.class_weights)) > 0
         adjustment = np.where(is_present, -np.log(self.sample.class_weights), _NEVER)
         worth = weights * weights.sum() / np.square(weights).sum()  # they add up to Kish's size
-        folds = dealt(self.problem.families[rows], _FOLDS, seed, labels)
+        folds = dealt(self.data.families[rows], _FOLDS, seed, labels)
         return tuned(blank(design), Evidence(design, labels, worth, adjustment), folds)
 
     def _aligned(self, found: Array) -> Array:
@@ -107,7 +107,7 @@ class Correction:
     def _tables(self) -> list[Floats]:
         groups, true = self.given.groups[self.sample.trained], self.probabilities
         sides = (self.sample.trained[groups == each] for each in range(groups.max() + 1))
-        given = self.problem.labels
+        given = self.data.labels
         return [
             transitions.table_of_mistakes(true[rows].astype(float), given[rows]) for rows in sides
         ]

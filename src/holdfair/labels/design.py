@@ -10,12 +10,12 @@ from scipy.special import ndtri
 
 from holdfair.core.draws import Positions, resampled
 from holdfair.core.seeds import probe_rows
-from holdfair.guided.references.problem import Problem
 from holdfair.labels import second_checks
 from holdfair.labels.class_shift import ClassShift
 from holdfair.labels.components import components_of
+from holdfair.labels.data import LabelledData
 from holdfair.labels.objections import FEWEST_HOLDOUT_ROWS
-from holdfair.labels.out_of_fold import GivenModel
+from holdfair.labels.out_of_fold import OutOfFold
 from holdfair.metrics.estimates import Floats
 
 _MOST_HELD, _MOST_TRAINED, _SAMPLED = 20_000, 20_000, 1500
@@ -27,7 +27,7 @@ Inputs = Callable[[Positions], NDArray[np.float32]]
 
 @dataclass(frozen=True)
 class Sample:
-    """The rows that a correction is fitted on, numbered as the problem's are."""
+    """The rows that a correction is fitted on, numbered as the data's are."""
 
     trained: Positions  # many of every group
     held: Positions
@@ -39,44 +39,44 @@ class Sample:
     set_aside: tuple[int, ...] = ()  # groups whose holdout rows are unlike their training rows
 
     @classmethod
-    def of(cls, problem: Problem, given: GivenModel) -> Self:
-        seed, groups = problem.settings.seed, given.groups[problem.train_rows]
+    def of(cls, data: LabelledData, given: OutOfFold) -> Self:
+        seed, groups = given.seed, given.groups[data.train_rows]
         sides = [np.flatnonzero(groups == each) for each in range(groups.max() + 1)]
         most = max(_SAMPLED, _MOST_TRAINED // len(sides))
         trained = np.sort(np.concatenate([_some(rows, seed, most) for rows in sides]))
-        held = _some(problem.holdout_rows, seed, _MOST_HELD)
-        return cls._from(problem, given, trained, held, _inputs(problem, held))
+        held = _some(data.holdout_rows, seed, _MOST_HELD)
+        return cls._from(data, given, trained, held, _inputs(data, held, seed))
 
     @classmethod
     def _from(
         cls,
-        problem: Problem,
-        given: GivenModel,
+        data: LabelledData,
+        given: OutOfFold,
         trained: Positions,
         held: Positions,
         inputs: Inputs,
     ) -> Self:
-        seed, groups = problem.settings.seed, given.groups[problem.train_rows]
-        labels = problem.labels[held]
+        seed, groups = given.seed, given.groups[data.train_rows]
+        labels = data.labels[held]
         shift = _shift(given, trained, held, labels, inputs)
         counts = np.bincount(labels, minlength=len(shift.shares)) + 0.5
         even = np.ones(len(counts))
         by_class = shift.shares * counts.sum() / counts if shift.is_by_class else even
 
-        originals, weights = problem.originals[held - len(groups)], np.ones(len(held))
-        strata = second_checks.strata_of(given.scores[: len(groups)], problem.labels[: len(groups)])
+        originals, weights = data.originals[held - len(groups)], np.ones(len(held))
+        strata = second_checks.strata_of(given.scores[: len(groups)], data.labels[: len(groups)])
         checks = strata, groups, originals[twice := originals >= 0]
         if not twice.any() or second_checks.are_random(*checks, by_class[labels[twice]]):
             odd = _drawn_apart(given, trained, held, by_class[labels])
             if odd is None:
                 return cls(trained, held, weights, shift, by_class, inputs)
-            sample = cls._from(problem, given, trained, held[given.groups[held] != odd], inputs)
+            sample = cls._from(data, given, trained, held[given.groups[held] != odd], inputs)
             return replace(sample, set_aside=(odd, *sample.set_aside))
         weights[twice] = second_checks.stratum_weights(*checks)
         if weights.any():
             size = round(weights.sum() ** 2 / np.square(weights).sum())
             fair = held[resampled(weights, size, seed)]
-            shift = _shift(given, trained, fair, problem.labels[fair], inputs)
+            shift = _shift(given, trained, fair, data.labels[fair], inputs)
         return cls(trained, held[weights > 0], weights[weights > 0], shift, even, inputs, True)
 
     @property
@@ -85,7 +85,7 @@ class Sample:
 
 
 def _drawn_apart(
-    given: GivenModel, trained: Positions, held: Positions, weights: Floats
+    given: OutOfFold, trained: Positions, held: Positions, weights: Floats
 ) -> int | None:
     """A group whose classes were drawn otherwise than the other groups', if there is one.
 
@@ -113,7 +113,7 @@ def _drawn_apart(
 
 
 def _shift(
-    given: GivenModel, trained: Positions, held: Positions, labels: Positions, inputs: Inputs
+    given: OutOfFold, trained: Positions, held: Positions, labels: Positions, inputs: Inputs
 ) -> ClassShift:
     """Within groups. The shares are those of a population with the holdout's mix of groups."""
     rows = np.concatenate([trained, held])
@@ -126,10 +126,10 @@ def _shift(
     return ClassShift.of(ours, theirs, labels, shares / shares.sum())
 
 
-def _inputs(problem: Problem, held: Positions) -> Inputs:
-    if not (read := problem.read_inputs):
+def _inputs(data: LabelledData, held: Positions, seed: int) -> Inputs:
+    if not (read := data.read_inputs):
         return lambda rows: np.zeros((len(rows), 0), np.float32)
-    sides = (_some(rows, problem.settings.seed, _SAMPLED) for rows in (problem.train_rows, held))
+    sides = (_some(rows, seed, _SAMPLED) for rows in (data.train_rows, held))
     components = components_of(read(np.concatenate(list(sides))))
     return lambda rows: components(read(rows))
 

@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 from holdfair.core.attributes import groups_of
 from holdfair.core.draws import Positions
 from holdfair.core.seeds import probe_rows
-from holdfair.labels import Relabelling
 from holdfair.labels.bounds import Moments
 from holdfair.labels.correction import Correction
+from holdfair.labels.label_model import LabelModel
 from holdfair.metrics.estimates import Estimate, Floats, exact_interval
 
 _BELIEVED = 0.15  # with more, intervals miss the mistakes of real crowds and rules
@@ -41,21 +41,21 @@ class GroupRates:
 
 
 def group_rates(
-    found: Relabelling, soft_labels: NDArray[np.float32], attribute: str | None = None
+    found: LabelModel, soft_labels: NDArray[np.float32], attribute: str | None = None
 ) -> list[GroupRates]:
     """Of one `attribute`, or all. Where groups are classes, one is the rows given that label."""
-    problem, rates = found.problem, []
-    by_label, size = problem.groups_are_labels, len(problem.train)
-    groups = problem.groups if by_label else problem.groups_beside_classes
-    groups = groups_of(problem.attributes[[attribute]]) if attribute else groups
-    has_sides = len(problem.train.classes) == 2 and not by_label
+    data, rates = found.data, []
+    by_label, size = data.groups_are_labels, len(data.train)
+    groups = data.groups if by_label else data.groups_beside_classes
+    groups = groups_of(data.attributes[[attribute]]) if attribute else groups
+    has_sides = len(data.train.classes) == 2 and not by_label
     draws = _class_weights(found.correction) if found.correction else None
-    everyone = _moments(found.correction, draws, problem.train_rows, None) if by_label else None
+    everyone = _moments(found.correction, draws, data.train_rows, None) if by_label else None
     codes = groups.codes[:size]
     for code, rows in sorted(pd.Series(codes).groupby(codes).indices.items()):
         is_held = groups.codes[size:] == code
-        twice = np.flatnonzero((problem.originals >= 0) & (codes[problem.originals] == code))
-        given, soft = problem.labels[rows], soft_labels[rows].astype(float)
+        twice = np.flatnonzero((data.originals >= 0) & (codes[data.originals] == code))
+        given, soft = data.labels[rows], soft_labels[rows].astype(float)
         wrong = soft * (given[:, None] != range(soft.shape[1]))
         values = [
             wrong.sum() / len(rows),
@@ -66,7 +66,7 @@ def group_rates(
         if not intervals or len(twice) < _FEWEST_COUNTED * is_held.sum():
             moments = everyone or _moments(found.correction, draws, rows, is_held)
             intervals = _bounded(moments, given[0] if by_label else None, values)
-        differs = problem.labels[problem.originals[twice]] != problem.labels[twice + size]
+        differs = data.labels[data.originals[twice]] != data.labels[twice + size]
         counts = int(is_held.sum()), len(twice), int(differs.sum())
         rates.append(
             GroupRates(groups.categories[code], rows, *counts, intervals[0], intervals[1:])
@@ -76,7 +76,7 @@ def group_rates(
 
 def _class_weights(correction: Correction) -> Floats:
     """By draw and class. Under a draw by class, they carry the doubt about the true shares."""
-    sample, rng = correction.sample, np.random.default_rng(correction.problem.settings.seed)
+    sample, rng = correction.sample, np.random.default_rng(correction.given.seed)
     if not sample.is_by_class:
         return np.tile(sample.class_weights, (_DRAWS, 1))
     steps = rng.multivariate_normal(
@@ -86,16 +86,16 @@ def _class_weights(correction: Correction) -> Floats:
 
 
 def _counted(
-    found: Relabelling, draws: Floats | None, twice: Positions, values: list[float]
+    found: LabelModel, draws: Floats | None, twice: Positions, values: list[float]
 ) -> list[Interval] | None:
     """From rows with both labels: exact intervals, at the size that their weights are worth."""
-    problem, rows = found.problem, twice + len(found.problem.train)
+    data, rows = found.data, twice + len(found.data.train)
     if found.correction is None or draws is None:  # how the rows were chosen cannot be told
         return None
-    sample, true = found.correction.sample, problem.labels[rows]
+    sample, true = found.correction.sample, data.labels[rows]
     weights = pd.Series(sample.weights, sample.held).reindex(rows, fill_value=0).to_numpy()
     drawn = weights * np.vstack([sample.class_weights, draws])[:, true]
-    differs = problem.labels[problem.originals[twice]] != true
+    differs = data.labels[data.originals[twice]] != true
 
     def interval(is_counted: np.ndarray, modelled: float) -> Interval:
         if not (weights := drawn[:, is_counted]).any():
@@ -120,8 +120,8 @@ def _moments(
 ) -> Moments | None:
     if correction is None or draws is None:
         return None
-    sample, problem = correction.sample, correction.problem
-    ours = slice(None) if is_held is None else is_held[sample.held - len(problem.train)]
+    sample, data = correction.sample, correction.data
+    ours = slice(None) if is_held is None else is_held[sample.held - len(data.train)]
     if not len(held := sample.held[ours]):
         return None
     rows = rows[probe_rows(len(rows), 0, _MOST_TRAINED)]
@@ -129,11 +129,11 @@ def _moments(
         (
             np.exp(correction.given.scores[each]),
             correction.probabilities[each],
-            problem.labels[each],
+            data.labels[each],
         )
         for each in (rows, held)
     ]
-    return Moments.drawn(sets[0], sets[1], sample.weights[ours], draws, problem.settings.seed)
+    return Moments.drawn(sets[0], sets[1], sample.weights[ours], draws, correction.given.seed)
 
 
 def _bounded(moments: Moments | None, label: int | None, values: list[float]) -> list[Interval]:

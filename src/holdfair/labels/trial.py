@@ -4,17 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from holdfair.io.targets import target_shares
+from holdfair.io.targets import Target, target_shares
 from holdfair.labels.correction import Correction
 from holdfair.metrics.estimates import Floats
 
 _MARGIN = 0.5  # standard errors; a correction is shrunk already, so a needless one costs little
 
 
-def trial(correction: Correction) -> dict[str, Any]:
+def trial(correction: Correction, target: Target) -> dict[str, Any]:
     """Each one's accuracy and log loss. The loss decides, since accuracy needs far more rows."""
-    rows, weights = correction.sample.held, _to_target(correction)
-    labels = correction.problem.labels[rows]
+    rows, weights = correction.sample.held, _to_target(correction, target)
+    labels = correction.data.labels[rows]
     scores = {
         "plain": correction.given.scores[rows],
         "relabel": np.log(correction.probabilities[rows]),
@@ -34,13 +34,13 @@ def trial(correction: Correction) -> dict[str, Any]:
     return {"tried": tried, "gain": gain, "error": error, "better": better}
 
 
-def _to_target(correction: Correction) -> Floats:
-    problem, sample = correction.problem, correction.sample
-    weights = sample.weights * sample.class_weights[problem.labels[sample.held]]
+def _to_target(correction: Correction, target: Target) -> Floats:
+    data, sample = correction.data, correction.sample
+    weights = sample.weights * sample.class_weights[data.labels[sample.held]]
     # The rules read shares off the given labels, which the class weights already improve on.
-    if not (problem.groups_are_labels and problem.target in ("auto", "train")):
-        sides = (problem.attributes.iloc[rows] for rows in (problem.train_rows, sample.held))
-        shares, groups = target_shares(problem.target, *sides), problem.groups[sample.held]
+    if not (data.groups_are_labels and target in ("auto", "train")):
+        sides = (data.attributes.iloc[rows] for rows in (data.train_rows, sample.held))
+        shares, groups = target_shares(target, *sides), data.groups[sample.held]
         wanted = np.array([shares.get(name, 0.0) for name in groups.categories])[groups.codes]
         weights *= (wanted + 1e-12) / np.bincount(groups.codes, weights)[groups.codes]
     return weights / weights.sum()

@@ -8,10 +8,16 @@ import numpy as np
 import pandas as pd
 
 from holdfair.core.shown import Shown
-from holdfair.core.structure import OPTIONAL, stored_fields
 from holdfair.metrics.counts import Counts, Grouping
 from holdfair.metrics.disparities import Level
-from holdfair.metrics.estimates import Estimate, as_frame, as_json, estimates
+from holdfair.metrics.estimates import (
+    IF_KNOWN,
+    Estimate,
+    as_frame,
+    as_json,
+    estimates,
+    shown_fields,
+)
 from holdfair.metrics.framing import Framing
 from holdfair.metrics.gaps import Gap, highest_rate
 from holdfair.metrics.outcomes import Confusion, Outcomes
@@ -38,11 +44,11 @@ class Group:
     fpr: Estimate
     precision: Estimate
     flagged: Estimate
-    auc: Estimate | None = field(default=None, metadata=OPTIONAL)
-    brier: Estimate | None = field(default=None, metadata=OPTIONAL)
-    expected: float | None = field(default=None, metadata=OPTIONAL)
-    observed: Estimate | None = field(default=None, metadata=OPTIONAL)
-    calibration: Estimate | None = field(default=None, metadata=OPTIONAL)
+    auc: Estimate | None = field(default=None, metadata=IF_KNOWN)
+    brier: Estimate | None = field(default=None, metadata=IF_KNOWN)
+    expected: float | None = field(default=None, metadata=IF_KNOWN)
+    observed: Estimate | None = field(default=None, metadata=IF_KNOWN)
+    calibration: Estimate | None = field(default=None, metadata=IF_KNOWN)
 
 
 @dataclass(frozen=True)
@@ -97,7 +103,7 @@ class Breakdown(Shown):
         """One row for each group, with columns such as `tpr`, `tpr_low` and `tpr_high`."""
         records = [
             {key: vars(item) if isinstance(item, Estimate) else item for key, item in row.items()}
-            for row in map(stored_fields, self.groups)
+            for row in map(shown_fields, self.groups)
         ]
         return as_frame(records)
 

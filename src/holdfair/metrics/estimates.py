@@ -1,7 +1,7 @@
 """A value with its 95% interval: of a rate, and of a figure's mean over seeds."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from math import isfinite, nan
 from typing import Any, Self
 
@@ -11,12 +11,12 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import betaincinv, stdtrit
 
 from holdfair.core.errors import HoldfairError
-from holdfair.core.structure import stored_fields
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 
 ALPHA = 0.05
+IF_KNOWN = {"if_known": True}  # marks a field that JSON and frames leave out when it is None
 
 
 @dataclass(frozen=True)
@@ -65,12 +65,17 @@ def as_json(value: Any) -> Any:
     if isinstance(value, float):  # which most are
         return float(value) if isfinite(value) else None
     if is_dataclass(value):
-        value = stored_fields(value)
+        value = shown_fields(value)
     if isinstance(value, dict):
         return {key: as_json(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [as_json(item) for item in value]
     return as_json(value.item()) if isinstance(value, np.generic) else value
+
+
+def shown_fields(result: Any) -> dict[str, Any]:
+    values = ((each, getattr(result, each.name)) for each in fields(result))
+    return {f.name: v for f, v in values if v is not None or "if_known" not in f.metadata}
 
 
 def as_frame(records: Iterable[dict[str, Any]]) -> pd.DataFrame:

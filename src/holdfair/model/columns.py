@@ -16,8 +16,7 @@ from scipy import sparse
 
 from holdfair.core.errors import listing
 from holdfair.core.progress import log
-from holdfair.core.settings import Model, Settings
-from holdfair.core.structure import OPTIONAL
+from holdfair.core.settings import ModelSpec, Settings
 from holdfair.core.values import as_categories, folded
 from holdfair.io.column_types import ColumnType, Typed
 from holdfair.io.rows import Rows
@@ -65,7 +64,7 @@ class Numbers:
     has_missing: bool
     edges: tuple[float, ...] = ()
     decimal_comma: bool | None = field(default=None, compare=False)
-    squashed: bool | None = field(default=None, metadata=OPTIONAL)
+    squashed: bool | None = None
     kind: Literal["numbers"] = "numbers"
 
     @classmethod
@@ -209,7 +208,7 @@ def _centre_and_scale(values: pd.Series) -> tuple[float, float, bool]:
     return (median, usual, True) if spread > _HEAVY_TAIL * usual else (mean, spread or 1.0, False)
 
 
-def warn_of_cut_categories(train: Rows, columns: Iterable[Column], model: Model) -> None:
+def warn_of_cut_categories(train: Rows, columns: Iterable[Column], model: ModelSpec) -> None:
     most = _most_categories(model)
     full = [c.name for c in columns if isinstance(c, Categories) and len(c.categories) == most]
     if cut := [
@@ -221,7 +220,7 @@ def warn_of_cut_categories(train: Rows, columns: Iterable[Column], model: Model)
         )
 
 
-def _most_categories(model: Model) -> int:
+def _most_categories(model: ModelSpec) -> int:
     return MAX_CATEGORIES if model.in_steps else MAX_SPARSE_CATEGORIES
 
 

@@ -14,9 +14,9 @@ from holdfair.core.disk import Piece, per_row
 from holdfair.core.errors import HoldfairError, counted
 from holdfair.core.fingerprint import files_key, fingerprint
 from holdfair.core.progress import log, progress
-from holdfair.core.settings import Settings
+from holdfair.core.settings import InputForm, Settings
 from holdfair.core.split import Split
-from holdfair.core.structure import OPTIONAL, plain
+from holdfair.core.structure import plain
 from holdfair.core.values import in_natural_order, name_of
 from holdfair.io.column_types import as_models_read
 from holdfair.io.layout import Layout
@@ -48,10 +48,8 @@ class Encoding:
     columns: tuple[Column, ...] = ()
     image: ImageShape | None = None
     layout: Layout = field(default_factory=Layout)
-    text_classes: tuple[str, ...] | None = field(
-        default=None, metadata=OPTIONAL
-    )  # as a frame had them
-    blank_shares: dict[str, float] | None = field(default=None, metadata=OPTIONAL)  # in training
+    text_classes: tuple[str, ...] | None = None  # as a frame had them
+    blank_shares: dict[str, float] | None = None  # in training
 
     @classmethod
     def fit(cls, train: Rows, label: str | None, groups: Sequence[str], settings: Settings) -> Self:
@@ -86,13 +84,13 @@ class Encoding:
         groups: Sequence[str] = (),
         *,
         labelled: bool = True,
-        settings: Settings = Settings(),  # noqa: B008 (it is frozen)
+        form: InputForm = "streamed",
     ) -> Split:
-        """The `settings` say in which forms a table will be read. They change no value."""
+        """The `form` says how a table will be read. It changes no value."""
         labels = rows.class_ids(self.label, self.classes) if labelled and self.label else None
         attributes = rows.attributes(groups)
         return Split(
-            **self._pixels(rows, self.image) if self.image else self._features(rows, settings),
+            **self._pixels(rows, self.image) if self.image else self._features(rows, form),
             ids=per_row(np.arange(len(rows))),
             labels=labels,
             classes=self.classes,
@@ -106,18 +104,12 @@ class Encoding:
         source, digests = decode(rows.require_pictures(), shape)
         return {"source": source, "digests": digests}
 
-    def _features(self, rows: Rows, settings: Settings) -> dict[str, Any]:
-        is_network = settings.declared.in_steps
-        if (
-            rows.scan
-            and not self.layout.text
-            and is_network
-            and settings.of_reference.declared.in_steps
-        ):
+    def _features(self, rows: Rows, form: InputForm) -> dict[str, Any]:
+        if rows.scan and not self.layout.text and form == "streamed":
             return self._streamed(rows, rows.scan)
         with self._noting_strangeness(rows) as notes:
             columns, digests, contents = self._parsed(rows, notes)
-        is_held = is_network and np.prod(columns.shape) <= _MOST_HELD_VALUES
+        is_held = form != "columns" and np.prod(columns.shape) <= _MOST_HELD_VALUES
         source = columns[:] if is_held else columns
         return {"source": source, "digests": digests, "contents": contents, "columns": columns}
 

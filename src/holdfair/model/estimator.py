@@ -1,6 +1,7 @@
 """A user's scikit-learn classifier or pipeline as a learner. Its inputs are passed on untouched."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,10 @@ class Estimator:
                 f"{self._name} has no `predict_proba`, and each row's probabilities are needed. "
                 "Wrap it in scikit-learn's CalibratedClassifierCV, or use another classifier."
             )
+
+    @staticmethod
+    def prepared(rows: Split) -> Split:
+        return rows
 
     def require_weights(self, purpose: str) -> None:
         if not self._weight_keyword:
@@ -133,6 +138,9 @@ class _Clone:
     @property
     def details(self) -> dict[str, Any]:
         return {}
+
+    def save(self, folder: Path) -> None:
+        """Only a pickle could hold it, so it stays with its owner."""
 
     def logits(self, inputs: Any) -> Floats:
         rows = inputs.shape[0] if hasattr(inputs, "shape") else len(inputs)

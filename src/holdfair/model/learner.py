@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scipy.special import log_softmax
 
 from holdfair.core.seeds import Stream, derive, probe_rows
-from holdfair.core.settings import Objective, Settings
+from holdfair.core.settings import Objective
 from holdfair.core.split import Split
 from holdfair.metrics.estimates import Floats, Integers
 from holdfair.model.folds import fold_of_each
@@ -33,10 +33,15 @@ class Fitted(Protocol):
     def log_probabilities(self, rows: Split) -> NDArray[np.float32]:
         """By row and class, where the objective has classes."""
 
+    def save(self, folder: Path) -> None: ...
+
 
 class Learner(Protocol):
     @property
     def objective(self) -> Objective: ...
+
+    def prepared(self, rows: Split) -> Split:
+        """The same rows, with their inputs in the form that it reads."""
 
     def fit(
         self,
@@ -77,6 +82,8 @@ class Predictor(Protocol):
 
     def logits(self, inputs: Any) -> Floats:
         """By row and class."""
+
+    def save(self, folder: Path) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -133,12 +140,13 @@ class Check:
 class WholeSet(ABC):
     """A subclass fits a `Predictor`, choosing on checked rows how closely to follow the others."""
 
-    settings: Settings
+    seed: int = 0
+    criterion: str = "robust-loss"  # or "loss", for checks on rows whose labels may be wrong
     objective = Objective.CLASSES
 
-    @classmethod
-    def for_run(cls, settings: Settings, train: Split, work: Path | None = None) -> Self:
-        return cls(settings)
+    @staticmethod
+    @abstractmethod
+    def prepared(rows: Split) -> Split: ...
 
     @abstractmethod
     def chosen(self, examples: Examples, check: Check) -> Predictor:
@@ -173,7 +181,7 @@ class WholeSet(ABC):
         return FittedClassifier(predictor, shift)
 
     def _self_checked(self, examples: Examples) -> Predictor:
-        rows, seed = len(examples.rows), derive(self.settings.seed, Stream.FOLDS)
+        rows, seed = len(examples.rows), derive(self.seed, Stream.FOLDS)
         aside = fold_of_each(examples.rows, max(5, rows // _MOST_CHECKED), seed) == 0
         if aside.all():  # one entity has every row
             return self.fitted(examples, {})
@@ -183,9 +191,9 @@ class WholeSet(ABC):
 
     def _check(self, rows: Split, shift: Floats) -> Check:
         """On rows whose labels may be wrong."""
-        probe = rows.take(probe_rows(len(rows), self.settings.seed))
+        probe = rows.take(probe_rows(len(rows), self.seed))
         examples, chance = Examples.of(probe, None, None), np.log(len(rows.classes))
-        is_plain = self.settings.reference_criterion == "loss"
+        is_plain = self.criterion == "loss"
 
         def loss(logits: Floats) -> float:
             losses = _losses(log_softmax(logits - shift, axis=1), examples.labels)
@@ -209,6 +217,9 @@ class FittedClassifier:
 
     def losses(self, rows: Split) -> NDArray[np.float32]:
         return _losses(self.log_probabilities(rows), np.asarray(rows.labels))
+
+    def save(self, folder: Path) -> None:
+        self.predictor.save(folder)
 
 
 def _losses(log_probabilities: Any, labels: Integers) -> NDArray[np.float32]:

@@ -132,8 +132,11 @@ class Coefficients:
         (folder / _FILE).write_bytes(save(vars(self.scaling) | own))
 
 
+@dataclass(frozen=True)
 class Linear(WholeSet):
     """Numbers are encoded as for a network, so in a large table each gets a curve of its own."""
+
+    penalty: float | None = None  # by default, it is chosen on a check
 
     @staticmethod
     def prepared(rows: Split) -> Split:
@@ -152,7 +155,7 @@ class Linear(WholeSet):
         most = max(_FEWEST_SEARCHED_ROWS, int(_MOST_SEARCHED / max(values, 1)))
         if rows <= most:
             return self._searched(examples, scaling, check)
-        sample = examples.take(probe_rows(rows, self.settings.seed, most))
+        sample = examples.take(probe_rows(rows, self.seed, most))
         found = self._searched(sample, scaling, check)
         solver = RidgeSolver.of(scaling(examples.inputs))
         return replace(found, weights=_solved(solver, examples, found.penalty, found.weights))
@@ -162,7 +165,7 @@ class Linear(WholeSet):
         solver, checked = RidgeSolver.of(scaling(examples.inputs)), scaling(check.examples.inputs)
         least_gain = 0 if examples.targets is None else _LEAST_GAIN_ON_SOFT_LABELS
         best, lowest, weights = None, np.inf, None
-        for penalty in [self.settings.penalty] if self.settings.penalty else _PENALTIES.tolist():
+        for penalty in [self.penalty] if self.penalty else _PENALTIES.tolist():
             weights = _solved(solver, examples, penalty, weights)
             loss = check.loss(_logits(checked, weights))
             if (
@@ -175,7 +178,7 @@ class Linear(WholeSet):
 
     def fitted(self, examples: Examples, details: dict[str, Any]) -> Coefficients:
         scaling = Scaling.fit(examples.inputs)
-        penalty = details.get("penalty") or self.settings.penalty or _UNCHECKED_PENALTY
+        penalty = details.get("penalty") or self.penalty or _UNCHECKED_PENALTY
         solver = RidgeSolver.of(scaling(examples.inputs))
         return Coefficients(scaling, _solved(solver, examples, penalty), penalty)
 

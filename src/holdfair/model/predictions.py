@@ -2,7 +2,6 @@
 
 import json
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -43,16 +42,11 @@ def probabilities_in(table: pd.DataFrame, classes: tuple[str, ...]) -> NDArray[n
     return table[names].to_numpy(np.float32)
 
 
-def as_callers(
-    table: pd.DataFrame, rows: Any, text_classes: tuple[str, ...] | None
-) -> pd.DataFrame:
-    """With the index of the caller's `rows`, and classes of the type that the labels had."""
-    is_frame, names = isinstance(rows, pd.DataFrame), table["prediction"].cat
-    classes = pd.Index(text_classes or names.categories)
+def callers_classes(classes: tuple[str, ...], text_classes: tuple[str, ...] | None) -> pd.Index:
+    """With the type that the labels had."""
     if not text_classes:
         with suppress(ValueError):  # JSON reads 1, 2.5 and true, and neither 01 nor a word
             values = [json.loads(name_of(name)) for name in classes]
             if all(isinstance(value, int | float) for value in values):
-                classes = pd.Index(values)
-    table = table.assign(prediction=classes[names.codes].to_numpy())
-    return table.set_axis(rows.index) if is_frame else table
+                return pd.Index(values)
+    return pd.Index(text_classes or classes)

@@ -35,8 +35,13 @@ class Forest:
         (folder / _FILE).write_text(self.booster.model_to_string(), encoding="utf-8")
 
 
+@dataclass(frozen=True)
 class Trees(WholeSet):
     """Categories and missing values are split on as they are. Boosting stops early."""
+
+    learning_rate: float = 0.1
+    rounds: int | None = None  # the most
+    leaves: int | None = None
 
     @staticmethod
     def prepared(rows: Split) -> Split:
@@ -61,7 +66,7 @@ class Trees(WholeSet):
         booster = lightgbm.train(
             self._parameters(examples),
             data,
-            self.settings.rounds or _MOST_ROUNDS,
+            self.rounds or _MOST_ROUNDS,
             valid_sets=[data.create_valid(check.examples.inputs, check.examples.labels)],
             feval=loss,
             callbacks=[lightgbm.early_stopping(_PATIENCE, verbose=False)],
@@ -69,7 +74,7 @@ class Trees(WholeSet):
         return Forest(booster)
 
     def fitted(self, examples: Examples, details: dict[str, Any]) -> Forest:
-        rounds = details.get("rounds") or self.settings.rounds or _UNCHECKED_ROUNDS
+        rounds = details.get("rounds") or self.rounds or _UNCHECKED_ROUNDS
         return Forest(_lightgbm().train(self._parameters(examples), self._data(examples), rounds))
 
     def _data(self, examples: Examples) -> Any:
@@ -87,12 +92,12 @@ class Trees(WholeSet):
             "objective": objective,
             "num_class": 1 if is_binary else examples.classes,
             "metric": "none",
-            "learning_rate": self.settings.learning_rate,
-            "num_leaves": self.settings.leaves or _LEAVES,
+            "learning_rate": self.learning_rate,
+            "num_leaves": self.leaves or _LEAVES,
             # A holdout may be too small for LightGBM's usual leaves.
             "min_data_in_leaf": int(np.clip(len(examples.rows) // 20, 1, _ROWS_IN_LEAF)),
             "lambda_l2": 1.0,  # or a rare class's leaves take enormous steps
-            "seed": self.settings.seed % 2**31,
+            "seed": self.seed % 2**31,
             "deterministic": True,
             "force_col_wise": True,
             "verbosity": -1,

@@ -1,6 +1,9 @@
 """What a holdout says about each training row."""
 
 import json
+import time
+from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
@@ -12,14 +15,18 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from holdfair.core import process_group
 from holdfair.core.containers import named_rows
 from holdfair.core.errors import HoldfairError
-from holdfair.core.files import atomic
+from holdfair.core.files import atomic, exclusive
 from holdfair.core.formats import VERSIONS, check_format
+from holdfair.core.progress import log
 from holdfair.core.shown import Shown
+from holdfair.core.split import Split
 
 COLUMNS = "token_ids", "token_losses"
 FILE_NAME = "reference.parquet"
+Values = tuple[NDArray[np.float32], dict[str, Any]]  # with the details of their fit
 KINDS_OF_SOFT_LABEL = "soft_label", "chosen_label"
 
 
@@ -198,3 +205,43 @@ def _value_columns(kind: str, details: dict[str, Any]) -> list[str]:
     if "classes" in details:
         return [f"probability_of_{name}" for name in details["classes"]]
     return [f"{kind}:{group}" for group in details.get("groups", ())] or [kind]
+
+
+def kept_reference(
+    kind: str,
+    train: Split,
+    holdout: Split,
+    repair: str,
+    fit: Callable[[], Values],
+    saved: Path | None = None,
+) -> Reference:
+    """It is loaded from `saved` if that exists, and otherwise fitted and kept there."""
+    prints = train.fingerprint, holdout.fingerprint
+
+    def stored() -> Reference | None:
+        if not (saved and saved.exists()):
+            return None
+        found = Reference.load(saved)
+        found.check(kind, *prints, repair)
+        if len(found) != len(train):
+            raise HoldfairError(
+                f"{saved} has {len(found):,} rows, and there are {len(train):,} training rows. "
+                "Give one value for each, in order."
+            )
+        log.info("Reusing the reference in %s, as it was fitted.", saved)
+        return found
+
+    is_first = process_group.rank() == 0
+    with exclusive(saved) if saved and is_first else nullcontext():
+        if found := process_group.from_first(stored):
+            return found
+        started = time.perf_counter()
+        values, details = fit()
+        details["seconds"] = round(time.perf_counter() - started, 2)
+        if marks := getattr(train.source, "marks", None):  # of a user's data set
+            details["marks"] = marks()
+        tokens = details.pop("tokens", None)
+        fitted = Reference(kind, values, *prints, train.labels, details, train.names, tokens)
+        if saved and is_first:
+            fitted.save(saved)
+        return process_group.from_first(lambda: fitted)  # two kinds of processor round differently

@@ -1,6 +1,6 @@
 """A finished run's folder."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -14,7 +14,7 @@ from holdfair.core.fingerprint import file_digest
 from holdfair.core.formats import VERSIONS, read_json, read_versioned
 from holdfair.core.settings import Settings
 from holdfair.core.shown import Shown
-from holdfair.core.structure import OPTIONAL, plain, structure
+from holdfair.core.structure import plain, structure
 from holdfair.core.values import name_of
 from holdfair.metrics.classes import convention, positive_class
 from holdfair.metrics.estimates import as_frame
@@ -45,13 +45,20 @@ GroupCounts = dict[str, dict[str, dict[str, int]]]  # by attribute, then split, 
 
 @dataclass(frozen=True)
 class Identity:
-    """Everything that decides a run's results. Runs with equal identities are one run."""
+    """Everything that decides a run's results. Of its settings, only those that it `reads` do."""
 
     settings: Settings
+    reads: tuple[str, ...]
     label: str | None
     groups: tuple[str, ...]
     positive: str | None
     fingerprints: dict[str, str]
+
+    def stored(self) -> dict[str, Any]:
+        """As JSON. Runs that agree in this are one run."""
+        document = plain(self)
+        reads, every = document.pop("reads"), document["settings"]
+        return document | {"settings": {name: every[name] for name in every if name in reads}}
 
 
 @dataclass(frozen=True)
@@ -66,15 +73,10 @@ class RunRecord(Identity):
     versions: dict[str, str]
     checksums: dict[str, str]  # by file name
     format: int = VERSIONS["run"]
-    decision: Decision | None = field(default=None, metadata=OPTIONAL)
-    framing: Framing | None = field(default=None, metadata=OPTIONAL)
-    concerns: list[dict[str, Any]] | None = field(default=None, metadata=OPTIONAL)  # about labels
-    encoder_recipe: EncoderRecipe | None = field(default=None, metadata=OPTIONAL)
-
-    @property
-    def features(self) -> EncoderRecipe:
-        """How its encoder made the features that it was trained on."""
-        return self.encoder_recipe or EncoderRecipe()
+    decision: Decision | None = None
+    framing: Framing | None = None
+    concerns: list[dict[str, Any]] | None = None  # about labels
+    encoder_recipe: EncoderRecipe | None = None
 
     @property
     def flagged_class(self) -> str | None:
@@ -85,7 +87,22 @@ class RunRecord(Identity):
         return deciding_attributes(self, self.counts)
 
     def save(self, folder: Path) -> None:
-        write_json(folder / RECORD, plain(self))
+        write_json(folder / RECORD, self.stored())
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        document = _upgraded(read_versioned(path, "run"))
+        if isinstance(stored := document.get("settings"), dict):
+            usual = plain(Settings.resolve({"model": stored.get("model")}, images=False))
+            document |= {"settings": usual | stored, "reads": list(stored)}
+        return structure(document, cls, path)
+
+
+def _upgraded(document: dict[str, Any]) -> dict[str, Any]:
+    """A run's record in today's format. Keys that an earlier one lacks take their defaults."""
+    if document["format"] == 1 and "encoder_recipe" not in document:
+        document["encoder_recipe"] = plain(EncoderRecipe())  # which then made every feature
+    return document | {"format": VERSIONS["run"]}
 
 
 def flagged_class(run: Identity, classes: tuple[str, ...], counts: GroupCounts) -> str | None:
@@ -124,7 +141,7 @@ class Run(Shown):
                 f"{folder} is not a finished run: it has no {RECORD}. "
                 "Give the folder that `holdfair train --out` wrote."
             )
-        return cls(folder, structure(read_versioned(path, "run"), RunRecord, path))
+        return cls(folder, RunRecord.read(path))
 
     def file(self, name: str) -> Path:
         """One of the run's files, checked to be as the run wrote it."""

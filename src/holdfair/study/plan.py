@@ -163,7 +163,7 @@ def plan(
         }
         for seed in recipe.seeds:
             for arm, job in _arms(recipe, name, whole, entities, labels, seed):
-                jobs[Trial(arm, seed, fingerprint(plain(job.identity)))] = job
+                jobs[Trial(arm, seed, fingerprint(job.identity.stored()))] = job
     warn_of_unused(recipe.settings, (job.settings for job in jobs.values()))
     in_order = sorted(jobs, key=lambda trial: recipe.seeds.index(trial.seed))
     return {trial: jobs[trial] for trial in in_order}, fingerprints
@@ -175,7 +175,7 @@ def _whole_data(recipe: Recipe, experiment: Experiment, source: Source) -> Job:
     given = recipe.settings | experiment.settings | {"guide": "uniform"}
     settings = Settings.resolve(given, images=pool.pictures is not None)
     encoding = Encoding.fit(pool, experiment.label, data.groups, settings)
-    encoded = partial(encoding.apply, groups=data.groups, settings=settings)
+    encoded = partial(encoding.apply, groups=data.groups, form=settings.input_form)
     whole, tested = encoded(pool), encoded(source.test)
     held = encoded(source.holdout_pool) if source.holdout_pool else None
     if data.test_rows:
@@ -214,7 +214,7 @@ def _arms(
             own = experiment.tuned.get(variant.guide, {}) | variant.settings
             own |= {"guide": variant.guide, "seed": seed}
             settings = Settings.resolve(plain(whole.settings) | own, images=False)
-            if settings.declared.learner != whole.settings.declared.learner:
+            if settings.declared.library != whole.settings.declared.library:
                 # One learner's defaults, such as its learning rate, do not suit another.
                 given = recipe.settings | experiment.settings | {"encoder": whole.settings.encoder}
                 settings = Settings.resolve(given | own, images=pool.holds_images)

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from holdfair.core.draws import Composition
 from holdfair.core.errors import HoldfairError, suggestion
-from holdfair.core.structure import OPTIONAL, converter
+from holdfair.core.structure import converter
 
 REPAIRED = "repaired"
 MOST_RUNS = 10_000
@@ -47,15 +47,13 @@ class Data:
     entity: str | None = None
     label_noise: float = 0.0
     credit: str = ""
-    text: str | None = field(default=None, metadata=OPTIONAL)
-    inputs: tuple[str, ...] | None = field(default=None, metadata=OPTIONAL)
-    group_inputs: bool | None = field(default=None, metadata=OPTIONAL)
-    test_share: float | None = field(
-        default=None, metadata=OPTIONAL
-    )  # of `train`'s rows, where there is no file of test rows
-    only: dict[str, tuple[str, ...]] | None = field(
-        default=None, metadata=OPTIONAL
-    )  # by column, the values whose rows are used, after `rename`
+    text: str | None = None
+    inputs: tuple[str, ...] | None = None
+    group_inputs: bool | None = None
+    test_share: float | None = None  # of `train`'s rows, where there is no file of test rows
+    only: dict[str, tuple[str, ...]] | None = (
+        None  # by column, the values whose rows are used, after `rename`
+    )
 
     def __post_init__(self) -> None:
         if not 0 <= self.label_noise <= 1:
@@ -125,15 +123,9 @@ class Experiment:
     repaired: bool = False  # whether each guide that reads a holdout also runs with `auto`
     tuned: dict[str, dict[str, Any]] = field(default_factory=dict)  # each guide's own settings
     audited_seeds: int = 0  # on this many seeds, skewed holdouts get an audit and a forecast
-    labels: dict[str, GivenLabels] | None = field(
-        default=None, metadata=OPTIONAL
-    )  # by the names in `train`
-    holdout_rows: dict[str, int] | None = field(
-        default=None, metadata=OPTIONAL
-    )  # by the names in `holdout`
-    odds: bool | None = field(
-        default=None, metadata=OPTIONAL
-    )  # whether `holdout` gives each row's odds of being drawn
+    labels: dict[str, GivenLabels] | None = None  # by the names in `train`
+    holdout_rows: dict[str, int] | None = None  # by the names in `holdout`
+    odds: bool | None = None  # whether `holdout` gives each row's odds of being drawn
 
     def __post_init__(self) -> None:
         for given, known in (self.labels, self.train), (self.holdout_rows, self.holdout):

@@ -117,6 +117,8 @@ def _planned(
     if stored:
         was, now = ({"fingerprints": each} for each in (stored.fingerprints, fingerprints))
         require_same(folder, "study", was, now)
+        kept = {(trial.arm, trial.seed): trial for trial in stored.trials}  # with their folders
+        jobs = {kept.get((trial.arm, trial.seed), trial): job for trial, job in jobs.items()}
     used = {t.arm.experiment: job.encoder_recipe for t, job in jobs.items() if job.encoder_recipe}
     record = StudyRecord(recipe, fingerprints, tuple(jobs), command, encoder_recipes=used or None)
     return Study(folder, record), jobs

@@ -1,12 +1,12 @@
 """A study's folder: its recipe, its arms, and the runs that have finished."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 from holdfair.core.files import write_json
 from holdfair.core.formats import VERSIONS, read_versioned
-from holdfair.core.structure import OPTIONAL, plain, structure
+from holdfair.core.structure import plain, structure
 from holdfair.model.encoders import EncoderRecipe
 from holdfair.runs import run
 from holdfair.runs.run import Run
@@ -46,7 +46,7 @@ class StudyRecord:
     command: str
     format: int = VERSIONS["study"]
     # By experiment. Where one has an encoder and no entry, the defaults made its features.
-    encoder_recipes: dict[str, EncoderRecipe] | None = field(default=None, metadata=OPTIONAL)
+    encoder_recipes: dict[str, EncoderRecipe] | None = None
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,6 @@ from holdfair.core.errors import HoldfairError
 from holdfair.core.files import write_json
 from holdfair.core.fingerprint import fingerprint
 from holdfair.core.progress import log
-from holdfair.core.structure import plain
 from holdfair.guided import tally
 from holdfair.guided.job import Job
 from holdfair.study.stored import RECORD
@@ -59,7 +58,7 @@ def train(item: WorkItem) -> None:
     job = item.job
     kind = job.guide.reference_kind
     made_from = replace(job.identity, settings=job.settings.of_reference)
-    reference = item.study / "references" / f"{fingerprint(kind, plain(made_from))}.parquet"
+    reference = item.study / "references" / f"{fingerprint(kind, made_from.stored())}.parquet"
     run_job(job, item.out, reference)
 
 

@@ -1,9 +1,7 @@
 """Frozen encoders, and the recipe by which one's weights turn a row into features."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal
-
-from holdfair.core.structure import OPTIONAL
 
 Pooling = Literal["cls", "max", "mean", "mean_sqrt_len_tokens", "weightedmean", "lasttoken"]
 
@@ -23,4 +21,4 @@ class EncoderRecipe:
     lower_case: bool = False
     layers: tuple[tuple[Literal["Dense", "Normalize"], str], ...] = ()  # each with its subfolder
     whole_patches: bool = False  # whether an image is resized to leave no pixel outside a patch
-    least_side: int | None = field(default=None, metadata=OPTIONAL)  # smaller images are enlarged
+    least_side: int | None = None  # smaller images are enlarged

@@ -1,14 +1,16 @@
 """A run's verdict and sections, put together."""
 
+from holdfair.core import process_group
 from holdfair.core.verdict import Verdict
 from holdfair.report.classifier import classifier_sections, decision_sections
+from holdfair.report.html import write_page
 from holdfair.report.page import Page
 from holdfair.runs.measuring import current_metrics, with_holdout_caution
 from holdfair.runs.pages.generator import generator_sections, generator_verdict, kinds_gallery
 from holdfair.runs.pages.provenance import files_note, listed, platform, train_command
 from holdfair.runs.pages.reference import reference_sections
 from holdfair.runs.pages.training import training_section
-from holdfair.runs.run import Run
+from holdfair.runs.run import REPORT, Run
 
 _LABELS = {"plain": "on the given labels", "relabel": "on corrected labels"}
 
@@ -37,3 +39,10 @@ def run_page(run: Run) -> Page:
         [train_command(run, run.folder.name)],
         files_note(run) | provenance | platform(run),
     )
+
+
+def reported(run: Run) -> Run:
+    """The run, once it has a report."""
+    if process_group.rank() == 0 and not (run.folder / REPORT).exists():
+        write_page(run_page(run), run.folder / REPORT)
+    return run

@@ -36,7 +36,7 @@ def mean_curve(runs: Iterable[Run], column: str, scale: float = 1) -> pd.DataFra
 def training_section(run: Run) -> Section:
     findings: list[str] = []
     evidence: list[Evidence] = []
-    in_steps = run.record.settings.declared.in_steps
+    in_steps = "fit" not in run.history
     for attribute, counts in run.record.counts.items():
         if "train" not in counts:
             continue
@@ -48,7 +48,7 @@ def training_section(run: Run) -> Section:
         if len(starved := _starved(run, shares)):
             findings.append(_passed_over(attribute, starved))
     if not in_steps:
-        chosen = ", ".join(f"--{name} {value:.4g}" for name, (value,) in run.history["fit"].items())
+        chosen = ", ".join(f"{name} = {value:.4g}" for name, (value,) in run.history["fit"].items())
         return Section("Training", [f"The model was fitted with {chosen}.", *findings], evidence)
     column, scale, axis = ("accuracy", 100, "Accuracy (%)")
     if column not in run.history["curve"]:

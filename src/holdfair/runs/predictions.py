@@ -14,7 +14,6 @@ from holdfair.core.attributes import groups_of
 from holdfair.core.draws import Positions
 from holdfair.core.split import Split
 from holdfair.core.verdict import Tone, Verdict
-from holdfair.guided.job import Job
 from holdfair.io.matching import originals
 from holdfair.io.targets import target_shares
 from holdfair.metrics.classification import group_metrics
@@ -25,6 +24,7 @@ from holdfair.model.predictions import prediction_columns
 from holdfair.model.recalibration import Scored, true_probabilities
 from holdfair.model.thresholds import Rule
 from holdfair.runs.deciding import require_decidable
+from holdfair.runs.inputs import RunInputs
 from holdfair.runs.reference import Reference
 from holdfair.runs.run import ENTITY, PREDICTIONS, TUNING, group_column
 
@@ -46,15 +46,15 @@ def sampled(split: Split, attributes: tuple[str, ...], seed: int) -> Positions:
 
 
 def tuning_rows(
-    job: Job, scored: ScoredRows, reference: Reference | None, saw_holdout: bool
+    run: RunInputs, scored: ScoredRows, reference: Reference | None, saw_holdout: bool
 ) -> pd.DataFrame:
     """Training rows, as `choose` reads them, and whether the positive class is their likeliest."""
-    positive = job.train.classes.index(str(job.flagged_class))
-    groups = {role: _groups(job.splits[role], job.deciding_attributes) for role in scored}
+    positive = run.train.classes.index(str(run.flagged_class))
+    groups = {role: _groups(run.splits[role], run.deciding_attributes) for role in scored}
     names = pd.Index(np.concatenate([each.categories for each in groups.values()])).unique()
     sets = {}
     for role, (rows, probabilities) in scored.items():
-        labels = np.asarray(job.splits[role].labels)[rows] == positive
+        labels = np.asarray(run.splits[role].labels)[rows] == positive
         if role == "train" and reference and "relabelling" in reference.details:
             labels = reference.values[rows, positive]
         codes = names.get_indexer(groups[role].categories)[groups[role].codes[rows]]
@@ -62,8 +62,8 @@ def tuning_rows(
     train, rows = sets["train"], scored["train"][0]
     codes = groups["train"].codes[rows]
     weights = np.bincount(groups["train"].codes)[codes] / np.bincount(codes)[codes]
-    if job.target != "auto":
-        shares, every = target_shares(job.target, job.train.groups), groups_of(job.train.groups)
+    if run.target != "auto":
+        shares, every = target_shares(run.target, run.train.groups), groups_of(run.train.groups)
         weights *= 1e-9 + matching_weights(every, shares)[rows]
     truth = true_probabilities(train, sets.get("holdout"), saw_holdout)
     numbers = {"score": train.scores, "probability": truth, "weight": weights}
@@ -79,28 +79,30 @@ def _groups(split: Split, attributes: tuple[str, ...]) -> pd.Categorical:
     return groups_of(split.groups[list(attributes)])
 
 
-def label_concerns(job: Job, scored: ScoredRows, reference: Reference | None) -> list[Verdict]:
+def label_concerns(
+    run: RunInputs, scored: ScoredRows, reference: Reference | None
+) -> list[Verdict]:
     if record := reference and reference.details.get("relabelling"):
         return list(_of_relabelling(record))
-    if not (holdout := job.holdout):
+    if not (holdout := run.holdout):
         return []
-    found, labels = job.contradiction, np.asarray(holdout.labels)
-    is_fresh = originals(job.train, holdout) < 0
+    found, labels = run.contradiction, np.asarray(holdout.labels)
+    is_fresh = originals(run.train, holdout) < 0
     if not found and "holdout" in scored:
         rows, probabilities = scored["holdout"]
         scores = np.log(probabilities[is_fresh[rows]].clip(1e-6))
         found = contradiction_in(scores, labels[rows[is_fresh[rows]]], holdout.classes)
     if found:
         return [Verdict(Tone.PROBLEM, CONTRADICTS, [found.message], actions=[found.remedy])]
-    if not (job.flagged_class and is_fresh.all()):
+    if not (run.flagged_class and is_fresh.all()):
         return []
-    positive, names = holdout.classes.index(job.flagged_class), list(job.deciding_attributes)
-    sides = [(s.groups[names], np.asarray(s.labels) == positive) for s in (job.train, holdout)]
+    positive, names = holdout.classes.index(run.flagged_class), list(run.deciding_attributes)
+    sides = [(s.groups[names], np.asarray(s.labels) == positive) for s in (run.train, holdout)]
     return [
         Verdict(
             Tone.PROBLEM,
             f"The training labels of {named(each.attribute, [each.group])} look biased.",
-            affected=[each.told(job.flagged_class)],
+            affected=[each.told(run.flagged_class)],
             actions=[
                 "Run `holdfair labels` to confirm it, and train with `holdfair fit` to correct it."
             ],
@@ -138,30 +140,30 @@ def _told(bias: dict[str, Any]) -> str:
     )
 
 
-def check_measurable(job: Job) -> None:
-    job.require_labels()
-    labels = pd.Categorical.from_codes(job.evaluated.labels, job.evaluated.classes)
-    framing = vars(Framing().updated(job.deciding))
-    group_metrics(labels, labels, job.evaluated.groups, positive=job.positive, **framing)
-    require_decidable(Rule().updated(job.deciding), job.flagged_class, job.deciding_attributes)
+def check_measurable(run: RunInputs) -> None:
+    run.require_labels()
+    labels = pd.Categorical.from_codes(run.evaluated.labels, run.evaluated.classes)
+    framing = vars(Framing().updated(run.deciding))
+    group_metrics(labels, labels, run.evaluated.groups, positive=run.positive, **framing)
+    require_decidable(Rule().updated(run.deciding), run.flagged_class, run.deciding_attributes)
 
 
 def write_predictions(
-    job: Job, predict: Predict, reference: Reference | None, saw_holdout: bool, folder: Path
+    run: RunInputs, predict: Predict, reference: Reference | None, saw_holdout: bool, folder: Path
 ) -> list[Verdict]:
     """Of the evaluated rows, and of rows to choose thresholds on. Returns any `label_concerns`."""
-    role, split = "test" if job.test else "holdout", job.evaluated
+    role, split = "test" if run.test else "holdout", run.evaluated
     probabilities = predict(role, np.arange(len(split)))
-    table = _table(split, probabilities, every_class=job.flagged_class is not None)
+    table = _table(split, probabilities, every_class=run.flagged_class is not None)
     table.to_parquet(folder / PREDICTIONS, index=False)
     scored = {}
-    for role in ("train", "holdout") if job.flagged_class else ():
-        if role in job.splits:
-            rows = sampled(job.splits[role], job.deciding_attributes, job.settings.seed)
+    for role in ("train", "holdout") if run.flagged_class else ():
+        if role in run.splits:
+            rows = sampled(run.splits[role], run.deciding_attributes, run.settings.seed)
             scored[role] = rows, predict(role, rows)
     if scored:
-        tuning_rows(job, scored, reference, saw_holdout).to_parquet(folder / TUNING, index=False)
-    return label_concerns(job, scored, reference)
+        tuning_rows(run, scored, reference, saw_holdout).to_parquet(folder / TUNING, index=False)
+    return label_concerns(run, scored, reference)
 
 
 def _table(split: Split, probabilities: NDArray[np.float32], every_class: bool) -> pd.DataFrame:

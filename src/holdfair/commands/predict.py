@@ -1,0 +1,83 @@
+"""Using a finished run: loading its model, predicting with it, and changing its threshold."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, Unpack
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from holdfair.core.errors import HoldfairError
+from holdfair.core.options import DecisionOptions, Location
+from holdfair.core.split import Split
+from holdfair.io.layout import Layout
+from holdfair.model.learner import FittedClassifier
+from holdfair.model.linear import Linear
+from holdfair.model.model import Model
+from holdfair.model.trees import Trees
+from holdfair.runs.deciding import decide_again
+from holdfair.runs.pages import reported
+from holdfair.runs.run import Run
+
+
+def load(run: Run | Location) -> Model:
+    """The model of a finished classifier run, with its encoding and its thresholds."""
+    run = run if isinstance(run, Run) else Run.open(run)
+    record, settings = run.record, run.record.settings
+    if settings.generates:
+        raise HoldfairError(f"{run.folder} holds a generator. Use `holdfair sample` with it.")
+    inputs = settings.input_form, settings.encoder, record.encoder_recipe
+    return Model(record.encoding, _stored_classifier(run), *inputs, record.decision)
+
+
+def predict(
+    run: Run | Location,
+    rows: Any,
+    *,
+    aligned: bool = False,
+    images: Location | None = None,
+    columns: Sequence[str] = (),
+    sheet: str | None = None,
+    encoding: str | None = None,
+    missing: Any = None,
+) -> pd.DataFrame:
+    """A run's `prediction`, its `confidence` and each class's probability for each row, in order.
+
+    `rows` is a path, a data frame or a data set. Labels are not needed, and nor are groups, unless
+    the run has a threshold for each. The file is read as the run's were, unless you say otherwise.
+
+    With `aligned`, the result can be assigned to your frame. It has that frame's index, and
+    classes that are numbers or booleans come as such. Otherwise classes are names, as text.
+    """
+    model = load(run)
+    stated = {"columns": columns, "sheet": sheet, "encoding": encoding, "missing": missing}
+    table = model._table(rows, images, Layout.of(stated))
+    if not aligned:
+        return table
+    table = table.assign(prediction=model.classes_[table["prediction"].cat.codes])
+    return table.set_axis(rows.index) if isinstance(rows, pd.DataFrame) else table
+
+
+def decide(
+    run: Run | Location, *, out: Location | None = None, **options: Unpack[DecisionOptions]
+) -> Run:
+    """Change a run's threshold, or its report's terms, without training, as `holdfair decide` does.
+
+    Give a `threshold`, or a `flag_rate`, `recall` or `cost_ratio` to choose one for.
+    `equalise="tpr"`, `equalise="fpr"` or `min_recall` gives each group its own. The other options
+    are the `framing` of `group_metrics`. With `out`, the run stays as it is, and a copy changes.
+    """
+    run = run if isinstance(run, Run) else Run.open(run)
+    return reported(decide_again(run, options, None if out is None else Path(out)))
+
+
+def _stored_classifier(run: Run) -> Callable[[Split], NDArray[np.float32]]:
+    if run.record.settings.declared.in_steps:
+        from holdfair.guided.classification import stored_probabilities
+
+        return partial(stored_probabilities, run)
+    learner = Trees if run.record.settings.model == "trees" else Linear
+    fitted = FittedClassifier(learner.load(run.file))
+    return lambda rows: np.exp(fitted.log_probabilities(learner.prepared(rows)))

@@ -1,0 +1,127 @@
+"""What is known about a table's labels: those that were given, and those that were checked."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from holdfair.core.attributes import groups_of
+from holdfair.core.draws import Positions
+from holdfair.core.seeds import probe_rows
+from holdfair.core.split import Split
+from holdfair.io.matching import originals
+from holdfair.metrics.estimates import Floats
+from holdfair.model.folds import families
+
+
+class TwoSets:
+    """Rows are numbered across both sets, training rows first. `sets[rows]` is their split."""
+
+    train: Split
+    holdout: Split
+
+    def __getitem__(self, rows: Positions) -> Split:
+        return self.both.take(rows)
+
+    @cached_property
+    def both(self) -> Split:
+        return self.train.joined(self.holdout)
+
+    @cached_property
+    def train_rows(self) -> Positions:
+        return np.arange(len(self.train))
+
+    @cached_property
+    def holdout_rows(self) -> Positions:
+        return np.arange(len(self.holdout)) + len(self.train)
+
+    @property
+    def labels(self) -> NDArray[np.int64]:
+        return np.asarray(self.both.labels)
+
+    @cached_property
+    def attributes(self) -> pd.DataFrame:
+        if self.train.groups.empty:
+            return pd.DataFrame({"group": ["all"] * len(self.both)})
+        return pd.concat([self.train.groups, self.holdout.groups], ignore_index=True)
+
+    @cached_property
+    def groups(self) -> pd.Categorical:
+        return groups_of(self.attributes)
+
+    @property
+    def attributes_beside_classes(self) -> pd.DataFrame:
+        """Without any attribute that only repeats the label, and so is as wrong as the label is."""
+        kept = self.attributes.drop(columns=self._label_attributes)
+        return kept if len(kept.columns) else kept.assign(group="all")
+
+    @cached_property
+    def groups_beside_classes(self) -> pd.Categorical:
+        return groups_of(self.attributes_beside_classes)
+
+    @property
+    def groups_are_labels(self) -> bool:
+        return len(self._label_attributes) == len(self.attributes.columns)
+
+    @cached_property
+    def _label_attributes(self) -> list[str]:
+        rows = probe_rows(len(self.both), 0)
+        names, sampled = np.array(self.train.classes)[self.labels[rows]], self.attributes.iloc[rows]
+        return [name for name in sampled if (sampled[name].astype("str") == names).all()]
+
+    @cached_property
+    def families(self) -> Positions:
+        """A number that a row shares with its copies and its entity's rows, in either set."""
+        return families(self.both)
+
+    @cached_property
+    def originals(self) -> Positions:
+        """For each holdout row, the training row of which it is a second check, or else -1."""
+        return originals(self.train, self.holdout)
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    """The training rows come first. `targets` are soft labels, by row and class."""
+
+    rows: Split
+    weights: Floats | None = None
+    targets: Floats | None = None
+
+
+@dataclass(frozen=True)
+class LabelledData(TwoSets):
+    """The doubtful labels of `train`, and the trusted ones of `holdout`."""
+
+    train: Split
+    holdout: Split
+    flat_inputs: Any = None  # of both sets, where a user's data sets are arrays of features
+
+    def with_second_labels(self, soft_labels: NDArray[np.float32]) -> NDArray[np.float32]:
+        """Training rows that were checked again take the holdout's label. The array is changed."""
+        twice, eye = self.originals >= 0, np.eye(soft_labels.shape[1])
+        soft_labels[self.originals[twice]] = eye[self.labels[self.holdout_rows[twice]]]
+        return soft_labels
+
+    @property
+    def read_inputs(self) -> Callable[[Positions], Any] | None:
+        """Some rows' inputs, unless they are pixels or only a network can read them."""
+        if self.train.given_fingerprint:
+            return None if self.flat_inputs is None else self.flat_inputs.__getitem__
+        return None if self.train.holds_images else self.both.inputs
+
+    def training_set(
+        self, soft_labels: NDArray[np.float32], details: dict[str, Any]
+    ) -> TrainingSet:
+        """From what `LabelModel.stored` gives. The holdout's own rows join corrected labels."""
+        record, train = details["relabelling"], self.train
+        if record["applied"] == "plain":
+            return TrainingSet(replace(train, labels=soft_labels.argmax(axis=1)))
+        fresh = self.holdout.take(np.flatnonzero(self.originals < 0))
+        weights = np.append(np.ones(len(train)), np.array(record["holdout_weights"])[fresh.labels])
+        targets = np.vstack([soft_labels, np.eye(len(train.classes))[fresh.labels]])
+        return TrainingSet(train.joined(fresh), weights, targets)

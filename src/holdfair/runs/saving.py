@@ -1,0 +1,145 @@
+"""What training hands back, and the run folder that is written from it."""
+
+import platform
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from holdfair.core import process_group
+from holdfair.core.files import write_json
+from holdfair.core.fingerprint import file_digest, fingerprint
+from holdfair.core.progress import log
+from holdfair.core.settings import OF_INPUTS
+from holdfair.core.verdict import Verdict
+from holdfair.io.tables import write_table
+from holdfair.metrics.estimates import Floats
+from holdfair.metrics.weights import implied_shares
+from holdfair.model.learner import Fitted
+from holdfair.runs.deciding import decide_again, write_decided
+from holdfair.runs.folder import require_same, staged
+from holdfair.runs.inputs import RunInputs
+from holdfair.runs.reference import Reference
+from holdfair.runs.run import (
+    HISTORY,
+    METRICS,
+    PICKS,
+    RECORD,
+    REFERENCE,
+    SPLIT,
+    Identity,
+    Run,
+    RunRecord,
+)
+
+Write = Callable[[int, Mapping[str, float]], object]  # a step, and its figures for a log
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A generator has been `measured` already. A classifier has only its concerns about labels."""
+
+    measured: dict[str, Any] | list[Verdict]
+    history: dict[str, pd.DataFrame]
+    picks: NDArray[np.float64]
+    reference: Reference | None
+    seconds: dict[str, float]
+    device: str
+    minds_rare_class: bool = False  # and so leaves it at no threshold that finds nothing
+
+    @classmethod
+    def of_one_fit(
+        cls,
+        run: RunInputs,
+        model: Fitted,
+        weights: Floats | None,
+        concerns: list[Verdict],
+        reference: Reference | None,
+        seconds: dict[str, float],
+    ) -> Self:
+        """For a model that took its rows at once. Its history is that of a single step."""
+        count = len(run.train)
+        picks = np.ones(count) if weights is None else weights[:count]
+        shares = [
+            (1, attribute, group, round(share, 5))
+            for attribute, column in run.train.groups.items()
+            for group, share in implied_shares(picks, column.array).items()
+        ]
+        history = {
+            "curve": pd.DataFrame(),
+            "picks": pd.DataFrame(shares, columns=["step", "attribute", "group", "pick_share"]),
+            "fit": pd.DataFrame([model.details]),
+        }
+        return cls(concerns, history, picks, reference, seconds, "CPU")
+
+    def save(self, run: RunInputs, folder: Path) -> None:
+        """Beside the model and its predictions, which are there already."""
+        if isinstance(self.measured, dict):
+            write_json(folder / METRICS, self.measured)
+        write_json(folder / HISTORY, {k: v.to_dict("list") for k, v in self.history.items()})
+        run.train.names.assign(picks=self.picks).to_parquet(folder / PICKS, index=False)
+        if run.split_table is not None:
+            write_table(run.split_table, folder / SPLIT)
+        if self.reference:
+            self.reference.save(folder / REFERENCE)
+        processes, files = process_group.size(), filter(Path.is_file, folder.glob("[!.]*"))
+        packages = "holdfair", run.settings.declared.library, "numpy"
+        record = RunRecord(
+            **vars(run.identity),
+            encoding=run.encoding,
+            encoder_recipe=run.encoder_recipe,
+            sources=run.sources,
+            evaluated_on="test" if run.test else "holdout",
+            counts=run.counts,
+            reference=self.reference.details if self.reference else {},
+            seconds=self.seconds,
+            device=self.device + (f", {processes} processes" if processes > 1 else ""),
+            versions={"python": platform.python_version()}
+            | {package: version(package) for package in packages},
+            checksums={path.name: file_digest(path) for path in sorted(files)},
+        )
+        if isinstance(self.measured, list):
+            record = replace(record, concerns=[each.to_dict() for each in self.measured] or None)
+            record = write_decided(
+                record,
+                run.deciding,
+                folder.joinpath,
+                folder,
+                minds_rare_class=self.minds_rare_class,
+            )
+        record.save(folder)
+
+
+def trained_once(
+    run: RunInputs, folder: Path, train: Callable[[Path], None], reference: Path | None = None
+) -> Run:
+    """`train` fills a staging folder, unless `folder` already holds this very run."""
+    identity = run.identity.stored()
+    if process_group.from_first(lambda: _holds(folder, run.identity, reference)):
+        log.info("%s already holds this run.", folder)
+        if run.deciding:
+            process_group.from_first(lambda: decide_again(Run.open(folder), run.deciding))
+    else:
+        with process_group.folder_of_first(staged(folder, RECORD, identity)) as stage:
+            train(stage)
+    return process_group.from_first(lambda: Run.open(folder))
+
+
+def _holds(folder: Path, identity: Identity, reference: Path | None) -> bool:
+    """Whether the folder holds this run, finished. Any other finished run is refused."""
+    if not (folder / RECORD).exists():
+        return False
+    run, wanted = Run.open(folder), identity.stored()
+    stored = replace(run.record, reads=(*identity.reads, *OF_INPUTS)).stored()
+    require_same(folder, "run", {key: stored[key] for key in wanted}, wanted)
+    for name in run.record.checksums:
+        run.file(name)
+    if reference and reference.exists() and (folder / REFERENCE).exists():
+        was, now = (fingerprint(Reference.load(each).values) for each in (folder, reference))
+        require_same(folder, "run", {"reference": was}, {"reference": now})
+    return True
