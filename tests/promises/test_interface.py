@@ -33,7 +33,7 @@ RESULTS = Audit, Bias, Comparison, Estimate, Gap, GroupLabels, GroupMetrics, Lab
 RESULTS += Disparity, Group, KeptGroup, Selection, Verdict
 # Other packages of holdfair call these, and the reference does not list them.
 INTERNAL = r"\.(with_forecast|with_regions|group_sums|check|rows_of)\b"
-INTERNAL += r"|Verdict\.(combined|from_dict|led_by|with_caution)"
+INTERNAL += r"|Model\.__init__|Verdict\.(combined|from_dict|led_by|with_caution)"
 
 
 def arguments(name, function):
