@@ -134,9 +134,9 @@ FAULTS = [
     ),
     Fault(
         "a selected row altered",
-        "corpus/records/writing.py",
-        "stream.write(block.lines(places))",
-        'stream.write(bytes(block.lines(places)).replace(b"a ", b"e ", 1))',
+        "corpus/writing.py",
+        "stream.write(_as_lines(block, places))",
+        'stream.write(_as_lines(block, places).replace(b"a ", b"e ", 1))',
         "tests/corpus/test_files.py",
     ),
 ]

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from holdfair.corpus.records import files
+from holdfair.corpus import reading
 
 ALPHABETS = {
     "eng": ("bcdfghklmnprstw", "aeiou"),
@@ -95,4 +95,4 @@ def select(cli, rows, trusted, write_lines, tmp_path, monkeypatch):
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(files, "BLOCK_BYTES", 50_000)
+    monkeypatch.setattr(reading, "BLOCK_BYTES", 50_000)

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import holdfair as hf
-from holdfair.corpus.records import files
+from holdfair.corpus import reading
 
 pytestmark = pytest.mark.usefixtures("small_blocks")
 
@@ -214,7 +214,7 @@ def test_a_truncated_file_is_named(select, name):
 
 
 def test_an_endless_record_is_refused_before_it_is_read_to_its_end(select, monkeypatch):
-    monkeypatch.setattr(files, "MOST_RECORD_BYTES", 1 << 20)
+    monkeypatch.setattr(reading, "MOST_RECORD_BYTES", 1 << 20)
     content = gzip.compress(b'{"text": "a"}\n{"text": "' + b"a" * (4 << 20))
     Path("long.jsonl.gz").write_bytes(content[:-100])  # whose end would be called damaged
     said = select("--train=long.jsonl.gz", status=2).stderr

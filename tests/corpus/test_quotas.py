@@ -6,31 +6,31 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from holdfair.corpus import choosing
-from holdfair.corpus.duplicates import find_copies
+from holdfair.corpus.duplicates import find_duplicates
 
 ROWS = st.lists(st.tuples(st.integers(0, 3), st.booleans(), st.integers(1, 50)), min_size=1)
 SHARES = st.lists(st.floats(0.01, 1), min_size=4, max_size=4).map(lambda s: np.array(s) / sum(s))
 
 
 def spend(rows, shares, budget, in_tokens):
-    groups, is_sound, tokens = map(np.array, zip(*rows, strict=True))
+    groups, is_passing, tokens = map(np.array, zip(*rows, strict=True))
     costs = tokens if in_tokens else np.ones_like(tokens)
-    places = np.random.default_rng(0).random(len(rows)) + ~is_sound
-    return choosing.by_quota(places, costs, groups, shares, budget, np.zeros(4)), is_sound, costs
+    places = np.random.default_rng(0).random(len(rows)) + ~is_passing
+    return choosing.by_quota(places, costs, groups, shares, budget, np.zeros(4)), is_passing, costs
 
 
 @given(ROWS, SHARES, st.integers(1, 30))
 def test_a_budget_of_rows_is_met_to_the_row(rows, shares, budget):
-    kept, is_sound, _ = spend(rows, shares, budget, in_tokens=False)
+    kept, is_passing, _ = spend(rows, shares, budget, in_tokens=False)
     assert kept.sum() == min(budget, len(rows))
-    assert (kept & is_sound).sum() == min(budget, is_sound.sum())
+    assert (kept & is_passing).sum() == min(budget, is_passing.sum())
 
 
 @given(ROWS, SHARES, st.integers(1, 500))
 def test_a_budget_of_tokens_is_never_passed(rows, shares, budget):
-    kept, is_sound, costs = spend(rows, shares, budget, in_tokens=True)
+    kept, is_passing, costs = spend(rows, shares, budget, in_tokens=True)
     assert costs[kept].sum() <= budget
-    assert costs[is_sound].sum() < budget or is_sound[kept].all()
+    assert costs[is_passing].sum() < budget or is_passing[kept].all()
 
 
 @given(
@@ -47,7 +47,7 @@ def test_a_copy_shares_a_key_with_a_less_doubted_or_earlier_row(rows):
         )
         for i, row in enumerate(rows)
     ]
-    assert find_copies(bands, doubts.astype(np.float32)).tolist() == expected
+    assert find_duplicates(bands, doubts.astype(np.float32)).tolist() == expected
 
 
 def test_what_a_small_group_lacks_goes_to_the_others_by_their_shares():

@@ -12,7 +12,7 @@ import pytest
 
 from holdfair.core.files import cache_folder
 from holdfair.corpus import census, selecting
-from holdfair.corpus.judging import Scoring
+from holdfair.corpus.scoring import Scoring
 from holdfair.study.engines.ray import loopback_only
 
 CLUSTER = """

@@ -1,4 +1,4 @@
-"""The first look at a corpus: its rows and groups, checked and counted, and a sample."""
+"""The first pass, which checks and counts a corpus's rows and groups, and samples from them."""
 
 import json
 from collections.abc import Sequence
@@ -12,17 +12,19 @@ from numpy.typing import NDArray
 from holdfair.core.attributes import MOST_GROUPS, groups_of
 from holdfair.core.errors import HoldfairError, listing
 from holdfair.core.values import as_categories
-from holdfair.corpus.records import Block, Corpus
-from holdfair.corpus.records.fields import Fields, Group, missing
+from holdfair.corpus.fields import Fields, Group, missing
+from holdfair.corpus.reading import Block, Corpus
 from holdfair.corpus.store import Parts
 from holdfair.corpus.texts import Arrays, Floats, Ints, Mask, Texts, count_tokens
 
 _MOST_CHARACTERS, _MOST_ROWS = 12_000_000, 60_000  # of a sample
-_LONGEST, _CUT = 120_000, 2000  # characters of a sampled row
+_LONGEST, _CUT = 120_000, 2000  # characters of a sampled row, whole or cut
 
 
 @dataclass(frozen=True)
 class Counting:
+    """The first pass's work on one block."""
+
     fields: Fields
     tokenizer: Any
 
@@ -51,6 +53,8 @@ def _as_json(value: object) -> Any:
 
 @dataclass(frozen=True)
 class Census:
+    """What the first pass found."""
+
     corpus: Corpus
     fields: Fields
     parts: Parts
@@ -97,7 +101,7 @@ class Census:
         return self._drawn(rng.random(len(self), np.float32), _MOST_CHARACTERS, _LONGEST, rng)
 
     def wide_sample(self, rng: np.random.Generator) -> tuple[Ints, Texts]:
-        """With more rows of the small groups, and with long rows cut to make room for others."""
+        """A sample that favours small groups, and cuts long rows to make room for others."""
         total = int(self.parts.column("characters").sum(dtype=np.int64))
         room = min(max(total // 20, _MOST_CHARACTERS // 2), _MOST_CHARACTERS)
         places = rng.random(len(self), np.float32)
@@ -127,7 +131,7 @@ def _from_json(stored: NDArray[np.uint8]) -> Any:
 
 
 def _named(spelt: list[Group], fields: Sequence[str]) -> tuple[NDArray[np.int16], pd.DataFrame]:
-    """Spellings such as `True` and `true` are one group."""
+    """Each spelling's group code, and the groups. `True` and `true` are one group."""
     if not fields:
         return np.zeros(1, np.int16), pd.DataFrame(index=[""])
     columns = zip(fields, zip(*spelt, strict=True), strict=True)

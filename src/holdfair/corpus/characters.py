@@ -21,7 +21,7 @@ _CHARTED = 0x20001  # the characters from here on are ideographs
 
 
 class Characters:
-    """Spaces precede each text, so that no n-gram reaches into another. All digits read as 0."""
+    """Texts joined by spaces, so that no n-gram spans two of them. All digits read as 0."""
 
     def __init__(self, texts: Texts, rows: Ints) -> None:
         joined = _GAP + _GAP.join([texts.excerpts[row] for row in rows.tolist()]) + _GAP
@@ -38,14 +38,14 @@ class Characters:
         """By length, from 1: a hash of the n-gram that ends at each place."""
         grams = [mixed(self.codes + _ODD)]
         while len(grams) < ORDER:
-            grams.append(paired(earlier(grams[-1], 1), grams[0]))
+            grams.append(paired(np.roll(grams[-1], 1), grams[0]))
         return grams
 
     @cached_property
     def shingles(self) -> tuple[Ints, Hashes]:
-        """Rows and hashes of a quarter of the long n-grams. Content chooses which, not place."""
-        half = paired(earlier(self.grams[-1], ORDER), self.grams[-1])
-        whole = paired(earlier(half, 2 * ORDER), half)
+        """Rows and hashes of a quarter of the 16-grams, chosen by hash and not by place."""
+        half = paired(np.roll(self.grams[-1], ORDER), self.grams[-1])
+        whole = paired(np.roll(half, 2 * ORDER), half)
         places = np.flatnonzero(whole < np.uint32(2**32 // _SHINGLE_ODDS))
         rows = self.rows_at(places)
         is_inside = (places >= (self.starts + _SHINGLE - 1)[rows]) & (places < self.ends[rows])
@@ -59,7 +59,7 @@ class Characters:
         return _chart()[1].take(self.codes, mode="clip")
 
     def sums(self, values: NDArray[Any], skip: int = 0) -> Floats:
-        """Over each text's places, but for the first few."""
+        """The sum of `values` over each text's characters, after the first `skip`."""
         starts = np.minimum(self.starts + skip, self.ends)
         edges = np.column_stack([starts, self.ends]).ravel()
         sums = np.add.reduceat(values.astype(np.float32, copy=False), edges)[::2]
@@ -68,10 +68,6 @@ class Characters:
 
 def code_points(text: str) -> Hashes:
     return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
-
-
-def earlier(values: Hashes, places: int) -> Hashes:
-    return np.roll(values, places)
 
 
 def mixed(values: Hashes) -> Hashes:
@@ -116,7 +112,7 @@ def counts_by_fold(texts: Texts, keys_of: Callable[[Characters], Iterable[Hashes
 
 
 def of_other_folds(counts: Floats) -> Floats:
-    """So that no text is judged by counts that it, or a copy of it, went into."""
+    """Cross-fit the counts, so that no text is judged by itself or by its exact duplicates."""
     return np.subtract(counts.sum(axis=0), counts, out=counts)
 
 

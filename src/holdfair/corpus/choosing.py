@@ -10,16 +10,79 @@ from numpy.typing import NDArray
 
 from holdfair.core.errors import HoldfairError
 from holdfair.corpus.census import Census
-from holdfair.corpus.duplicates import BANDS, find_copies
+from holdfair.corpus.duplicates import BANDS, find_duplicates
 from holdfair.corpus.quality_filter import REASONS, cells_of
 from holdfair.corpus.store import Parts
 from holdfair.corpus.texts import Floats, Ints, Mask
 from holdfair.io.targets import Target, target_shares
 
 _UNDERSTOOD = 0.2  # with fewer undoubted rows, a group may be misjudged rather than junk
-_UNTILTED = 0.6  # of a cell's quota
-SOUND = -1
+_UNTILTED = 0.6  # the share of a cell's quota that the holdout does not steer
+PASSING = -1  # in place of a reason
 _MOST_STAND_INS = 1_000_000
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """Every row's group, which is its cluster if none is named, and any reason to doubt it."""
+
+    census: Census
+    scored: Parts
+    groups: NDArray[Any]
+    attributes: pd.DataFrame
+    reasons: NDArray[np.int8]
+    costs: NDArray[Any]  # in the budget's unit
+
+    @classmethod
+    def of(cls, census: Census, scored: Parts, clusters: int, in_tokens: bool) -> Self:
+        doubts, reasons = scored.column("doubt"), scored.column("reason")
+        is_duplicate = find_duplicates(map(scored.column, BANDS), doubts)
+        reasons[doubts < 1] = PASSING
+        reasons[is_duplicate & (doubts < 1)] = REASONS.index("copy")
+        costs = census.parts.column("tokens") if in_tokens else np.ones(len(census), np.int8)
+        if census.fields.groups:
+            return cls(census, scored, census.groups, census.attributes, reasons, costs)
+        names = [f"cluster {number + 1}" for number in range(clusters)]
+        attributes = pd.DataFrame({"cluster": pd.Categorical(names, names)}, names)
+        return cls(census, scored, scored.column("cluster"), attributes, reasons, costs)
+
+    @property
+    def is_passing(self) -> Mask:
+        return (self.reasons == PASSING) & self.census.has_text
+
+    def spent(self, is_counted: Mask) -> Floats:
+        return totals(self.groups, self.costs, is_counted, len(self.attributes))
+
+    def target_shares(self, target: Target, trusted: Floats) -> Floats:
+        """Junk falls into the nearest cluster, so only passing rows count toward its share."""
+        is_counted = self.is_passing
+        if self.census.fields.groups or not is_counted.any():
+            is_counted = self.census.has_text
+        return shares_of(target, self.attributes, self.spent(is_counted), trusted)
+
+    def repaired(self, shares: Floats, budget: int, rng: np.random.Generator) -> Mask:
+        """Each group's share of the budget, drawn from its passing rows first."""
+        has_text = self.census.has_text
+        cells = cells_of(self.census.groups, self.scored.column("cluster"))
+        keys, tilts = _resampled(self.scored.column("score"), rng), self.scored.column("tilt")
+        if self.census.fields.groups or not tilts.any():
+            keys += tilts
+        else:
+            keys = partly_tilted(cells, keys, tilts, self.is_passing)
+        places = queue_places(cells, keys, self.scored.column("doubt"), self.is_passing, rng)
+        del cells, keys, tilts
+        places[~has_text] = np.inf
+        least: Floats = np.zeros(len(shares))
+        if self.census.fields.groups:
+            is_duplicate = self.reasons == REASONS.index("copy")
+            undoubted = self.spent(self.is_passing | is_duplicate & has_text)
+            least = least_quotas(undoubted, self.spent(has_text), shares, budget)
+        return by_quota(places, self.costs, self.groups, shares, budget, least)
+
+    def as_published(self, resamples: bool, budget: int, rng: np.random.Generator) -> Mask:
+        scores = self.scored.column("score")
+        scores = _resampled(scores, rng) if resamples else scores
+        return by_score(scores, self.costs, self.census.has_text, budget)
 
 
 def by_score(scores: Floats, costs: Ints, has_text: Mask, budget: int) -> Mask:
@@ -29,14 +92,14 @@ def by_score(scores: Floats, costs: Ints, has_text: Mask, budget: int) -> Mask:
     return kept
 
 
-def partly_tilted(cells: NDArray[Any], keys: Floats, tilts: Floats, is_sound: Mask) -> Floats:
+def partly_tilted(cells: NDArray[Any], keys: Floats, tilts: Floats, is_passing: Mask) -> Floats:
     """Keys that merge two queues, so that part of any quota is filled as if there were no tilt.
 
     A cluster may hide a genre or a dialect, and this bounds what the holdout can take from it.
     """
     merged = np.zeros_like(keys)
     for _, rows in members(cells):
-        rows = rows[is_sound[rows]]
+        rows = rows[is_passing[rows]]
         plain, tilted = (
             np.argsort(np.argsort(-each, kind="stable")) + 0.5
             for each in (keys[rows], keys[rows] + tilts[rows])
@@ -46,15 +109,15 @@ def partly_tilted(cells: NDArray[Any], keys: Floats, tilts: Floats, is_sound: Ma
 
 
 def queue_places(
-    cells: NDArray[Any], keys: Floats, doubts: Floats, is_sound: Mask, rng: np.random.Generator
+    cells: NDArray[Any], keys: Floats, doubts: Floats, is_passing: Mask, rng: np.random.Generator
 ) -> Floats:
-    """Sound rows lie evenly from 0 to 1 within each cell, so any quota keeps the cells' shares.
+    """Passing rows lie evenly from 0 to 1 within each cell, so any quota keeps the cells' shares.
 
     The others follow, the least doubted first. `keys` must be highest for the best rows.
     """
     places = np.maximum(doubts, 1)
     for _, rows in members(cells):
-        rows = rows[is_sound[rows]]
+        rows = rows[is_passing[rows]]
         # With a fixed offset, a cell of one row would always be kept, or never.
         ranks = np.arange(len(rows), dtype=np.float32) + rng.random()
         places[rows[np.argsort(-keys[rows], kind="stable")]] = ranks * 0.999 / max(len(rows), 1)
@@ -64,12 +127,12 @@ def queue_places(
 def by_quota(
     places: Floats, costs: Ints, groups: NDArray[Any], shares: Floats, budget: int, least: Floats
 ) -> Mask:
-    """Each group gets its share. One that runs out of sound rows leaves the rest to the others.
+    """Each group gets its share. One that runs out of passing rows leaves the rest to the others.
 
-    It does so only above its `least`. Rows whose place is infinite are never kept.
+    A group gets its `least` even from doubted rows. Rows whose place is infinite are never kept.
     """
-    sound, everything = (totals(groups, costs, places < end, len(shares)) for end in (1, np.inf))
-    quotas = _filled(shares, budget, 0 * sound, np.maximum(sound, least))
+    passing, everything = (totals(groups, costs, places < end, len(shares)) for end in (1, np.inf))
+    quotas = _filled(shares, budget, 0 * passing, np.maximum(passing, least))
     quotas = _filled(shares, budget, quotas, everything)
     kept, owed = np.zeros(len(places), bool), 0.0
     for group, rows in members(groups):
@@ -78,7 +141,7 @@ def by_quota(
         rows = rows[np.argsort(places[rows], kind="stable")]
         # What one group cannot spend goes to the next, as long as that buys no junk.
         owed += quotas[group]
-        needs_junk = quotas[group] > sound[group]
+        needs_junk = quotas[group] > passing[group]
         rows = rows[places[rows] < (np.inf if needs_junk else 1)]
         taken = _affordable(
             rows, costs, min(owed + 1e-3, np.ceil(quotas[group]) if needs_junk else np.inf)
@@ -114,7 +177,7 @@ def members(groups: NDArray[Any]) -> Iterator[tuple[int, Ints]]:
 
 
 def _affordable(rows: Ints, costs: Ints, budget: float) -> Ints:
-    """From the front. A row that costs more than is left does not hold up those behind it."""
+    """The first rows that fit the budget. A row that costs more than is left is skipped."""
     taken, left = [rows[:0]], int(budget)
     while left > 0 and len(rows := rows[costs[rows] <= left]):
         spent = np.cumsum(costs[rows], dtype=np.int64)
@@ -125,7 +188,7 @@ def _affordable(rows: Ints, costs: Ints, budget: float) -> Ints:
 
 
 def _filled(shares: Floats, budget: int, least: Floats, most: Floats) -> Floats:
-    """In proportion to the shares, within these bounds, and adding up to the budget if they can."""
+    """Quotas in proportion to the shares, within the bounds, that add up to the budget."""
     low, high = 0.0, budget / shares[shares > 0].min()
     for _ in range(200):
         level = (low + high) / 2
@@ -134,72 +197,8 @@ def _filled(shares: Floats, budget: int, least: Floats, most: Floats) -> Floats:
     return np.clip(shares * high, least, most)
 
 
-@dataclass(frozen=True)
-class Judged:
-    """Every row's group, which is its cluster if none is named, and any reason to doubt it."""
-
-    census: Census
-    scored: Parts
-    groups: NDArray[Any]
-    attributes: pd.DataFrame
-    reasons: NDArray[np.int8]
-    costs: NDArray[Any]  # in the budget's unit
-
-    @classmethod
-    def of(cls, census: Census, scored: Parts, clusters: int, in_tokens: bool) -> Self:
-        doubts, reasons = scored.column("doubt"), scored.column("reason")
-        is_copy = find_copies(map(scored.column, BANDS), doubts)
-        reasons[doubts < 1] = SOUND
-        reasons[is_copy & (doubts < 1)] = REASONS.index("copy")
-        costs = census.parts.column("tokens") if in_tokens else np.ones(len(census), np.int8)
-        if census.fields.groups:
-            return cls(census, scored, census.groups, census.attributes, reasons, costs)
-        names = [f"cluster {number + 1}" for number in range(clusters)]
-        attributes = pd.DataFrame({"cluster": pd.Categorical(names, names)}, names)
-        return cls(census, scored, scored.column("cluster"), attributes, reasons, costs)
-
-    @property
-    def is_sound(self) -> Mask:
-        return (self.reasons == SOUND) & self.census.has_text
-
-    def spent(self, is_counted: Mask) -> Floats:
-        return totals(self.groups, self.costs, is_counted, len(self.attributes))
-
-    def target_shares(self, target: Target, trusted: Floats) -> Floats:
-        """Junk lies in whichever cluster is nearest, so it adds nothing to that one's share."""
-        is_counted = self.is_sound
-        if self.census.fields.groups or not is_counted.any():
-            is_counted = self.census.has_text
-        return shares_of(target, self.attributes, self.spent(is_counted), trusted)
-
-    def repaired(self, shares: Floats, budget: int, rng: np.random.Generator) -> Mask:
-        has_text, cells = (
-            self.census.has_text,
-            cells_of(self.census.groups, self.scored.column("cluster")),
-        )
-        keys, tilts = _resampled(self.scored.column("score"), rng), self.scored.column("tilt")
-        if self.census.fields.groups or not tilts.any():
-            keys += tilts
-        else:
-            keys = partly_tilted(cells, keys, tilts, self.is_sound)
-        places = queue_places(cells, keys, self.scored.column("doubt"), self.is_sound, rng)
-        del cells, keys, tilts
-        places[~has_text] = np.inf
-        least: Floats = np.zeros(len(shares))
-        if self.census.fields.groups:
-            is_copy = self.reasons == REASONS.index("copy")
-            undoubted = self.spent(self.is_sound | is_copy & has_text)
-            least = least_quotas(undoubted, self.spent(has_text), shares, budget)
-        return by_quota(places, self.costs, self.groups, shares, budget, least)
-
-    def as_published(self, resamples: bool, budget: int, rng: np.random.Generator) -> Mask:
-        scores = self.scored.column("score")
-        scores = _resampled(scores, rng) if resamples else scores
-        return by_score(scores, self.costs, self.census.has_text, budget)
-
-
 def shares_of(target: Target, attributes: pd.DataFrame, amounts: Floats, trusted: Floats) -> Floats:
-    """Targets are worked out from rows, so the amounts become at most a million of those."""
+    """Each group's target share. `target_shares` reads rows, so the amounts become rows."""
 
     def stand_ins(counts: Floats) -> pd.DataFrame:
         scaled = np.ceil(counts * min(_MOST_STAND_INS / counts.sum(), 1)).astype(np.int64)
@@ -224,13 +223,13 @@ def matched(census: Census, subset: Census) -> tuple[Mask, int]:
         )
     rows = rows[np.argsort(digests[rows], kind="stable")]
     ordered = digests[rows]
-    earlier_copies = np.arange(len(rows)) - np.searchsorted(ordered, ordered)
+    earlier_twins = np.arange(len(rows)) - np.searchsorted(ordered, ordered)
     kept = np.zeros(len(census), bool)
-    kept[rows[earlier_copies < counts[np.searchsorted(wanted, ordered)]]] = True
+    kept[rows[earlier_twins < counts[np.searchsorted(wanted, ordered)]]] = True
     return kept, int(counts.sum() - kept.sum())
 
 
 def _resampled(log_weights: Floats, rng: np.random.Generator) -> Floats:
-    """The top of these is a sample without replacement, in proportion to the weights."""
+    """Add Gumbel noise, so that the top rows are a weighted sample without replacement."""
     log_weights -= np.log(rng.standard_exponential(len(log_weights), np.float32).clip(min=1e-30))
     return log_weights

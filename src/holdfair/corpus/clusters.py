@@ -1,4 +1,4 @@
-"""Languages and styles, found by clustering what texts are spelt with."""
+"""Languages and styles, found by clustering texts' character n-grams."""
 
 import numpy as np
 
@@ -49,7 +49,7 @@ def centres_of(points: Floats, members: Ints, size: int) -> Floats:
 
 
 def find_centres(texts: Texts, rng: np.random.Generator) -> Floats:
-    """Largest cluster first. `texts` are in random order."""
+    """The clusters' centres, largest first. `texts` must be in random order."""
     points = profiles_of(texts.take(np.arange(min(len(texts), _MOST_ROWS))))
     if len(points) < 2 * FEWEST_ROWS:
         return centres_of(points, np.zeros(len(points), np.int64), 1)
@@ -65,7 +65,7 @@ def find_centres(texts: Texts, rng: np.random.Generator) -> Floats:
 
 
 def _k_means(points: Floats, count: int, rng: np.random.Generator) -> Floats:
-    """On the sphere, with the starts of k-means++."""
+    """Spherical k-means, with the starts of k-means++. scikit-learn has only the Euclidean."""
     starts, distances = [], np.full(len(points), 2.0)
     for _ in range(min(max(count, 2), _MOST_CENTRES)):
         weights = distances.clip(min=1e-6) ** 2
@@ -78,7 +78,7 @@ def _k_means(points: Floats, count: int, rng: np.random.Generator) -> Floats:
 
 
 def _merged(points: Floats, members: Ints) -> Ints:
-    """Join the two likest clusters, for as long as they differ by little more than by chance."""
+    """Join the two closest clusters, for as long as they differ by little more than by chance."""
     members = np.unique(members, return_inverse=True)[1]
     sizes = np.bincount(members).astype(float)
     sums = np.array([points[members == each].sum(axis=0) for each in range(len(sizes))], float)

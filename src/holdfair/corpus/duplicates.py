@@ -1,4 +1,4 @@
-"""Copies and near-copies, by MinHash (Broder, 1997) over each text's shingles."""
+"""Exact and near duplicates, by MinHash (Broder, 1997) over each text's shingles."""
 
 from collections.abc import Iterable
 
@@ -20,14 +20,12 @@ _ODD = np.uint64(0x9E3779B97F4A7C15)
 def keys(
     characters: Characters, digests: NDArray[np.uint64], prompts: NDArray[np.uint64]
 ) -> Arrays:
-    """A short text matches only its exact copies, and a response only under the same prompt."""
+    """Each band's key. Short texts match only exactly, and responses only under one prompt."""
     rows, shingles = characters.shingles
     counts = np.bincount(rows, minlength=len(characters))
     long = np.flatnonzero(counts >= _FEWEST_SHINGLES)
-    shingles, firsts = (
-        shingles[counts[rows] >= _FEWEST_SHINGLES],
-        np.cumsum(counts[long]) - counts[long],
-    )
+    shingles = shingles[counts[rows] >= _FEWEST_SHINGLES]
+    firsts = np.cumsum(counts[long]) - counts[long]
     found = {name: digests.copy() for name in BANDS}
     for name, multipliers in zip(BANDS, _MULTIPLIERS, strict=True):
         key = prompts[long]
@@ -37,9 +35,9 @@ def keys(
     return found
 
 
-def find_copies(bands: Iterable[NDArray[np.uint64]], doubts: NDArray[np.float32]) -> Mask:
+def find_duplicates(bands: Iterable[NDArray[np.uint64]], doubts: NDArray[np.float32]) -> Mask:
     """All but the least doubted of each set of rows that share a key."""
-    is_copy = np.zeros(len(doubts), bool)
+    is_duplicate = np.zeros(len(doubts), bool)
     for band in bands:
         rows = np.argsort(band)
         band.sort()
@@ -51,5 +49,5 @@ def find_copies(bands: Iterable[NDArray[np.uint64]], doubts: NDArray[np.float32]
         is_spare = np.zeros(len(doubts), bool)
         is_spare[rows] = True
         is_spare[np.minimum.reduceat(ranks, firsts) & 0xFFFFFFFF] = False
-        is_copy |= is_spare
-    return is_copy
+        is_duplicate |= is_spare
+    return is_duplicate

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from holdfair.corpus import clusters, duplicates
 from holdfair.corpus.characters import Characters, gathered
-from holdfair.corpus.quality_signals import Limits, Norm, Signs, pooled
+from holdfair.corpus.quality_signals import Limits, Norm, SignalModel, pooled
 from holdfair.corpus.scorers.ngram import NgramModel
 from holdfair.corpus.texts import Arrays, Floats, Ints, Texts, prompt_digests
 
@@ -17,10 +17,10 @@ _FEWEST_ROWS = 12  # for a cell to have a norm of its own
 
 
 @dataclass(frozen=True)
-class Screen:
-    """A cell is the rows of one named group that lie in one cluster."""
+class QualityFilter:
+    """Limits and norms for each cell, which is the rows of one named group in one cluster."""
 
-    signs: Signs
+    signals: SignalModel
     centres: Floats
     model: NgramModel
     usual: dict[tuple[int, int], tuple[Limits, Norm]]  # by group and cluster, where -1 is any
@@ -34,29 +34,31 @@ class Screen:
         trusted_groups: Ints,
         rng: np.random.Generator,
     ) -> tuple[Self, Ints, Ints]:
-        """The holdout sets the limits, and the sampled rows within them teach each language.
+        """The holdout sets the limits, and the sampled rows within them set each cell's norm.
 
-        It also gives the sampled rows that are not doubted, and their clusters.
+        Returns the filter, the sampled rows that pass it, and their clusters.
         """
-        signs = Signs.fit(sample)
-        trusted = gathered(holdout, lambda fold, _, characters: signs.of(characters, fold))
+        signals = SignalModel.fit(sample)
+        trusted = gathered(holdout, lambda fold, _, characters: signals.of(characters, fold))
         limits = Limits.fit(trusted, trusted_groups)
-        found = gathered(sample, lambda fold, _, characters: signs.of(characters, fold))
-        rows, centres = _teachers(sample, found, limits, rng)
-        lent, groups = sample.take(rows), groups[rows]
-        model = NgramModel.fit(lent, cross_fit=True)
+        found = gathered(sample, lambda fold, _, characters: signals.of(characters, fold))
+        rows, centres = _rows_to_fit(sample, found, limits, rng)
+        fitted, groups = sample.take(rows), groups[rows]
+        model = NgramModel.fit(fitted, cross_fit=True)
         found = _taken(found, rows)
-        found |= gathered(lent, lambda fold, _, each: _placed(each, fold, centres, model))
+        found |= gathered(
+            fitted, lambda fold, _, each: _cluster_and_loss(each, fold, centres, model)
+        )
         cells = {
             cell: _taken(found, held) for cell, held in _cells(groups, found["cluster"]).items()
         }
         usual = {cell: (limits.widened(held), Norm.fit(held)) for cell, held in cells.items()}
-        screen = cls(signs, centres, model, usual)
-        is_sound = screen._judged(found, groups)["doubt"] < 1
-        return screen, rows[is_sound], found["cluster"][is_sound]
+        made = cls(signals, centres, model, usual)
+        is_passing = made._judged(found, groups)["doubt"] < 1
+        return made, rows[is_passing], found["cluster"][is_passing]
 
     def of(self, texts: Texts, groups: Ints) -> Arrays:
-        """Each row's `cluster`, `doubt`, `reason` and `score`, and the keys of its copies."""
+        """Each row's `cluster`, `doubt`, `reason` and `score`, and the keys of its duplicates."""
         if not len(texts):  # a block of blank lines
             return {
                 name: one[:0] for name, one in self.of(Texts.of([""]), np.zeros(1, int)).items()
@@ -64,22 +66,22 @@ class Screen:
         prompts = prompt_digests(texts.chats)
 
         def judged(fold: int, rows: Ints, characters: Characters) -> Arrays:
-            signs = self.signs.of(characters, fold)
-            signs |= _placed(characters, fold, self.centres, self.model)
+            signals = self.signals.of(characters, fold)
+            signals |= _cluster_and_loss(characters, fold, self.centres, self.model)
             keys = duplicates.keys(characters, texts.digests[rows], prompts[rows])
-            return self._judged(signs, groups[rows]) | keys
+            return self._judged(signals, groups[rows]) | keys
 
         return gathered(texts, judged)
 
-    def _judged(self, signs: Arrays, groups: Ints) -> Arrays:
-        known, cells = self.usual, zip(groups.tolist(), signs["cluster"].tolist(), strict=True)
+    def _judged(self, signals: Arrays, groups: Ints) -> Arrays:
+        known, cells = self.usual, zip(groups.tolist(), signals["cluster"].tolist(), strict=True)
         by_row = [known.get(cell) or known.get((-1, cell[1])) or known[-1, -1] for cell in cells]
         limits, norms = (np.array(each).T for each in zip(*by_row, strict=True))
-        by_name = Limits(*limits).doubts(signs) | Norm(*norms).doubts(signs)
+        by_name = Limits(*limits).doubts(signals) | Norm(*norms).doubts(signals)
         doubts = np.array([by_name[name] for name in REASONS[:-1]], np.float32)
         return {
-            "cluster": signs["cluster"],
-            "score": Norm(*norms).log_weights(signs).astype(np.float32),
+            "cluster": signals["cluster"],
+            "score": Norm(*norms).log_weights(signals).astype(np.float32),
             "doubt": doubts.max(axis=0),
             # The first reason that holds is the most telling: junk of any kind is oddly spelt.
             "reason": (doubts >= 1).argmax(axis=0).astype(np.int8),
@@ -87,21 +89,22 @@ class Screen:
 
 
 def cells_of(groups: NDArray[Any], members: NDArray[Any]) -> NDArray[Any]:
+    """One number for each pair of a group and a cluster."""
     return groups.astype(np.int32) << 7 | members
 
 
-def _teachers(
-    sample: Texts, signs: Arrays, limits: Limits, rng: np.random.Generator
+def _rows_to_fit(
+    sample: Texts, signals: Arrays, limits: Limits, rng: np.random.Generator
 ) -> tuple[Ints, Floats]:
     """The rows to learn from, and their clusters' centres.
 
-    Junk that is too short to be doubted gathers in clusters of its own, and is plain in the mass.
+    Junk that is too short to fail alone forms clusters, which fail when their rows are pooled.
     """
-    is_within = limits.allow(signs)
+    is_within = limits.allow(signals)
     rows = np.flatnonzero(is_within | ~is_within.any())
     centres = clusters.find_centres(sample.take(rows), rng)
     members = clusters.nearest_to(sample.take(rows), centres)
-    is_real = limits.allow(pooled(_taken(signs, rows), members, len(centres)))
+    is_real = limits.allow(pooled(_taken(signals, rows), members, len(centres)))
     return (rows[is_real[members]], centres[is_real]) if is_real[members].any() else (rows, centres)
 
 
@@ -109,7 +112,9 @@ def _taken(arrays: Arrays, rows: Ints) -> Arrays:
     return {name: values[rows] for name, values in arrays.items()}
 
 
-def _placed(characters: Characters, fold: int, centres: Floats, model: NgramModel) -> Arrays:
+def _cluster_and_loss(
+    characters: Characters, fold: int, centres: Floats, model: NgramModel
+) -> Arrays:
     return {
         "cluster": clusters.nearest(clusters.profiles(characters), centres).astype(np.int8),
         "loss": model.losses(characters, fold).clip(min=0.01),

@@ -1,4 +1,4 @@
-"""Signals of junk that mean the same in every language, and how far they may lie from the usual."""
+"""Quality signals that mean the same in every language, and the limits on them."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
@@ -11,7 +11,6 @@ from holdfair.corpus.characters import (
     Characters,
     Hashes,
     counts_by_fold,
-    earlier,
     looked_up,
     mixed,
     of_other_folds,
@@ -19,24 +18,24 @@ from holdfair.corpus.characters import (
 )
 from holdfair.corpus.texts import Arrays, Floats, Ints, Mask, Texts
 
-_COMMON = 3  # other rows, of those sampled
-_LOG_STEPS = 16
+_COMMON = 3  # a shingle is boilerplate if this many other sampled rows have it
+_LOG_STEPS = 16  # log counts are stored in a byte, in sixteenths
 _ODD_LOSS, _ODD_SPREADS = np.log(1.3), 3  # a loss must pass both to be doubted
-_SHORT = 200  # characters, at which chance moves a loss as much as the subject does
-_ORDER_NOISE, _ORDER_SPREAD = 0.75, 0.06  # of one trial; among good texts
+_SHORT = 200  # characters; in a shorter text, chance moves the loss more than the topic does
+_ORDER_NOISE, _ORDER_SPREAD = 0.75, 0.06  # deviations: of one trial, and among good texts
 _CONVINCING = 2  # a log likelihood ratio
-_CAUTION = 10  # a chance of one in ten costs a factor of e
+_CAUTION = 10  # a 10% chance of being shuffled divides a row's weight by e
 _MARGINS = {"symbols": 0.15, "repeats": 0.2, "boilerplate": 0.25}
 _LETTER_ORDER = 0.2  # alphabets reach 0.6 or more, and random letters 0
 _FEWEST_ROWS = 5
 
 
 @dataclass(frozen=True)
-class Signs:
-    """By fold, what the other folds' texts make familiar."""
+class SignalModel:
+    """Counts from a sample, against which signals are measured. Each fold has the others'."""
 
-    letters: NDArray[np.uint8]  # log counts of their pairs and triples
-    words: NDArray[np.uint8]  # log counts of neighbours
+    letters: NDArray[np.uint8]  # log counts of pairs and triples of characters
+    words: NDArray[np.uint8]  # log counts of neighbouring words
     is_common: NDArray[np.bool_]  # of shingles
 
     @classmethod
@@ -51,7 +50,7 @@ class Signs:
         return cls(letters, words, counts >= _COMMON + np.floor(4 * counts.mean()))
 
     def of(self, characters: Characters, fold: int) -> Arrays:
-        """Each sign's value, and under its name and `_n`, the number of trials behind it."""
+        """Each signal's value, and under its name and `_n`, the number of trials behind it."""
         size = len(characters)
         printed = characters.sums(characters.codes != SPACE)
         shingles = np.bincount(characters.shingles[0], minlength=size)
@@ -65,18 +64,17 @@ class Signs:
             "letter_order": _letter_order(characters, self.letters[fold]),
             "word_order": _word_order(characters, self.words[fold]),
         }
-        signs = {name: total / np.maximum(trials, 1) for name, (total, trials) in totals.items()}
-        return signs | {f"{name}_n": trials for name, (_, trials) in totals.items()}
+        signals = {name: total / np.maximum(trials, 1) for name, (total, trials) in totals.items()}
+        return signals | {f"{name}_n": trials for name, (_, trials) in totals.items()}
 
 
-def pooled(signs: Arrays, members: Ints, size: int) -> Arrays:
-    """The signs of each set of rows, as if it were one text."""
+def pooled(signals: Arrays, members: Ints, size: int) -> Arrays:
+    """The signals of each set of rows, as if it were one text."""
     together = {}
-    for name in (name for name in signs if f"{name}_n" in signs):
-        trials = together[f"{name}_n"] = np.bincount(members, signs[f"{name}_n"], size)
-        together[name] = np.bincount(members, signs[name] * signs[f"{name}_n"], size) / (
-            trials + 1e-9
-        )
+    for name in (name for name in signals if f"{name}_n" in signals):
+        trials = together[f"{name}_n"] = np.bincount(members, signals[f"{name}_n"], size)
+        totals = np.bincount(members, signals[name] * signals[f"{name}_n"], size)
+        together[name] = totals / (trials + 1e-9)
     return together
 
 
@@ -96,11 +94,11 @@ def _distinct_shingles(characters: Characters) -> tuple[Ints, Hashes]:
 def _letter_order(characters: Characters, log_counts: NDArray[np.uint8]) -> tuple[Floats, Floats]:
     """How much more familiar each pair and triple is than with its first two letters swapped."""
     single, double, triple, _ = characters.grams
-    swapped = paired(single, earlier(single, 1))
+    swapped = paired(single, np.roll(single, 1))
     gains = looked_up(log_counts, double).astype(np.float32)
     gains -= looked_up(log_counts, swapped)
     gains += looked_up(log_counts, triple)
-    gains -= looked_up(log_counts, paired(earlier(swapped, 1), single))
+    gains -= looked_up(log_counts, paired(np.roll(swapped, 1), single))
     return _effect(*(characters.sums(each, skip=2) for each in (gains, gains**2, gains != 0)))
 
 
@@ -139,7 +137,7 @@ def _word_pairs(characters: Characters) -> tuple[Ints, list[tuple[Hashes, Hashes
 
 
 class Norm(NamedTuple):
-    """Each is a number, or one for each row."""
+    """A cell's usual n-gram loss and word order. Each is a number, or one for each row."""
 
     log_loss: Any
     spread: Any
@@ -147,41 +145,41 @@ class Norm(NamedTuple):
     shuffled: Any  # the share that have none
 
     @classmethod
-    def fit(cls, signs: Arrays) -> Self:
-        logs = np.log(signs["loss"])
+    def fit(cls, signals: Arrays) -> Self:
+        logs = np.log(signals["loss"])
         centre = np.median(logs)
         # Junk lies above the median, so only the side below it measures the spread.
-        spread = -np.quantile((logs - centre) * _precision(signs), 0.16)
-        order, shuffled = np.quantile(signs["word_order"], 0.75), 0.1
+        spread = -np.quantile((logs - centre) * _precision(signals), 0.16)
+        order, shuffled = np.quantile(signals["word_order"], 0.75), 0.1
         for _ in range(20):  # EM, with ten good texts as the prior
-            chances = _chances(_evidence(signs, order), shuffled)
+            chances = _chances(_evidence(signals, order), shuffled)
             shuffled = (chances.sum() + 0.1) / (len(chances) + 10)
-            weights = (1 - chances) * signs["word_order_n"] + 1e-9
-            order = np.average(signs["word_order"], weights=weights)
+            weights = (1 - chances) * signals["word_order_n"] + 1e-9
+            order = np.average(signals["word_order"], weights=weights)
         return cls(centre, spread, order, shuffled)
 
-    def doubts(self, signs: Arrays) -> Arrays:
-        """By sign. A doubt is 1 at the limit."""
-        excess = (np.log(signs["loss"]) - self.log_loss) * _precision(signs)
-        evidence = _evidence(signs, self.word_order)
+    def doubts(self, signals: Arrays) -> Arrays:
+        """Each signal as a multiple of its limit, so that a row fails from 1."""
+        excess = (np.log(signals["loss"]) - self.log_loss) * _precision(signals)
+        evidence = _evidence(signals, self.word_order)
         return {
             "spelling": excess / np.maximum(_ODD_LOSS, _ODD_SPREADS * self.spread),
             "word_order": np.minimum(2 * _chances(evidence, self.shuffled), evidence / _CONVINCING),
         }
 
-    def log_weights(self, signs: Arrays) -> Floats:
-        """A text too short to be doubted for its word order can still be a worse bet than most."""
-        return -_CAUTION * _chances(_evidence(signs, self.word_order), self.shuffled)
+    def log_weights(self, signals: Arrays) -> Floats:
+        """Lower for a text that may be shuffled, but is too short for that to be shown."""
+        return -_CAUTION * _chances(_evidence(signals, self.word_order), self.shuffled)
 
 
-def _precision(signs: Arrays) -> Floats:
-    return np.sqrt(signs["length"] / (signs["length"] + _SHORT))
+def _precision(signals: Arrays) -> Floats:
+    return np.sqrt(signals["length"] / (signals["length"] + _SHORT))
 
 
-def _evidence(signs: Arrays, order: Floats | np.floating) -> Floats:
+def _evidence(signals: Arrays, order: Floats | np.floating) -> Floats:
     """The log likelihood ratio of words in random order, against words in the usual order."""
-    noise = _ORDER_NOISE**2 / np.maximum(signs["word_order_n"], 1e-3)
-    usual, value = noise + _ORDER_SPREAD**2, signs["word_order"].clip(0, np.maximum(order, 0))
+    noise = _ORDER_NOISE**2 / np.maximum(signals["word_order_n"], 1e-3)
+    usual, value = noise + _ORDER_SPREAD**2, signals["word_order"].clip(0, np.maximum(order, 0))
     return ((value - order.clip(min=0)) ** 2 / usual - value**2 / noise) / 2
 
 
@@ -190,7 +188,7 @@ def _chances(evidence: Floats, prior: Floats | float) -> Floats:
 
 
 class Limits(NamedTuple):
-    """The most of three signs, and the least letter order: numbers, or one for each row."""
+    """Upper limits on three signals, and a lower one on letter order. They may be arrays."""
 
     symbols: Any
     repeats: Any
@@ -209,28 +207,30 @@ class Limits(NamedTuple):
             limits = limits.widened({name: values[part] for name, values in trusted.items()})
         return limits
 
-    def widened(self, signs: Arrays) -> Self:
-        """To allow what is usual in these texts, as headers are in mail."""
+    def widened(self, signals: Arrays) -> Self:
+        """Limits that also allow what is usual in these texts, as headers are in mail."""
         most = {
-            name: max(getattr(self, name), margin + float(np.quantile(_at_least(signs, name), 0.9)))
+            name: max(
+                getattr(self, name), margin + float(np.quantile(_at_least(signals, name), 0.9))
+            )
             for name, margin in _MARGINS.items()
         }
         return self._replace(**most)
 
-    def doubts(self, signs: Arrays) -> Arrays:
-        """By sign. A doubt is 1 at the limit."""
-        doubts = {name: _at_least(signs, name) / getattr(self, name) for name in _MARGINS}
-        shortfall = self.letter_order - _at_most(signs, "letter_order")
+    def doubts(self, signals: Arrays) -> Arrays:
+        """Each signal as a multiple of its limit, so that a row fails from 1."""
+        doubts = {name: _at_least(signals, name) / getattr(self, name) for name in _MARGINS}
+        shortfall = self.letter_order - _at_most(signals, "letter_order")
         return doubts | {"letter_order": 1 + 2 * shortfall / _LETTER_ORDER}
 
-    def allow(self, signs: Arrays) -> Mask:
-        return np.max(list(self.doubts(signs).values()), axis=0) < 1
+    def allow(self, signals: Arrays) -> Mask:
+        return np.max(list(self.doubts(signals).values()), axis=0) < 1
 
 
-def _at_least(signs: Arrays, name: str) -> Floats:
-    """A short text gets the benefit of two standard errors."""
-    return (signs[name] - 1 / np.sqrt(signs[f"{name}_n"] + 1)).clip(min=0)
+def _at_least(signals: Arrays, name: str) -> Floats:
+    """The signal less two standard errors, so that a short text does not fail by chance."""
+    return (signals[name] - 1 / np.sqrt(signals[f"{name}_n"] + 1)).clip(min=0)
 
 
-def _at_most(signs: Arrays, name: str) -> Floats:
-    return signs[name] + 2 / np.sqrt(signs[f"{name}_n"] + 1)
+def _at_most(signals: Arrays, name: str) -> Floats:
+    return signals[name] + 2 / np.sqrt(signals[f"{name}_n"] + 1)

@@ -1,6 +1,6 @@
-"""What `holdfair select` kept of each group, and its verdict on that."""
+"""What a selection kept of each group, its verdict on that, and how both are counted."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
@@ -13,9 +13,14 @@ from holdfair.core.errors import counted
 from holdfair.core.formats import VERSIONS
 from holdfair.core.shown import Shown
 from holdfair.core.verdict import Tone, Verdict
-from holdfair.metrics.wording import SMALL, leading, named, number, quoted
+from holdfair.corpus import choosing
+from holdfair.corpus.choosing import PASSING, Candidates
+from holdfair.corpus.quality_filter import REASONS
+from holdfair.corpus.texts import Floats, Mask, well_formed
+from holdfair.metrics.wording import SMALL, leading, named, number, quoted, shortened
 
 _FEWEST_DUE = 5  # rows; a smaller share can be missed by chance
+_EXAMPLES, _EXAMPLE_CHARACTERS, _MOST_GROUPS_SHOWN = 2, 160, 60
 
 
 @dataclass(frozen=True)
@@ -107,7 +112,7 @@ class Selection(Shown):
         return [self.verdict.headline, *self.verdict.reasons, *self.notes]
 
     def _short(self) -> list[KeptGroup]:
-        """A group of long rows is due fewer of them, where the shares are of tokens."""
+        """The groups with under half of their target, if they are due enough rows to tell."""
         in_tokens = self._settings["unit"] == "tokens"
         tokens = sum(group.kept_tokens for group in self.groups)
 
@@ -155,7 +160,7 @@ class Selection(Shown):
         )
 
     def _doubted_whole(self) -> Verdict | None:
-        """Junk lies in whichever cluster is nearest, so clusters are only judged together."""
+        """Junk falls into the nearest cluster, so clusters are only judged together."""
         if not self._settings["group"]:
             sound, rows = sum(g.sound_rows for g in self.groups), self.rows - self.empty_rows
             headline = "Most of the corpus looks like junk or copies."
@@ -196,3 +201,98 @@ def _against_target(group: KeptGroup) -> str:
         f"{number(group.target_share)}%: {group.kept_sound_rows:,} of its "
         f"{counted(group.sound_rows, 'sound row')}."
     )
+
+
+def summarise(
+    candidates: Candidates,
+    kept: Mask,
+    shares: Floats,
+    trusted: Floats,
+    notes: Sequence[str],
+    settings: Mapping[str, Any],
+    rng: np.random.Generator,
+) -> Selection:
+    """Count what was `kept`. `shares` and `trusted` give each group's target and holdout rows."""
+    return Selection(
+        np.flatnonzero(kept),
+        tuple(_kept_groups(candidates, kept, shares, trusted)),
+        len(kept),
+        int((~candidates.census.has_text).sum()),
+        tuple(notes),
+        _reasons(candidates, kept),
+        tuple(_draw_examples(candidates, kept, shares, rng)),
+        settings,
+    )
+
+
+def _kept_groups(
+    candidates: Candidates, kept: Mask, shares: Floats, trusted: Floats
+) -> list[KeptGroup]:
+    has_text, is_passing = candidates.census.has_text, candidates.is_passing
+    ones, tokens = np.ones(len(kept), np.int8), candidates.census.parts.column("tokens")
+    amounts = {
+        "rows": (ones, has_text),
+        "sound_rows": (ones, is_passing),
+        "kept_rows": (ones, kept),
+        "kept_sound_rows": (ones, kept & is_passing),
+        "tokens": (tokens, has_text),
+        "kept_tokens": (tokens, kept),
+    }
+    counts = {
+        name: choosing.totals(candidates.groups, *each, len(shares))
+        for name, each in amounts.items()
+    }
+    spent = candidates.spent(kept)
+    return [
+        KeptGroup(
+            group=name,
+            holdout_rows=round(trusted[code]),
+            kept_share=float(spent[code] / spent.sum()),
+            target_share=float(shares[code]),
+            **{key: int(values[code]) for key, values in counts.items()},
+        )
+        for code, name in enumerate(candidates.attributes.index)
+        if counts["rows"][code]
+    ]
+
+
+def _reasons(candidates: Candidates, kept: Mask) -> dict[str, dict[str, int]]:
+    reasons, size = candidates.reasons, len(REASONS)
+    is_doubted = (reasons != PASSING) & candidates.census.has_text
+    rows, taken = (np.bincount(reasons[is_doubted & each], minlength=size) for each in (True, kept))
+    return {
+        name: {"rows": int(rows[at]), "kept_rows": int(taken[at])}
+        for at, name in enumerate(REASONS)
+    }
+
+
+def _draw_examples(
+    candidates: Candidates, kept: Mask, shares: Floats, rng: np.random.Generator
+) -> list[Example]:
+    """Kept and dropped rows of the largest and the most starved groups, and rows for each doubt."""
+    spent, has_text = candidates.spent(kept), candidates.census.has_text
+    starved = np.argsort(spent / np.maximum(shares, 1e-12), kind="stable")
+    shown = {*starved[: _MOST_GROUPS_SHOWN // 2], *np.argsort(-shares)[: _MOST_GROUPS_SHOWN // 2]}
+    is_usual = candidates.is_passing if not candidates.census.fields.groups else has_text
+
+    def drawn(rows: np.ndarray) -> list[int]:
+        return rng.choice(rows, min(len(rows), _EXAMPLES), replace=False).tolist()
+
+    chosen: set[int] = set()
+    for group, rows in choosing.members(candidates.groups):
+        if group in shown:
+            chosen.update(drawn(rows[kept[rows]]), drawn(rows[~kept[rows] & is_usual[rows]]))
+    for reason in range(len(REASONS)):
+        chosen.update(drawn(np.flatnonzero((candidates.reasons == reason) & has_text)))
+    rows = np.array(sorted(chosen), np.int64)
+    texts = candidates.census.texts(rows, 10 * _EXAMPLE_CHARACTERS).bodies
+    return [
+        Example(
+            row=row,
+            group=candidates.attributes.index[candidates.groups[row]],
+            kept=bool(kept[row]),
+            doubt=None if candidates.reasons[row] == PASSING else REASONS[candidates.reasons[row]],
+            text=shortened(well_formed(text), _EXAMPLE_CHARACTERS),
+        )
+        for row, text in zip(rows.tolist(), texts, strict=True)
+    ]

@@ -1,27 +1,38 @@
-"""A selection from start to end: count, learn, judge, choose and write."""
+"""A selection from start to end: check the request, count, fit, score, choose and write."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from importlib.metadata import version
+from numbers import Integral, Real
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from holdfair.core.errors import HoldfairError
+from holdfair.core.errors import HoldfairError, counted, suggestion
 from holdfair.core.files import atomic
-from holdfair.corpus import tally
+from holdfair.core.fingerprint import files_key, fingerprint
 from holdfair.corpus.census import Census, Counting
-from holdfair.corpus.choosing import Judged, matched, shares_of
-from holdfair.corpus.judging import fit_scoring
-from holdfair.corpus.records import Corpus, unchanging
-from holdfair.corpus.records.fields import Fields
-from holdfair.corpus.records.writing import check_output, write_rows
-from holdfair.corpus.request import Request, require_whole
-from holdfair.corpus.result import Selection
-from holdfair.corpus.scorers import learner_named
+from holdfair.corpus.choosing import Candidates, matched, shares_of
+from holdfair.corpus.fields import Fields
+from holdfair.corpus.reading import Corpus, unchanging
+from holdfair.corpus.result import Selection, summarise
+from holdfair.corpus.scoring import COUNTING, FEWEST_ROWS, fit_scoring, learner_named
 from holdfair.corpus.store import Store, engine_named, store_for
-from holdfair.corpus.texts import load_tokenizer
-from holdfair.io.targets import Target
+from holdfair.corpus.texts import BYTES_A_TOKEN, load_tokenizer
+from holdfair.corpus.writing import check_output, write_rows
+from holdfair.io.targets import RULES, Target
+
+_REPAIRS = "auto", "none"
+_PREFERENCE = (
+    "In the groups that the holdout has, its texts differ from the corpus's sound ones. "
+    "There, texts like the holdout's are favoured."
+)
+_NO_PREFERENCE = (
+    "The holdout shows no preference among sound texts, so they are drawn at random. It "
+    f"takes at least {FEWEST_ROWS} rows of one group to show any."
+)
 
 
 def select_text(
@@ -47,16 +58,47 @@ def select_text(
 ) -> Selection:
     """Choose rows of a corpus for a language model to train on, as `holdfair select` does.
 
-    `train`, `holdout` and `subset` are each a file, a folder or a pattern of JSON Lines or
-    Parquet; or else a data frame, a Hugging Face data set, or a list of records or of texts. Give
-    one of `keep`, `keep_rows` and `keep_tokens`, or else the `subset` that another tool chose, to
-    audit it. The result's `kept` has the kept rows' positions, and `out` gets the rows themselves.
+    Give one of `keep`, `keep_rows` and `keep_tokens`, or else a `subset` to audit.
+
+    Args:
+        train: The corpus: a file, a folder or a pattern of JSON Lines or Parquet, or a data
+            frame, a Hugging Face data set, or a list of records or of texts.
+        holdout: Trusted text, in any of the same forms.
+        text: The field of the text, the response or the chat's messages.
+        prompt: The field of the prompt that `text` responds to.
+        group: The fields of groups, such as `meta.language`. By default, clusters are the groups.
+        keep: The share of the rows to keep.
+        keep_rows: The number of rows to keep.
+        keep_tokens: The most tokens to keep.
+        tokenizer: The name or folder of a model whose tokenizer counts the tokens.
+        subset: Rows that another tool chose, to report on in place of choosing any.
+        scorer: `"ngram"`, `"dsir"`, or the name or folder of a causal language model.
+        repair: `"auto"` filters junk and keeps each group's share. `"none"` runs the scorer as
+            it was published.
+        target: The share that each group should have of what is kept.
+        seed: Fixes the draw.
+        out: A Parquet or JSON Lines file for the kept rows.
+        engine: `"local"` or `"ray"`.
+        workers: The number of processes. By default, there is one for each core.
+        ray_address: The Ray cluster to join.
+
+    Returns:
+        The selection. Its `kept` has the kept rows' positions, and its `verdict` says whether a
+        group is starved or junk is kept.
+
+    Examples:
+        >>> import holdfair as hf
+        >>> texts = ["The ferry is late.", "Rain is due.", "Il pleut.", "Le bac part."]
+        >>> corpus = {"text": texts, "language": ["en", "en", "fr", "fr"]}
+        >>> selection = hf.select_text(corpus, ["The bus is late."], group="language", keep=0.5)
+        >>> [(group.group, group.kept_rows) for group in selection.groups]
+        [('en', 1), ('fr', 1)]
     """
     groups = (group,) if isinstance(group, str) else tuple(dict.fromkeys(group or ()))
     budget = keep, keep_rows, keep_tokens
     models = str(tokenizer) if tokenizer else None, str(scorer) if subset is None else None
     request = Request(Fields(text, prompt, groups), *budget, *models, repair, target, seed)
-    require_whole("--workers", workers, least=1)
+    _require_whole("--workers", workers, least=1)
     corpora = [Corpus.open(train, "the corpus", text), Corpus.open(holdout, "the holdout", text)]
     if subset is not None:
         corpora.append(Corpus.open(subset, "the subset", text))
@@ -71,11 +113,89 @@ def select_text(
     ):
         selection = _selected(request, store, *corpora)
         if out:
-            # Under a name of its own, so that a rerun writes over what a kill left.
+            # The scratch file has a fixed name, so a rerun replaces one that a kill left.
             with atomic(Path(out), key and f"unfinished-{key}") as scratch:
                 write_rows(corpora[0], selection.kept, scratch)
                 require_unchanged()
     return selection
+
+
+@dataclass(frozen=True)
+class Request:
+    """The options, checked before any row is read. An audit has no `scorer` and no budget."""
+
+    fields: Fields
+    keep: float | None
+    keep_rows: int | None
+    keep_tokens: int | None
+    tokenizer: str | None
+    scorer: str | None
+    repair: str
+    target: Target
+    seed: int
+
+    def __post_init__(self) -> None:
+        self._check_budget()
+        _require_whole("--seed", self.seed, least=0)
+        if self.repair not in _REPAIRS:
+            advice = suggestion(self.repair, _REPAIRS)
+            raise HoldfairError(f"A selection has no repair {self.repair!r}. {advice}")
+        if not (self.fields.groups or (isinstance(self.target, str) and self.target in RULES)):
+            raise HoldfairError("A target that names groups needs their field. Give --group.")
+
+    @property
+    def repairs(self) -> bool:
+        return self.scorer is not None and self.repair == "auto"
+
+    @property
+    def is_neural(self) -> bool:
+        return self.scorer not in (None, *COUNTING)
+
+    @property
+    def tokenizer_name(self) -> str | None:
+        return self.tokenizer or (self.scorer if self.is_neural else None)
+
+    def budget(self, corpus_rows: int) -> int:
+        of_share = max(round((self.keep or 0) * corpus_rows), 1)
+        return int(self.keep_rows or self.keep_tokens or of_share)
+
+    def key(self, of_inputs: str) -> str:
+        """A fingerprint of what the scores depend on, which is not the budget or the target."""
+        names = filter(None, [self.scorer, self.tokenizer_name])
+        models = [(name, files_key(sorted(Path(name).glob("*.*")))) for name in names]
+        versions = version("holdfair"), np.__version__
+        return fingerprint(
+            of_inputs, vars(self.fields), models, self.repair, int(self.seed), versions
+        )
+
+    def settings(self) -> dict[str, Any]:
+        return {
+            "group": list(self.fields.groups),
+            "scorer": self.scorer,
+            "repair": self.scorer and self.repair,
+            "unit": "tokens" if self.keep_tokens else "rows",
+            "tokenizer": self.tokenizer_name,
+            "seed": int(self.seed),
+        }
+
+    def _check_budget(self) -> None:
+        numbers = {"--keep-rows": self.keep_rows, "--keep-tokens": self.keep_tokens}
+        given = [
+            flag for flag, value in ({"--keep": self.keep} | numbers).items() if value is not None
+        ]
+        if self.scorer is None and given:
+            raise HoldfairError(f"--subset audits rows that were chosen already. Drop {given[0]}.")
+        if self.scorer is not None and len(given) != 1:
+            raise HoldfairError(
+                "Say how much to keep with one of --keep, --keep-rows and --keep-tokens."
+            )
+        if self.keep is not None and not (isinstance(self.keep, Real) and 0 < self.keep <= 1):
+            raise HoldfairError(
+                f"--keep is a share above 0 and at most 1, not {self.keep}. For a number, use "
+                "--keep-rows or --keep-tokens."
+            )
+        for flag, number in numbers.items():
+            _require_whole(flag, number, least=1)
 
 
 def _selected(
@@ -98,29 +218,47 @@ def _selected(
     scoring, trusted_rows = fit_scoring(census, trusted, learner, request.repairs, request.seed)
     scored = store.through("Scoring", scoring, train, fields.names, len(census.parts.paths))
 
-    judged = Judged.of(census, scored, len(scoring.screen.centres), bool(request.keep_tokens))
-    shares = judged.target_shares(request.target, trusted_rows)
+    candidates = Candidates.of(
+        census, scored, len(scoring.quality_filter.centres), bool(request.keep_tokens)
+    )
+    shares = candidates.target_shares(request.target, trusted_rows)
     budget, rng = request.budget(len(census)), np.random.default_rng([request.seed, 1])
-    said = list(tally.on_the_holdout(census, trusted))
+    notes = list(_on_the_holdout(census, trusted))
     if given:
         kept, strays = matched(census, given)
-        said += tally.on_the_subset(strays)
+        if strays:
+            notes.append(f"Nothing in the corpus matches {counted(strays, 'row')} of the subset.")
     else:
         if scoring.published:
-            kept = judged.as_published(scoring.published.is_log_weight, budget, rng)
+            kept = candidates.as_published(scoring.published.is_log_weight, budget, rng)
         else:
-            kept = judged.repaired(shares, budget, rng)
-            said.append(tally.on_the_preference(scoring.preference is not None))
-        said += tally.on_the_budget(request, budget, judged.spent(kept).sum())
+            kept = candidates.repaired(shares, budget, rng)
+            notes.append(_PREFERENCE if scoring.preference else _NO_PREFERENCE)
+        notes += _on_the_budget(request, budget, candidates.spent(kept).sum())
     if not kept.any():
         raise HoldfairError(f"A budget of {budget:,} pays for no whole row. Give a larger one.")
-    return Selection(
-        np.flatnonzero(kept),
-        tuple(tally.kept_groups(judged, kept, shares, trusted_rows)),
-        len(census),
-        int((~census.has_text).sum()),
-        tuple(said),
-        tally.doubted(judged, kept),
-        tuple(tally.examples(judged, kept, shares, rng)),
-        request.settings(),
-    )
+    return summarise(candidates, kept, shares, trusted_rows, notes, request.settings(), rng)
+
+
+def _on_the_holdout(census: Census, trusted: Census) -> Iterator[str]:
+    if empty := int((~trusted.has_text).sum()):
+        yield f"The holdout has {counted(empty, 'row')} without text."
+    if not trusted.present.issuperset(census.fields.groups):
+        yield "The holdout names no groups, so each row counts for the group that it is most like."
+    digests = trusted.parts.column("digest")[trusted.has_text]
+    if shared := sum(int(np.isin(each, digests).sum()) for each in census.parts.each("digest")):
+        yield f"The corpus shares {counted(shared, 'row')} with the holdout."
+
+
+def _on_the_budget(request: Request, amount: int, spent: float) -> Iterator[str]:
+    in_tokens = request.keep_tokens is not None
+    if spent < (0.99 * amount if in_tokens else amount):
+        budget = counted(amount, "token" if in_tokens else "row")
+        yield f"The budget is {budget}, and only {spent:,.0f} could be kept."
+    if in_tokens and not request.tokenizer_name:
+        yield f"A token is taken to be {BYTES_A_TOKEN} bytes. For a true count, give --tokenizer."
+
+
+def _require_whole(flag: str, value: object, least: int) -> None:
+    if value is not None and not (isinstance(value, Integral) and int(value) >= least):
+        raise HoldfairError(f"{flag} must be a whole number, {least} or more, not {value!r}.")

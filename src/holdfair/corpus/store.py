@@ -1,4 +1,4 @@
-"""Where blocks are worked on, and what is known of each, so that a killed selection goes on."""
+"""Passes over a corpus, locally or on Ray. Each block's result is stored, so a run can resume."""
 
 import io
 import logging
@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Protocol
+from typing import Any
 
 import joblib
 import numpy as np
@@ -22,21 +22,15 @@ from holdfair.core.errors import HoldfairError, counted, optional, suggestion
 from holdfair.core.files import atomic, cache_folder
 from holdfair.core.formats import VERSIONS
 from holdfair.core.progress import log, progress
-from holdfair.corpus.records import Block, Corpus, files
+from holdfair.corpus import reading
+from holdfair.corpus.reading import Block, Corpus
 from holdfair.corpus.texts import Arrays
 
 BlockId = tuple[int, int]
 Work = Callable[[Block], Arrays]
-Results = Iterator[tuple[BlockId, bytes]]
+Results = Iterator[tuple[BlockId, bytes]]  # as .npz content, in any order
 
-_MOST_READERS = 16  # of one shard, which each of them reads through
-
-
-class Engine(Protocol):
-    def run(
-        self, work: Work, corpus: Corpus, fields: Sequence[str], done: Collection[BlockId]
-    ) -> Results:
-        """What `work` makes of each block that is not done, as .npz content, in any order."""
+_MOST_READERS = 16  # of one shard; each has to read all of it
 
 
 @dataclass(frozen=True)
@@ -49,7 +43,7 @@ class LocalEngine:
         self, work: Work, corpus: Corpus, fields: Sequence[str], done: Collection[BlockId]
     ) -> Results:
         blocks = (pair for pair in corpus.blocks(fields) if pair[0] not in done)
-        is_small = sum(shard.size for shard in corpus.shards) < 4 * files.BLOCK_BYTES
+        is_small = sum(shard.size for shard in corpus.shards) < 4 * reading.BLOCK_BYTES
         pool = joblib.Parallel(1 if is_small else self.workers, return_as="generator", batch_size=1)
         yield from pool(joblib.delayed(_packed)(work, *pair) for pair in blocks)
 
@@ -80,6 +74,9 @@ class RayEngine:
             yield (int(row["shard"]), int(row["block"])), row["content"]
 
 
+Engine = LocalEngine | RayEngine
+
+
 @contextmanager
 def engine_named(
     name: str, workers: int | None, address: str | None, is_neural: bool
@@ -89,12 +86,12 @@ def engine_named(
     if name == "local":
         if address:
             raise HoldfairError("--ray-address is for Ray. Add --engine ray.")
-        # One process of a network already uses every core.
+        # A neural scorer in one process already uses every core.
         yield LocalEngine(1 if is_neural else workers or joblib.cpu_count())
         return
     from holdfair.study.engines.ray import ray_engine
 
-    # Or Ray Data asks a Prometheus server for figures to report to its makers.
+    # Otherwise Ray Data queries a Prometheus server for its usage reports.
     os.environ.setdefault("RAY_DATA_USAGE_DISABLED", "1")
     with ray_engine(address or os.environ.get("RAY_ADDRESS"), workers, 1) as cluster:
         context = optional("ray.data", "ray", "--engine ray").DataContext.get_current()
@@ -154,7 +151,7 @@ class Store:
     ) -> Parts:
         """Work on each block that an earlier run did not get to."""
         folder = self.folder / title.lower().replace(" ", "-")
-        done = {_named(path): path for path in folder.glob("[0-9]*.npz") if _is_whole(path)}
+        done = {_block_id(path): path for path in folder.glob("[0-9]*.npz") if _is_whole(path)}
         if done:
             log.info("%s: an earlier run did %s.", title, counted(len(done), "block"))
         with progress(title, blocks and blocks - len(done), "block") as bar:
@@ -168,7 +165,7 @@ class Store:
 
 @contextmanager
 def store_for(key: str | None, engine: Engine) -> Iterator[Store]:
-    """It outlasts a block that fails. Rows in memory have no key, and so cannot be resumed."""
+    """Deleted on success, and kept after a failure. Without a key, it is always deleted."""
     (root := cache_folder("selection")).mkdir(parents=True, exist_ok=True)
     if key is None:
         with TemporaryDirectory(dir=root) as scratch:
@@ -180,7 +177,7 @@ def store_for(key: str | None, engine: Engine) -> Iterator[Store]:
         shutil.rmtree(folder)
 
 
-def _named(path: Path) -> BlockId:
+def _block_id(path: Path) -> BlockId:
     shard, block = path.stem.split("-")
     return int(shard), int(block)
 

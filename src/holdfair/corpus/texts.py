@@ -66,7 +66,7 @@ class Texts:
         return type(self)(bodies, chats, self.digests)
 
     def whole(self) -> list[str]:
-        """With their prompts: what a model would be trained on."""
+        """The texts with their prompts, as a model would be trained on them."""
         return [
             "\n".join(message["content"] for message in chat) if chat else body
             for body, chat in zip(self.bodies, self.chats, strict=True)
@@ -74,7 +74,7 @@ class Texts:
 
     @cached_property
     def excerpts(self) -> list[str]:
-        """A long body is stood for by evenly spaced parts, so that no row needs much memory."""
+        """Each body, or evenly spaced parts of a long one, so that no row needs much memory."""
         return [_excerpted(body) for body in self.bodies]
 
     @cached_property
@@ -83,7 +83,7 @@ class Texts:
         return np.fromiter(map(len, self.excerpts), np.int64, len(self))
 
     def batches(self, characters: int = 1 << 17) -> Iterator[tuple[int, Ints]]:
-        """Rows of one fold, few enough for the processor's cache. A text always has one fold."""
+        """Each fold's rows, in batches that fit the processor's cache. Equal texts share a fold."""
         for fold in range(FOLDS):
             rows = np.flatnonzero(self.digests % np.uint64(FOLDS) == fold)
             ends = np.flatnonzero(np.diff(np.cumsum(self.lengths[rows] + 50) // characters)) + 1
@@ -96,7 +96,7 @@ def prompt_digests(chats: Sequence[Messages | None]) -> NDArray[np.uint64]:
 
 
 def encoded(text: str) -> bytes:
-    return text.encode(errors="surrogatepass")  # JSON can spell half of a pair
+    return text.encode(errors="surrogatepass")  # JSON can hold a lone surrogate
 
 
 def _digest(text: str) -> int:
@@ -111,7 +111,7 @@ def _excerpted(body: str) -> str:
 
 
 def count_tokens(texts: Sequence[str], tokenizer: Any | None) -> Ints:
-    """Without a tokenizer it is an estimate, which needs no spaces between words."""
+    """Without a tokenizer, the count is estimated from bytes, which suits any script."""
     if tokenizer is None or not texts:
         return np.array([-(-len(encoded(text)) // BYTES_A_TOKEN) for text in texts], np.int64)
     tokens = tokenizer([well_formed(t) for t in texts], add_special_tokens=False, verbose=False)

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from holdfair.core.errors import HoldfairError, suggestion
-from holdfair.corpus.records import Block, Record, files
-from holdfair.corpus.texts import RESPONDER, Ints, Messages, Texts, encoded
+from holdfair.corpus import reading
+from holdfair.corpus.reading import Block, Record, too_large
+from holdfair.corpus.texts import RESPONDER, Ints, Messages, Texts, encoded, well_formed
 
 Group = tuple[str | None, ...]  # a value for each of the group fields
 
@@ -18,7 +19,7 @@ _ROLES = {"human": "user", "gpt": RESPONDER, "model": RESPONDER, "bot": RESPONDE
 
 @dataclass(frozen=True)
 class Fields:
-    """A name such as `meta.language` reaches into a record."""
+    """The fields that a selection reads. A name such as `meta.language` reaches into a record."""
 
     text: str
     prompt: str | None
@@ -29,8 +30,9 @@ class Fields:
         return [self.text, *filter(None, [self.prompt]), *self.groups]
 
     def read(self, block: Block, rows: Ints | None = None) -> tuple[Texts, list[Group], set[str]]:
-        """Also which of the fields any of the rows has."""
+        """The rows' texts, their groups, and the fields that any of them has."""
         bodies, chats, groups, names = [], [], [], self.names
+        limit = reading.MOST_RECORD_BYTES
         present: set[str] = set()
         for number, record in block.records(rows):
             values = {name: v for name in names if (v := _at(record, name)) is not _ABSENT}
@@ -40,11 +42,8 @@ class Fields:
                 groups.append(tuple(_group(name, values.get(name)) for name in self.groups))
             except TypeError as error:
                 raise HoldfairError(f"{block.place(number)}: {error}") from None
-            if (
-                len(body) > files.MOST_RECORD_BYTES // 4
-                and len(encoded(body)) > files.MOST_RECORD_BYTES
-            ):
-                raise files.too_large(block.place(number))
+            if len(body) > limit // 4 and len(encoded(body)) > limit:
+                raise too_large(block.place(number))
             bodies.append(body if body.strip() else "")
             chats.append(chat)
         return Texts.of(bodies, chats), groups, present
@@ -85,15 +84,12 @@ def _names_in(record: Record) -> Iterator[str]:
 
 def _group(name: str, value: Any) -> str | None:
     if isinstance(value, dict | list):
-        within = (
-            f" such as {f'{name}.{next(iter(value))}'!r}"
-            if value and isinstance(value, dict)
-            else ""
-        )
+        inner = f"{name}.{next(iter(value))}" if value and isinstance(value, dict) else None
+        within = f" such as {inner!r}" if inner else ""
         raise TypeError(f"{name!r} holds several values. Give --group a field with one{within}.")
     if isinstance(value, float) and (value != value or value.is_integer()):
         return None if value != value else str(int(value))
-    return None if value is None else str(value).encode(errors="replace").decode()
+    return None if value is None else well_formed(str(value))
 
 
 def _messages(name: str | None, value: Any, role: str) -> Messages:

@@ -1,23 +1,35 @@
 """The kept rows, whole and in order, in the format that a file's name asks for."""
 
+import json
 from collections.abc import Iterator, Sequence
+from datetime import date, time
+from decimal import Decimal
 from pathlib import Path
+from uuid import UUID
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from holdfair.core.errors import HoldfairError
 from holdfair.core.progress import progress
-from holdfair.corpus.records import Block, Corpus, files
-from holdfair.corpus.records.parquet import Rows
+from holdfair.corpus.reading import (
+    FORMATS,
+    Block,
+    Corpus,
+    Lines,
+    Rows,
+    codec_of,
+    is_known,
+    is_parquet,
+)
 from holdfair.corpus.texts import Ints
 
 _ROW_GROUP_BYTES = 32 << 20
 
 
 def check_output(out: Path, inputs: Sequence[Corpus]) -> None:
-    if not files.is_known(out) or out.is_dir():
-        raise HoldfairError(f"Cannot write {out}. Give --out a file of {files.FORMATS}.")
+    if not is_known(out) or out.is_dir():
+        raise HoldfairError(f"Cannot write {out}. Give --out a file of {FORMATS}.")
     target = out.resolve()
     for corpus in (corpus for corpus in inputs if corpus.paths):
         source = Path(corpus.name).resolve()
@@ -30,10 +42,10 @@ def check_output(out: Path, inputs: Sequence[Corpus]) -> None:
 
 
 def write_rows(corpus: Corpus, rows: Ints, path: Path) -> None:
-    if not files.is_parquet(path):
-        with pa.output_stream(path, files.codec_of(path)) as stream:
+    if not is_parquet(path):
+        with pa.output_stream(path, codec_of(path)) as stream:
             for block, places in _kept(corpus, rows):
-                stream.write(block.lines(places))
+                stream.write(_as_lines(block, places))
         return
     try:
         _write_parquet(corpus, rows, path)
@@ -49,6 +61,25 @@ def _kept(corpus: Corpus, rows: Ints) -> Iterator[tuple[Block, Ints]]:
         for block, places in corpus.holding(rows, None):
             yield block, places
             bar.update(len(places))
+
+
+def _as_lines(block: Block, places: Ints) -> bytes:
+    if isinstance(block, Lines):
+        return block.lines(places)
+    records = (record for _, record in block.records(places))
+    lines = (json.dumps(each, ensure_ascii=False, default=_as_text) for each in records)
+    return "".join(f"{line}\n" for line in lines).encode()
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, date | time):
+        return value.isoformat()
+    if isinstance(value, Decimal | UUID):
+        return str(value)
+    raise HoldfairError(
+        f"JSON cannot hold the corpus's values of type {type(value).__name__}. "
+        "Give --out a .parquet file."
+    )
 
 
 def _write_parquet(corpus: Corpus, rows: Ints, path: Path) -> None:
