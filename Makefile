@@ -8,8 +8,9 @@ unexport PYTHONDONTWRITEBYTECODE
 install = $(BIN)/uv pip install --quiet --native-tls --python $(BIN)/python $(1) || $(INSTALL) $(1)
 TORCH := torch==2.13.0
 OLDEST ?= build/oldest
+LIGHT ?= build/light
 
-.PHONY: demo test test-slow test-oldest docs tables bench gpu
+.PHONY: demo test test-slow test-light test-oldest docs tables bench gpu
 
 demo: .venv/.installed
 	$(BIN)/holdfair demo
@@ -23,6 +24,12 @@ test: .venv/.installed-dev
 
 test-slow: .venv/.installed-dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 -m slow
+
+# What `pip install .` gives a newcomer, made afresh so that the wheel itself is tested.
+test-light: .venv/.installed-dev
+	$(PYTHON) -m venv --clear "$(LIGHT)"
+	"$(LIGHT)/bin/pip" install --quiet .
+	HOLDFAIR_LIGHT="$(LIGHT)" OMP_NUM_THREADS=1 $(BIN)/pytest tests/machines/test_without_extras.py
 
 test-oldest: $(OLDEST)/.installed
 	OMP_NUM_THREADS=1 $(OLDEST)/bin/pytest -n 2 --dist worksteal -m "not slow"
@@ -53,7 +60,7 @@ gpu: .venv/.installed-dev
 	touch $@
 
 .venv/.installed: pyproject.toml | .venv/.torch
-	$(call install,--editable .)
+	$(call install,--editable ".[diffusers,transformers]")
 	touch $@
 
 .venv/.installed-dev: pyproject.toml | .venv/.torch

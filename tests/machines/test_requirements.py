@@ -1,18 +1,16 @@
-"""The declared lower bounds are the tested ones, and an install gives all that it ever did."""
+"""The declared lower bounds are the tested ones, and a plain install has no torch."""
 
 import tomllib
 from pathlib import Path
 
+import pytest
 from packaging.requirements import Requirement
+
+from holdfair.core import errors
 
 ROOT = Path(__file__).parents[2]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
 EXTRAS = PROJECT["optional-dependencies"]
-OF_RELEASE_1 = {
-    *("cattrs", "click", "diffusers", "duckdb", "filelock", "huggingface-hub", "jinja2", "joblib"),
-    *("lazy-loader", "matplotlib", "numpy", "pandas", "pillow", "platformdirs", "pyarrow", "rich"),
-    *("safetensors", "scikit-learn", "scipy", "torch", "tqdm"),
-}
 
 
 def bounds(lines, operator):
@@ -28,8 +26,20 @@ def test_every_lower_bound_is_pinned_in_the_oldest_set():
     assert needed.items() <= pinned.items() <= (needed | bounds(EXTRAS["dev"], ">=")).items()
 
 
-def test_no_dependency_has_moved_to_an_extra():
-    direct = PROJECT["dependencies"]
-    own = (each for each in map(Requirement, direct) if each.name == "holdfair")
-    implied = [line for each in own for extra in each.extras for line in EXTRAS[extra]]
-    assert bounds([*direct, *implied], ">=").keys() >= OF_RELEASE_1
+def installed_by(lines):
+    """The packages that these requirements name, through any of holdfair's own extras."""
+    needed = [Requirement(line) for line in lines]
+    implied = (EXTRAS[extra] for each in needed if each.name == "holdfair" for extra in each.extras)
+    return {each.name for each in needed}.union(*map(installed_by, implied)) - {"holdfair"}
+
+
+@pytest.mark.parametrize("extra", errors.EXTRAS)
+def test_the_extra_that_a_message_names_installs_what_was_missed(extra):
+    packages = {module.replace("_", "-") for module in errors.EXTRAS[extra]}
+    assert packages <= installed_by(EXTRAS[extra])
+    assert not packages & installed_by(PROJECT["dependencies"])
+
+
+@pytest.mark.parametrize("extra", ["fid", "tensorboard"])
+def test_an_extra_for_networks_brings_torch(extra):
+    assert "torch" in installed_by(EXTRAS[extra])

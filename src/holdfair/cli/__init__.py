@@ -19,6 +19,7 @@ from holdfair.cli.training import fit, predict, repair, sample, score, train
 from holdfair.core.errors import HoldfairError
 from holdfair.core.launch import is_first_process, launched_processes, typed_command
 from holdfair.core.stopping import interruptible
+from holdfair.extras import guarded, naming_extras
 
 _SHARED_AMONG_PROCESSES = train, score, repair, predict, sample
 _STAND_INS = {"▲": "!", "◆": "?", "●": "*", "→": ">", "†": "+", "\u00a0": " "}
@@ -47,6 +48,12 @@ class _Messages(logging.Handler):
 
 
 class _Commands(click.Group):
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        for name, command in self.commands.items():
+            assert command.callback
+            command.callback = guarded(command.callback, f"`holdfair {name}`")
+
     def main(self, *args: Any, **options: Any) -> Any:
         # Output that is sent to a file has the locale's encoding, which may lack a name's letters.
         if isinstance(sys.stdout, io.TextIOWrapper):
@@ -61,7 +68,7 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            with interruptible():
+            with interruptible(), naming_extras("This command"):
                 return super().invoke(ctx)
         except HoldfairError as error:
             raise _BadInput(str(error)) from None

@@ -8,6 +8,7 @@ import click
 from holdfair.cli import options
 from holdfair.cli.options import HeadedCommand, Heading
 from holdfair.cli.outputs import present
+from holdfair.core.errors import missing
 
 _SCALE = Heading("Spreading out")
 
@@ -54,14 +55,17 @@ def study(recipe: str, out: Path, **flags: Any) -> None:
 @click.pass_context
 def demo(context: click.Context, out: Path) -> None:
     """See a skewed holdout do harm and be repaired, then wrong labels corrected. No download."""
-    click.echo("Learning handwritten digits, under a fair holdout and a skewed one.", err=True)
-    context.invoke(study, recipe="demo", out=out)
     from holdfair.commands.demo import correct_labels
     from holdfair.report.page import Page
     from holdfair.report.terminal import print_page
 
+    if not (lacking := missing("torch", "The demo's other part, on a skewed holdout,")):
+        click.echo("Learning handwritten digits, under a fair holdout and a skewed one.", err=True)
+        context.invoke(study, recipe="demo", out=out / "holdouts")
     print_page(Page("", [correct_labels(out / "labels")]))
     click.echo(f"\nReport: {out / 'labels/fit/report.html'}")
+    if lacking:
+        click.echo(f"\n{lacking} Then run the demo again.")
 
 
 @click.command()

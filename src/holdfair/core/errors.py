@@ -1,13 +1,34 @@
-"""The one error that users are meant to see, and help in wording it."""
+"""The one error that users are meant to see, help in wording it, and missing extras."""
 
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 from importlib import import_module
-from typing import Any
+from importlib.util import find_spec
+from typing import Any, Self
+
+# The modules that each extra brings. A module is named for the first extra that has it.
+EXTRAS = {
+    "torch": ("torch",),
+    "transformers": ("transformers", "torch"),
+    "diffusers": ("diffusers", "torch"),
+    "lightning": ("lightning", "torch"),
+    "trl": ("trl", "torch"),
+}
 
 
 class HoldfairError(ValueError):
     """Input that holdfair cannot use. The message gives the cause, then the remedy."""
+
+
+class MissingExtraError(HoldfairError, ImportError):
+    """A package that only one of holdfair's extras installs is needed, and cannot be imported."""
+
+    @classmethod
+    def of(cls, extra: str, purpose: str, cause: object) -> Self:
+        return cls(
+            f"{purpose} needs the extra {extra!r} ({cause}). "
+            f"In holdfair's folder, run `pip install '.[{extra}]'`."
+        )
 
 
 def listing(names: Iterable[object], most: int = 8) -> str:
@@ -35,11 +56,19 @@ def counted(count: float, noun: str) -> str:
     return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
 
 
+def require(extra: str, purpose: str) -> None:
+    if error := missing(extra, purpose):
+        raise error
+
+
+def missing(extra: str, purpose: str) -> MissingExtraError | None:
+    """The error to raise if the extra is not installed. Nothing is imported to find out."""
+    absent = next((module for module in EXTRAS[extra] if not find_spec(module)), None)
+    return MissingExtraError.of(extra, purpose, f"{absent} is not installed") if absent else None
+
+
 def optional(module: str, extra: str, purpose: str) -> Any:
     try:
         return import_module(module)
     except ImportError as error:
-        raise HoldfairError(
-            f"{purpose} needs the extra {extra!r} ({error}). "
-            f"In holdfair's folder, run `pip install '.[{extra}]'`."
-        ) from None
+        raise MissingExtraError.of(extra, purpose, error) from None

@@ -1,12 +1,17 @@
 """A diffusers training loop's loss, with one value for each image, for a guide to weigh."""
 
+# ruff: noqa: E402 (the extra is checked for before its packages are imported)
+
+from holdfair.core.errors import HoldfairError, require
+
+require("diffusers", "The diffusers adapter")
+
 from typing import Any
 
 import torch
 from diffusers import DDPMScheduler
 from torch import Tensor, nn
 
-from holdfair.core.errors import HoldfairError
 from holdfair.guided.batch import first_input, labels_in
 from holdfair.guided.losses import LossFn
 

@@ -1,23 +1,24 @@
 """A guide in a Lightning module. Call `guide.loss` in `training_step`, and add this callback."""
 
-from typing import TYPE_CHECKING, Any
+# ruff: noqa: E402 (the extra is checked for before its packages are imported)
+
+from holdfair.core.errors import HoldfairError, require
+
+require("lightning", "The Lightning adapter")
+
+from typing import Any
 
 import numpy as np
 import torch
+from lightning import Callback
 from torch.utils.data import DistributedSampler, SequentialSampler
 
 from holdfair.core.attributes import attribute_frame
-from holdfair.core.errors import HoldfairError, optional
 from holdfair.guided import ddp_group
 from holdfair.guided.batch import labels_in
 from holdfair.guided.guides.base import Guide
 from holdfair.integrations.predictions import predicted_classes
 from holdfair.metrics.classification import group_metrics
-
-if TYPE_CHECKING:
-    from lightning import Callback
-else:
-    Callback = optional("lightning", "lightning", "The Lightning adapter").Callback
 
 
 class GuideCallback(Callback):  # type: ignore[misc]

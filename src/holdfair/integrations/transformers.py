@@ -1,15 +1,21 @@
 """A guide in the Hugging Face `Trainer`."""
 
+# ruff: noqa: E402 (the extra is checked for before its packages are imported)
+
+from holdfair.core.errors import HoldfairError, require
+
+require("transformers", "The Trainer adapter")
+
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
+from transformers import Trainer
 
-from holdfair.core.errors import HoldfairError, optional
 from holdfair.guided.batch import Batch, ShortlistCollator, as_dataset, indexed
 from holdfair.guided.checkpoints import save_tensors
 from holdfair.guided.guides.base import Guide
@@ -17,11 +23,6 @@ from holdfair.guided.losses import sequence_loss as sequence_loss
 from holdfair.guided.selecting import Selecting
 from holdfair.integrations.predictions import predicted_classes
 from holdfair.metrics.classification import group_metrics
-
-if TYPE_CHECKING:
-    from transformers import Trainer
-else:
-    Trainer = optional("transformers", "transformers", "The Trainer adapter").Trainer
 
 _ROWS, _WEIGHT, _STATE = "holdfair_rows", "holdfair_weight", "guide.safetensors"
 

@@ -1,17 +1,19 @@
 """A guide in TRL's `SFTTrainer`."""
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+# ruff: noqa: E402 (the extra is checked for before its packages are imported)
 
-from holdfair.core.errors import HoldfairError, optional
+from holdfair.core.errors import HoldfairError, require
+
+require("trl", "The TRL adapter")
+
+from collections.abc import Mapping
+from typing import Any
+
+from trl import SFTTrainer
+
 from holdfair.guided.batch import Batch
 from holdfair.guided.losses import ROUTER_WEIGHT, cross_entropy
 from holdfair.integrations.transformers import GuidedTrainer
-
-if TYPE_CHECKING:
-    from trl import SFTTrainer
-else:
-    SFTTrainer = optional("trl", "trl", "The TRL adapter").SFTTrainer
 
 
 class GuidedSFTTrainer(GuidedTrainer, SFTTrainer):  # type: ignore[misc]

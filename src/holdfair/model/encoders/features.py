@@ -1,5 +1,11 @@
 """A frozen encoder's features, computed once for each set of images or texts."""
 
+# ruff: noqa: E402 (the extra is checked for before its packages are imported)
+
+from holdfair.core.errors import HoldfairError, counted, require
+
+require("torch", "An encoder")
+
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
@@ -10,7 +16,6 @@ from numpy.typing import NDArray
 
 from holdfair.core.devices import as_model_input, autocast, best_device, sent
 from holdfair.core.disk import Piece, open_rows, write_rows
-from holdfair.core.errors import HoldfairError, counted
 from holdfair.core.files import cache_folder, made_once
 from holdfair.core.fingerprint import fingerprint
 from holdfair.core.formats import VERSIONS
