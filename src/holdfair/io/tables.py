@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, TextIO
 
 import pandas as pd
 import pyarrow as pa
@@ -16,7 +16,7 @@ from holdfair.core.files import atomic
 from holdfair.core.objects import TEXT, from_arrow
 from holdfair.core.progress import log
 from holdfair.io.archives import OPENERS, decompress, members
-from holdfair.io.delimited import in_utf8, read_cells
+from holdfair.io.delimited import open_text, read_cells
 from holdfair.io.headers import require_narrow, with_header
 from holdfair.io.layout import Layout
 
@@ -27,16 +27,13 @@ _TABLES = (*PARQUET, *_JSON_LINES, *_EXCEL, ".csv", ".tsv")
 _PARQUET_DAMAGE = (pa.ArrowException, OSError, ValueError, LookupError, TypeError, AttributeError)
 
 
-def read_records(file: Path, origin: Path) -> pd.DataFrame:
+def read_records(text: TextIO, kind: str, origin: Path) -> pd.DataFrame:
     try:
-        with file.open(encoding="utf-8-sig") as text:
-            first = next((line.strip() for line in text if line.strip()), "")
-            text.seek(0)
-            is_document = first.startswith("[") or (first == "{" and file.suffix.lower() == ".json")
-            values = (
-                [json.load(text)] if is_document else [json.loads(s) for s in text if s.strip()]
-            )
-        is_whole = len(values) == 1 and (is_document or file.suffix.lower() == ".json")
+        first = next((line.strip() for line in text if line.strip()), "")
+        text.seek(0)
+        is_document = first.startswith("[") or (first == "{" and kind == ".json")
+        values = [json.load(text)] if is_document else [json.loads(s) for s in text if s.strip()]
+        is_whole = len(values) == 1 and (is_document or kind == ".json")
         records = _records_in(values[0]) if is_whole else values
         for record in records:  # an escape may spell half a character
             json.dumps(record, ensure_ascii=False).encode()
@@ -152,9 +149,9 @@ def read_table(path: Path, layout: Layout | None = None, role: str = "") -> pd.D
         elif kind in _EXCEL:
             frame = with_header(read_sheet(file, layout.sheet, role), 0, layout.columns, path)
         else:
-            with in_utf8(file, path, layout.encoding) as text:
+            with open_text(file, path, layout.encoding) as text:
                 if kind in _JSON_LINES:
-                    frame = read_records(text, path)
+                    frame = read_records(text, kind, path)
                 else:
                     frame = with_header(*read_cells(text, path), layout.columns, path)
     if len(frame) == 0:
