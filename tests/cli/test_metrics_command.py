@@ -25,12 +25,11 @@ def test_the_summary_tells_a_real_gap_from_noise(cli, tmp_path):
     assert "for area 'b' is 50.0%, against 100.0% for '[red]a'" in summary(50)
 
 
-def test_a_shared_settings_file_cannot_point_the_report_at_a_run(cli, tmp_path):
+def test_a_settings_file_gives_any_flag_and_a_flag_overrides_it(cli, tmp_path):
     (tmp_path / "p.csv").write_text("y,guess,area\n1,1,a\n0,1,b\n")
-    (tmp_path / "all.toml").write_text('out = "run"\nentity = "person"\n')
-    said = cli("metrics", tmp_path / "p.csv", *FLAGS, "--config", tmp_path / "all.toml").stderr
-    assert "takes --entity only from the command line" in said
-    assert not (tmp_path / "run").exists()
+    (tmp_path / "all.toml").write_text('out = "measured"\nprediction = "absent"\n')
+    cli("metrics", tmp_path / "p.csv", *FLAGS, "--config", tmp_path / "all.toml")
+    assert (tmp_path / "measured" / "report.html").exists()
 
 
 def test_measuring_never_loads_torch(tmp_path):

@@ -13,6 +13,7 @@ import click
 from holdfair.cli.deciding import decide
 from holdfair.cli.holdouts import audit, labels, plan
 from holdfair.cli.measuring import compare, metrics
+from holdfair.cli.options import refuse_second_values
 from holdfair.cli.selecting import select
 from holdfair.cli.studies import demo, report, study
 from holdfair.cli.training import fit, predict, repair, sample, score, train
@@ -65,6 +66,12 @@ class _Commands(click.Group):
         earlier = typed_command.set(shlex.join(["holdfair", *args]))
         ctx.call_on_close(partial(typed_command.reset, earlier))
         return super().parse_args(ctx, args)
+
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        name, command, words = super().resolve_command(ctx, args)
+        if command and not ctx.resilient_parsing:
+            refuse_second_values(click.Context(command, ctx, name), words)
+        return name, command, words
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

@@ -1,6 +1,5 @@
 """Flags that several commands share, the headings that help lists them under, and `--config`."""
 
-import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,10 +10,6 @@ import click
 from holdfair.core.errors import HoldfairError, suggestion
 
 Command = TypeVar("Command", bound=Callable[..., Any])
-# A file that serves several commands may have these keys for another, with another meaning.
-_MEANT_FOR_OTHERS = {"train": ["threshold"], "metrics": ["entity", "out"], "compare": ["entity"]}
-
-log = logging.getLogger("holdfair")
 
 
 class _HeadedOption(click.Option):
@@ -42,6 +37,15 @@ class HeadedCommand(click.Command):
                 formatter.write_dl(lines)
 
 
+def refuse_second_values(context: click.Context, words: list[str]) -> None:
+    """Left to itself, click keeps a flag's last value and drops the others."""
+    _, _, given = context.command.make_parser(context).parse_args(list(words))
+    for flag in given:
+        takes_one = isinstance(flag, click.Option) and not (flag.multiple or flag.is_flag)
+        if takes_one and (times := given.count(flag)) > 1:
+            raise HoldfairError(f"{flag.opts[0]} takes one value, and has {times}. Keep one.")
+
+
 def read_config(context: click.Context, _: click.Parameter, path: Path | None) -> None:
     """Keys are the flags' names. One file serves every command, and each takes what it knows."""
     if path is None:
@@ -57,14 +61,7 @@ def read_config(context: click.Context, _: click.Parameter, path: Path | None) -
             raise HoldfairError(f"{path} has the unknown key {key!r}. {suggestion(name, known)}")
         if "\0" in _text(value):
             raise HoldfairError(f"In {path}, {key} holds a null character. Remove it.")
-        if name in _MEANT_FOR_OTHERS.get(str(context.command.name), ()):
-            log.info(
-                "%s takes --%s only from the command line, not from %s.",
-                context.command_path,
-                name,
-                path,
-            )
-        elif option := ours.get(name):
+        if option := ours.get(name):
             context.default_map[str(option.name)] = _as_typed(option, value, path.parent)
 
 
