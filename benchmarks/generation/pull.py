@@ -19,7 +19,7 @@ from holdfair.generation.density import density_ratios
 from holdfair.generation.diffusion import fit_attribute_classifier
 from holdfair.guided.descriptors import describe_rows
 from holdfair.guided.feeds import SplitFeed
-from holdfair.io.digits import read_digits
+from holdfair.io.datasets import read_digits
 from holdfair.io.reading import read_rows
 from holdfair.metrics.weights import effective_share
 from holdfair.model.encoders.features import embedded

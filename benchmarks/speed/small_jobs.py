@@ -17,7 +17,7 @@ import pandas as pd
 
 from benchmarks.speed.timing import interleaved, ratio
 from benchmarks.tables import publish
-from holdfair.io.digits import read_digits
+from holdfair.io.datasets import read_digits
 
 HERE, ROUNDS = Path(__file__).parents[2], 3
 

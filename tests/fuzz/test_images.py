@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from holdfair import HoldfairError
-from holdfair.io import archives, cifar
+from holdfair.io import archives, datasets
 from holdfair.io.image_files import pictures_in
 from holdfair.io.pixels import choose_shape, decode
 from holdfair.io.reading import read_rows
@@ -60,7 +60,7 @@ FACES = {f"img_align_celeba/{number}.jpg": b"" for number in (1, 2, 3)}
 
 @pytest.fixture(autouse=True)
 def small_cifar(monkeypatch):
-    monkeypatch.setattr(cifar, "_ROWS", {"train": 2})
+    monkeypatch.setattr(datasets, "_CIFAR_ROWS", {"train": 2})
 
 
 def pixels_of(content):

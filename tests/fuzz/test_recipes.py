@@ -11,7 +11,7 @@ from holdfair import HoldfairError
 from holdfair.core.settings import Settings
 from holdfair.core.structure import plain, structure
 from holdfair.guided import job
-from holdfair.io.digits import read_digits
+from holdfair.io.datasets import read_digits
 from holdfair.io.rows import Rows
 from holdfair.study import plan as planning
 from holdfair.study import sources

@@ -9,14 +9,14 @@ import pytest
 
 from holdfair import HoldfairError
 from holdfair.core.files import cache_folder
-from holdfair.io import cifar
+from holdfair.io import datasets
 from holdfair.io.reading import read_rows
 
 
 @pytest.fixture
 def archive(tmp_path, monkeypatch):
     """Records as the data set's page gives them: coarse, fine, then red, green and blue planes."""
-    monkeypatch.setattr(cifar, "_ROWS", {"train": 2, "test": 1})
+    monkeypatch.setattr(datasets, "_CIFAR_ROWS", {"train": 2, "test": 1})
     folder = tmp_path / "unpacked" / "cifar-100-binary"
     folder.mkdir(parents=True)
     red = bytearray([10] * 1024)
@@ -37,7 +37,9 @@ def served(archive, monkeypatch):
     with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         monkeypatch.setenv("no_proxy", "127.0.0.1")
-        monkeypatch.setattr(cifar, "URL", f"http://127.0.0.1:{server.server_port}/{archive.name}")
+        monkeypatch.setattr(
+            datasets, "CIFAR_URL", f"http://127.0.0.1:{server.server_port}/{archive.name}"
+        )
         yield archive
         server.shutdown()
 
@@ -78,23 +80,23 @@ def test_a_partial_copy_is_refused(archive, name, content, cause):
 
 def test_the_archive_is_downloaded_once(served, monkeypatch):
     content = served.read_bytes()
-    monkeypatch.setattr(cifar, "MD5", hashlib.md5(content).hexdigest())
-    first = cifar.download_cifar()
+    monkeypatch.setattr(datasets, "CIFAR_MD5", hashlib.md5(content).hexdigest())
+    first = datasets.download_cifar()
     served.unlink()
-    assert cifar.download_cifar() == first
+    assert datasets.download_cifar() == first
     assert first.read_bytes() == content
 
 
 def test_a_download_with_the_wrong_checksum_is_not_kept(served):
     with pytest.raises(HoldfairError, match="wrong checksum"):
-        cifar.download_cifar()
+        datasets.download_cifar()
     assert not list(cache_folder("downloads").iterdir())
 
 
 def test_a_failed_download_says_how_to_go_on(served):
     served.unlink()
     with pytest.raises(HoldfairError, match=r"404.*--data"):
-        cifar.download_cifar()
+        datasets.download_cifar()
 
 
 def test_the_real_shards_hold_five_fine_classes_in_each_coarse_one(real_data):

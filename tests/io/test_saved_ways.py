@@ -219,7 +219,7 @@ def test_a_list_in_a_later_row_is_named(tmp_path, cli):
 
 
 def test_too_wide_a_file_is_refused_before_it_is_parsed(tmp_path, monkeypatch):
-    monkeypatch.setattr("holdfair.io.delimited._batch", None)
+    monkeypatch.setattr("holdfair.io.cells._batch", None)
     (path := tmp_path / "wide.csv").write_text((",".join(map(str, range(20_001))) + "\n") * 3)
     with pytest.raises(hf.HoldfairError, match="20,001 columns, and the limit is 20,000"):
         read_table(path)

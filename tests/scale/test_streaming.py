@@ -8,7 +8,7 @@ import holdfair as hf
 from holdfair.core import disk
 from holdfair.core.draws import resampled
 from holdfair.core.files import cache_folder
-from holdfair.io import scan
+from holdfair.io import tables
 
 
 @pytest.fixture
@@ -16,7 +16,7 @@ def small_memory(monkeypatch):
     def shrink():
         monkeypatch.setattr(disk, "MOST_HELD_BYTES", 100)
         monkeypatch.setattr(disk, "_MOST_HELD_STATE", 100)
-        monkeypatch.setattr(scan, "_CHUNK_CELLS", 350)
+        monkeypatch.setattr(tables, "_CHUNK_CELLS", 350)
 
     return shrink
 

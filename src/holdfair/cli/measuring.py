@@ -36,7 +36,7 @@ def metrics(file: Path, as_json: bool, out: Path | None, **flags: Any) -> None:
     """Say what the predictions in FILE find and miss, and for whom."""
     from holdfair.io.column_types import read_numbers
     from holdfair.io.layout import Layout
-    from holdfair.io.shards import read_predictions
+    from holdfair.io.reading import read_predictions
     from holdfair.metrics.classification import group_metrics
     from holdfair.report.classifier import metrics_page
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from holdfair.commands.fit import fit_model
 from holdfair.commands.train import train_model
-from holdfair.io.digits import read_digits
+from holdfair.io.datasets import read_digits
 from holdfair.io.tables import write_table
 from holdfair.metrics.wording import with_interval
 from holdfair.report.page import Section, Table

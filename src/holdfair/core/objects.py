@@ -1,4 +1,4 @@
-"""The one door for users' Python objects: past it, there are only pandas and NumPy.
+"""Users' frames, arrays and tensors of any library, converted to pandas and NumPy.
 
 Other libraries are known by the protocols that they offer, so none of them is imported.
 """
@@ -37,9 +37,8 @@ def is_frame(given: Any) -> bool:
     offers = {"collect_schema", "column_names", "__dataframe__"}.intersection(dir(type(given)))
     is_stream = hasattr(type(given), "__arrow_c_stream__") and hasattr(type(given), "columns")
     is_records = isinstance(given, np.ndarray) and given.dtype.names is not None
-    return (
-        isinstance(given, pd.DataFrame | pd.MultiIndex) or bool(offers) or is_stream or is_records
-    )
+    is_pandas = isinstance(given, pd.DataFrame | pd.MultiIndex)
+    return is_pandas or bool(offers) or is_stream or is_records
 
 
 def require_whole_set(given: Any, name: str) -> None:
@@ -94,11 +93,8 @@ def to_frame(given: Any, name: str) -> pd.DataFrame:
 def to_arrow(frame: Any, name: str) -> pa.Table:
     if is_hugging_face(frame):
         return frame.with_format("arrow")[:]
-    frame = (
-        frame.collect()
-        if hasattr(frame, "collect_schema") and not hasattr(frame, "shape")
-        else frame
-    )
+    if hasattr(frame, "collect_schema") and not hasattr(frame, "shape"):  # a lazy frame
+        frame = frame.collect()
     try:
         return frame.to_arrow() if hasattr(frame, "to_arrow") else pa.table(frame)
     except (pa.ArrowException, TypeError, ValueError) as error:

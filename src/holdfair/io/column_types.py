@@ -44,7 +44,7 @@ _CODE = r"[A-Za-z]{1,2}-?\d[\w.]*"  # such as the diagnosis V57
 
 def holds_dates(column: pd.Series) -> bool:
     """A few stray values among dates are typing errors, which `read_dates` names."""
-    text = _text(column.dropna().head(_SURVEYED)).dropna()
+    text = _text(column.dropna().head(_SURVEYED), "nat").dropna()
     return bool(len(text)) and text.str.fullmatch(_DATE).mean() > 0.9
 
 
@@ -74,7 +74,7 @@ def read_dates(column: pd.Series, origin: str, day_first: bool | None) -> pd.Ser
     if (numbers := plain_numbers(column)) is not None and _MILLISECONDS < numbers.max() < 1e13:
         return numbers // 1000 / 86_400  # as pandas writes a date in JSON
     codes, distinct = pd.factorize(column, use_na_sentinel=False)
-    text = _text(pd.Series(distinct))
+    text = _text(pd.Series(distinct), "nat")
     written = text.where(text.str.fullmatch(_DATE, na=False)).str.upper()
     days = _days(pd.to_datetime(written, format="ISO8601", errors="coerce", utc=True))
     if (rest := written[days.isna()].dropna()).size:
@@ -99,9 +99,9 @@ def read_dates(column: pd.Series, origin: str, day_first: bool | None) -> pd.Ser
     return pd.Series(days.to_numpy()[codes], column.index)
 
 
-def _text(column: pd.Series) -> pd.Series:
+def _text(column: pd.Series, *marks: str) -> pd.Series:
     text = column.astype(TEXT).str.strip().str.lower()
-    return text.mask(text.isin([*MISSING, "nat"]))
+    return text.mask(text.isin([*MISSING, *marks]))
 
 
 def _days(moments: pd.Series) -> pd.Series:
@@ -127,9 +127,7 @@ def read_numbers(
     values = text.where(pd.to_numeric(text, errors="coerce").notna()).astype("float64")
     finite = np.isfinite(values)
     parts = values.where(finite), ~finite & ~missing
-    values, stray = (
-        pd.Series(part.to_numpy()[codes], column.index, name=column.name) for part in parts
-    )
+    values, stray = (part.iloc[codes].set_axis(column.index) for part in parts)
     return values, stray
 
 
@@ -150,10 +148,7 @@ def has_decimal_comma(column: pd.Series) -> bool | None:
     """False if its commas mark thousands, and None if it does not show."""
     if pd.api.types.is_numeric_dtype(column):
         return None
-    text = column.astype(TEXT)
-    thousands, decimal = _comma_readings(
-        _respelled(text[text.str.contains(",", regex=False, na=False)])
-    )
+    thousands, decimal = _comma_readings(_respelled(_holding(column, ",")))
     return None if thousands == decimal else decimal
 
 
@@ -195,9 +190,13 @@ def banded(column: pd.Series, edges: tuple[float, ...], origin: str) -> pd.Serie
     return bands.rename(column.name)
 
 
+def _holding(column: pd.Series, sign: str) -> pd.Series:
+    text = column.astype(TEXT)
+    return text[text.str.contains(sign, regex=False, na=False)]
+
+
 def _respelled(text: pd.Series) -> pd.Series:
-    text = text.str.strip().str.lower()
-    text = text.mask(text.isin(MISSING))
+    text = _text(text)
     for written, respelled in _RESPELLINGS.items():
         text = text.str.replace(written, respelled, regex=True)
     return text
@@ -207,8 +206,7 @@ def _has_only_thousands_points(column: pd.Series) -> bool:
     """Values such as `2.143` and `1.506`, and never a `2.14`."""
     if pd.api.types.is_numeric_dtype(column):
         return False
-    text = column.astype(TEXT)
-    pointed = text[text.str.contains(".", regex=False, na=False)]
+    pointed = _holding(column, ".")
     return bool(len(pointed) and pointed.str.fullmatch(_THOUSANDS_POINTS).all())
 
 
@@ -219,7 +217,7 @@ def _warn_of_thousands_points(text: pd.Series, origin: str) -> None:
             "If it marks thousands, save the column without it.",
             text.name,
             origin,
-            text[text.str.contains(".", regex=False, na=False)].iloc[0],
+            _holding(text, ".").iloc[0],
         )
 
 
@@ -230,8 +228,7 @@ def _comma_readings(with_comma: pd.Series) -> tuple[bool, bool]:
 
 
 def _without_commas(text: pd.Series, origin: str, decimal_comma: bool | None) -> pd.Series:
-    with_comma = text[text.str.contains(",", regex=False, na=False)]
-    if with_comma.empty:
+    if (with_comma := _holding(text, ",")).empty:
         return text
     thousands, decimal = _comma_readings(with_comma)
     if thousands and decimal and decimal_comma is None:
@@ -303,8 +300,8 @@ def as_models_read(numbers: NDArray[np.float64]) -> NDArray[np.float64]:
 def _holds_numbers(column: pd.Series, origin: str) -> bool:
     """A few stray words among numbers are typing errors, which `only_numbers` names."""
     known = column.dropna()
-    sample = known.iloc[:: len(known) // _SURVEYED + 1].astype(TEXT).str.strip().str.lower()
-    is_word = sample.str.contains("[a-df-z]") & ~sample.isin([*MISSING, "true", "false"])
+    sample = _text(known.iloc[:: len(known) // _SURVEYED + 1], "true", "false")
+    is_word = sample.str.contains("[a-df-z]", na=False)
     if is_word.sum() > len(sample) / 2:  # trying every spelling on many distinct words is slow
         return False
     values, stray = read_numbers(column, origin)

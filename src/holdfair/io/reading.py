@@ -1,21 +1,41 @@
-"""Choosing the reader for what a user holds."""
+"""From what a user names, be it a file, shards, a folder of images or a frame, to `Rows`."""
 
+import glob
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import takewhile
 from os import PathLike
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
-from holdfair.core.errors import HoldfairError
+import pandas as pd
+import pyarrow.parquet as pq
+
+from holdfair.core.errors import HoldfairError, listing
 from holdfair.core.files import cache_folder, made_once
+from holdfair.core.fingerprint import files_key
 from holdfair.core.objects import is_hugging_face, to_frame
 from holdfair.core.options import Location
-from holdfair.io.celeba import is_celeba, read_celeba
-from holdfair.io.cifar import find_cifar, read_cifar
-from holdfair.io.headers import require_narrow, with_distinct_names
-from holdfair.io.image_files import file_column, named_pictures, read_class_folders
+from holdfair.core.progress import log
+from holdfair.io.cells import require_narrow, with_distinct_names
+from holdfair.io.datasets import find_cifar, is_celeba, read_celeba, read_cifar
+from holdfair.io.image_files import file_column, named_pictures, read_class_folders, visible
 from holdfair.io.layout import Layout
-from holdfair.io.rows import Role, Rows
-from holdfair.io.shards import read_shards, table_files
+from holdfair.io.rows import Picture, Pictures, Role, Rows, role_named
+from holdfair.io.tables import (
+    PARQUET,
+    Keys,
+    Scan,
+    batches,
+    image_columns,
+    is_table,
+    read_table,
+    reading_parquet,
+    with_keys,
+)
+
+_NO_KEY = "__HIVE_DEFAULT_PARTITION__"
 
 
 def as_rows(
@@ -51,8 +71,13 @@ def read_rows(
     elif path.is_dir() and not table_files(path):
         rows = read_class_folders(path, role)
     else:
-        return _with_named_images(*read_shards(path, role, layout), images)
+        return _with_named_images(*_read_shards(path, role, layout), images)
     return replace(rows, layout=layout)
+
+
+def read_predictions(path: Path, layout: Layout) -> Rows:
+    """A table alone. Any images that it names are not looked for."""
+    return _read_shards(path, "test", layout)[0]
 
 
 def _with_named_images(rows: Rows, table: Path, images: Location | None) -> Rows:
@@ -64,3 +89,89 @@ def _with_named_images(rows: Rows, table: Path, images: Location | None) -> Rows
         place = Path(images) if images else None
         return replace(rows, pictures=named_pictures(rows.column(column), table, place))
     return rows
+
+
+def _read_shards(path: Path, role: Role, layout: Layout) -> tuple[Rows, Path]:
+    """With the first of the files that the path means. A large Parquet table stays on disk."""
+    shards, origin = find_shards(path, role), str(path)
+    keys = {shard: _partition_keys(shard, path) for shard in shards}
+    scan = Scan.if_large(keys)
+    tables = scan.heads if scan else [with_keys(read_table(s, layout, role), keys[s]) for s in keys]
+    for shard, table in zip(shards, tables, strict=True):
+        if differing := set(table) ^ set(tables[0]):
+            raise HoldfairError(
+                f"{shard} and {shards[0]} differ in the columns {listing(sorted(differing))}. "
+                "Name only the files of one table."
+            )
+    table = pd.DataFrame(index=range(len(scan))) if scan else pd.concat(tables, ignore_index=True)
+    is_parquet = shards[0].suffix.lower() in PARQUET
+    columns = image_columns(pq.read_schema(shards[0])) if is_parquet else []
+    if not columns:
+        return Rows(origin, table, None, layout, scan), shards[0]
+    if len(columns) > 1:
+        raise HoldfairError(f"{origin} has several image columns: {listing(columns)}. Keep one.")
+    pictures = Pictures(files_key(shards), len(table), lambda: _embedded(shards, columns[0]))
+    return Rows(origin, table, pictures, layout, scan), shards[0]
+
+
+def find_shards(path: Path, role: Role) -> list[Path]:
+    """The files meant by a file's name, a pattern, or a folder of shards."""
+    if path.is_file():
+        return [path]
+    if not path.is_dir():
+        if matches := sorted(glob.glob(str(path))):  # noqa: PTH207 (the pattern may be absolute)
+            return [Path(match) for match in matches]
+        raise HoldfairError(f"{path} does not exist. Check the path.")
+    shards = table_files(path)
+    if not shards:
+        raise HoldfairError(f"The folder {path} is not a folder of shards. Name the table itself.")
+    roles = {
+        shard: role_named(shard.name) or role_named(shard.parent.name, whole=True)
+        for shard in shards
+    }
+    if len(set(roles.values())) == 1:
+        return shards
+    chosen = [shard for shard in shards if roles[shard] == role]
+    if not chosen:
+        raise HoldfairError(
+            f"{path} holds several splits ({listing(shard.name for shard in shards)}) and none is "
+            f"the {role} split. Name the files with a pattern, such as '{path}/train-*.parquet'."
+        )
+    log.info("%s rows: %s", role.capitalize(), listing((shard.name for shard in chosen), most=3))
+    return chosen
+
+
+def table_files(folder: Path) -> list[Path]:
+    """Parquet at any depth; or else other tables, in a folder that holds nothing else."""
+    if parquet := [file for file in folder.rglob("*") if file.suffix.lower() in PARQUET]:
+        return sorted(parquet)
+    entries = [p for p in visible(folder) if not p.name.startswith(("_", "README", "LICENSE"))]
+    return entries if all(map(is_table, entries)) else []
+
+
+def _partition_keys(shard: Path, named: Path) -> Keys:
+    """Spark and Arrow move a column into folders such as `city=Lyon`, below the one named."""
+    fixed = len(list(takewhile(lambda part: not glob.has_magic(part), named.parts)))
+    folders = shard.parts[len(named.parts) if named.exists() else fixed : -1]
+    pairs = (folder.split("=", 1) for folder in folders if "=" in folder[1:])
+    return {unquote(name): None if value == _NO_KEY else unquote(value) for name, value in pairs}
+
+
+def _embedded(shards: list[Path], column: str) -> Iterator[Picture]:
+    row = 0
+    for shard in shards:
+        for cell in _cells(shard, column):
+            name = f"row {row} of {shard}"
+            if not (cell and isinstance(cell["bytes"], bytes)):
+                raise HoldfairError(
+                    f"The image in {name} is missing. Export the data set with its images "
+                    "embedded, or remove that row."
+                )
+            yield Picture(row, name, cell["bytes"])
+            row += 1
+
+
+def _cells(shard: Path, column: str) -> Iterator[Any]:
+    with reading_parquet(shard):
+        for batch in batches(shard, [column], 256):
+            yield from batch[column].to_pylist()

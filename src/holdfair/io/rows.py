@@ -19,10 +19,10 @@ from holdfair.core.objects import TEXT
 from holdfair.core.options import Names
 from holdfair.core.progress import log
 from holdfair.core.values import BLANK, as_categories, id_hashes, name_of, places_among
+from holdfair.io.cells import HEADERLESS, UNNAMED, copies_of
 from holdfair.io.column_types import ColumnType, Typed, banded, inferred, is_marked, read_as
-from holdfair.io.headers import HEADERLESS, UNNAMED, copies_of
 from holdfair.io.layout import Kind, Layout
-from holdfair.io.scan import Scan
+from holdfair.io.tables import Scan
 
 # Where one path holds several splits, as a data set's folder does, the role chooses among them.
 Role = Literal["train", "holdout", "test"]
@@ -115,9 +115,8 @@ class Rows:
         column = self.scan.column(name).loc[self.table.index] if self.scan else self.table[name]
         if not self.layout.missing:
             return column
-        column = (
-            column.astype("Int64") if column.dtype.kind == "i" else column
-        )  # long ids stay whole
+        if column.dtype.kind == "i":
+            column = column.astype("Int64")  # as floats, long ids would lose digits
         return column.mask(is_marked(column, self.layout.missing))
 
     def typed(self, name: str, wanted: ColumnType | None = None) -> Typed:

@@ -1,33 +1,100 @@
-"""Tables on disk as data frames. Values in text files stay text."""
+"""Reading and writing one table. Values in text files stay text."""
 
 import json
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, TextIO
+from typing import Any, Self, TextIO
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from holdfair.core.errors import HoldfairError, counted, listing, optional, suggestion
+from holdfair.core import disk
+from holdfair.core.errors import HoldfairError, listing
 from holdfair.core.files import atomic
 from holdfair.core.objects import TEXT, from_arrow
-from holdfair.core.progress import log
 from holdfair.io.archives import OPENERS, decompress, members
-from holdfair.io.delimited import open_text, read_cells
-from holdfair.io.headers import require_narrow, with_header
+from holdfair.io.cells import open_text, read_cells, read_sheet, require_narrow, with_header
 from holdfair.io.layout import Layout
 
 PARQUET = (".parquet", ".pq")
 _JSON_LINES, _EXCEL = (".jsonl", ".ndjson", ".json"), (".xlsx", ".xlsm")
+_CHUNK_CELLS = 2_000_000
 _TABLES = (*PARQUET, *_JSON_LINES, *_EXCEL, ".csv", ".tsv")
 # Damage to pandas's or Hugging Face's metadata surfaces as Python's own errors.
 _PARQUET_DAMAGE = (pa.ArrowException, OSError, ValueError, LookupError, TypeError, AttributeError)
 
+Keys = dict[str, str | None]  # the columns that a shard's path gives, as in `city=Lyon`
 
-def read_records(text: TextIO, kind: str, origin: Path) -> pd.DataFrame:
+
+def is_table(path: Path) -> bool:
+    """Going by its name alone."""
+    name = Path(path.stem) if path.suffix.lower() in OPENERS else path
+    return name.suffix.lower() in _TABLES
+
+
+def read_table(path: Path, layout: Layout | None = None, role: str = "") -> pd.DataFrame:
+    """Read every column except images. In a workbook, a sheet may be named after the `role`."""
+    layout = layout or Layout()
+    _refuse_impostor(path)
+    with _unpacked(path) as file:
+        if (kind := file.suffix.lower()) in PARQUET:
+            frame = _read_parquet(file)
+        elif kind in _EXCEL:
+            frame = with_header(read_sheet(file, layout.sheet, role), 0, layout.columns, path)
+        else:
+            with open_text(file, path, layout.encoding) as text:
+                if kind in _JSON_LINES:
+                    frame = _read_records(text, kind, path)
+                else:
+                    frame = with_header(*read_cells(text, path), layout.columns, path)
+    if len(frame) == 0:
+        raise HoldfairError(f"{path} has no rows. Give a file with a header and at least one row.")
+    require_narrow(frame.shape[1], path)
+    return frame
+
+
+def _refuse_impostor(path: Path) -> None:
+    with path.open("rb") as file:
+        start = file.read(512).lstrip(b"\xef\xbb\xbf \t\r\n").lower()
+    if start.startswith((b"<!doctype html", b"<html")):
+        raise HoldfairError(
+            f"{path} is a web page, not a table: a download probably saved an error or login "
+            "page under this name. Download the file again."
+        )
+    if path.suffix.lower() in (".xls", ".ods", ".numbers"):
+        raise HoldfairError(
+            f"holdfair cannot read {path.suffix} files. Save {path} as .xlsx or CSV."
+        )
+
+
+@contextmanager
+def _unpacked(path: Path) -> Iterator[Path]:
+    """The file itself or, if it is compressed, a plain copy that lasts for the block."""
+    kind = path.suffix.lower()
+    if kind not in (*OPENERS, ".zip"):
+        yield path
+        return
+    with TemporaryDirectory() as folder:
+        if kind == ".zip":
+            found = dict(members(path, lambda n: is_table(Path(n)) and "__MACOSX" not in n))
+            if len(found) != 1:
+                raise HoldfairError(
+                    f"{path} holds {listing(found) or 'no table'}. Unpack it, and name one table."
+                )
+            name, content = found.popitem()
+            (plain := Path(folder, Path(name).name)).write_bytes(content)
+        else:
+            decompress(path, plain := Path(folder, path.stem))
+        yield plain
+
+
+def _read_records(text: TextIO, kind: str, origin: Path) -> pd.DataFrame:
     try:
         first = next((line.strip() for line in text if line.strip()), "")
         text.seek(0)
@@ -72,92 +139,99 @@ def _records_in(document: Any) -> list[Any]:
     return [document]
 
 
-def read_sheet(path: Path, stated: str | None, role: str) -> pd.DataFrame:
-    optional("openpyxl", "excel", "An Excel file")
-    with _reading_workbook(path):
-        sheets = pd.read_excel(
-            path, None, header=None, dtype=object, na_filter=False, engine="openpyxl"
-        )
-    title = _chosen(sheets, stated, role, path)
-    with _reading_workbook(path):
-        unworked = title and _formula_without_value(path, title)
-    if unworked:
-        raise HoldfairError(
-            f"The formula in {unworked} of {path} has no saved value. "
-            "Open the file in a spreadsheet, and save it."
-        )
-    cells = sheets[title].astype(TEXT) if title else pd.DataFrame()
-    if errors := cells.isna().to_numpy().sum():
-        where = counted(errors, "cell")
-        log.warning("%s has an error such as #DIV/0! in %s, read as empty.", path, where)
-    return cells.apply(lambda column: column.str.strip().mask(lambda text: text == ""))
-
-
-def _chosen(
-    sheets: dict[str, pd.DataFrame], stated: str | None, role: str, path: Path
-) -> str | None:
-    """The sheet that was named, or the role's, or the only one that is more than notes."""
-    filled = {title: cells for title, cells in sheets.items() if not cells.empty}
-    if len(sheets if stated else filled) < 2:
-        return next(iter(filled), None)
-    named = [title for title in filled if title.casefold() == (stated or role).casefold()]
-    if stated and not named:
-        raise HoldfairError(f"{path} has no filled sheet {stated!r}. {suggestion(stated, filled)}")
-    tables = [t for t, cells in filled.items() if ((cells != "").sum(axis=1) > 1).sum() > 1]
-    if len(chosen := named or tables) != 1:
-        raise HoldfairError(f"{path} has the sheets {listing(filled)}. Name one with --sheet.")
-    if not stated:
-        log.info("%s: read the sheet %r.", path, chosen[0])
-    return chosen[0]
-
-
 @contextmanager
-def _reading_workbook(path: Path) -> Iterator[None]:
+def reading_parquet(path: Path) -> Iterator[None]:
     try:
         yield
-    except Exception as error:  # openpyxl has no error of its own for damaged XML
-        raise HoldfairError(f"{path} is not a whole Excel file ({error}). Save it again.") from None
+    except _PARQUET_DAMAGE as error:
+        _refuse_impostor(path)
+        raise HoldfairError(
+            f"{path} is not a whole Parquet file ({error}). Copy or export it again."
+        ) from None
 
 
-def _formula_without_value(path: Path, title: str) -> str | None:
-    """A program that writes formulas leaves their values for a spreadsheet to work out."""
-    from openpyxl import load_workbook
-
-    with closing(load_workbook(path, read_only=True)) as written:
-        formulas = [c.coordinate for row in written[title] for c in row if c.data_type == "f"]
-    if not formulas:
-        return None
-    worked = load_workbook(path, data_only=True)[title]
-    # Text that a formula gave may be empty, and is then marked as text.
-    saved = (worked[place] for place in formulas)
-    return next((c.coordinate for c in saved if c.value is None and c.data_type == "n"), None)
+def _read_parquet(path: Path) -> pd.DataFrame:
+    with reading_parquet(path):
+        names = plain_columns((file := pq.ParquetFile(path)).schema_arrow)
+    require_narrow(len(names), path)
+    with reading_parquet(path), file:
+        return from_arrow(file.read(names))
 
 
-def is_table(path: Path) -> bool:
-    """Going by its name alone."""
-    name = Path(path.stem) if path.suffix.lower() in OPENERS else path
-    return name.suffix.lower() in _TABLES
+def image_columns(schema: pa.Schema) -> list[str]:
+    """The columns in Hugging Face's image layout: a struct that holds each file's bytes."""
+    structs = [field for field in schema if pa.types.is_struct(field.type)]
+    return [field.name for field in structs if field.type.get_field_index("bytes") >= 0]
 
 
-def read_table(path: Path, layout: Layout | None = None, role: str = "") -> pd.DataFrame:
-    """Read every column except images. In a workbook, a sheet may be named after the `role`."""
-    layout = layout or Layout()
-    _refuse_impostor(path)
-    with _unpacked(path) as file:
-        if (kind := file.suffix.lower()) in PARQUET:
-            frame = _read_parquet(file)
-        elif kind in _EXCEL:
-            frame = with_header(read_sheet(file, layout.sheet, role), 0, layout.columns, path)
-        else:
-            with open_text(file, path, layout.encoding) as text:
-                if kind in _JSON_LINES:
-                    frame = read_records(text, kind, path)
-                else:
-                    frame = with_header(*read_cells(text, path), layout.columns, path)
-    if len(frame) == 0:
-        raise HoldfairError(f"{path} has no rows. Give a file with a header and at least one row.")
-    require_narrow(frame.shape[1], path)
-    return frame
+def plain_columns(schema: pa.Schema) -> list[str]:
+    images = image_columns(schema)
+    return [name for name in schema.names if name not in images]
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    """Parquet shards too large to hold, read a column at a time, or a few rows at a time."""
+
+    files: dict[Path, pq.FileMetaData]
+    keys: dict[Path, Keys]
+    _schemas: dict[Path, pa.Schema] = field(default_factory=dict)  # slow to read, if wide
+
+    @classmethod
+    def if_large(cls, shards: dict[Path, Keys]) -> Self | None:
+        if any(shard.suffix.lower() not in PARQUET for shard in shards):
+            return None
+        files, size = {}, 0
+        for shard in shards:
+            with reading_parquet(shard):
+                files[shard] = about = pq.read_metadata(shard)
+            size += 8 * about.num_rows * about.num_columns
+        return cls(files, shards) if size > disk.MOST_HELD_BYTES else None
+
+    def __len__(self) -> int:
+        return sum(about.num_rows for about in self.files.values())
+
+    @cached_property
+    def heads(self) -> list[pd.DataFrame]:
+        """Each shard's first rows."""
+        return [next(self._frames(shard, None, 20), pd.DataFrame()) for shard in self.files]
+
+    def column(self, name: str) -> pd.Series:
+        parts = (each for shard in self.files for each in self._frames(shard, [name], _CHUNK_CELLS))
+        return pd.concat([part[name] for part in parts], ignore_index=True)
+
+    def chunks(self, rows: pd.Index) -> Iterator[pd.DataFrame]:
+        """The given rows, which ascend. Each chunk is indexed by position in all the shards."""
+        start, size = 0, max(1, _CHUNK_CELLS // self.heads[0].shape[1])
+        for shard in self.files:
+            for frame in self._frames(shard, None, size):
+                end = start + len(frame)
+                if len(kept := rows[rows.searchsorted(start) : rows.searchsorted(end)]):
+                    yield frame.iloc[np.asarray(kept) - start].set_axis(kept)
+                start = end
+
+    def _frames(self, shard: Path, names: list[str] | None, rows: int) -> Iterator[pd.DataFrame]:
+        with reading_parquet(shard):
+            if shard not in self._schemas:
+                self._schemas[shard] = pq.read_schema(shard)
+            schema = self._schemas[shard]
+            stored = [name for name in names or plain_columns(schema) if name in schema.names]
+            for batch in batches(shard, stored, rows, self.files[shard]):
+                frame = from_arrow(batch.replace_schema_metadata(schema.metadata))
+                yield with_keys(frame.reindex(range(len(batch))), self.keys[shard])
+
+
+def with_keys(table: pd.DataFrame, keys: Keys) -> pd.DataFrame:
+    added = {k: pd.Series(v, table.index, TEXT) for k, v in keys.items() if k not in table}
+    return table.assign(**added) if added else table
+
+
+def batches(
+    shard: Path, names: list[str], rows: int, about: pq.FileMetaData | None = None
+) -> Iterator[pa.RecordBatch]:
+    # With a buffer, a column is read page by page, and not a row group at a time.
+    file = pq.ParquetFile(shard, metadata=about, buffer_size=1 << 16, pre_buffer=False)
+    return file.iter_batches(rows, columns=names, use_threads=False)
 
 
 def check_table_name(path: Path) -> None:
@@ -178,72 +252,7 @@ def write_table(frame: pd.DataFrame, path: Path) -> None:
             frame.assign(**text).rename(columns=_inert).to_csv(scratch, index=False)
 
 
-def image_columns(schema: pa.Schema) -> list[str]:
-    """The columns in Hugging Face's image layout: a struct that holds each file's bytes."""
-    structs = [field for field in schema if pa.types.is_struct(field.type)]
-    return [field.name for field in structs if field.type.get_field_index("bytes") >= 0]
-
-
-def plain_columns(schema: pa.Schema) -> list[str]:
-    images = image_columns(schema)
-    return [name for name in schema.names if name not in images]
-
-
 def _inert(value: Any) -> Any:
     """Keep a spreadsheet from running text as a formula. Numbers such as -1 are left alone."""
     risky = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
     return f"'{value}" if risky and not value[1:].replace(".", "", 1).isdecimal() else value
-
-
-@contextmanager
-def reading_parquet(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except _PARQUET_DAMAGE as error:
-        _refuse_impostor(path)
-        raise HoldfairError(
-            f"{path} is not a whole Parquet file ({error}). Copy or export it again."
-        ) from None
-
-
-def _read_parquet(path: Path) -> pd.DataFrame:
-    with reading_parquet(path):
-        names = plain_columns((file := pq.ParquetFile(path)).schema_arrow)
-    require_narrow(len(names), path)
-    with reading_parquet(path), file:
-        return from_arrow(file.read(names))
-
-
-def _refuse_impostor(path: Path) -> None:
-    with path.open("rb") as file:
-        start = file.read(512).lstrip(b"\xef\xbb\xbf \t\r\n").lower()
-    if start.startswith((b"<!doctype html", b"<html")):
-        raise HoldfairError(
-            f"{path} is a web page, not a table: a download probably saved an error or login "
-            "page under this name. Download the file again."
-        )
-    if path.suffix.lower() in (".xls", ".ods", ".numbers"):
-        raise HoldfairError(
-            f"holdfair cannot read {path.suffix} files. Save {path} as .xlsx or CSV."
-        )
-
-
-@contextmanager
-def _unpacked(path: Path) -> Iterator[Path]:
-    """The file itself or, if it is compressed, a plain copy that lasts for the block."""
-    kind = path.suffix.lower()
-    if kind not in (*OPENERS, ".zip"):
-        yield path
-        return
-    with TemporaryDirectory() as folder:
-        if kind == ".zip":
-            found = dict(members(path, lambda n: is_table(Path(n)) and "__MACOSX" not in n))
-            if len(found) != 1:
-                raise HoldfairError(
-                    f"{path} holds {listing(found) or 'no table'}. Unpack it, and name one table."
-                )
-            name, content = found.popitem()
-            (plain := Path(folder, Path(name).name)).write_bytes(content)
-        else:
-            decompress(path, plain := Path(folder, path.stem))
-        yield plain

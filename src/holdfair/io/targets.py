@@ -14,7 +14,7 @@ from holdfair.core.draws import Composition
 from holdfair.core.errors import HoldfairError, listing, suggestion
 from holdfair.core.structure import parse_toml
 from holdfair.core.values import as_categories
-from holdfair.io.headers import UNNAMED
+from holdfair.io.cells import UNNAMED
 from holdfair.io.tables import read_table
 
 Target = str | PathLike[str] | Mapping[Any, Any]

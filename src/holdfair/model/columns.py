@@ -265,19 +265,15 @@ class Expanding:
 
     @cached_property
     def matrix(self) -> Any:
-        """For a linear model. With text it is sparse, and ends in the counts of `data.terms`."""
-        from scipy import sparse
-
+        """For a linear model. With text it is sparse, and ends in its `term_counts`."""
         categories = sum(len(c.categories) for c in self.columns if isinstance(c, Categories))
         if self.texts is None and categories <= _MOST_DENSE_CATEGORIES:
             return self[:]
         parts = [sparse.csr_array((len(self), 0), dtype=np.float32)]
         for column, values in self._pairs:
             if isinstance(column, Categories):
-                one_hot = sparse.eye_array(
-                    len(values.categories), len(column.categories), dtype="f4"
-                )
-                parts.append(one_hot.tocsr()[values.codes])
+                shape = len(values.categories), len(column.categories)
+                parts.append(sparse.eye_array(*shape, dtype="f4", format="csr")[values.codes])
             elif not isinstance(column, Text):
                 parts.append(sparse.csr_array(column.features(values)))
         no_terms = sparse.csr_array((len(self), TERMS), dtype=np.float32)

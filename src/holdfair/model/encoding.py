@@ -22,7 +22,7 @@ from holdfair.io.column_types import as_models_read
 from holdfair.io.layout import Layout
 from holdfair.io.pixels import Digests, ImageShape, cached_rows, choose_shape, decode
 from holdfair.io.rows import Rows
-from holdfair.io.scan import Scan
+from holdfair.io.tables import Scan
 from holdfair.model.columns import (
     Categories,
     Column,
@@ -32,7 +32,7 @@ from holdfair.model.columns import (
     fit_column,
     warn_of_cut_categories,
 )
-from holdfair.model.input_checks import Strangeness, warn_of_suspects
+from holdfair.model.input_checks import Drift, warn_of_leakage
 
 MAX_CLASSES = 10_000
 _MOST_HELD_VALUES = 50_000_000
@@ -75,7 +75,7 @@ class Encoding:
             if share := round(float(typed.values.isna().mean()), 2):
                 blank[name] = share
         warn_of_cut_categories(train, columns, settings.declared)
-        warn_of_suspects(train, columns, label)
+        warn_of_leakage(train, columns, label)
         return cls(label, classes, tuple(columns), None, train.layout, spelled, blank or None)
 
     def apply(
@@ -107,13 +107,13 @@ class Encoding:
     def _features(self, rows: Rows, form: InputForm) -> dict[str, Any]:
         if rows.scan and not self.layout.text and form == "streamed":
             return self._streamed(rows, rows.scan)
-        with self._noting_strangeness(rows) as notes:
+        with self._noting_drift(rows) as notes:
             columns, digests, contents = self._parsed(rows, notes)
         is_held = form != "columns" and np.prod(columns.shape) <= _MOST_HELD_VALUES
         source = columns[:] if is_held else columns
         return {"source": source, "digests": digests, "contents": contents, "columns": columns}
 
-    def _parsed(self, rows: Rows, notes: Strangeness) -> tuple[Expanding, Digests, Digests]:
+    def _parsed(self, rows: Rows, notes: Drift) -> tuple[Expanding, Digests, Digests]:
         """With a digest of each row as it was read, and another as a model reads it."""
         parsed, (digests, contents) = [], np.zeros((2, len(rows)), np.uint64)
         for column in self.columns:
@@ -131,8 +131,8 @@ class Encoding:
         return Expanding(self.columns, parsed), digests, contents
 
     @contextmanager
-    def _noting_strangeness(self, rows: Rows) -> Iterator[Strangeness]:
-        yield (notes := Strangeness())
+    def _noting_drift(self, rows: Rows) -> Iterator[Drift]:
+        yield (notes := Drift())
         notes.tell(rows.origin, len(rows), self.blank_shares or {})
 
     def _streamed(self, rows: Rows, scan: Scan) -> dict[str, Any]:
@@ -142,7 +142,7 @@ class Encoding:
             done = 0
             with (
                 progress("Encoding", len(rows), "row") as bar,
-                self._noting_strangeness(rows) as notes,
+                self._noting_drift(rows) as notes,
                 _once_for_each_column(),
             ):
                 for chunk in scan.chunks(rows.table.index):

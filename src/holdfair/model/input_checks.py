@@ -19,10 +19,10 @@ _FEWEST_ROWS = 50
 _ID_NAME = re.compile(r"(?:^|[\W_])(?i:id|uuid|key|index)$|[a-z]I[dD]$")
 _MOST_ERROR_LEFT = 0.05  # of the errors made by always guessing the commonest class
 _FEWEST_BLANKS = 5
-_BLANKER = 0.3  # in the share of the rows, than in training
+_BLANK_RISE = 0.3  # over a column's share of blank rows in training
 
 
-def warn_of_suspects(train: Rows, columns: Sequence[Column], label: str | None) -> None:
+def warn_of_leakage(train: Rows, columns: Sequence[Column], label: str | None) -> None:
     if len(train) < _FEWEST_ROWS:
         return
     surveyed = min(_MOST_ROWS, _MOST_CELLS // len(train.columns))
@@ -36,7 +36,7 @@ def warn_of_suspects(train: Rows, columns: Sequence[Column], label: str | None) 
                 "Name it with --id, --text or --ignore.",
                 column.name,
             )
-        elif labels is not None and _tells(values, is_number, labels):
+        elif labels is not None and _predicts_label(values, is_number, labels):
             log.warning(
                 "Column %r alone predicts the label almost perfectly. If it is only known once "
                 "the label is, leave it out with --ignore.",
@@ -52,7 +52,7 @@ def _is_id(name: str, values: pd.Series, is_number: bool, rows: int) -> bool:
     return bool((values % 1 == 0).all() and values.max() - values.min() < 2 * rows)
 
 
-def _tells(values: pd.Series, is_number: bool, labels: np.ndarray) -> bool:
+def _predicts_label(values: pd.Series, is_number: bool, labels: np.ndarray) -> bool:
     """Each value's commonest class in half of the rows, tried on the other half."""
     if is_number and values.nunique() > (bins := min(len(values) // 10, 200)):
         values = values.rank(method="min") * bins // len(values)
@@ -64,7 +64,7 @@ def _tells(values: pd.Series, is_number: bool, labels: np.ndarray) -> bool:
 
 
 @dataclass(frozen=True)
-class Strangeness:
+class Drift:
     """By column, the rows that are blank, and the rows of each value that training lacked."""
 
     blanks: Counter[str] = field(default_factory=Counter)
@@ -72,7 +72,7 @@ class Strangeness:
 
     def tell(self, origin: str, rows: int, usual_blanks: Mapping[str, float]) -> None:
         shares = {name: n / rows for name, n in self.blanks.most_common() if n >= _FEWEST_BLANKS}
-        if blank := [n for n, share in shares.items() if share > usual_blanks.get(n, 0) + _BLANKER]:
+        if blank := [n for n in shares if shares[n] > usual_blanks.get(n, 0) + _BLANK_RISE]:
             log.warning(
                 f"In {origin}, {listing(blank)} {'is' if len(blank) == 1 else 'are'} blank far "
                 f"more often than in training: {blank[0]!r} in {shares[blank[0]]:.0%} of the rows, "

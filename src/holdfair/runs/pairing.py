@@ -10,8 +10,8 @@ from holdfair.core.errors import HoldfairError
 from holdfair.core.options import ColumnOptions, Location, Names
 from holdfair.core.values import as_categories
 from holdfair.io.layout import Layout
+from holdfair.io.reading import read_predictions
 from holdfair.io.rows import Rows
-from holdfair.io.shards import read_predictions
 from holdfair.metrics.paired import Comparison, compare_predictions
 from holdfair.runs.run import ENTITY, PREDICTIONS, RECORD, Run, group_column
 

@@ -8,8 +8,7 @@ import numpy as np
 
 from holdfair.core.errors import HoldfairError, suggestion
 from holdfair.core.values import as_categories
-from holdfair.io.cifar import download_cifar
-from holdfair.io.digits import read_digits, stamped
+from holdfair.io.datasets import download_cifar, read_digits, stamped
 from holdfair.io.layout import Layout
 from holdfair.io.reading import read_rows
 from holdfair.io.rows import Role, Rows

@@ -1,0 +1,307 @@
+"""Delimited text and workbooks as cells of text, and finding the table among those cells.
+
+Python's `csv` reads all delimited text. Arrow's and pandas' parsers are faster, but let a stray
+quote swallow the rows after it. DuckDB's refuses mixed line ends unless it may also drop fields.
+"""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from itertools import islice
+from pathlib import Path
+from typing import Any, TextIO
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from holdfair.core.errors import HoldfairError, counted, listing, optional, suggestion
+from holdfair.core.objects import TEXT, from_arrow
+from holdfair.core.progress import log
+
+MAX_COLUMNS = 20_000
+UNNAMED = "(unnamed)"
+HEADERLESS = "If the file has no header, name its columns with --columns."
+_TOTAL = re.compile(r"(grand |sub)?totals?:?|sum", re.IGNORECASE)
+MAX_VALUE_CHARACTERS = 2_000_000
+_SEPARATORS = "\t;|,"  # ties go to the first, since values hold commas most often
+_SURVEYED_ROWS = 500
+_NOT_WESTERN = re.compile("[À-ÿ]{4}|\0")  # how other scripts look when read as Windows-1252
+
+
+def open_text(file: Path, origin: Path, stated: str | None) -> TextIO:
+    """As UTF-8, or else in the stated encoding, or else as spreadsheets save text."""
+    for encoding in ["utf-8-sig", stated] if stated else ["utf-8-sig", "utf-16", "cp1252"]:
+        is_guess = encoding == "cp1252" and not stated
+        with suppress(UnicodeError), file.open(encoding=encoding, newline="") as text:
+            while part := text.read(1 << 20):
+                # But for its nulls, English in UTF-16 would pass for UTF-8.
+                if (stated and "\0" in part) or (is_guess and _NOT_WESTERN.search(part)):
+                    raise UnicodeError
+            if is_guess:
+                log.warning("%s is read as Windows-1252. If it is not, give --encoding.", origin)
+            return file.open(encoding=encoding, newline="")
+    raise HoldfairError(
+        f"{origin} is not text in {stated or 'UTF-8'}. "
+        "Name its encoding with --encoding, such as cp1250 or shift_jis, or save it as UTF-8."
+    )
+
+
+def read_cells(text: TextIO, origin: Path) -> tuple[pd.DataFrame, int]:
+    """The cells from the header down, and how many lines of titles lay above them."""
+    csv.field_size_limit(MAX_VALUE_CHARACTERS)
+    separator, usual = _separator(text)
+    require_narrow(usual, origin)
+    rows, line, titles, width = _reader(text, separator), 0, 0, 0
+    cells: list[str] = []
+    batches = []
+    try:
+        for row in rows:
+            if not width:
+                filled = sum(bool(cell.strip()) for cell in row)
+                is_above = not filled or (len(row) != usual and _is_title(filled, usual))
+                titles, width = (titles + 1, 0) if is_above else (titles, len(row))
+            if len(row) == width:
+                cells += row
+            elif row and width:
+                cells += _fitted(row, width, separator, f"Line {line + 1} of {origin}")
+            if len(cells) > 50_000 + 100 * width:  # as strings, cells take far more memory
+                batches.append(_batch(cells, width))
+                cells = []
+            line = rows.line_num
+    except csv.Error as error:
+        raise _bad_quote(error, f"line {line + 1} of {origin}") from None
+    table = from_arrow(pa.Table.from_batches([*batches, _batch(cells, width)]))
+    swallows_row = (table[n].str.contains("(?s)\t.*\n|\n.*\t", na=False).any() for n in table)
+    if separator == "\t" and any(swallows_row):
+        raise HoldfairError(
+            f"In {origin}, a value starts with a quote and runs on into the next row. "
+            "Save the table as CSV, or with each such quote doubled inside a quoted value."
+        )
+    return table, titles
+
+
+def _reader(text: TextIO, separator: str) -> Any:
+    text.seek(0)
+    if text.read(1) != "\ufeff":
+        text.seek(0)
+    return csv.reader(text, delimiter=separator, skipinitialspace=True, strict=True)
+
+
+def _separator(text: TextIO) -> tuple[str, int]:
+    """The one that cuts most of the first rows alike, and into how many fields."""
+    best, most = (",", 1), (0, 0)
+    for separator in _SEPARATORS:
+        widths: Counter[int] = Counter()
+        with suppress(csv.Error):  # which ends this separator's count
+            rows = islice(_reader(text, separator), _SURVEYED_ROWS)
+            widths.update(len(row) for row in rows if "".join(row).strip())
+        uncut = widths.pop(1, 0)
+        alike, width = max(((n, width) for width, n in widths.items()), default=(0, 1))
+        if widths.total() >= uncut and (alike, widths.total()) > most:
+            best, most = (separator, width), (alike, widths.total())
+    return best
+
+
+def _fitted(row: list[str], width: int, separator: str, place: str) -> list[str]:
+    """A row of another width than the header's, which may only be blank or end in separators."""
+    if not "".join(row).strip():
+        return [""] * width
+    if len(row) < width or any(row[width:]):
+        raise HoldfairError(
+            f"{place} has {len(row)} fields where the header has {width}. Correct that line, and "
+            f"put quotes around any value that holds {separator!r}."
+        )
+    return row[:width]
+
+
+def _batch(cells: list[str], width: int) -> pa.RecordBatch:
+    """From cells that are listed row by row. Each is trimmed, and an empty one is missing."""
+    text = pc.utf8_trim_whitespace(pa.array(cells, pa.large_string()))
+    text = pc.if_else(pc.equal(pc.binary_length(text), 0), None, text)
+    columns = [text.take(np.arange(place, len(text), width)) for place in range(width)]
+    return pa.record_batch(columns, list(map(str, range(width))))
+
+
+def _bad_quote(error: csv.Error, place: str) -> HoldfairError:
+    if "field limit" in str(error):
+        return HoldfairError(
+            f"In {place}, a value has over {MAX_VALUE_CHARACTERS:,} characters, or a quote is "
+            "left open. Close it, or save as Parquet."
+        )
+    return HoldfairError(
+        f"In {place}, a quote is left open, or text follows a closing one. Put quotes around each "
+        "such value, and double the quotes inside it: a backslash does not escape them."
+    )
+
+
+def read_sheet(path: Path, stated: str | None, role: str) -> pd.DataFrame:
+    optional("openpyxl", "excel", "An Excel file")
+    with _reading_workbook(path):
+        sheets = pd.read_excel(
+            path, None, header=None, dtype=object, na_filter=False, engine="openpyxl"
+        )
+    title = _chosen_sheet(sheets, stated, role, path)
+    with _reading_workbook(path):
+        unworked = title and _formula_without_value(path, title)
+    if unworked:
+        raise HoldfairError(
+            f"The formula in {unworked} of {path} has no saved value. "
+            "Open the file in a spreadsheet, and save it."
+        )
+    cells = sheets[title].astype(TEXT) if title else pd.DataFrame()
+    if errors := cells.isna().to_numpy().sum():
+        where = counted(errors, "cell")
+        log.warning("%s has an error such as #DIV/0! in %s, read as empty.", path, where)
+    return cells.apply(lambda column: column.str.strip().mask(lambda text: text == ""))
+
+
+def _chosen_sheet(
+    sheets: dict[str, pd.DataFrame], stated: str | None, role: str, path: Path
+) -> str | None:
+    """The sheet that was named, or the role's, or the only one that is more than notes."""
+    filled = {title: cells for title, cells in sheets.items() if not cells.empty}
+    if len(sheets if stated else filled) < 2:
+        return next(iter(filled), None)
+    named = [title for title in filled if title.casefold() == (stated or role).casefold()]
+    if stated and not named:
+        raise HoldfairError(f"{path} has no filled sheet {stated!r}. {suggestion(stated, filled)}")
+    tables = [t for t, cells in filled.items() if ((cells != "").sum(axis=1) > 1).sum() > 1]
+    if len(chosen := named or tables) != 1:
+        raise HoldfairError(f"{path} has the sheets {listing(filled)}. Name one with --sheet.")
+    if not stated:
+        log.info("%s: read the sheet %r.", path, chosen[0])
+    return chosen[0]
+
+
+@contextmanager
+def _reading_workbook(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # openpyxl has no error of its own for damaged XML
+        raise HoldfairError(f"{path} is not a whole Excel file ({error}). Save it again.") from None
+
+
+def _formula_without_value(path: Path, title: str) -> str | None:
+    """A program that writes formulas leaves their values for a spreadsheet to work out."""
+    from openpyxl import load_workbook
+
+    with closing(load_workbook(path, read_only=True)) as written:
+        formulas = [c.coordinate for row in written[title] for c in row if c.data_type == "f"]
+    if not formulas:
+        return None
+    worked = load_workbook(path, data_only=True)[title]
+    # Text that a formula gave may be empty, and is then marked as text.
+    saved = (worked[place] for place in formulas)
+    return next((c.coordinate for c in saved if c.value is None and c.data_type == "n"), None)
+
+
+def with_header(
+    cells: pd.DataFrame, skipped: int, given: Sequence[str], path: Path
+) -> pd.DataFrame:
+    """`given` names the columns of a file that has no header. A file that does have it keeps it."""
+    present = cells.notna().to_numpy()
+    filled, used = present.sum(axis=1), present.any(axis=0)
+    if not used.any():
+        return pd.DataFrame()
+    cells = cells.loc[:, used | (np.arange(len(used)) < len(given))]
+    # pandas leaves the first name blank, which is half of the names of a table of two columns.
+    starts = (
+        row
+        for row, n in enumerate(filled)
+        if not _is_title(n, used.sum())
+        or (n == used.sum() - 1 > 0 and not present[row, used.argmax()])
+    )
+    top = next(starts, 0)
+    names = cells.iloc[top].fillna(UNNAMED).map(str).tolist()
+    known = {name.casefold() for name in given}
+    has_header = not given or sum(name.casefold() in known for name in names) > len(names) / 2
+    if not has_header and len(given) != len(names):
+        raise HoldfairError(
+            f"--columns gives {counted(len(given), 'name')}, and {path} has "
+            f"{counted(len(names), 'column')}. Name each one, in order."
+        )
+    if not has_header:
+        top = int(filled.astype(bool).argmax())  # with no header to go by, a thin row may be data
+    if skipped + top:
+        log.info("%s: passed over %s above the table.", path, counted(skipped + top, "line"))
+    rows = cells.iloc[top + has_header :]
+    if empty := int(np.sum(filled[top:] == 0)):
+        log.info("%s: passed over %s.", path, counted(empty, "empty row"))
+        rows = rows.dropna(how="all")
+    rows = rows.set_axis(names if has_header else given, axis="columns")
+    rows = with_distinct_names(_without_repeated_header(rows, path))
+    _refuse_total(rows, path)
+    return rows.reset_index(drop=True)
+
+
+def _is_title(fields: int, width: int) -> bool:
+    return fields <= width / 2
+
+
+def _without_repeated_header(rows: pd.DataFrame, path: Path) -> pd.DataFrame:
+    """Files that were joined end to end each bring their header, and perhaps a byte-order mark."""
+    names, repeats = list(rows.columns), []
+    if len(names) < 2:
+        return rows
+    is_suspect = rows.iloc[:, -1].isin(names)
+    if is_suspect.any() and len(names) > 2:  # a column's values may be the names of columns
+        is_suspect &= rows.iloc[:, -2].isin(names)
+    for place in np.flatnonzero(is_suspect):
+        cells = [UNNAMED if pd.isna(c) else c.strip('\ufeff"') or UNNAMED for c in rows.iloc[place]]
+        if cells == names:
+            repeats.append(place)
+        elif sorted(cells) == sorted(names):
+            raise HoldfairError(
+                f"Row {place + 1} of {path} repeats the header in another order, as if two files "
+                "were joined. Give them as shards, with a pattern such as 'part-*.csv'."
+            )
+    if repeats:
+        log.info("%s: passed over %s of the header.", path, counted(len(repeats), "repeat"))
+    return rows.drop(rows.index[repeats]) if repeats else rows
+
+
+def _refuse_total(rows: pd.DataFrame, path: Path) -> None:
+    """A spreadsheet's last row, if it starts with a word for a sum that no row above has."""
+    last = rows.iloc[-1].dropna() if len(rows) else pd.Series(dtype=object)
+    if (
+        len(last)
+        and _TOTAL.fullmatch(last.iloc[0])
+        and (rows[last.index[0]] == last.iloc[0]).sum() == 1
+    ):
+        raise HoldfairError(
+            f"{path} ends with a row of totals ({last.iloc[0]!r}). Remove that row."
+        )
+
+
+def require_narrow(columns: int, origin: object) -> None:
+    if columns > MAX_COLUMNS:
+        raise HoldfairError(
+            f"{origin} has {columns:,} columns, and the limit is {MAX_COLUMNS:,}. "
+            "Pass wider data as arrays, in Python."
+        )
+
+
+def with_distinct_names(table: pd.DataFrame) -> pd.DataFrame:
+    """Of equal columns under one name, one stays. Those that differ become `name#1` and so on."""
+    if table.columns.is_unique:
+        return table
+    names: list[str | None] = list(table.columns)
+    for name in table.columns[table.columns.duplicated()].unique():
+        places = np.flatnonzero(table.columns == name)
+        are_equal = all(table.iloc[:, at].equals(table.iloc[:, places[0]]) for at in places[1:])
+        for number, place in enumerate(places, 1):
+            names[place] = f"{name}#{number}" if not are_equal else name if number == 1 else None
+    kept = table.loc[:, [name is not None for name in names]]
+    kept = kept.set_axis([name for name in names if name is not None], axis="columns")
+    return with_distinct_names(kept)  # the file may have had a `name#1` of its own
+
+
+def copies_of(name: str, columns: Iterable[str]) -> list[str]:
+    """The columns that `with_distinct_names` made of one name."""
+    numbered = re.compile(re.escape(name.strip()) + r"#\d+", re.IGNORECASE)
+    copies = [column for column in columns if numbered.fullmatch(column)]
+    return copies if len(copies) > 1 else []
