@@ -146,7 +146,7 @@ def test_names_stay_text_in_notebooks(staff):
 @pytest.mark.parametrize(
     ("module", "flags", "extra"),
     [
-        ("openpyxl", ["--test", "rows.xlsx", "--split", 0.1], "excel"),
+        ("openpyxl", ["--target", "rows.xlsx"], "excel"),
         ("torch.utils.tensorboard", ["--tensorboard", "events"], "tensorboard"),
         ("transformers", ["--text", "sector", "--encoder", "some/encoder"], "transformers"),
     ],

@@ -87,8 +87,10 @@ def select(cli, rows, trusted, write_lines, tmp_path, monkeypatch):
     write_lines("holdout.jsonl", trusted)
 
     def run(*flags, status=0, budget=("--keep", 0.5)):
-        data = "--train", "train.jsonl", "--holdout", "holdout.jsonl", "--text", "text"
-        return cli("select", *data, *budget, *flags, status=status)
+        usual = [("--train", "train.jsonl"), ("--holdout", "holdout.jsonl"), budget]
+        given = {str(word).partition("=")[0] for word in flags}
+        words = [word for flag in usual if given.isdisjoint(flag[:1]) for word in flag]
+        return cli("select", *words, *flags, status=status)
 
     return run
 

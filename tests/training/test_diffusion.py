@@ -220,9 +220,9 @@ def test_what_cannot_work_is_refused_before_training(
     cli, bars, tmp_path, monkeypatch, flags, cause
 ):
     monkeypatch.setitem(sys.modules, "torch_fidelity", None)
-    assert (
-        cause in cli("train", *bars(), *BRIEF, *flags, "--out", tmp_path / "run", status=2).stderr
-    )
+    model = [] if "--model" in flags else ["--model", "unet"]
+    words = "train", *bars(), *model, "--steps", 5, *flags, "--out", tmp_path / "run"
+    assert cause in cli(*words, status=2).stderr
 
 
 def test_a_table_cannot_be_generated(cli, tables, tmp_path):
