@@ -2,14 +2,14 @@
 
 import copy
 import math
-from collections import defaultdict
 from collections.abc import Callable, Collection, Generator, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.optim.adamw import adamw
 
 from holdfair.core import process_group, stopping
 from holdfair.core.devices import autocast, compiled, seeded, sent
@@ -55,15 +55,18 @@ class Average:
             shadow.copy_(state[str(index)])
 
 
-# That class imports torch's compiler, which takes seconds, and its hooks are a tenth of a small
-# step.
-
-
 class AdamW:
+    """torch's fused `adamw` function, with its state as flat tensors.
+
+    `torch.optim.AdamW` gives the same weights. But it imports torch's compiler, which adds 1.7 s
+    to a command, and it makes a step of the `mlp` 18% slower.
+    """
+
     def __init__(self, model: nn.Module, weight_decay: float) -> None:
-        self._weights, self._weight_decay = list(model.parameters()), weight_decay
+        self._weights = list(model.parameters())
+        self._options: Any = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "fused": True}
+        self._options |= {"weight_decay": weight_decay, "amsgrad": False, "maximize": False}
         self._states: dict[int, dict[str, Tensor]] = {}  # of the weights that have had a gradient
-        self._kernel_inputs: dict[tuple[int, ...], list[tuple[Any, ...]]] = {}
 
     def zero_grad(self) -> None:
         for weight in self._weights:
@@ -71,36 +74,14 @@ class AdamW:
 
     @torch.no_grad()
     def step(self, learning_rate: float) -> None:
-        gradients = [weight.grad for weight in self._weights]
-        moved = tuple(index for index, each in enumerate(gradients) if each is not None)
-        if moved not in self._kernel_inputs:
-            self._kernel_inputs = {moved: self._by_type(moved)}
-        for indices, weights, means, squares, steps in self._kernel_inputs[moved]:
-            torch._foreach_add_(steps, 1)
-            torch._fused_adamw_(
-                weights,
-                [cast(Tensor, gradients[index]) for index in indices],
-                means,
-                squares,
-                [],
-                steps,
-                lr=learning_rate,
-                beta1=0.9,
-                beta2=0.999,
-                weight_decay=self._weight_decay,
-                eps=1e-8,
-                amsgrad=False,
-                maximize=False,
-            )
-
-    def _by_type(self, moved: tuple[int, ...]) -> list[tuple[Any, ...]]:
-        """The kernel takes one device and type at a time. torch would sort them at every step."""
-        kinds = defaultdict(list)
-        for index in moved:
-            weight, state = self._weights[index], self._state_of(index)
-            entry = index, weight, *(state[name] for name in (*_MOMENTS, "step"))
-            kinds[weight.device, weight.dtype].append(entry)
-        return [tuple(map(list, zip(*entries, strict=True))) for entries in kinds.values()]
+        moved = [
+            (weight, weight.grad, *self._state_of(index).values())
+            for index, weight in enumerate(self._weights)
+            if weight.grad is not None
+        ]
+        if moved:
+            weights, gradients, steps, means, squares = map(list, zip(*moved, strict=True))
+            adamw(weights, gradients, means, squares, [], steps, lr=learning_rate, **self._options)
 
     def state_dict(self) -> dict[str, Tensor]:
         states = self._states.items()
