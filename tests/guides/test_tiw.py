@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from torch import nn
 from torch.distributions import Normal
 from torch.utils.data import TensorDataset
 
@@ -11,6 +12,7 @@ from holdfair.generation.time_classifier import fit_noised_classifier
 from holdfair.generation.tiw import Denoising, Noised, TimeWeighting
 from holdfair.generation.unet import build_scheduler
 from holdfair.guided.feeds import DatasetFeed
+from holdfair.guided.network_learner import fit_best
 
 CENTRE, SPREAD = 0.6, 0.15
 TRAIN, HOLDOUT = 0.1, 0.5  # the share of the right-hand component
@@ -77,17 +79,18 @@ def test_the_fitted_classifier_is_near_the_true_one():
 
 
 @pytest.mark.slow
-def test_under_heavy_noise_it_finds_a_ratio_that_is_far_from_linear(make_bars):
+@pytest.mark.parametrize("seed", range(4))
+def test_under_heavy_noise_it_finds_a_ratio_that_is_far_from_linear(make_bars, seed):
     """Bars are a mixture of 12 images. A classifier that stays linear has slopes near 0.6."""
-    torch.manual_seed(0)
+    torch.manual_seed(seed)
     bars = torch.full((12, 8, 8), 9.5 / 127.5 - 1)
     for place in range(6):
         bars[place, place + 1] = bars[6 + place, :, place + 1] = 1
-    images = (make_bars(*counts, seed)[0] for seed, counts in enumerate([(1000, 1000), (800, 200)]))
+    images = make_bars(1000, 1000, 2 * seed)[0], make_bars(800, 200, 2 * seed + 1)[0]
     sets = (TensorDataset(torch.tensor(each)[:, None] / 127.5 - 1) for each in images)
     feeds = [DatasetFeed(each, torch.device("cpu")) for each in sets]
     denoising = Denoising(build_scheduler(Settings()).alphas_cumprod)
-    fitted = fit_noised_classifier(*feeds, denoising, 0, Settings())
+    fitted = fit_noised_classifier(*feeds, denoising, 0, Settings(seed=seed))
     for signal in 0.2, 0.3, 0.4:
         spread = (1 - signal**2) ** 0.5
         x = signal * bars[torch.randint(12, (2000,))] + spread * torch.randn(2000, 8, 8)
@@ -96,3 +99,23 @@ def test_under_heavy_noise_it_finds_a_ratio_that_is_far_from_linear(make_bars):
         logits = fitted(x[:, None], torch.full((2000, 1, 1, 1), signal), None)
         slope = torch.stack([truth, logits]).cov()[0, 1] / truth.var()
         assert slope.item() == pytest.approx(1, abs=0.15)
+
+
+@pytest.mark.parametrize("tolerance", [0, 0.1, 1])
+def test_the_last_checkpoint_within_the_tolerance_is_kept(tolerance):
+    """A bias climbs from 0 to 1 at 0.01 a step, and the checked loss is its distance from 0.2."""
+
+    def make_model():
+        nn.init.zeros_((model := nn.Linear(1, 1)).bias)
+        return model
+
+    def distance(model, data):
+        return (model.bias - data[0]).abs()
+
+    cpu = torch.device("cpu")
+    feeds = [DatasetFeed(TensorDataset(torch.full((2,), aim)), cpu) for aim in (9.0, 0.2)]
+    steady = {"learning_rate": 0.01, "learning_rate_decay": "none", "weight_decay": 0}
+    settings = Settings(steps=100, reference_criterion="loss", **steady)
+    model, chosen = fit_best(make_model, *feeds, distance, settings, tolerance=tolerance)
+    assert chosen["step"] == {0: 19, 0.1: 26, 1: 100}[tolerance]  # of 13, 19, 26, 37 and so on
+    assert model.bias.item() == pytest.approx(chosen["step"] / 100, abs=1e-4)

@@ -24,6 +24,9 @@ from holdfair.guided.network_learner import fit_best
 _WIDTH = 64
 _PIXEL_SPREAD = 0.4
 _CHECKED_SHARE = 0.15
+# In nats. Checked losses this close differ by chance, while the ratios under heavy noise are still
+# improving. So of two such checkpoints, the later one is kept.
+_TOLERANCE = 0.003
 _EXAMPLES = 32  # of each set
 _cross_entropy = partial(F.binary_cross_entropy_with_logits, reduction="none")
 
@@ -157,6 +160,7 @@ def fit_noised_classifier(
         loss_fn,
         replace(settings, seed=seed, steps=steps, reference_criterion="loss", **optimiser),
         checkpoint,
+        _TOLERANCE,
     )
     return model.eval().requires_grad_(False)
 

@@ -42,8 +42,9 @@ def fit_best(
     loss_fn: LossFn,
     settings: Settings,
     checkpoint: Checkpoint | None = None,
+    tolerance: float = 0.0,
 ) -> tuple[nn.Module, dict[str, Any]]:
-    """The model, with the `step` at which it was chosen."""
+    """The model at the last `step` whose checked loss is within `tolerance` of the lowest."""
     device, guide = fitted.device, Uniform(loss_fn=loss_fn)
     model = loop.initialise(make_model, settings.seed, device)
     # A small set is overfitted early, so early candidates lie closer together. No set is
@@ -69,8 +70,8 @@ def fit_best(
     for step, _ in training:
         seen = probed()
         loss = float(seen.mean()) if is_plain else robust_loss(seen, chance)
-        if not best or loss < best["loss"]:
-            best.update(loss=loss, step=step)
+        if not best or loss < best["loss"] + tolerance:
+            best.update(loss=min(loss, best.get("loss", loss)), step=step)
             weights.update(copy.deepcopy(model.state_dict()))
     model.load_state_dict(weights)
     return model, {"step": best["step"]}
