@@ -13,9 +13,8 @@ import pandas as pd
 from benchmarks.tables import publish
 from holdfair.guided import loop
 from holdfair.guided.classification import Classification
-from holdfair.study.plan import plan
-from holdfair.study.recipes import load_recipe
-from holdfair.study.sources import read_source
+from holdfair.study.plan import plan, read_source
+from holdfair.study.recipe import load_recipe
 
 
 def step_of_warning(job):

@@ -21,9 +21,8 @@ from benchmarks.tables import publish
 from holdfair.generation.extractors import load_extractor
 from holdfair.guided.feeds import SplitFeed
 from holdfair.metrics.generative import compare
-from holdfair.study.plan import plan
-from holdfair.study.recipes import load_recipe
-from holdfair.study.sources import read_source
+from holdfair.study.plan import plan, read_source
+from holdfair.study.recipe import load_recipe
 
 BLURS, SAMPLES, DRAWS = (0.4, 0.5, 0.6), (1000, 4000), 20
 

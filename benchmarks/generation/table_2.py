@@ -14,7 +14,7 @@ from holdfair.metrics.estimates import Mean
 from holdfair.metrics.wording import with_error
 from holdfair.runs.run import KINDS, SAMPLES
 from holdfair.study.grid import Grid
-from holdfair.study.pages.arms import holdout_name
+from holdfair.study.report.arms import holdout_name
 from holdfair.study.stored import Study
 
 MINORITY, MAJORITY, FAIR, SKEWED = "plants", "landscapes", "50/50", "90/10"

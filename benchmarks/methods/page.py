@@ -13,7 +13,7 @@ from holdfair.metrics.estimates import Mean
 from holdfair.metrics.wording import number, with_error
 from holdfair.report import canvas, charts
 from holdfair.study.grid import Grid
-from holdfair.study.pages.methods import by_holdout, ordered_arms
+from holdfair.study.report.methods import by_holdout, ordered_arms
 from holdfair.study.stored import Study
 
 TASKS = {"cifar": "CIFAR-100", "fairface": "FairFace", "adult": "Adult", "cue": "Stamped digits"}

@@ -17,9 +17,8 @@ from holdfair.guided import loop
 from holdfair.guided.classification import Classification
 from holdfair.guided.feeds import class_probabilities
 from holdfair.metrics.classification import group_metrics
-from holdfair.study.plan import plan
-from holdfair.study.recipes import load_recipe
-from holdfair.study.sources import read_source
+from holdfair.study.plan import plan, read_source
+from holdfair.study.recipe import load_recipe
 
 RATES = [{"learning_rate": rate} for rate in (7e-4, 2e-3, 6e-3)]
 TRIES = {

@@ -11,8 +11,8 @@ import pandas as pd
 
 from benchmarks.tables import publish, with_ends
 from holdfair.study.grid import Grid
-from holdfair.study.pages.arms import holdout_name, means_of
-from holdfair.study.pages.classifiers import forecast_section
+from holdfair.study.report.arms import holdout_name, means_of
+from holdfair.study.report.classifiers import forecast_section
 from holdfair.study.stored import Study
 
 METRICS = {"accuracy": "accuracy", "tprd": "TPRD", "max_fnr": "maxFNR"}

@@ -14,7 +14,7 @@ from pathlib import Path
 import pandas as pd
 
 from benchmarks.real_noise import cells, tables
-from holdfair.study.recipes import load_recipe
+from holdfair.study.recipe import load_recipe
 
 
 def main():

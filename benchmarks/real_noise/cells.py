@@ -16,8 +16,7 @@ from holdfair.guided.references.fitting import problem_of
 from holdfair.labels import Relabelling
 from holdfair.labels.out_of_fold import out_of_fold
 from holdfair.runs.reference import Reference
-from holdfair.study.plan import plan
-from holdfair.study.sources import read_source
+from holdfair.study.plan import plan, read_source
 
 CONTROLLED = "representative", "skewed"  # the holdouts that are also tried with clean labels
 FEWEST_POSITIVES = 20  # a group with fewer in the test rows has no recall worth comparing

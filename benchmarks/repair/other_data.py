@@ -14,9 +14,8 @@ import pandas as pd
 
 from benchmarks.tables import publish, with_ends
 from holdfair.study.grid import Grid
-from holdfair.study.pages.arms import variant_pairs
-from holdfair.study.recipe import Data, Experiment, Recipe, Variant
-from holdfair.study.recipes import load_recipe
+from holdfair.study.recipe import Data, Experiment, Recipe, Variant, load_recipe
+from holdfair.study.report.arms import variant_pairs
 from holdfair.study.runner import run_recipe
 
 NOISE, SEEDS = 0.2, (0, 1, 2, 3, 4)

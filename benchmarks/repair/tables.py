@@ -11,7 +11,7 @@ import pandas as pd
 from benchmarks.paper.table_1 import METRICS
 from benchmarks.tables import publish
 from holdfair.study.grid import Grid
-from holdfair.study.pages.arms import means_of
+from holdfair.study.report.arms import means_of
 from holdfair.study.stored import Study
 
 

@@ -14,7 +14,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.speed import plain
 from benchmarks.speed.timing import interleaved, ratio
-from holdfair.commands.runner import bench_type
+from holdfair.commands.runner import trainer_type
 from holdfair.core.devices import best_device, has_bfloat16
 from holdfair.core.settings import Settings
 from holdfair.core.split import Split
@@ -50,22 +50,22 @@ def random_job(model, side=32, channels=3):
 
 
 def model_for(job):
-    return bench_type(job.settings)(job).make_model().to(DEVICE)
+    return trainer_type(job.settings)(job).make_model().to(DEVICE)
 
 
 def ours(job, stretch, **changes):
-    bench = bench_type(job.settings)(replace(job, settings=replace(job.settings, **changes)))
-    bench.reference = prefitted
-    guide, model = bench.guide_and_model()
+    trainer = trainer_type(job.settings)(replace(job, settings=replace(job.settings, **changes)))
+    trainer.reference = prefitted
+    guide, model = trainer.guide_and_model()
     steps = loop.train(
         model,
         guide,
-        bench.feed(job.train, training=True),
-        bench.settings,
+        trainer.feed(job.train, training=True),
+        trainer.settings,
         pause_at=range(0, 10**6, stretch),
-        average=Average(model) if bench.keeps_average else None,
+        average=Average(model) if trainer.keeps_average else None,
     )
-    return lambda: next(steps), stretch, BFLOAT16 and bench.settings.precision != "float32"
+    return lambda: next(steps), stretch, BFLOAT16 and trainer.settings.precision != "float32"
 
 
 def theirs(steps, stretch, bfloat16):

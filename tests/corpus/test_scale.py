@@ -13,7 +13,7 @@ import pytest
 from holdfair.core.files import cache_folder
 from holdfair.corpus import census, selecting
 from holdfair.corpus.scoring import Scoring
-from holdfair.study.engines.ray import loopback_only
+from holdfair.study.ray_engine import loopback_only
 
 CLUSTER = """
 import sys

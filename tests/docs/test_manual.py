@@ -23,7 +23,7 @@ from PIL import Image
 
 import holdfair
 from holdfair.cli import main
-from holdfair.study import recipes
+from holdfair.study import recipe
 
 ROOT = Path(__file__).parents[2]
 PAGES = ["README.md", *sorted(str(page.relative_to(ROOT)) for page in ROOT.glob("docs/**/*.md"))]
@@ -66,7 +66,7 @@ def parse(words):
             given, extra, _ = command.make_parser(click.Context(command)).parse_args(rest)
             assert not extra
             if name == "study" and isinstance(given["recipe"], str) and given["recipe"] != "RECIPE":
-                recipes.load_recipe(given["recipe"], given.get("overrides", ()))
+                recipe.load_recipe(given["recipe"], given.get("overrides", ()))
         case ["torchrun", *rest]:
             parse(rest[rest.index("-m") + 1 :])
         case ["python", "-m", module, *rest]:
@@ -190,9 +190,9 @@ def files(make_table, make_bars, tmp_path, monkeypatch):
 
 @pytest.fixture
 def reader(cli, files, monkeypatch):
-    load = recipes.load_recipe
+    load = recipe.load_recipe
     monkeypatch.setattr(
-        recipes,
+        recipe,
         "load_recipe",
         lambda name, changes: load(name, [*changes, *(TINY_STUDY if name == "demo" else [])]),
     )

@@ -14,9 +14,7 @@ from holdfair.guided import job
 from holdfair.io.datasets import read_digits
 from holdfair.io.rows import Rows
 from holdfair.study import plan as planning
-from holdfair.study import sources
-from holdfair.study.recipe import Data, Experiment, Recipe
-from holdfair.study.recipes import load_recipe
+from holdfair.study.recipe import Data, Experiment, Recipe, load_recipe
 
 from .harness import attempt, folder_of
 from .strategies import as_toml, damaged, odd_values
@@ -46,14 +44,14 @@ def narrow_digits():
 
 @pytest.fixture(autouse=True)
 def offline(monkeypatch):
-    monkeypatch.setattr(sources, "download_cifar", lambda: None)
+    monkeypatch.setattr(planning, "download_cifar", lambda: None)
     monkeypatch.setattr(job, "as_encoded", lambda split, encoder: split)
-    monkeypatch.setattr(sources, "read_digits", narrow_digits)
+    monkeypatch.setattr(planning, "read_digits", narrow_digits)
 
 
 def planned(*overrides):
     recipe = load_recipe("demo", ["seeds=[0]", *overrides])
-    return recipe, planning.plan(recipe, partial(sources.read_source, place=None))[0]
+    return recipe, planning.plan(recipe, partial(planning.read_source, place=None))[0]
 
 
 def stored(recipe):

@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 import holdfair as hf
-from holdfair.commands.runner import bench_type
+from holdfair.commands.runner import trainer_type
 from holdfair.core.settings import Settings
 from holdfair.core.split import Split
 from holdfair.guided import loop
@@ -44,7 +44,7 @@ def bench(request, make_bars):
         replace(usual, **CASES[request.param]),
         Encoding("y", ("0", "1"), image=ImageShape(8, 1)),
     )
-    return bench_type(settings)(Job(settings, encoding, split(60, 0), split(30, 1)))
+    return trainer_type(settings)(Job(settings, encoding, split(60, 0), split(30, 1)))
 
 
 def step(guide, model, bench, rows, seed):

@@ -8,9 +8,8 @@ from torch.distributions import Normal
 from torch.utils.data import TensorDataset
 
 from holdfair.core.settings import Settings
-from holdfair.generation.time_classifier import fit_noised_classifier
-from holdfair.generation.tiw import Denoising, Noised, TimeWeighting
-from holdfair.generation.unet import build_scheduler
+from holdfair.generation.tiw import TimeWeighting, fit_noised_classifier
+from holdfair.generation.unet import Denoising, Noised, build_scheduler
 from holdfair.guided.feeds import DatasetFeed
 from holdfair.guided.network_learner import fit_best
 

@@ -15,8 +15,8 @@ import pytest
 from PIL import Image
 
 from holdfair.cli import main
-from holdfair.study.engines import local
-from holdfair.study.engines.ray import loopback_only
+from holdfair.study import engines
+from holdfair.study.ray_engine import loopback_only
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 
@@ -123,9 +123,9 @@ def test_a_pattern_reaches_the_command_as_it_was_typed(monkeypatch, capsys):
 @pytest.mark.parametrize(("platform", "signals"), [("linux", 1), ("win32", 0)])
 def test_no_worker_is_killed_before_it_has_saved(monkeypatch, platform, signals):
     monkeypatch.setattr(multiprocessing, "active_children", lambda: [worker])
-    monkeypatch.setattr(local, "sys", Mock(platform=platform))
+    monkeypatch.setattr(engines, "sys", Mock(platform=platform))
     worker = Mock()
-    local._ask_workers_to_stop()
+    engines._ask_workers_to_stop()
     assert worker.terminate.call_count == signals
 
 

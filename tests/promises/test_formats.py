@@ -12,9 +12,8 @@ import pytest
 import holdfair as hf
 from holdfair.core.disk import open_rows
 from holdfair.guided.checkpoints import Checkpoint
-from holdfair.study.plan import plan
-from holdfair.study.recipes import load_recipe
-from holdfair.study.sources import read_source
+from holdfair.study.plan import plan, read_source
+from holdfair.study.recipe import load_recipe
 from holdfair.study.stored import Study
 
 

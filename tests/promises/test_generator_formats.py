@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 import holdfair as hf
-from holdfair.study.recipes import load_recipe
+from holdfair.study.recipe import load_recipe
 
 
 @pytest.fixture

@@ -12,8 +12,8 @@ import psutil
 import pytest
 from filelock import FileLock
 
-from holdfair.study import work_items
-from holdfair.study.engines.ray import loopback_only
+from holdfair.study import engines
+from holdfair.study.ray_engine import loopback_only
 
 CHANGES = ["seeds=[0,1]", "settings.steps=40", "settings.reference_steps=20"]
 STUDY = ["study", "demo", "--set=experiments.digits.audited_seeds=0"]
@@ -121,7 +121,7 @@ def test_a_stopped_study_leaves_no_worker_and_can_be_finished(cli, tmp_path, sen
 
 
 def test_a_run_that_always_fails_sinks_no_other(cli, tmp_path, monkeypatch):
-    tried, run_job = [], work_items.run_job
+    tried, run_job = [], engines.run_job
 
     def failing(job, *places):
         if job.settings.guide == "uniform" and job.settings.seed == 0:
@@ -129,7 +129,7 @@ def test_a_run_that_always_fails_sinks_no_other(cli, tmp_path, monkeypatch):
             raise MemoryError("no room")
         run_job(job, *places)
 
-    monkeypatch.setattr(work_items, "run_job", failing)
+    monkeypatch.setattr(engines, "run_job", failing)
     printed = cli(*STUDY, "--workers=1", "--out", tmp_path, status=2).stderr
     assert "uniform, balanced training rows, seed 0: Traceback" in printed
     assert "MemoryError: no room" in printed

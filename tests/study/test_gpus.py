@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from holdfair.study import runner
-from holdfair.study.engines.gpus import gpu_seats, take_seat
+from holdfair.study.engines import gpu_seats, take_seat
 
 GB = 1 << 30
 

@@ -7,9 +7,8 @@ import pandas as pd
 import pytest
 
 import holdfair as hf
-from holdfair.study.plan import plan
-from holdfair.study.recipes import load_recipe
-from holdfair.study.sources import read_source
+from holdfair.study.plan import plan, read_source
+from holdfair.study.recipe import load_recipe
 
 RECIPE = """
 format = 1

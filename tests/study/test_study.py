@@ -9,11 +9,9 @@ import pytest
 from holdfair import HoldfairError
 from holdfair.io.rows import Rows
 from holdfair.study.grid import Grid
-from holdfair.study.plan import plan
-from holdfair.study.recipe import Data
-from holdfair.study.recipes import load_recipe
+from holdfair.study.plan import Source, plan, read_source
+from holdfair.study.recipe import Data, load_recipe
 from holdfair.study.runner import run_recipe
-from holdfair.study.sources import Source, read_source
 from holdfair.study.stored import Arm, Study
 
 SHORT = ["--set", "settings.steps=15", "--set", "seeds=[0]"]

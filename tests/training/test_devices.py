@@ -13,7 +13,7 @@ import torch.nn.functional as F
 from torch import nn
 
 import holdfair as hf
-from holdfair.commands.runner import bench_type
+from holdfair.commands.runner import trainer_type
 from holdfair.core.devices import Table, best_device
 from holdfair.core.settings import MODELS, Settings
 from holdfair.core.split import Split
@@ -52,7 +52,7 @@ def prepare(make_bars):
         usual = Settings(augment=True, steps=3, batch_size=6, keep=0.5, repair="none")
         settings = replace(usual, reference_steps=1, **changes)
         encoding = Encoding("y", ("0", "1"), image=ImageShape(8, 1))
-        bench = bench_type(settings)(Job(settings, encoding, split(48, 0), split(24, 1)))
+        bench = trainer_type(settings)(Job(settings, encoding, split(48, 0), split(24, 1)))
         return *bench.guide_and_model(), bench.feed(bench.job.train, training=True), settings
 
     return prepare

@@ -15,8 +15,7 @@ from holdfair.core.seeds import Stream, derive
 from holdfair.core.settings import Settings
 from holdfair.core.split import Split
 from holdfair.generation.extractors import load_extractor
-from holdfair.generation.tiw import Denoising
-from holdfair.generation.unet import build_scheduler, generate
+from holdfair.generation.unet import Denoising, build_scheduler, generate
 from holdfair.guided.feeds import SplitFeed
 from holdfair.io.pixels import ImageShape, to_bytes
 

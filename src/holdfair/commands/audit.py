@@ -14,7 +14,7 @@ from holdfair.audit.holdout import audit_sets
 from holdfair.audit.result import Finding
 from holdfair.commands.estimator_data import as_pairs, estimator_data
 from holdfair.commands.inputs import job_of
-from holdfair.commands.runner import bench_type
+from holdfair.commands.runner import trainer_type
 from holdfair.core.attributes import groups_of, joined
 from holdfair.core.draws import shuffled
 from holdfair.core.errors import HoldfairError, listing
@@ -62,7 +62,7 @@ def with_forecast(audit: Audit, job: Job) -> Audit:
     def guided(problem: Problem, test: Split) -> NDArray[np.int64]:
         sets = {"train": problem.train, "holdout": problem.holdout, "test": test}
         small = replace(proxy, settings=problem.settings, **sets)  # type: ignore[arg-type]
-        return bench_type(small.settings)(small).guesses()
+        return trainer_type(small.settings)(small).guesses()
 
     return forecast_of(
         audit, problem_of(proxy), selected_in_rounds if in_rounds else guided, job.positive_id

@@ -16,11 +16,10 @@ from holdfair.core.progress import log
 from holdfair.core.seeds import Stream, derive
 from holdfair.core.settings import Objective, Repair, Settings
 from holdfair.guided.feeds import Feeds
-from holdfair.guided.holdout import Holdout
+from holdfair.guided.holdout import Holdout, holdout_with
 from holdfair.guided.losses import LossFn, cross_entropy, objective_of
 from holdfair.guided.network_learner import Network
 from holdfair.guided.references.fitting import reference_of
-from holdfair.guided.references.holdout_batches import holdout_with
 from holdfair.guided.references.problem import Problem
 from holdfair.guided.references.user_data import (
     dataset_splits,

@@ -20,7 +20,7 @@ from holdfair.runs.run import METRICS, REFERENCE, Run
 from holdfair.runs.saving import Write, trained_once
 
 
-def bench_type(settings: Settings) -> Any:
+def trainer_type(settings: Settings) -> Any:
     """What trains this model. Only a network's trainer needs torch."""
     if not settings.declared.in_steps:
         return Weighted
@@ -43,7 +43,7 @@ def run_job(
         ready = job.with_recipe(stage / WORK)
         saved = saved_reference or stage / WORK / REFERENCE
         with event_writer(events if is_first else None) as write:
-            outcome = bench_type(job.settings)(ready, saved, stage / WORK).train(stage, write)
+            outcome = trainer_type(job.settings)(ready, saved, stage / WORK).train(stage, write)
             if is_first:
                 outcome.save(ready, stage)
             if write:

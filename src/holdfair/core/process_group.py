@@ -1,4 +1,4 @@
-"""The processes that make one run together. Alone, each function here does the obvious thing.
+"""The processes that make one run together. Each function also works in a lone process.
 
 All of them take every step of the program, and agree on all of its state. They divide only the
 model's arithmetic, and the first alone touches the output folder.

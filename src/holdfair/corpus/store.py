@@ -89,7 +89,7 @@ def engine_named(
         # A neural scorer in one process already uses every core.
         yield LocalEngine(1 if is_neural else workers or joblib.cpu_count())
         return
-    from holdfair.study.engines.ray import ray_engine
+    from holdfair.study.ray_engine import ray_engine
 
     # Otherwise Ray Data queries a Prometheus server for its usage reports.
     os.environ.setdefault("RAY_DATA_USAGE_DISABLED", "1")

@@ -22,11 +22,10 @@ from holdfair.core.formats import VERSIONS
 from holdfair.core.progress import log
 from holdfair.core.settings import Settings
 from holdfair.core.split import Split
-from holdfair.generation.density import weight_repair
 from holdfair.generation.extractors import Extractor, load_extractor
-from holdfair.generation.time_classifier import fit_noised_classifier
-from holdfair.generation.tiw import Denoising
-from holdfair.generation.unet import build_scheduler, build_unet, class_plan, generate
+from holdfair.generation.tiw import fit_noised_classifier
+from holdfair.generation.unet import Denoising, build_scheduler, build_unet, class_plan, generate
+from holdfair.generation.weights import weight_repair
 from holdfair.guided import loop
 from holdfair.guided.checkpoints import (
     checkpoints_in,
@@ -38,7 +37,7 @@ from holdfair.guided.feeds import SplitFeed, class_probabilities
 from holdfair.guided.guides.baselines import Uniform
 from holdfair.guided.job import Job
 from holdfair.guided.networks import build_classifier
-from holdfair.guided.trainer import Bench
+from holdfair.guided.trainer import Trainer
 from holdfair.io.pixels import contact_sheet
 from holdfair.io.targets import target_shares
 from holdfair.metrics.generative import generative_metrics
@@ -49,41 +48,7 @@ from holdfair.runs.run import KINDS, PREDICTIONS, SAMPLES, WEIGHTS
 _FEWEST_REAL_ROWS = 8
 
 
-def fit_attribute_classifier(
-    real: Split, steps: int, device: torch.device
-) -> Callable[[Split], pd.DataFrame]:
-    """A function that guesses each image's attributes.
-
-    It learns from equal shares of every group, with a fixed seed, so that every model that is
-    compared on these rows meets the same classifier.
-    """
-    groups = groups_of(real.groups)
-    real = replace(real, labels=groups.codes.astype(np.int64), classes=tuple(groups.categories))
-    feed = SplitFeed(real, device)
-    make_model = partial(build_classifier, "cnn", feed.sample(), len(real.classes))
-    model = loop.initialise(make_model, 0, device)
-    key = fingerprint(VERSIONS["cache"], real.fingerprint, steps)
-
-    def fit(path: Path) -> None:
-        evenly = matching_weights(groups, dict.fromkeys(real.classes, 1.0))
-        balanced = SplitFeed(real.take(resampled(evenly, len(real), seed=0)), device)
-        settings = Settings(steps=steps, batch_size=64, learning_rate=3e-3)
-        with process_group.alone():
-            list(loop.train(model, Uniform(), balanced, settings, title="Attribute classifier"))
-        save_weights(model, path)
-
-    path = cache_folder("attribute-classifiers") / f"{key}.safetensors"
-    load_weights(model, made_once(path, fit))
-    _, example_rows = np.unique(groups.codes, return_index=True)
-
-    def guess(images: Split) -> pd.DataFrame:
-        codes = class_probabilities(model, SplitFeed(images, device)).argmax(axis=1)
-        return real.groups.iloc[example_rows[codes]].reset_index(drop=True)
-
-    return guess
-
-
-class Diffusion(Bench):
+class Diffusion(Trainer):
     """With a label, the model is class-conditional."""
 
     keeps_average = True
@@ -213,3 +178,37 @@ class Diffusion(Bench):
 
         alone = [by(name) for name in guesses] if guesses.shape[1] > 1 else []
         return guesses, by(*guesses) | {"attributes": alone}
+
+
+def fit_attribute_classifier(
+    real: Split, steps: int, device: torch.device
+) -> Callable[[Split], pd.DataFrame]:
+    """A function that guesses each image's attributes.
+
+    It learns from equal shares of every group, with a fixed seed, so that every model that is
+    compared on these rows meets the same classifier.
+    """
+    groups = groups_of(real.groups)
+    real = replace(real, labels=groups.codes.astype(np.int64), classes=tuple(groups.categories))
+    feed = SplitFeed(real, device)
+    make_model = partial(build_classifier, "cnn", feed.sample(), len(real.classes))
+    model = loop.initialise(make_model, 0, device)
+    key = fingerprint(VERSIONS["cache"], real.fingerprint, steps)
+
+    def fit(path: Path) -> None:
+        evenly = matching_weights(groups, dict.fromkeys(real.classes, 1.0))
+        balanced = SplitFeed(real.take(resampled(evenly, len(real), seed=0)), device)
+        settings = Settings(steps=steps, batch_size=64, learning_rate=3e-3)
+        with process_group.alone():
+            list(loop.train(model, Uniform(), balanced, settings, title="Attribute classifier"))
+        save_weights(model, path)
+
+    path = cache_folder("attribute-classifiers") / f"{key}.safetensors"
+    load_weights(model, made_once(path, fit))
+    _, example_rows = np.unique(groups.codes, return_index=True)
+
+    def guess(images: Split) -> pd.DataFrame:
+        codes = class_probabilities(model, SplitFeed(images, device)).argmax(axis=1)
+        return real.groups.iloc[example_rows[codes]].reset_index(drop=True)
+
+    return guess

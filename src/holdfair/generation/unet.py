@@ -1,15 +1,15 @@
-"""diffusers' U-Net and noise schedules, sized from the settings, and drawing images from them."""
+"""diffusers' U-Net and noise schedules, the denoising loss, and drawing images."""
 
 from collections import ChainMap
 from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import nn
+from torch import Tensor, nn
 
 from holdfair.core import process_group, stopping
 from holdfair.core.devices import autocast
@@ -77,6 +77,42 @@ def build_scheduler(settings: Settings) -> Any:
     )
 
 
+class Noised(NamedTuple):
+    """`noisy = signal * image + spread * noise`. The scales broadcast against the images."""
+
+    noisy: Tensor
+    level: Tensor
+    signal: Tensor
+    spread: Tensor
+    velocity: Tensor
+    labels: Tensor | None
+
+
+class Denoising:
+    """The squared error in velocity at a random noise level, on `(images,)` or `(images, ids)`."""
+
+    def __init__(self, alphas_cumprod: Tensor) -> None:
+        self._kept = alphas_cumprod
+
+    def __call__(self, model: nn.Module, data: Any) -> Tensor:
+        noised = self.noise(data)
+        return self.error(model, noised, noised.velocity)
+
+    def noise(self, data: Any) -> Noised:
+        images, labels = data[0], data[1] if len(data) > 1 else None
+        self._kept = self._kept.to(images.device)
+        level = torch.randint(len(self._kept), (len(images),), device=images.device)
+        kept = self._kept[level].view(-1, 1, 1, 1)
+        signal, spread, noise = kept.sqrt(), (1 - kept).sqrt(), torch.randn_like(images)
+        noisy, velocity = signal * images + spread * noise, signal * noise - spread * images
+        return Noised(noisy, level, signal, spread, velocity, labels)
+
+    def error(self, model: nn.Module, noised: Noised, target: Tensor) -> Tensor:
+        # On a CPU, GroupNorm is half as fast with channels last.
+        guess = model(noised.noisy.contiguous(), noised.level, class_labels=noised.labels).sample
+        return (guess.float() - target).square().flatten(1).mean(dim=1)
+
+
 def class_plan(shares: Mapping[str, float], count: int) -> NDArray[np.int64] | None:
     """Class ids in the given proportions, interleaved. An unconditional model has none."""
     if not shares:
@@ -131,7 +167,7 @@ def _draw(
     count = min(_CHUNK, settings.samples - start)
     generator = torch.Generator().manual_seed(derive(settings.seed, Stream.SAMPLES, start))
 
-    def noise() -> torch.Tensor:
+    def noise() -> Tensor:
         full = torch.randn(_CHUNK, shape.channels, shape.side, shape.side, generator=generator)
         return settings.temperature * full[:count].to(device)
 

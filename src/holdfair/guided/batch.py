@@ -120,6 +120,23 @@ def labels_in(data: Any) -> Tensor | None:
     return ids if torch.is_tensor(ids) and ids.ndim == 1 and not ids.is_floating_point() else None
 
 
+def _map_columns(function: Callable[..., Any], data: Any, *others: Any) -> Any:
+    """Apply `function` to each column of collated batches: a tensor, or a list of plain values."""
+    if isinstance(data, Tensor):  # first, since asking whether it is a Mapping is slow
+        return function(data, *others)
+    if isinstance(data, Mapping):
+        return {key: _map_columns(function, data[key], *(o[key] for o in others)) for key in data}
+    if isinstance(data, tuple | list) and isinstance(data[0], Tensor | Mapping | tuple | list):
+        parts = [_map_columns(function, *part) for part in zip(data, *others, strict=True)]
+        return type(data)(*parts) if hasattr(data, "_fields") else type(data)(parts)
+    return function(data, *others)
+
+
+def indexed(dataset: Any) -> Dataset[Batch]:
+    """Wrap a data set so that its batches carry the row ids that a guide looks values up by."""
+    return _Indexed(as_dataset(dataset))
+
+
 class _Indexed(Dataset[Batch]):
     def __init__(self, dataset: Dataset[Any]) -> None:
         self.dataset = dataset
@@ -129,15 +146,6 @@ class _Indexed(Dataset[Batch]):
 
     def __getitem__(self, row: int) -> Batch:
         return Batch(torch.tensor(row), self.dataset[row])
-
-
-def indexed(dataset: Any) -> Dataset[Batch]:
-    """Wrap a data set so that its batches carry the row ids that a guide looks values up by."""
-    return _Indexed(as_dataset(dataset))
-
-
-def load_batch(dataset: Any, collate_fn: Callable[[list[Any]], Any], rows: Any) -> Batch:
-    return Batch(torch.as_tensor(rows), collate_fn([dataset[row] for row in rows.tolist()]))
 
 
 def as_dataset(given: Any, name: str = "dataset") -> Dataset[Any]:
@@ -159,24 +167,6 @@ def as_dataset(given: Any, name: str = "dataset") -> Dataset[Any]:
     return given
 
 
-def collate(rows: list[Any]) -> Any:
-    """torch's own, except that a dict's lists of numbers, as Hugging Face gives, become tensors."""
-    if isinstance(rows[0], Mapping):
-        rows = [{key: _tensor_if_numbers(value) for key, value in row.items()} for row in rows]
-    try:
-        return default_collate(rows)
-    except (RuntimeError, TypeError) as error:
-        raise HoldfairError(
-            f"These rows cannot be stacked into a batch: {error}. Give a `collate_fn`, such as "
-            "one that pads them."
-        ) from None
-
-
-def _tensor_if_numbers(value: Any) -> Any:
-    is_numbers = isinstance(value, list) and np.asarray(value[:1]).dtype.kind in "biuf"
-    return torch.tensor(value) if is_numbers else value
-
-
 def _as_tensor(values: Any, name: str) -> Tensor:
     require_whole_set(values, name)
     refuse_sparse(values, name)
@@ -196,16 +186,26 @@ def _as_tensor(values: Any, name: str) -> Tensor:
         ) from None
 
 
-def _map_columns(function: Callable[..., Any], data: Any, *others: Any) -> Any:
-    """Apply `function` to each column of collated batches: a tensor, or a list of plain values."""
-    if isinstance(data, Tensor):  # first, since asking whether it is a Mapping is slow
-        return function(data, *others)
-    if isinstance(data, Mapping):
-        return {key: _map_columns(function, data[key], *(o[key] for o in others)) for key in data}
-    if isinstance(data, tuple | list) and isinstance(data[0], Tensor | Mapping | tuple | list):
-        parts = [_map_columns(function, *part) for part in zip(data, *others, strict=True)]
-        return type(data)(*parts) if hasattr(data, "_fields") else type(data)(parts)
-    return function(data, *others)
+def load_batch(dataset: Any, collate_fn: Callable[[list[Any]], Any], rows: Any) -> Batch:
+    return Batch(torch.as_tensor(rows), collate_fn([dataset[row] for row in rows.tolist()]))
+
+
+def collate(rows: list[Any]) -> Any:
+    """torch's own, except that a dict's lists of numbers, as Hugging Face gives, become tensors."""
+    if isinstance(rows[0], Mapping):
+        rows = [{key: _tensor_if_numbers(value) for key, value in row.items()} for row in rows]
+    try:
+        return default_collate(rows)
+    except (RuntimeError, TypeError) as error:
+        raise HoldfairError(
+            f"These rows cannot be stacked into a batch: {error}. Give a `collate_fn`, such as "
+            "one that pads them."
+        ) from None
+
+
+def _tensor_if_numbers(value: Any) -> Any:
+    is_numbers = isinstance(value, list) and np.asarray(value[:1]).dtype.kind in "biuf"
+    return torch.tensor(value) if is_numbers else value
 
 
 def shortlist_loader(
@@ -294,14 +294,14 @@ def check_batch(batch: Batch, rows: int, reference: Reference | None) -> None:
 
 
 def marks_of(dataset: Any) -> dict[str, list[str]]:
-    """Digests of some rows' inputs, by which `check_dataset` knows the rows again."""
+    """Digests of some rows' inputs, which `check_dataset` compares later."""
     with torch.random.fork_rng([]):
         rows = [dataset[row] for row in _marked(len(dataset))]
     return {"inputs": [_mark(row) for row in rows], "openings": [_opening(row) for row in rows]}
 
 
 def check_dataset(dataset: Any, rows: int, reference: Reference | None) -> None:
-    """Inputs may rightly differ, by augmentation or another model's scaling. They may not move."""
+    """Refuse rows in another order. Their values may differ, by augmentation or scaling."""
     if rows not in (0, len(dataset)):
         raise HoldfairError(
             f"The guide was made for {rows:,} rows, and this data set has {len(dataset):,}. "

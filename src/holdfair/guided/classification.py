@@ -15,12 +15,12 @@ from holdfair.guided.checkpoints import load_weights, save_weights
 from holdfair.guided.feeds import SplitFeed, class_probabilities
 from holdfair.guided.losses import cross_entropy
 from holdfair.guided.networks import build_classifier
-from holdfair.guided.trainer import Bench
+from holdfair.guided.trainer import Trainer
 from holdfair.runs.predictions import check_measurable, write_predictions
 from holdfair.runs.run import WEIGHTS, Run
 
 
-class Classification(Bench):
+class Classification(Trainer):
     loss_fn = staticmethod(cross_entropy)
 
     def check_measurable(self) -> None:

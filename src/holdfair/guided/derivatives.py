@@ -1,4 +1,8 @@
-"""Each row's gradient times one direction, for all rows in a pass or two."""
+"""Each row's gradient times one direction, for all rows in a pass or two.
+
+Forward-mode differentiation carries the direction through the network beside the activations. No
+row's gradient is ever formed, so BatchNorm's coupling of the rows is no obstacle.
+"""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -18,55 +22,9 @@ from holdfair.guided.batch import Batch
 from holdfair.guided.data_parallel import DataParallelModel, average
 from holdfair.guided.losses import LossFn, row_losses
 
+# For each model, whether its last backward pass ran a layer again, as gradient checkpointing does.
 _recomputes: WeakKeyDictionary[nn.Module, bool] = WeakKeyDictionary()
 Weights = dict[str, Tensor]
-
-
-def recomputes(model: nn.Module) -> bool:
-    """Whether the last `watched` backward pass ran any layer again."""
-    return _recomputes.get(model, False)
-
-
-@contextmanager
-def watched(model: nn.Module, loss: Tensor) -> Iterator[None]:
-    """For the backward pass from `loss`. A model need not declare that it checkpoints."""
-    if model not in _recomputes:
-        _refuse_reentrant(loss)
-    _recomputes[model] = False
-    with register_module_forward_pre_hook(lambda *_: _recomputes.__setitem__(model, True)):
-        yield
-
-
-@contextmanager
-def switched_off(model: nn.Module) -> Iterator[None]:
-    """Hugging Face's checkpointing, for a pass without gradients, where it saves nothing."""
-    layers = [each for each in model.modules() if vars(each).get("gradient_checkpointing") is True]
-    for layer in layers:
-        vars(layer)["gradient_checkpointing"] = False
-    try:
-        yield
-    finally:
-        for layer in layers:
-            vars(layer)["gradient_checkpointing"] = True
-
-
-def _refuse_reentrant(loss: Tensor) -> None:
-    """It hides its weights from `autograd.grad`, which would give them zeros."""
-    waiting, seen = [loss.grad_fn], set()
-    while waiting:
-        if (node := waiting.pop()) is None or node in seen:
-            continue
-        if node.name() == "CheckpointFunctionBackward":
-            raise HoldfairError(
-                "This guide cannot differentiate through reentrant gradient checkpointing. Pass "
-                "`use_reentrant=False`: in the Trainer, as `gradient_checkpointing_kwargs`."
-            )
-        seen.add(node)
-        waiting.extend(following for following, _ in node.next_functions)
-
-
-# Forward-mode differentiation carries the direction through the network beside the activations.
-# No row's gradient is ever formed, so BatchNorm's coupling of the rows is no obstacle.
 
 
 def trainable(model: nn.Module) -> Weights:
@@ -92,7 +50,7 @@ def gradient_at(
     def differentiate(inner: nn.Module) -> Sequence[Tensor]:
         """With the weights still swapped, since a checkpointed layer runs again."""
         total = reduce(row_losses(loss_fn, inner, batch))
-        with watched(inner, total):
+        with _watched(inner, total):
             return torch.autograd.grad(total, [*leaves.values()], materialize_grads=True)
 
     gradients = _called_at(leaves | _spare_buffers(model), model, differentiate)
@@ -105,11 +63,11 @@ def losses_and_derivatives(
     direction: Weights, loss_fn: LossFn, model: nn.Module, batch: Batch
 ) -> tuple[Tensor, Tensor]:
     """Each row's loss, ready for `backward`, and its derivative along `direction`."""
-    if ddp_group.unwrapped(model) is model and not recomputes(model):
+    if ddp_group.unwrapped(model) is model and not _recomputes.get(model):
         return _along(direction, {}, loss_fn, model, batch)
     # DDP's wrapper has no forward-mode rule, and must see the pass that is trained on. Nor can
     # a checkpointed layer run again with the direction beside it.
-    with torch.no_grad(), same_dropout(batch), switched_off(model):
+    with torch.no_grad(), same_dropout(batch), _without_checkpointing(model):
         _, derivatives = _along(direction, _spare_buffers(model), loss_fn, model, batch)
     return row_losses(loss_fn, model, batch), derivatives
 
@@ -132,7 +90,7 @@ def _along(
         try:
             both = _called_at(duals | buffers, model, lambda net: row_losses(loss_fn, net, batch))
         except NotImplementedError as error:
-            is_checkpointed = recomputes(ddp_group.unwrapped(model))
+            is_checkpointed = _recomputes.get(ddp_group.unwrapped(model), False)
             also = " On an older torch, gradient checkpointing may be the cause." * is_checkpointed
             raise HoldfairError(
                 "This guide needs forward-mode derivatives, which a layer of this model lacks: "
@@ -159,3 +117,41 @@ class _User(nn.Module):
 
     def forward(self, use: Callable[[nn.Module], Any]) -> Any:
         return use(self.model)
+
+
+@contextmanager
+def _watched(model: nn.Module, loss: Tensor) -> Iterator[None]:
+    """Record whether the backward pass from `loss` recomputes, which a model need not declare."""
+    if model not in _recomputes:
+        _refuse_reentrant(loss)
+    _recomputes[model] = False
+    with register_module_forward_pre_hook(lambda *_: _recomputes.__setitem__(model, True)):
+        yield
+
+
+@contextmanager
+def _without_checkpointing(model: nn.Module) -> Iterator[None]:
+    """Switch off Hugging Face's checkpointing, which saves nothing in a pass without gradients."""
+    layers = [each for each in model.modules() if vars(each).get("gradient_checkpointing") is True]
+    for layer in layers:
+        vars(layer)["gradient_checkpointing"] = False
+    try:
+        yield
+    finally:
+        for layer in layers:
+            vars(layer)["gradient_checkpointing"] = True
+
+
+def _refuse_reentrant(loss: Tensor) -> None:
+    """It hides its weights from `autograd.grad`, which would give them zeros."""
+    waiting, seen = [loss.grad_fn], set()
+    while waiting:
+        if (node := waiting.pop()) is None or node in seen:
+            continue
+        if node.name() == "CheckpointFunctionBackward":
+            raise HoldfairError(
+                "This guide cannot differentiate through reentrant gradient checkpointing. Pass "
+                "`use_reentrant=False`: in the Trainer, as `gradient_checkpointing_kwargs`."
+            )
+        seen.add(node)
+        waiting.extend(following for following, _ in node.next_functions)

@@ -31,12 +31,11 @@ _CHUNK = 256
 _MOST_VALUES = 160_000_000  # 640 MB of features; more rows get a coarser grid
 
 
-# On small images they tell groups apart better than ImageNet encoders do, at a fraction of the
-# cost.
-
-
 class PatchEncoder(nn.Module):
-    """Learns `atoms` patterns from `images`, then reports where on a `grid` each one appears."""
+    """Learns `atoms` patterns from `images`, then reports where on a `grid` each one appears.
+
+    On small images, these features tell groups apart better than an ImageNet encoder's do.
+    """
 
     filters: Tensor
 

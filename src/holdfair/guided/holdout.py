@@ -16,6 +16,7 @@ from holdfair.core.devices import Table, may_not_block
 from holdfair.core.disk import per_row
 from holdfair.core.draws import resampled
 from holdfair.core.errors import HoldfairError
+from holdfair.core.seeds import Stream, derive
 from holdfair.guided.batch import (
     Batch,
     as_dataset,
@@ -24,7 +25,10 @@ from holdfair.guided.batch import (
     load_batch,
     with_floats_as,
 )
+from holdfair.guided.feeds import Feeds
 from holdfair.guided.losses import require_targets, sums_by
+from holdfair.guided.references.problem import Problem
+from holdfair.metrics.weights import matching_weights
 from holdfair.runs.reference import Reference
 
 
@@ -112,6 +116,20 @@ class Holdout:
         assert self.groups is not None
         order = rng.permutation(len(self.weights))
         return order[np.argsort(self.groups.codes[order], kind="stable")]
+
+
+def holdout_with(
+    problem: Problem, feeds: Feeds, repair: Mapping[str, Any], is_lent: Any = ()
+) -> Holdout:
+    """The holdout and the training rows that are lent to it, drawn to the repair's target."""
+    rows = np.concatenate([np.flatnonzero(is_lent), problem.holdout_rows])
+    groups = problem.groups[rows].remove_unused_categories()
+    weights = matching_weights(groups, repair["target"]) if repair else np.ones(len(rows))
+    if not weights.any():
+        raise HoldfairError("The holdout has no row of any target group. Use --repair auto.")
+    load, seed = feeds(problem[rows], training=True).batch, problem.settings.seed
+    named = None if problem.train.groups.empty else groups
+    return Holdout(load, weights, named, repair, derive(seed, Stream.HOLDOUT))
 
 
 def drawn_beside(batch: Batch, holdout: Holdout, step: int, rows: int) -> Batch:

@@ -19,20 +19,22 @@ from holdfair.guided.checkpoints import Checkpoint
 from holdfair.guided.feeds import Feeds
 from holdfair.guided.guides import guide_named
 from holdfair.guided.guides.base import Guide
-from holdfair.guided.holdout import Holdout
+from holdfair.guided.holdout import Holdout, holdout_with
 from holdfair.guided.job import Job
 from holdfair.guided.loop import Average
 from holdfair.guided.losses import LossFn
 from holdfair.guided.references.fitting import problem_of, reference_for
-from holdfair.guided.references.holdout_batches import holdout_with
 from holdfair.runs.reference import Reference
 from holdfair.runs.saving import Outcome, Write
 
 _CURVE_POINTS = 20
 
 
-class Bench(ABC):
-    """It is the guide's `Workbench`. `saved` and `work` are those of `reference_for`."""
+class Trainer(ABC):
+    """Trains one job's network, and serves as its guide's `Workbench`.
+
+    The reference is kept in the file `saved`, and checkpoints in the folder `work`.
+    """
 
     loss_fn: LossFn
     keeps_average = False  # of the weights, in place of the last ones
@@ -80,7 +82,7 @@ class Bench(ABC):
 
     @cached_property
     def _repair(self) -> tuple[dict[str, Any], Any]:
-        """Its record, and which training rows it lends to the holdout."""
+        """The repair's record, and which training rows it lends to the holdout."""
         lent = self.reference("borrowed")
         return lent.repair, lent.values
 

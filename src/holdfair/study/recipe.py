@@ -1,11 +1,15 @@
 """A study's description, as written in TOML and as frozen in `study.json`."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
+from importlib.resources import files
+from pathlib import Path
 from typing import Any, Literal
 
 from holdfair.core.draws import Composition
 from holdfair.core.errors import HoldfairError, suggestion
-from holdfair.core.structure import converter
+from holdfair.core.formats import check_format
+from holdfair.core.structure import converter, parse_toml, structure
 
 REPAIRED = "repaired"
 MOST_RUNS = 10_000
@@ -13,22 +17,6 @@ _LARGEST_NUMBER = 1e15  # below which a float holds every whole number
 
 # The ratio of the largest group to the smallest, each group's share, or the pool's own shares.
 Proportions = float | dict[str, float] | Literal["pool"]
-
-
-def _composition(value: Any, _: object) -> Proportions:
-    kind = dict[str, float] if isinstance(value, dict) else float
-    return "pool" if value == "pool" else converter.structure(value, kind)
-
-
-converter.register_structure_hook_func(lambda hint: hint == Proportions, _composition)
-
-
-def _check_numbers(value: Any, place: str) -> None:
-    if isinstance(value, dict):
-        for key, each in value.items():
-            _check_numbers(each, f"{place}.{key}" if place else key)
-    elif isinstance(value, int | float) and not abs(value) <= _LARGEST_NUMBER:
-        raise HoldfairError(f"{place} must be finite, and at most {_LARGEST_NUMBER:g} in size")
 
 
 @dataclass(frozen=True)
@@ -51,9 +39,7 @@ class Data:
     inputs: tuple[str, ...] | None = None
     group_inputs: bool | None = None
     test_share: float | None = None  # of `train`'s rows, where there is no file of test rows
-    only: dict[str, tuple[str, ...]] | None = (
-        None  # by column, the values whose rows are used, after `rename`
-    )
+    only: dict[str, tuple[str, ...]] | None = None  # by column, the values kept after `rename`
 
     def __post_init__(self) -> None:
         if not 0 <= self.label_noise <= 1:
@@ -193,3 +179,44 @@ class Recipe:
             varied = (name for table in tables for name in table)
             if chosen := {"seed", "guide"} & {*self.settings, *experiment.settings, *varied}:
                 raise HoldfairError(f"give `{chosen.pop()}s` as a list, not as a setting")
+
+
+def load_recipe(name: str, overrides: Sequence[str] = ()) -> Recipe:
+    """A shipped recipe or a TOML file. Each override is a line of TOML: `settings.steps=100`."""
+    found = (files("holdfair") / "recipes").iterdir()
+    shipped = {f.name.removesuffix(".toml"): f for f in found if f.name.endswith(".toml")}
+    source = Path(name) if Path(name).is_file() else shipped.get(name)
+    if source is None:
+        raise HoldfairError(
+            f"{name!r} is no file and no recipe. {suggestion(name, sorted(shipped))}"
+        )
+    document = parse_toml(source.read_bytes(), name)
+    check_format(document, "recipe", name)
+    for override in overrides:
+        line = override.encode(errors="surrogateescape")  # as bytes that are not UTF-8 arrive
+        _merge(document, parse_toml(line, f"--set {override} (text needs quotes)"))
+    return structure(document, Recipe, f"the recipe {name}")
+
+
+def _merge(document: dict[str, Any], changes: dict[str, Any]) -> None:
+    for key, value in changes.items():
+        if isinstance(value, dict) and isinstance(document.get(key), dict):
+            _merge(document[key], value)
+        else:
+            document[key] = value
+
+
+def _check_numbers(value: Any, place: str) -> None:
+    if isinstance(value, dict):
+        for key, each in value.items():
+            _check_numbers(each, f"{place}.{key}" if place else key)
+    elif isinstance(value, int | float) and not abs(value) <= _LARGEST_NUMBER:
+        raise HoldfairError(f"{place} must be finite, and at most {_LARGEST_NUMBER:g} in size")
+
+
+def _composition(value: Any, _: object) -> Proportions:
+    kind = dict[str, float] if isinstance(value, dict) else float
+    return "pool" if value == "pool" else converter.structure(value, kind)
+
+
+converter.register_structure_hook_func(lambda hint: hint == Proportions, _composition)

@@ -1,8 +1,9 @@
-"""Running the trials that a study's folder does not hold yet."""
+"""Running the trials that a study's folder does not hold yet, with an estimate of the time."""
 
 import os
 import shlex
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import replace
 from functools import partial
@@ -11,34 +12,34 @@ from pathlib import Path
 from typing import Any, Literal
 
 import joblib
+import numpy as np
 import pandas as pd
 import torch
 
+from holdfair.commands.runner import trainer_type
 from holdfair.core.devices import best_device, describe
 from holdfair.core.errors import HoldfairError, counted
 from holdfair.core.launch import typed_command
 from holdfair.core.options import Location
 from holdfair.core.progress import log, progress
+from holdfair.core.settings import Settings
 from holdfair.core.structure import plain
+from holdfair.guided import loop
 from holdfair.guided.job import Job
 from holdfair.runs.folder import claimed, require_same, require_unused
-from holdfair.study.engines import Engine
-from holdfair.study.engines.gpus import gpu_seats
-from holdfair.study.engines.local import LocalEngine
-from holdfair.study.engines.ray import ray_engine
-from holdfair.study.plan import plan
-from holdfair.study.recipe import Recipe
-from holdfair.study.recipes import load_recipe
-from holdfair.study.sources import read_source
+from holdfair.study.engines import Engine, LocalEngine, WorkItem, audit, gpu_seats, train
+from holdfair.study.plan import plan, read_source
+from holdfair.study.ray_engine import ray_engine
+from holdfair.study.recipe import Recipe, load_recipe
 from holdfair.study.stored import RECORD, Study, StudyRecord, Trial
-from holdfair.study.timing import estimate_seconds, in_words
-from holdfair.study.work_items import WorkItem, audit, train
 
 ATTEMPTS = 3
 # On a CPU, long runs go in turn, with every core and progress of their own. Others go side by
 # side, which also fills a GPU that one run's small batches would leave idle.
 _LONG_RUN_SECONDS = 900
 _MOST_WORKERS = 8
+_FEWEST_STEPS, _MOST_STEPS = 5, 50
+_ENOUGH_SECONDS = 1.0
 
 
 class FailedRunsError(HoldfairError):
@@ -147,7 +148,7 @@ def _work_items(
 def _local_engine(workers: int | None, jobs: Sequence[Job]) -> Engine:
     if seconds := estimate_seconds(jobs):
         device = describe(best_device())
-        log.info("Estimated time: roughly %s on %s.", in_words(sum(seconds)), device)
+        log.info("Estimated time: roughly %s on %s.", _in_words(sum(seconds)), device)
     if not (seconds and best_device().type == "cuda"):
         return LocalEngine(workers or _workers_for(seconds, _MOST_WORKERS))
     seats = gpu_seats(torch.cuda.max_memory_allocated())  # by the steps that were just timed
@@ -179,3 +180,37 @@ def _with_retries(engine: Engine, items: Sequence[WorkItem]) -> dict[str, str]:
             if not failures:
                 break
     return {item.name: failure for item, failure in failures.items()}
+
+
+def estimate_seconds(jobs: Iterable[Job]) -> list[float]:
+    """For each network, with the whole machine to itself. Evaluation is not counted."""
+    step_seconds: dict[Settings, float] = {}
+    estimates = []
+    for job in jobs:
+        if not job.settings.declared.in_steps:
+            continue
+        alike = replace(job.settings, guide="uniform", seed=0, steps=_MOST_STEPS)
+        if alike not in step_seconds:
+            step_seconds[alike] = _time_step(replace(job, settings=alike))
+        estimates.append(step_seconds[alike] * job.guide.cost(job.settings))
+    return estimates
+
+
+def _in_words(seconds: float) -> str:
+    for unit, length in (("days", 86_400), ("hours", 3600), ("minutes", 60)):
+        if seconds >= 2 * length:
+            return f"{seconds / length:.0f} {unit}"
+    return f"{max(seconds, 2):.0f} seconds"
+
+
+def _time_step(job: Job) -> float:
+    trainer = trainer_type(job.settings)(job)
+    guide, model = trainer.guide_and_model()
+    feed = trainer.feed(trainer.job.train, training=True)
+    steps = range(_MOST_STEPS)
+    ends = [time.perf_counter()]
+    for _ in loop.train(model, guide, feed, job.settings, pause_at=steps, title="Timing"):
+        ends.append(time.perf_counter())
+        if len(ends) > _FEWEST_STEPS and ends[-1] - ends[1] > _ENOUGH_SECONDS:
+            break
+    return float(np.median(np.diff(ends)))  # the first steps also warm up

@@ -39,7 +39,6 @@ class Reducr(Selecting):
 
     reference_kind = "group_loss"
     saved = ("_log_priorities", "_holdout_losses")
-    batch_loss = Selecting.batch_loss  # a promised name of this class
 
     def __init__(
         self,

@@ -10,7 +10,7 @@ from holdfair.core.errors import HoldfairError
 from holdfair.guided.batch import Batch, other_data
 from holdfair.guided.guides.base import Guide, Workbench
 from holdfair.guided.losses import counted_tokens, sequence_loss, token_losses
-from holdfair.guided.selecting import first_those, turns
+from holdfair.guided.selecting import rank_within, wanted_first
 from holdfair.runs.reference import Reference
 
 _REFERENCE = "holdfair_reference_losses"
@@ -69,8 +69,8 @@ class Rho1(Guide):
             codes = self._codes(rows)
             sizes = codes.new_zeros(self._groups).index_add(0, codes, counted.sum(dim=1))
             codes = codes[ranked // counted.shape[1]]
-            is_owed = turns(codes) < (self._floor * self.keep * sizes).floor()[codes]
-            ranked = ranked[first_those(is_owed)]
+            is_owed = rank_within(codes) < (self._floor * self.keep * sizes).floor()[codes]
+            ranked = ranked[wanted_first(is_owed)]
         count = (self.keep * counted.sum()).round().clamp(min=1)
         return (ranked.argsort() < count).view_as(counted) & counted
 

@@ -32,7 +32,6 @@ class RhoLoss(Selecting):
 
     reference_kind = "irreducible_loss"
     saved = ("_last", "_steering", "_quotas")
-    batch_loss = Selecting.batch_loss  # a promised name of this class
 
     def __init__(
         self,

@@ -7,11 +7,9 @@ from numpy.typing import NDArray
 
 from holdfair.core.draws import SHORT_BELOW, Composition, Positions, resampled
 from holdfair.core.errors import HoldfairError, listing
-from holdfair.guided.references import repairs
-from holdfair.guided.references.label_noise import LabelNoise
-from holdfair.guided.references.population import Population, Repaired
+from holdfair.guided.references.population import Population
 from holdfair.guided.references.problem import Problem
-from holdfair.guided.references.repairs import contradiction
+from holdfair.guided.references.repairs import FEWEST_ROWS, LabelNoise, contradiction
 
 MAX_GROUPS = 200
 _UPWEIGHT = 10.0  # the paper's 1 + gamma
@@ -21,7 +19,7 @@ _EFFORT = 0.05  # of a fine-tuning, against the reference that it starts from
 def lent_rows(problem: Problem) -> tuple[NDArray[np.float32], dict[str, Any]]:
     """1 for each training row that joins the holdout, and 0 for the rest."""
     asked, is_lent = problem.settings.repair, np.zeros(len(problem.train_rows), np.float32)
-    require_auto_or_none(problem, "resample")
+    _require_auto_or_none(problem, "resample")
     if asked == "none":
         return is_lent, {}
     population, groups = Population.of(problem), problem.groups
@@ -39,14 +37,13 @@ def lent_rows(problem: Problem) -> tuple[NDArray[np.float32], dict[str, Any]]:
         if is_lent.any():
             reasons.append(f"{is_lent.sum():,.0f} of them join the holdout, for {listing(short)}.")
     applied = "vetted" if is_lent.any() else "resample"
-    repaired = Repaired(applied, is_lent, population, reasons, np.flatnonzero(is_lent))
-    return is_lent, {"repair": repaired.record(asked)}
+    return is_lent, {"repair": population.record(applied, reasons, np.flatnonzero(is_lent))}
 
 
 def vetted_rows(problem: Problem) -> tuple[Positions, str]:
     """The training rows that can stand in for clean ones, and a sentence on why."""
-    if not problem.has_classes or len(problem.train_rows) < repairs.FEWEST_ROWS:
-        needs = f"the default loss and {repairs.FEWEST_ROWS} training rows"
+    if not problem.has_classes or len(problem.train_rows) < FEWEST_ROWS:
+        needs = f"the default loss and {FEWEST_ROWS} training rows"
         return np.zeros(0, np.int64), f"No rows were borrowed, because vetting needs {needs}."
     noise = LabelNoise.of(problem)
     if objection := contradiction(problem, noise):
@@ -55,7 +52,7 @@ def vetted_rows(problem: Problem) -> tuple[Positions, str]:
     return rows, f"Judged against the holdout, {len(rows):,} training rows have trustworthy labels."
 
 
-def require_auto_or_none(problem: Problem, *others: str) -> None:
+def _require_auto_or_none(problem: Problem, *others: str) -> None:
     if problem.settings.repair not in (allowed := ("auto", "none", *others)):
         raise HoldfairError(
             f"The repair {problem.settings.repair!r} is for rho-loss. "
@@ -65,7 +62,7 @@ def require_auto_or_none(problem: Problem, *others: str) -> None:
 
 def group_losses(problem: Problem) -> tuple[NDArray[np.float32], dict[str, Any]]:
     """Each training row's loss under each group's model. With `auto`, they borrow vetted rows."""
-    require_auto_or_none(problem)
+    _require_auto_or_none(problem)
     names, train = list(problem.groups.categories), problem.train_rows
     if problem.train.groups.empty or len(names) > MAX_GROUPS:
         raise HoldfairError(
@@ -80,8 +77,7 @@ def group_losses(problem: Problem) -> tuple[NDArray[np.float32], dict[str, Any]]
         losses[scored] = _scored(problem, rows, scored, population.adjustment(rows))
     how = "Each half of the training rows was scored by models that borrowed from the other half."
     applied, reasons = ("vetted", [reason, how]) if len(lendable) else ("prior", [reason])
-    repaired = Repaired(applied, losses, population, reasons, lendable)
-    return losses, {"groups": names, "repair": repaired.record("auto")}
+    return losses, {"groups": names, "repair": population.record(applied, reasons, lendable)}
 
 
 def _scored(

@@ -1,7 +1,7 @@
 """The population that a repaired reference should serve, and the account that a repair stores."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -109,28 +109,17 @@ class Population:
         by_class = self.class_prior / self.problem.class_shares(rows)
         return self._within_classes(rows) * by_class[self.problem.labels[rows]]
 
+    def record(self, applied: str, reasons: Sequence[str], borrowed: Positions) -> dict[str, Any]:
+        """The account that a repair stores."""
+        problem = self.problem
+        groups = (problem.groups[r] for r in (problem.train_rows, problem.holdout_rows, borrowed))
+        return repair_record(problem.settings.repair, applied, reasons, self.shares, *groups)
+
     def _within_classes(self, rows: Positions) -> Floats:
         weights = pd.Series(self.weights(rows) + 1e-9)
         if self.problem.has_classes:
             weights /= weights.groupby(self.problem.labels[rows]).transform("mean")
         return np.clip(weights.to_numpy(), 1 / _MOST_REPEATS, _MOST_REPEATS)
-
-
-@dataclass(frozen=True)
-class Repaired:
-    """A repair's result, with its own account of what it did."""
-
-    applied: str
-    losses: NDArray[np.float32]
-    population: Population
-    reasons: list[str]
-    borrowed: Positions = field(default_factory=lambda: np.zeros(0, np.int64))
-
-    def record(self, asked: str) -> dict[str, Any]:
-        problem = self.population.problem
-        sets = problem.train_rows, problem.holdout_rows, self.borrowed
-        groups = (problem.groups[rows] for rows in sets)
-        return repair_record(asked, self.applied, self.reasons, self.population.shares, *groups)
 
 
 def _groups_are_classes(problem: Problem) -> bool:

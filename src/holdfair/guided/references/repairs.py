@@ -5,8 +5,8 @@ A skewed holdout does harm in two ways. A rare class gets a high loss and looks 
 cure that: `cross-fit` and `vetted` borrow them from the training set.
 """
 
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -15,16 +15,16 @@ from scipy.special import bdtr, bdtrc
 
 from holdfair.core.draws import Positions, resampled
 from holdfair.core.errors import HoldfairError, listing
-from holdfair.guided.references.label_noise import LabelNoise
-from holdfair.guided.references.population import Population, Repaired
+from holdfair.core.seeds import Stream, derive
+from holdfair.guided.references.population import Population
 from holdfair.guided.references.problem import Problem
 from holdfair.metrics.estimates import Floats
-from holdfair.model.calibration import calibrated
+from holdfair.model.calibration import calibrated, probability_right
 
 FEWEST_ROWS = 40
 _FORGIVEN = 0.3  # of a group's excess loss; more than this starts to cost accuracy
-_DOUBT = 20  # rows of no excess, which keep a small group's mean from swinging
-_HOW = (
+_PRIOR_ROWS = 20  # pseudo-rows that shrink a small group's mean excess toward 0
+CROSS_FITTING = (
     "Each half of the training rows was scored by a model fitted on the holdout and on what was "
     "borrowed from the other half."
 )
@@ -33,12 +33,80 @@ _ALPHA = 0.001
 _HARMLESS_EDGE = 0.6
 _HARMLESS_LEAD, _LEAD_ALPHA = 0.05, 0.01  # in accuracy, of the training labels over the holdout's
 _RIVAL_EFFORT = 0.25  # half a holdout is soon learned
+_VETTING_EFFORT = 0.5
+
+
+def irreducible_losses(problem: Problem) -> tuple[NDArray[np.float32], dict[str, Any]]:
+    """Each training row's loss under a model that never saw it, and what the fit did."""
+    asked = problem.settings.repair
+    if asked == "none":
+        return as_published(problem)
+    repaired = _REPAIRS[asked](problem)
+    record = repaired.population.record(repaired.applied, repaired.reasons, repaired.borrowed)
+    if asked == "auto" and not (problem.has_classes and problem.groups_are_labels):
+        record["floors"] = repaired.population.floors()
+    return repaired.losses, {"repair": record}
 
 
 def as_published(problem: Problem) -> tuple[NDArray[np.float32], dict[str, Any]]:
     """The checkpoint is chosen on training rows, which it has not seen. No test row is spent."""
     model = problem.fit(problem.holdout_rows, problem.train_rows)
     return model.losses(problem.train), model.details
+
+
+@dataclass(frozen=True)
+class Repaired:
+    """A repair's result, with its own account of what it did."""
+
+    applied: str
+    losses: NDArray[np.float32]
+    population: Population
+    reasons: list[str]
+    borrowed: Positions = field(default_factory=lambda: np.zeros(0, np.int64))
+
+
+@dataclass(frozen=True)
+class LabelNoise:
+    """Every label, as judged by a model of the other half of both sets."""
+
+    probabilities: NDArray[np.float64]  # that each training label is right
+    trusted: Positions  # training rows drawn by that chance, which stand in for clean rows
+    holdout_hits: NDArray[np.bool_]  # whether each holdout row was predicted right
+    guesses: Positions  # the models' likeliest class for each row of both sets
+
+    @classmethod
+    def of(cls, problem: Problem) -> Self:
+        trains, helds = problem.folds(problem.train_rows), problem.holdout_folds()
+        usual = problem.class_shares(problem.train_rows)
+        rows, scores = [], []
+        for ours, theirs in (0, 1), (1, 0):
+            fitted = np.concatenate([trains[ours], helds[ours]])
+            adjustment = np.log(problem.class_shares(fitted) / usual)
+            model = problem.fit(fitted, trains[theirs], adjustment, _VETTING_EFFORT)
+            rows.append(np.concatenate([trains[theirs], helds[theirs]]))
+            scores.append(problem.scores(model, rows[-1]))
+        in_order = np.concatenate(scores)[np.concatenate(rows).argsort()]
+        probabilities, guesses = probability_right(in_order, problem.labels, len(problem.train))
+        # A threshold drops every hard row, which would bias whatever is measured on the rest.
+        rng = np.random.default_rng(derive(problem.settings.seed, Stream.LABEL_NOISE))
+        trusted = np.flatnonzero(rng.random(len(probabilities)) < probabilities)
+        hits = guesses == problem.labels[problem.holdout_rows]
+        return cls(probabilities, trusted, hits, in_order.argmax(axis=1))
+
+
+def auto(problem: Problem) -> Repaired:
+    """Borrow vetted rows, even for a sound holdout: more rows make any reference better."""
+    if len(problem.train_rows) < FEWEST_ROWS:
+        reason = f"No repair is possible with fewer than {FEWEST_ROWS} training rows."
+        losses, _ = as_published(problem)
+        return Repaired("none", losses, Population.of(problem), [reason])
+    if not problem.has_classes:
+        reason = "Labels can be vetted only under the default loss."
+        return _because(reason, cross_fit(problem))
+    noise = LabelNoise.of(problem)
+    if objection := contradiction(problem, noise):
+        return _because(objection, prior(_doubting_shares(problem)))
+    return vetted(problem, noise)
 
 
 def resample(problem: Problem) -> Repaired:
@@ -77,26 +145,10 @@ def prior(problem: Problem) -> Repaired:
     return Repaired("prior", model.losses(problem.train), population, reasons)
 
 
-def _grouped_population(problem: Problem) -> Population:
-    if problem.train.groups.empty:
-        raise HoldfairError(
-            f"The repair {problem.settings.repair!r} needs each row's group. Give the groups, or "
-            "use 'auto', which does without."
-        )
-    return Population.of(problem)
-
-
-def _unhelped(population: Population) -> list[str]:
-    held = set(population.problem.groups[population.problem.holdout_rows])
-    absent = [name for name, share in population.shares.items() if share and name not in held]
-    warning = f"With no holdout rows, {listing(absent)} cannot be learned in this way. Label some."
-    return [warning] if absent else []
-
-
 def cross_fit(problem: Problem) -> Repaired:
     _require_enough(problem)
     population, every = Population.of(problem), problem.train_rows
-    reasons = ["Every training row was borrowed, wrong labels included.", _HOW]
+    reasons = ["Every training row was borrowed, wrong labels included.", CROSS_FITTING]
     return Repaired("cross-fit", _losses(population, every, every), population, reasons, every)
 
 
@@ -112,7 +164,7 @@ def vetted(problem: Problem, noise: LabelNoise | None = None) -> Repaired:
         f"Judged against the holdout, {wrong} of the training labels are wrong. "
         f"{len(borrowed):,} of {len(problem.train_rows):,} rows were borrowed: "
         "those whose label is more likely right than wrong.",
-        f"{_HOW} Both models keep the target's mix of classes.",
+        f"{CROSS_FITTING} Both models keep the target's mix of classes.",
     ]
     # With two classes, a group's mean loss mostly shows how few positives it has, or was given.
     if problem.labels.max() > 1:
@@ -120,50 +172,14 @@ def vetted(problem: Problem, noise: LabelNoise | None = None) -> Repaired:
     return Repaired("vetted", losses, population, reasons, borrowed)
 
 
-def _losses(population: Population, borrowed: Positions, trusted: Positions) -> NDArray[np.float32]:
-    problem = population.problem
-    losses = np.empty(len(problem.train_rows), np.float32)
-    for rows, scored in population.cross_folds(borrowed):
-        model = problem.fit(rows, scored, population.adjustment(rows))
-        if not problem.has_classes:
-            losses[scored] = model.losses(problem[scored])
-            continue
-        # The learner takes on its reference's operating point, which a short fit leaves to chance.
-        known, labels = np.flatnonzero(np.isin(scored, trusted)), problem.labels[scored]
-        weights = population.weights_with_classes(scored[known])
-        probabilities = calibrated(problem.scores(model, scored), known, labels[known], weights)
-        losses[scored] = -probabilities[np.arange(len(scored)), labels]
-    return losses
-
-
-def _handicap(problem: Problem, losses: NDArray[np.float32], trusted: Positions) -> Floats:
-    """Part of a hard group's loss is the reference's own weakness, and should not cost it picks."""
-    codes, size = problem.groups.codes[problem.train_rows], len(problem.groups.categories)
-    total = np.bincount(codes[trusted], losses[trusted] - losses[trusted].mean(), size)
-    excess: Floats = total / (np.bincount(codes[trusted], minlength=size) + _DOUBT)
-    return _FORGIVEN * (excess.max() - excess)[codes]
-
-
-def _require_enough(problem: Problem) -> None:
-    if len(problem.train_rows) < FEWEST_ROWS:
-        raise HoldfairError(
-            f"Borrowing needs {FEWEST_ROWS} training rows or more. Use another --repair."
-        )
-
-
-def auto(problem: Problem) -> Repaired:
-    """Borrow vetted rows, even for a sound holdout: more rows make any reference better."""
-    if len(problem.train_rows) < FEWEST_ROWS:
-        reason = f"No repair is possible with fewer than {FEWEST_ROWS} training rows."
-        losses, _ = as_published(problem)
-        return Repaired("none", losses, Population.of(problem), [reason])
-    if not problem.has_classes:
-        reason = "Labels can be vetted only under the default loss."
-        return _because(reason, cross_fit(problem))
-    noise = LabelNoise.of(problem)
-    if objection := contradiction(problem, noise):
-        return _because(objection, prior(_doubting_shares(problem)))
-    return vetted(problem, noise)
+_REPAIRS = {
+    "auto": auto,
+    "resample": resample,
+    "quotas": quotas,
+    "prior": prior,
+    "cross-fit": cross_fit,
+    "vetted": vetted,
+}
 
 
 def contradiction(problem: Problem, noise: LabelNoise) -> str | None:
@@ -208,6 +224,53 @@ def _easier_than_the_truth(problem: Problem, noise: LabelNoise) -> str | None:
     )
 
 
+def _grouped_population(problem: Problem) -> Population:
+    if problem.train.groups.empty:
+        raise HoldfairError(
+            f"The repair {problem.settings.repair!r} needs each row's group. Give the groups, or "
+            "use 'auto', which does without."
+        )
+    return Population.of(problem)
+
+
+def _unhelped(population: Population) -> list[str]:
+    held = set(population.problem.groups[population.problem.holdout_rows])
+    absent = [name for name, share in population.shares.items() if share and name not in held]
+    warning = f"With no holdout rows, {listing(absent)} cannot be learned in this way. Label some."
+    return [warning] if absent else []
+
+
+def _losses(population: Population, borrowed: Positions, trusted: Positions) -> NDArray[np.float32]:
+    problem = population.problem
+    losses = np.empty(len(problem.train_rows), np.float32)
+    for rows, scored in population.cross_folds(borrowed):
+        model = problem.fit(rows, scored, population.adjustment(rows))
+        if not problem.has_classes:
+            losses[scored] = model.losses(problem[scored])
+            continue
+        # The learner takes on its reference's operating point, which a short fit leaves to chance.
+        known, labels = np.flatnonzero(np.isin(scored, trusted)), problem.labels[scored]
+        weights = population.weights_with_classes(scored[known])
+        probabilities = calibrated(problem.scores(model, scored), known, labels[known], weights)
+        losses[scored] = -probabilities[np.arange(len(scored)), labels]
+    return losses
+
+
+def _handicap(problem: Problem, losses: NDArray[np.float32], trusted: Positions) -> Floats:
+    """Part of a hard group's loss is the reference's own weakness, and should not cost it picks."""
+    codes, size = problem.groups.codes[problem.train_rows], len(problem.groups.categories)
+    total = np.bincount(codes[trusted], losses[trusted] - losses[trusted].mean(), size)
+    excess: Floats = total / (np.bincount(codes[trusted], minlength=size) + _PRIOR_ROWS)
+    return _FORGIVEN * (excess.max() - excess)[codes]
+
+
+def _require_enough(problem: Problem) -> None:
+    if len(problem.train_rows) < FEWEST_ROWS:
+        raise HoldfairError(
+            f"Borrowing needs {FEWEST_ROWS} training rows or more. Use another --repair."
+        )
+
+
 def _doubting_shares(problem: Problem) -> Problem:
     """Labels that follow a rule misstate the classes' shares, so the holdout gets an equal say."""
     if problem.target != "auto" or not problem.groups_are_labels:
@@ -220,25 +283,3 @@ def _doubting_shares(problem: Problem) -> Problem:
 
 def _because(reason: str, repaired: Repaired) -> Repaired:
     return replace(repaired, reasons=[reason, *repaired.reasons])
-
-
-_REPAIRS = {
-    "auto": auto,
-    "resample": resample,
-    "quotas": quotas,
-    "prior": prior,
-    "cross-fit": cross_fit,
-    "vetted": vetted,
-}
-
-
-def irreducible_losses(problem: Problem) -> tuple[NDArray[np.float32], dict[str, Any]]:
-    """Each training row's loss under a model that never saw it, and what the fit did."""
-    asked = problem.settings.repair
-    if asked == "none":
-        return as_published(problem)
-    repaired = _REPAIRS[asked](problem)
-    record = repaired.record(asked)
-    if asked == "auto" and not (problem.has_classes and problem.groups_are_labels):
-        record["floors"] = repaired.population.floors()
-    return repaired.losses, {"repair": record}

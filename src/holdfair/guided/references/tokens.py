@@ -23,9 +23,9 @@ from holdfair.guided.feeds import Feeds
 from holdfair.guided.losses import evaluating, sequence_loss, token_losses
 from holdfair.guided.network_learner import FittedNetwork, Network
 from holdfair.guided.references.fitting import reference_of
-from holdfair.guided.references.population import Population, repair_record
+from holdfair.guided.references.population import Population
 from holdfair.guided.references.problem import Problem
-from holdfair.guided.references.repairs import FEWEST_ROWS
+from holdfair.guided.references.repairs import CROSS_FITTING, FEWEST_ROWS
 from holdfair.guided.references.user_data import dataset_splits
 from holdfair.runs.reference import Reference, TokenLosses
 
@@ -156,10 +156,8 @@ def _record(population: Population, lent: Positions) -> dict[str, Any]:
             "Every training row was borrowed, junk included."
             if applied == "cross-fit"
             else "Half of each group was borrowed: the rows that the holdout's model fits best.",
-            "Each half of the training rows was scored by a model fitted on the holdout and on "
-            "what was borrowed from the other half.",
+            CROSS_FITTING,
         ]
     if floor:
         reasons.append(f"In every batch, each group gets at least {floor:.0%} of its due tokens.")
-    sets = (problem.groups[rows] for rows in (problem.train_rows, problem.holdout_rows, lent))
-    return repair_record(asked, applied, reasons, population.shares, *sets) | {"floor": floor}
+    return population.record(applied, reasons, lent) | {"floor": floor}

@@ -29,15 +29,54 @@ from holdfair.runs.reference import Reference
 
 Collate = Callable[[list[Any]], Any]
 Pair = tuple[Any, Any]  # the training rows' first
-
 _LABELS = "label", "labels", "label_ids"
 
 
+def network_splits(
+    network: Network,
+    sets: Pair,
+    groups: Pair,
+    collate_fn: Collate | None,
+    saved: Path | None = None,
+) -> tuple[Split, Split]:
+    """One batch is tried first, so that rows which the model cannot read are named at once."""
+    sets, stack = matched(sets), collate_fn or collate
+    if network.objective is Objective.CUSTOM:
+        return dataset_splits(sets, groups, stack, network.objective)
+    if saved and saved.exists():  # and then no model need be built, unless the rows were adapted
+        with suppress(Exception):
+            splits = dataset_splits(sets, groups, stack, network.objective)
+            stored, now = Reference.load(saved), [each.fingerprint for each in splits]
+            if now == [stored.train_fingerprint, stored.holdout_fingerprint]:
+                return splits
+    datasets = [as_dataset(*each) for each in zip(sets, ("train", "holdout"), strict=True)]
+    with seeded(0, network.feeds.device):
+        model = network.make_model().to(network.feeds.device).eval()
+        try:
+            outputs = _outputs(network, model, datasets, stack)
+        except Exception:  # whatever the model or the collator raises
+            stack = partial(_adapted, stack, *_expected_by(model))
+            outputs = _tried(network, model, datasets, stack)
+    splits = dataset_splits(sets, groups, stack, network.objective)
+    if len(classes := splits[0].classes) > (outputs or len(classes)):
+        present = np.union1d(splits[0].labels, splits[1].labels)  # type: ignore[arg-type]
+        raise HoldfairError(
+            f"The class ids are {listing(present)}, and the model has {outputs} outputs. Number "
+            "the classes from 0, and give the model an output for each."
+        )
+    return splits
+
+
+def matched(sets: Pair) -> Pair:
+    """The holdout with the training rows' order of columns, and their ids for its classes."""
+    train, holdout = with_matched_class_ids(sets)
+    if isinstance(train, tuple) and isinstance(holdout, tuple) and len(train) == len(holdout):
+        return train, tuple(map(_ordered, train, holdout))
+    return train, holdout if is_hugging_face(holdout) else _ordered(train, holdout)
+
+
 def dataset_splits(
-    sets: tuple[Any, Any],
-    groups: tuple[Any, Any],
-    collate_fn: Callable[[list[Any]], Any] | None = None,
-    objective: Objective | None = None,
+    sets: Pair, groups: Pair, collate_fn: Collate | None = None, objective: Objective | None = None
 ) -> tuple[Split, Split]:
     """Each pair has the training rows first. A classifier's groups default to its classes."""
     host, roles = torch.device("cpu"), ("train", "holdout")
@@ -106,54 +145,6 @@ def _contents(data: Any) -> Iterator[object]:
             yield from _contents(part)
     else:
         yield repr(data)
-
-
-def matched(sets: Pair) -> Pair:
-    """The holdout with the training rows' order of columns, and their ids for its classes."""
-    train, holdout = with_matched_class_ids(sets)
-    if isinstance(train, tuple) and isinstance(holdout, tuple) and len(train) == len(holdout):
-        return train, tuple(map(_ordered, train, holdout))
-    return train, holdout if is_hugging_face(holdout) else _ordered(train, holdout)
-
-
-def network_splits(
-    network: Network,
-    sets: Pair,
-    groups: Pair,
-    collate_fn: Collate | None,
-    saved: Path | None = None,
-) -> tuple[Split, Split]:
-    """One batch is tried first, so that rows which the model cannot read are named at once."""
-    sets, stack = matched(sets), collate_fn or collate
-    if network.objective is Objective.CUSTOM:
-        return dataset_splits(sets, groups, stack, network.objective)
-    if saved and saved.exists():  # and then no model need be built, unless the rows were adapted
-        with suppress(Exception):
-            splits, stored = (
-                dataset_splits(sets, groups, stack, network.objective),
-                Reference.load(saved),
-            )
-            if [each.fingerprint for each in splits] == [
-                stored.train_fingerprint,
-                stored.holdout_fingerprint,
-            ]:
-                return splits
-    datasets = [as_dataset(*each) for each in zip(sets, ("train", "holdout"), strict=True)]
-    with seeded(0, network.feeds.device):
-        model = network.make_model().to(network.feeds.device).eval()
-        try:
-            outputs = _outputs(network, model, datasets, stack)
-        except Exception:  # whatever the model or the collator raises
-            stack = partial(_adapted, stack, *_expected_by(model))
-            outputs = _tried(network, model, datasets, stack)
-    splits = dataset_splits(sets, groups, stack, network.objective)
-    if len(classes := splits[0].classes) > (outputs or len(classes)):
-        present = np.union1d(splits[0].labels, splits[1].labels)  # type: ignore[arg-type]
-        raise HoldfairError(
-            f"The class ids are {listing(present)}, and the model has {outputs} outputs. Number "
-            "the classes from 0, and give the model an output for each."
-        )
-    return splits
 
 
 def _ordered(trained: Any, held: Any) -> Any:

@@ -11,7 +11,7 @@ from holdfair.report import charts
 from holdfair.report.page import Chart, Evidence, Section, Table
 from holdfair.runs.pages.training import mean_curve, pick_shares
 from holdfair.study.grid import Grid
-from holdfair.study.pages.arms import (
+from holdfair.study.report.arms import (
     arm_name,
     first_run,
     harm_findings,

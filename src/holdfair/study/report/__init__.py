@@ -1,18 +1,26 @@
-"""A study's verdict and sections, put together."""
+"""The report of whatever a folder holds: a study, a run, or several runs."""
+
+from pathlib import Path
 
 from holdfair.audit.page import audit_sections
 from holdfair.audit.verdict import audit_verdict
 from holdfair.core.errors import HoldfairError, counted
 from holdfair.core.formats import read_json
+from holdfair.core.options import Location
 from holdfair.metrics.wording import series
+from holdfair.report.html import write_page
 from holdfair.report.page import Page, Section
+from holdfair.runs import run as run_files
+from holdfair.runs.pages import run_page
 from holdfair.runs.pages.provenance import listed, platform
-from holdfair.study.grid import Grid
-from holdfair.study.pages.classifiers import classifiers_section, forecast_section
-from holdfair.study.pages.generators import generators_section
-from holdfair.study.pages.methods import compares_methods, methods_section, variants_section
-from holdfair.study.pages.verdict import study_verdict
+from holdfair.runs.run import Run
+from holdfair.study.grid import Grid, sibling_grid
 from holdfair.study.recipe import Recipe
+from holdfair.study.report.classifiers import classifiers_section, forecast_section
+from holdfair.study.report.generators import generators_section
+from holdfair.study.report.methods import compares_methods, methods_section, variants_section
+from holdfair.study.report.siblings import siblings_page
+from holdfair.study.report.verdict import study_verdict
 from holdfair.study.stored import Study
 
 _SEEDS_NOTE = (
@@ -20,6 +28,25 @@ _SEEDS_NOTE = (
     "rows. Ranges in brackets are 95% intervals over seeds. They cover the draws and the training, "
     "and hold the test rows fixed."
 )
+
+
+def write_report(folder: Location) -> Path:
+    """Write the report of a run, a study or a folder of runs, as `holdfair report` does."""
+    write_page(page_of(Path(folder)), report := Path(folder, run_files.REPORT))
+    return report
+
+
+def page_of(folder: Path) -> Page:
+    if (folder / run_files.STUDY_RECORD).is_file():
+        return study_page(Study.open(folder))
+    if (folder / run_files.RECORD).is_file():
+        return run_page(Run.open(folder))
+    if grid := sibling_grid(folder):
+        return siblings_page(grid, folder)
+    raise HoldfairError(
+        f"{folder} holds no finished run and no study. "
+        "Give a folder that `holdfair train` or `holdfair study` wrote."
+    )
 
 
 def study_page(study: Study) -> Page:

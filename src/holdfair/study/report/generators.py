@@ -21,7 +21,7 @@ from holdfair.runs.pages.generator import (
 )
 from holdfair.runs.run import SAMPLES, Run
 from holdfair.study.grid import Grid, mean_over_seeds
-from holdfair.study.pages.arms import (
+from holdfair.study.report.arms import (
     arm_name,
     baseline_pairs,
     first_run,

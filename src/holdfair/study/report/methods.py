@@ -9,7 +9,8 @@ from holdfair.metrics.wording import METRIC_NAMES, RATE_HEADINGS, number, quoted
 from holdfair.report import charts
 from holdfair.report.page import Chart, Evidence, Section, Table
 from holdfair.study.grid import Grid
-from holdfair.study.pages.arms import (
+from holdfair.study.recipe import REPAIRED
+from holdfair.study.report.arms import (
     first_run,
     folder_name,
     is_levelled_down,
@@ -21,7 +22,6 @@ from holdfair.study.pages.arms import (
     skew_rank,
     variant_pairs,
 )
-from holdfair.study.recipe import REPAIRED
 from holdfair.study.stored import Arm
 
 _METRICS = ("accuracy", "tprd", "max_fnr")

@@ -14,7 +14,7 @@ import numpy as np
 from holdfair.core.errors import HoldfairError, counted, optional
 from holdfair.core.files import cache_folder, write_text
 from holdfair.core.progress import log
-from holdfair.study.work_items import Outcomes, WorkItem
+from holdfair.study.engines import Outcomes, WorkItem
 
 _LOOPBACK = "127.0.0.1"
 

@@ -6,7 +6,8 @@ from holdfair.core.verdict import Tone, Verdict
 from holdfair.metrics.estimates import Mean
 from holdfair.metrics.wording import moved, quoted, sentence, series
 from holdfair.study.grid import Grid, mean_over_seeds
-from holdfair.study.pages.arms import (
+from holdfair.study.recipe import REPAIRED
+from holdfair.study.report.arms import (
     baseline_pairs,
     changes_in,
     first_run,
@@ -15,9 +16,8 @@ from holdfair.study.pages.arms import (
     success_change,
     swap,
 )
-from holdfair.study.pages.generators import followed
-from holdfair.study.pages.methods import compares_methods, most_skewed
-from holdfair.study.recipe import REPAIRED
+from holdfair.study.report.generators import followed
+from holdfair.study.report.methods import compares_methods, most_skewed
 from holdfair.study.stored import Arm
 
 _AUDIT = "Before training with a holdout of your own, check it with `holdfair audit`."

@@ -12,9 +12,9 @@ from holdfair.runs.measuring import with_holdout_caution
 from holdfair.runs.pages.provenance import files_note, platform, train_command
 from holdfair.runs.pairing import compare_runs
 from holdfair.study.grid import Grid
-from holdfair.study.pages.arms import changes_in, folder_name, variant_pairs
-from holdfair.study.pages.methods import variants_section
-from holdfair.study.pages.verdict import with_skill
+from holdfair.study.report.arms import changes_in, folder_name, variant_pairs
+from holdfair.study.report.methods import variants_section
+from holdfair.study.report.verdict import with_skill
 from holdfair.study.stored import Arm
 
 
