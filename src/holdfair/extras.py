@@ -56,7 +56,7 @@ def _needs(options: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     if isinstance(options.get("tokenizer"), str | PathLike):
         yield "transformers", "tokenizer"
     if "recipe" in options:
-        from holdfair.study.recipes import load_recipe
+        from holdfair.study.recipe import load_recipe
 
         recipe = load_recipe(str(options["recipe"]), options.get("overrides", ()))
         for experiment in recipe.experiments.values():
