@@ -206,6 +206,26 @@ def test_real_statistics_are_cached_and_never_taken_from_another_resize(make_bar
     np.testing.assert_array_equal(real(8), first)
 
 
+def test_imagenet_inception_gives_timms_own_features(tmp_path):
+    """On weights that timm saved, with the auxiliary head that the published ones have."""
+    timm = pytest.importorskip("timm")
+    torch.manual_seed(0)
+    network = timm.create_model("inception_v3.tv_in1k", aux_logits=True)
+    pixels = torch.randint(256, (2, 299, 299, 3), dtype=torch.uint8)
+    scaling = timm.data.resolve_model_data_config(network) | {"crop_pct": 1}
+    prepare = timm.data.create_transform(**scaling)
+    inputs = torch.stack([prepare(Image.fromarray(each.numpy())) for each in pixels])
+    with torch.no_grad():
+        wanted = network.eval().forward_head(network.forward_features(inputs)[0], pre_logits=True)
+    timm.models._hub.save_for_hf(network, folder := tmp_path / "saved", safe_serialization=True)
+
+    ids = np.arange(2)
+    split = Split(pixels.numpy(), ids, ids.astype("u8"), None, (), pd.DataFrame(index=ids))
+    extractor = load_extractor(str(folder), feed := SplitFeed(split, torch.device("cpu")))
+    assert extractor.distance_name == "FD (saved)"
+    np.testing.assert_allclose(extractor.features(feed), wanted, atol=1e-4 * float(wanted.max()))
+
+
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [

@@ -3,61 +3,28 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from holdfair.core import process_group
-from holdfair.core.errors import HoldfairError
+from holdfair.core.errors import HoldfairError, MissingExtraError
 from holdfair.core.files import cache_folder, made_once
 from holdfair.core.fingerprint import fingerprint
-from holdfair.core.formats import VERSIONS
+from holdfair.core.formats import VERSIONS, read_json
 from holdfair.core.seeds import probe_rows
 from holdfair.guided.descriptors import PatchEncoder
 from holdfair.guided.feeds import SplitFeed, map_rows
-from holdfair.model.encoders.hub import local_key
-from holdfair.model.encoders.images import load_encoder
+from holdfair.model.encoders.hub import fetch, local_key
+from holdfair.model.encoders.images import Encoder, load_encoder
 
+_SIDE = 299  # of Inception's input
 _VARIABLE = "HOLDFAIR_INCEPTION"
 _SHA256_PREFIX = "6726825d"
-
-
-class Inception(nn.Module):
-    def __init__(self) -> None:
-        super().__init__()
-        try:
-            from torch_fidelity import feature_extractor_inceptionv3 as source
-        except (ImportError, RuntimeError) as error:  # a mismatched torchvision raises the latter
-            raise HoldfairError(
-                f"FID needs torch-fidelity, and a torchvision built for this torch ({error}). "
-                "In holdfair's folder, run `pip install '.[fid]'`; or use --extractor patches."
-            ) from None
-        # Given a path, torch-fidelity uses torch.load, which reads tensors and runs no code.
-        self.network = source.FeatureExtractorInceptionV3(
-            "inception", ["2048"], feature_extractor_weights_path=_weights(source.URL_INCEPTION_V3)
-        )
-
-    def forward(self, images: Tensor) -> Tensor:
-        pixels = ((images + 1) * 127.5).round().to(torch.uint8).expand(-1, 3, -1, -1)
-        return self.network(pixels.contiguous())[0]
-
-
-def _weights(url: str) -> str:
-    path = Path(os.environ.get(_VARIABLE) or cache_folder("downloads") / url.rpartition("/")[2])
-    remedy = f"Fetch {url} on a machine with a network, and set {_VARIABLE} to its path here."
-    if not path.exists():
-        if os.environ.get(_VARIABLE):
-            raise HoldfairError(f"The Inception weights are not at {path}. {remedy}")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            torch.hub.download_url_to_file(url, str(path), _SHA256_PREFIX)
-        except (OSError, RuntimeError) as error:
-            raise HoldfairError(
-                f"Cannot download the Inception weights: {error}. {remedy}"
-            ) from None
-    return str(path)
 
 
 @dataclass(frozen=True)
@@ -94,5 +61,54 @@ def load_extractor(name: str, real: SplitFeed) -> Extractor:
         return Extractor(name, PatchEncoder(sample, atoms=16, grid=2), "at most 32, bilinear")
     if name == "inception":
         return Extractor(name, Inception(), "299, TensorFlow's bilinear")
-    encoder = load_encoder(name)
+    config = read_json(fetch(name, "config.json"))
+    is_inception = config.get("architecture") == "inception_v3"
+    encoder = imagenet_inception(name, config) if is_inception else load_encoder(name)
     return Extractor(name, encoder, f"{encoder.side_for(real.split.shape[0])}, bicubic")
+
+
+def imagenet_inception(name: str, config: dict[str, Any]) -> Encoder:
+    """timm's Inception-v3. Its weights are not the 2015 ones, so its distance is no FID."""
+    try:
+        import timm
+    except (ImportError, RuntimeError) as error:  # a mismatched torchvision raises the latter
+        raise MissingExtraError.of("fid", f"The extractor {name!r}", error) from None
+    network = timm.create_model("inception_v3", num_classes=config["num_classes"])
+    weights = load_file(fetch(name, "model.safetensors"))
+    network.load_state_dict({k: v for k, v in weights.items() if not k.startswith("AuxLogits.")})
+    network.reset_classifier(0)
+    scaling = config["pretrained_cfg"]
+    return Encoder(network, network, (_SIDE, _SIDE), scaling["mean"], scaling["std"])
+
+
+class Inception(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        try:
+            from torch_fidelity import feature_extractor_inceptionv3 as source
+        except (ImportError, RuntimeError) as error:  # a mismatched torchvision raises the latter
+            raise MissingExtraError.of("fid", "FID", error) from None
+        # Given a path, torch-fidelity uses torch.load, which reads tensors and runs no code.
+        self.network = source.FeatureExtractorInceptionV3(
+            "inception", ["2048"], feature_extractor_weights_path=_weights(source.URL_INCEPTION_V3)
+        )
+
+    def forward(self, images: Tensor) -> Tensor:
+        pixels = ((images + 1) * 127.5).round().to(torch.uint8).expand(-1, 3, -1, -1)
+        return self.network(pixels.contiguous())[0]
+
+
+def _weights(url: str) -> str:
+    path = Path(os.environ.get(_VARIABLE) or cache_folder("downloads") / url.rpartition("/")[2])
+    remedy = f"Fetch {url} on a machine with a network, and set {_VARIABLE} to its path here."
+    if not path.exists():
+        if os.environ.get(_VARIABLE):
+            raise HoldfairError(f"The Inception weights are not at {path}. {remedy}")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            torch.hub.download_url_to_file(url, str(path), _SHA256_PREFIX)
+        except (OSError, RuntimeError) as error:
+            raise HoldfairError(
+                f"Cannot download the Inception weights: {error}. {remedy}"
+            ) from None
+    return str(path)
