@@ -12,11 +12,6 @@ import sys
 import time
 from pathlib import Path
 
-REPAIRED_ROW = (
-    "experiments.coarse.variants.repaired="
-    '{guide="rho-loss", settings={repair="auto"}, holdouts=["100:1"]}'
-)
-
 
 def stages(options):
     cifar = ["--data", options.data] if options.data else []
@@ -24,8 +19,7 @@ def stages(options):
     yield "tests", ["-m", "pytest", "-q", "-m", "gpu"]
     if options.race:
         yield "race", ["-m", "benchmarks.speed.race", options.race, options.out / "race"]
-    table = ["cifar-table-1", "--set", REPAIRED_ROW]
-    yield "table-1", [*holdfair, *table, *cifar, "--out", options.out / "table-1"]
+    yield "table-1", [*holdfair, "cifar-table-1", *cifar, "--out", options.out / "table-1"]
     if options.race:
         places = options.race, options.out / "from-scratch"
         yield "from-scratch", ["-m", "benchmarks.speed.from_scratch", *places]

@@ -49,9 +49,9 @@ def measure(options):
     jobs = (
         (features_job("mlp", 64), 32),
         (features_job("head", 768), 32),
-        (steps.random_job("cnn"), 3),
+        (steps.random_job("cnn"), 3 * steps.GPU_STRETCH),
     )
-    rows = [against_plain(job, each * steps.GPU_STRETCH) for job, each in jobs]
+    rows = [against_plain(job, stretch) for job, stretch in jobs]
     if steps.DEVICE.type == "cpu":
         publish("step", pd.DataFrame(rows))
     return {"steps": rows}

@@ -29,7 +29,7 @@ ROWS, CLASSES = 25_000, 20
 DEVICE = best_device()
 BFLOAT16 = has_bfloat16(DEVICE)
 UNCOUNTED = ("reweight", "forml")  # torch's counter fails on forward-mode derivatives
-GPU_STRETCH = 50 if DEVICE.type == "cuda" else 1
+GPU_STRETCH = 10 if DEVICE.type == "cuda" else 1
 
 
 def prefitted(kind):
