@@ -10,9 +10,9 @@ import torch
 import transformers
 
 import holdfair as hf
-from holdfair.guided import outcome
 from holdfair.model.encoders import EncoderRecipe, features
 from holdfair.model.encoders.sentences import SentenceEncoder
+from holdfair.runs.saving import Outcome
 
 RECIPE = """
 format = 1
@@ -91,17 +91,12 @@ def test_a_run_outlives_a_change_to_its_encoders_settings(with_settings, train, 
         np.testing.assert_allclose(hf.predict(each, rows)["confidence"], trained_on(each), 1e-5)
 
 
-@pytest.mark.parametrize("is_noted", [True, False])
-def test_an_unfinished_run_goes_on_with_its_features(
-    with_settings, train, tmp_path, monkeypatch, is_noted
-):
+def test_an_unfinished_run_goes_on_with_its_features(with_settings, train, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(outcome.Outcome, "save", lambda *_: 1 / 0)
+        patch.setattr(Outcome, "save", lambda *_: 1 / 0)
         train(with_settings("cls_token"), guide="rho-loss", split=(0.3,), repair="none")
-    if not is_noted:
-        (tmp_path / "run/.unfinished/.work/.encoder.json").unlink()
     run = train(with_settings("max_tokens"), guide="rho-loss", split=(0.3,), repair="none")
-    assert run.record.features.pooling == (("cls",) if is_noted else ("mean",))
+    assert run.record.encoder_recipe.pooling == ("cls",)
 
 
 @pytest.mark.parametrize("is_old", [False, True])
@@ -118,5 +113,7 @@ def test_a_studys_later_seeds_get_the_features_of_its_first(
     as_release_1(study, tmp_path / "s/study.json") if is_old else study()
     shutil.rmtree(tmp_path / "encoder")
     with_settings("max_tokens")
-    poolings = [hf.Run.open(each).record.features.pooling for each in study("seeds=[0,1]").folder]
+    poolings = [
+        hf.Run.open(each).record.encoder_recipe.pooling for each in study("seeds=[0,1]").folder
+    ]
     assert poolings == [("mean",) if is_old else ("cls",)] * 2

@@ -1,7 +1,6 @@
 """Frozen image encoders, from the Hugging Face Hub or a local folder. Safetensors only."""
 
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
 import torch
 import torch.nn.functional as F
@@ -10,7 +9,7 @@ from torch import Tensor, nn
 
 from holdfair.core.errors import HoldfairError, optional
 from holdfair.core.formats import read_json
-from holdfair.model.encoders.hub import fetch
+from holdfair.model.encoders.hub import Snapshot, pinned
 from holdfair.model.encoders.resnet import ResNet18
 
 _IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -51,25 +50,24 @@ class Encoder(nn.Module):
         return self.embed(rgb.contiguous(memory_format=torch.channels_last))
 
 
-def load_encoder(name: str, whole_patches: bool = True) -> Encoder:
-    config = read_json(fetch(name, "config.json"))
+def load_encoder(name: str, whole_patches: bool = True, revision: str | None = None) -> Encoder:
+    model = pinned(name, revision)
+    config = read_json(model.file("config.json"))
     if config.get("architecture") == "resnet18":
-        return _resnet18(name)
+        return _resnet18(model)
     if config.get("model_type") in _TRANSFORMERS:
-        return _transformer(name, config["model_type"], whole_patches)
+        return _transformer(model, config["model_type"], whole_patches)
     raise HoldfairError(
         f"The encoder {name!r} is of an unknown kind. Use a timm ResNet-18, or a transformers "
         f"model of the type {' or '.join(_TRANSFORMERS)}, such as facebook/dinov2-small."
     )
 
 
-def _transformer(name: str, kind: str, whole_patches: bool) -> Encoder:
-    transformers = optional("transformers", "transformers", f"The encoder {name!r}")
-    scaling = read_json(fetch(name, "preprocessor_config.json"))
-    folder = Path(name) if Path(name).is_dir() else fetch(name, "config.json").parent
-    fetch(name, "model.safetensors")
+def _transformer(model: Snapshot, kind: str, whole_patches: bool) -> Encoder:
+    transformers = optional("transformers", "transformers", f"The encoder {model.name!r}")
+    scaling = read_json(model.file("preprocessor_config.json"))
     network = transformers.AutoModel.from_pretrained(
-        folder, dtype=torch.float32, use_safetensors=True, trust_remote_code=False
+        model.folder, dtype=torch.float32, use_safetensors=True, trust_remote_code=False
     )
 
     def embed(rgb: Tensor) -> Tensor:
@@ -80,8 +78,8 @@ def _transformer(name: str, kind: str, whole_patches: bool) -> Encoder:
     return Encoder(network, embed, _TRANSFORMERS[kind], mean, std, patch)
 
 
-def _resnet18(name: str) -> Encoder:
-    weights = load_file(fetch(name, "model.safetensors"))
+def _resnet18(model: Snapshot) -> Encoder:
+    weights = load_file(model.file("model.safetensors"))
     network = ResNet18(3, len(weights["fc.bias"]), small_images=False)
     network.load_state_dict(weights)
     network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]

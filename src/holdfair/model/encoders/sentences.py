@@ -14,7 +14,7 @@ from holdfair.core.formats import read_json
 from holdfair.core.progress import log
 from holdfair.core.structure import structure
 from holdfair.model.encoders import EncoderRecipe, Pooling
-from holdfair.model.encoders.hub import MissingFileError, fetch, optional_json, unavailable
+from holdfair.model.encoders.hub import pinned, unavailable
 
 # Older files have a switch for each pooling. This is the order in which their results are joined.
 _SWITCHES = {
@@ -64,7 +64,7 @@ def _of_modules(name: str, modules: list[dict[str, str]]) -> dict[str, Any]:
     for module in modules:
         kind, folder = module["type"].rpartition(".")[2], module["path"]
         if kind == "Pooling":
-            config = read_json(fetch(name, f"{folder}/config.json"))
+            config = read_json(pinned(name).file(f"{folder}/config.json"))
             found |= {"pooling": _modes(config), "pools_prompt": config.get("include_prompt", True)}
         elif kind == "Normalize" or (kind == "Dense" and _has_safetensors(name, folder)):
             found["layers"].append((kind, folder))
@@ -82,11 +82,12 @@ def _modes(config: dict[str, Any]) -> list[str]:
     return [modes] if isinstance(modes, str) else modes
 
 
+def optional_json(name: str, file: str) -> Any:
+    return read_json(path) if (path := pinned(name).find(file)) else {}
+
+
 def _has_safetensors(name: str, folder: str) -> bool:
-    try:
-        return fetch(name, f"{folder}/model.safetensors").exists()
-    except MissingFileError:
-        return False
+    return pinned(name).find(f"{folder}/model.safetensors") is not None
 
 
 class SentenceEncoder(nn.Module):
@@ -95,15 +96,16 @@ class SentenceEncoder(nn.Module):
     def __init__(self, name: str, recipe: EncoderRecipe) -> None:
         super().__init__()
         transformers = optional("transformers", "transformers", f"The encoder {name!r}")
+        folder = pinned(name).folder
         try:
             self.tokenizer = transformers.AutoTokenizer.from_pretrained(
-                name, trust_remote_code=False
+                folder, trust_remote_code=False
             )
             self.network = transformers.AutoModel.from_pretrained(
-                name, dtype=torch.float32, use_safetensors=True, trust_remote_code=False
+                folder, dtype=torch.float32, use_safetensors=True, trust_remote_code=False
             )
         except Exception as error:  # the Hub client lets its HTTP library's own errors through
-            raise HoldfairError(unavailable(name, "the tokenizer and weights", error)) from None
+            raise unavailable(name, "the tokenizer and weights", error) from None
         if self.tokenizer.pad_token is None or self.network.config.is_encoder_decoder:
             raise HoldfairError(
                 f"{name!r} is no sentence encoder. Try sentence-transformers/all-MiniLM-L6-v2."
@@ -193,10 +195,10 @@ class _Dense(nn.Module):
 def _layer(name: str, kind: str, folder: str) -> nn.Module:
     if kind == "Normalize":
         return _Normalize()
-    config = read_json(fetch(name, f"{folder}/config.json"))
+    config = read_json(pinned(name).file(f"{folder}/config.json"))
     try:
         layer = _Dense(config)
-        layer.load_state_dict(load_file(fetch(name, f"{folder}/model.safetensors")))
+        layer.load_state_dict(load_file(pinned(name).file(f"{folder}/model.safetensors")))
     except (KeyError, TypeError, RuntimeError, SafetensorError) as error:
         raise HoldfairError(
             f"Cannot build {folder} of the encoder {name!r} ({error!r}). Copy it again, or use "
