@@ -18,11 +18,12 @@ MEASURED, PAGES = ROOT / "benchmarks/measured", ROOT / "docs/results"
 MARKED = re.compile(r"(<!-- table: ([\w-]+) -->\n\n)(?:\|.*\n)*")
 
 
-def publish(name, frame):
-    """`frame` has the cells as the page is to show them."""
+def publish(name, frame, hardware=None):
+    """`frame` has the cells as the page is to show them. `hardware` is by default this machine."""
     commit = subprocess.check_output(["git", "rev-parse", "--short", "HEAD"], cwd=ROOT, text=True)
     cells = frame.astype(object).fillna("").map(str)
-    table = {"commit": commit.strip(), "processor": processor(), "rows": cells.to_dict("records")}
+    table = {"commit": commit.strip(), "processor": hardware or processor()}
+    table["rows"] = cells.to_dict("records")
     text = json.dumps(table, indent=1, ensure_ascii=False)
     (MEASURED / f"{name}.json").write_text(text + "\n", encoding="utf-8")
     print(markdown(name))

@@ -1,6 +1,7 @@
 """The tables and pictures of a study: `python -m benchmarks.generation.table_2 STUDY`.
 
-STUDY is the folder of `holdfair study cifar-generative-quick`.
+STUDY is the folder of `holdfair study cifar-generative-quick`, with its own extractor or with
+`timm/inception_v3.tv_in1k`.
 """
 
 import sys
@@ -65,15 +66,19 @@ def main(folder):
         {"holdout": arm} | {k: with_error(Mean.of(v), 1, digits(k)) for k, v in each.items()}
         for arm, each in found.items()
     )
-    publish("table-2", means.iloc[:, :6])
-    publish("table-2-coverage", means.iloc[:, [0, *range(6, 10)]])
     compared = "FD, plants", "FD, landscapes", "gap", "recall, plants (%)"
     changes = (
         {"holdout": arm} | {name: change(found[FAIR][name], each[name], name) for name in compared}
         for arm, each in found.items()
         if arm != FAIR
     )
-    publish("table-2-changes", pd.DataFrame(changes))
+    record = grid.any_run.record
+    name = "table-2-inception" if "inception" in record.settings.extractor else "table-2"
+    publish(name, means.iloc[:, :6], record.device)
+    publish(f"{name}-changes", pd.DataFrame(changes), record.device)
+    if name != "table-2":
+        return
+    publish("table-2-coverage", means.iloc[:, [0, *range(6, 10)]])
     seed = min(grid.runs[arms[FAIR]])
     shown = [grid.runs[arms[name]][seed] for name in (FAIR, SKEWED, list(arms)[-1])]
     side_by_side([run.file(SAMPLES) for run in shown] + [shown[1].file(KINDS)], "samples.png")

@@ -1,6 +1,6 @@
 """Table 1, its kin and the forecast's record: `python -m benchmarks.paper.table_1 STUDY`.
 
-STUDY is the folder of `holdfair study cifar-quick`.
+STUDY is the folder of `holdfair study cifar-quick`, `cifar-pixels` or `cifar-table-1`.
 """
 
 import json
@@ -20,7 +20,8 @@ METRICS = {"accuracy": "accuracy", "tprd": "TPRD", "max_fnr": "maxFNR"}
 
 def beside_the_paper(grid):
     for arm in grid.arms("balanced"):
-        row, published = {"holdout": holdout_name(grid, arm)}, grid.experiment.published
+        row = {"holdout": holdout_name(grid, arm)}
+        published = {} if arm.variant else grid.experiment.published
         for metric, ours in zip(METRICS, means_of(grid, arm, METRICS), strict=True):
             row[f"{METRICS[metric]}: paper"] = published.get(arm.holdout, {}).get(metric)
             row[f"{METRICS[metric]}: ours"] = ours
@@ -45,6 +46,25 @@ def converse(grids):
                 yield {"skew": skew, "training rows": arm.train} | changes
 
 
+def changes(grid):
+    """Each arm against the one that it is meant to be compared with."""
+    for arm in grid.runs:
+        if before := grid.unvaried(arm) or grid.baseline(arm):
+            names = {"from": holdout_name(grid, before), "to": holdout_name(grid, arm)}
+            yield names | {METRICS[m]: with_ends(grid.change(before, arm, m)) for m in METRICS}
+
+
+def from_pixels(study):
+    name, grid = study.record.recipe.name, Grid.of(study, "coarse")
+    table = pd.DataFrame(means(grid, ["balanced"])).iloc[:, 1:]
+    if grid.experiment.published:
+        table = pd.DataFrame(beside_the_paper(grid))
+    publish(name, table, grid.any_run.record.device)
+    publish(f"{name}-changes", pd.DataFrame(changes(grid)), grid.any_run.record.device)
+    if study.audited:
+        print(pd.DataFrame(forecasts(study, {"coarse": grid})).to_string())
+
+
 def forecasts(study, grids):
     for skew, grid in grids.items():
         trials = [trial for trial in study.audited if trial.arm.experiment == skew]
@@ -55,8 +75,7 @@ def forecasts(study, grids):
             yield {"skew": skew} | dict(zip(map(str.lower, record.header), row, strict=True))
 
 
-def main(folder):
-    study = Study.open(folder)
+def on_features(study):
     grids = {name: Grid.of(study, name) for name in ("coarse", "fine")}
     publish("table-1", pd.DataFrame(beside_the_paper(grids["coarse"])))
     publish("table-1-fine", pd.DataFrame(means(grids["fine"], ["balanced"])).iloc[:, 1:])
@@ -65,4 +84,5 @@ def main(folder):
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    opened = Study.open(Path(sys.argv[1]))
+    (on_features if opened.record.recipe.name == "cifar-quick" else from_pixels)(opened)
