@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from holdfair import HoldfairError
 from holdfair.core.settings import Settings
 from holdfair.core.structure import plain, structure
-from holdfair.guided import job
 from holdfair.io.datasets import read_digits
 from holdfair.io.rows import Rows
+from holdfair.runs import inputs
 from holdfair.study import plan as planning
 from holdfair.study.recipe import Data, Experiment, Recipe, load_recipe
 
@@ -45,7 +45,7 @@ def narrow_digits():
 @pytest.fixture(autouse=True)
 def offline(monkeypatch):
     monkeypatch.setattr(planning, "download_cifar", lambda: None)
-    monkeypatch.setattr(job, "as_encoded", lambda split, encoder: split)
+    monkeypatch.setattr(inputs, "as_encoded", lambda split, *_: split)
     monkeypatch.setattr(planning, "read_digits", narrow_digits)
 
 
