@@ -19,7 +19,7 @@ from holdfair.core.formats import VERSIONS, read_json
 from holdfair.core.seeds import probe_rows
 from holdfair.guided.descriptors import PatchEncoder
 from holdfair.guided.feeds import SplitFeed, map_rows
-from holdfair.model.encoders.hub import fetch, local_key
+from holdfair.model.encoders.hub import Snapshot, pinned
 from holdfair.model.encoders.images import Encoder, load_encoder
 
 _SIDE = 299  # of Inception's input
@@ -32,6 +32,7 @@ class Extractor:
     name: str
     network: nn.Module
     resize: str
+    version: str = ""  # of pretrained weights
 
     @property
     def distance_name(self) -> str:
@@ -45,7 +46,7 @@ class Extractor:
     def real_features(self, images: SplitFeed) -> NDArray[np.float32]:
         """Cached under everything that made them."""
         made_by = f"{self.name}, {images.split.shape[0]} px to {self.resize}"
-        key = fingerprint(VERSIONS["cache"], made_by, local_key(self.name), images.split.digests)
+        key = fingerprint(VERSIONS["cache"], made_by, self.version, images.split.digests)
 
         def write(path: Path) -> None:
             with process_group.alone():
@@ -61,20 +62,20 @@ def load_extractor(name: str, real: SplitFeed) -> Extractor:
         return Extractor(name, PatchEncoder(sample, atoms=16, grid=2), "at most 32, bilinear")
     if name == "inception":
         return Extractor(name, Inception(), "299, TensorFlow's bilinear")
-    config = read_json(fetch(name, "config.json"))
+    config = read_json((model := pinned(name)).file("config.json"))
     is_inception = config.get("architecture") == "inception_v3"
-    encoder = imagenet_inception(name, config) if is_inception else load_encoder(name)
-    return Extractor(name, encoder, f"{encoder.side_for(real.split.shape[0])}, bicubic")
+    encoder = imagenet_inception(model, config) if is_inception else load_encoder(name)
+    return Extractor(name, encoder, f"{encoder.side_for(real.split.shape[0])}, bicubic", model.key)
 
 
-def imagenet_inception(name: str, config: dict[str, Any]) -> Encoder:
+def imagenet_inception(model: Snapshot, config: dict[str, Any]) -> Encoder:
     """timm's Inception-v3. Its weights are not the 2015 ones, so its distance is no FID."""
     try:
         import timm
     except (ImportError, RuntimeError) as error:  # a mismatched torchvision raises the latter
-        raise MissingExtraError.of("fid", f"The extractor {name!r}", error) from None
+        raise MissingExtraError.of("fid", f"The extractor {model.name!r}", error) from None
     network = timm.create_model("inception_v3", num_classes=config["num_classes"])
-    weights = load_file(fetch(name, "model.safetensors"))
+    weights = load_file(model.file("model.safetensors"))
     network.load_state_dict({k: v for k, v in weights.items() if not k.startswith("AuxLogits.")})
     network.reset_classifier(0)
     scaling = config["pretrained_cfg"]
