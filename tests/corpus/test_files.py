@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import holdfair as hf
+from holdfair.core.files import write_text
 from holdfair.corpus import reading
 
 pytestmark = pytest.mark.usefixtures("small_blocks")
@@ -197,7 +198,7 @@ def test_empty_texts_are_counted_and_never_kept(select, rows, write_lines):
 )
 def test_a_malformed_line_is_named_and_nothing_is_written(select, line, cause):
     Path("bad.jsonl.gz").write_bytes(gzip.compress(Path("train.jsonl").read_bytes() + b"\n" + line))
-    Path("kept.jsonl").write_text("earlier")
+    write_text(Path("kept.jsonl"), "earlier")
     before = set(Path().iterdir())
     said = select(
         "--train=bad.jsonl.gz", "--group=lang", "--out=kept.jsonl", "--report=r", status=2

@@ -76,7 +76,8 @@ def test_commands_move_no_open_file_and_name_their_encodings(on_windows, tmp_pat
     )
     assert "東京" in (tmp_path / "runs/a/report.html").read_text(encoding="utf-8")
     assert (tmp_path / "study/report.html").exists()
-    assert not [*tmp_path.glob("runs/*/.*"), *tmp_path.glob("study/.*")]
+    hidden = [*tmp_path.glob("runs/*/.*"), *tmp_path.glob("study/.*")]
+    assert {path.name for path in hidden} == {".holdfair"}
 
 
 @pytest.mark.slow
@@ -99,7 +100,7 @@ def test_a_run_is_written_and_revised(on_windows, tmp_path):
         ["train", *DATA, "--model=trees", "--rounds=3", "--out=run"],
         ["decide", "run", "--recall=0.8"],
     )
-    assert not list(tmp_path.glob("run/.*"))
+    assert [path.name for path in tmp_path.glob("run/.*")] == [".holdfair"]
 
 
 def test_the_imitation_does_refuse(on_windows):

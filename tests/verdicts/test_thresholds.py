@@ -146,9 +146,9 @@ def test_a_change_that_is_cut_off_is_completed_by_the_next_reader(run, monkeypat
     ],
 )
 def test_a_bad_request_changes_nothing(run, cli, flags, cause):
-    before = {path.name: path.read_bytes() for path in run.iterdir()}
+    before = {path.name: path.read_bytes() for path in run.glob("[!.]*")}
     assert cause in cli("decide", run, *flags, status=2).stderr
-    assert {path.name: path.read_bytes() for path in run.iterdir()} == before
+    assert {path.name: path.read_bytes() for path in run.glob("[!.]*")} == before
 
 
 @pytest.mark.parametrize("spelling", [(0, 1), (1, 0), ("no", "yes")])

@@ -12,7 +12,10 @@ from holdfair.cli.outputs import (
     check_output_table,
     deliver,
     print_json,
+    report_files,
     require_own_folder,
+    save_report,
+    show,
 )
 from holdfair.core.errors import HoldfairError
 from holdfair.core.launch import typed_command
@@ -41,6 +44,7 @@ def audit(
     """
     from holdfair.audit.holdout import audit_sets
     from holdfair.audit.page import audit_page
+    from holdfair.core.files import outputs
     from holdfair.io.sets import Sets
     from holdfair.io.tables import write_table
     from holdfair.runs.run import SPLIT
@@ -57,9 +61,12 @@ def audit(
         result, examples = audit_sets(sets), None
     document = result.to_dict()
     page = audit_page(document, examples, typed_command.get())
-    deliver(page, document, as_json, out and out / _RECORD)
-    if out and sets.split:
-        write_table(sets.split_table, out / SPLIT)
+    record, split = out and out / _RECORD, out / SPLIT if out and sets.split else None
+    with outputs(*report_files(record), split):
+        save_report(page, document, record)
+        if split:
+            write_table(sets.split_table, split)
+    show(page, document, as_json, record)
     if check and not result.passed:
         click.get_current_context().exit(CHECK_FAILED)
 

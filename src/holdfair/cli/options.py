@@ -10,6 +10,8 @@ import click
 from holdfair.core.errors import HoldfairError, suggestion
 
 Command = TypeVar("Command", bound=Callable[..., Any])
+CONFIGURED_INPUTS = "holdfair.inputs"  # in click's context: the data files that --config names
+_NAMING_DATA = "train", "holdout", "test", "pool", "target", "subset", "exclude"
 
 
 class _HeadedOption(click.Option):
@@ -61,6 +63,9 @@ def read_config(context: click.Context, _: click.Parameter, path: Path | None) -
             raise HoldfairError(f"{path} has the unknown key {key!r}. {suggestion(name, known)}")
         if "\0" in _text(value):
             raise HoldfairError(f"In {path}, {key} holds a null character. Remove it.")
+        if name in _NAMING_DATA:
+            named = context.meta.setdefault(CONFIGURED_INPUTS, [])
+            named += [(path.parent / str(each)).resolve() for each in _listed(value)]
         if option := ours.get(name):
             context.default_map[str(option.name)] = _as_typed(option, value, path.parent)
 
@@ -76,9 +81,17 @@ def _as_typed(option: click.Option, value: Any, folder: Path) -> Any:
         if isinstance(value, dict):  # of bands, or of new names
             pairs = ((key, _text(each)) for key, each in value.items())
             return [pair if option.nargs == 2 else "=".join(pair) for pair in pairs]
-        return [_text(each) for each in (value if isinstance(value, list) else [value])]
+        return [_one(option, each, folder) for each in _listed(value)]
     if option.name == "split" and isinstance(value, bool):
         return option.flag_value if value else None
+    return _one(option, value, folder)
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _one(option: click.Option, value: Any, folder: Path) -> str:
     is_path = isinstance(option.type, click.Path) or (option.name == "target" and "." in str(value))
     return str(folder / str(value)) if is_path else _text(value)
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from holdfair.cli.options import CONFIGURED_INPUTS
 from holdfair.core.errors import HoldfairError
 
 if TYPE_CHECKING:
@@ -15,20 +16,31 @@ CHECK_FAILED = 3
 
 
 def check_output_table(out: Path, *inputs: Path | None) -> None:
-    """Refuse, before any work, a table that could not be written or would replace an input."""
     from holdfair.io.tables import check_table_name
 
     check_table_name(out)
-    target = out.resolve()
-    for source in (path.resolve() for path in inputs if path):
-        is_inside, is_run = source in target.parents, (source / "run.json").exists()
-        is_runs_own = is_inside and (out.suffix != ".csv" or out.name == "split.csv")
-        if out.exists() and (target == source or target.match(str(source)) or is_runs_own):
+    check_output(out, *inputs)
+
+
+def check_output(out: Path, *inputs: Path | None) -> None:
+    """Refuse, before any work, a file that may not be replaced.
+
+    Even holdfair's own output may not be, once this command or its settings file names it as data.
+    """
+    from holdfair.core.files import require_replaceable
+
+    target, sources = out.resolve(), [path.resolve() for path in inputs if path]
+    for source in sources + click.get_current_context().meta.get(CONFIGURED_INPUTS, []):
+        if out.exists() and (target == source or target.match(str(source))):
             raise HoldfairError(f"--out would replace {out}, which is an input. Give another name.")
-        if is_inside and not is_run:
+    for source in (each for each in sources if each in target.parents):
+        if not (source / "run.json").exists():
             raise HoldfairError(
                 f"{out} would lie in {source}, which is an input. Put it elsewhere."
             )
+        if out.exists() and (out.suffix not in (".csv", ".xlsx") or out.name == "split.csv"):
+            raise HoldfairError(f"--out would replace {out}, which is an input. Give another name.")
+    require_replaceable(out)
 
 
 def print_json(document: Any) -> None:
@@ -41,18 +53,33 @@ def require_own_folder(out: Path | None, record: str) -> None:
 
     if out and not (out / record).exists():
         require_unused(out)
+    for path in report_files(out and out / record):
+        check_output(path)
+
+
+def report_files(record: Path | None) -> list[Path]:
+    return [record, record.with_name("report.html")] if record else []
+
+
+def save_report(page: "Page", document: Any, record: Path | None) -> None:
+    """Given a place for a result's JSON, save it there with its report."""
+    if record:
+        from holdfair.core.files import outputs, write_json
+        from holdfair.report.html import write_page
+
+        with outputs(*report_files(record)):
+            write_json(record, document)
+            write_page(page, record.with_name("report.html"))
 
 
 def deliver(page: "Page", document: Any, as_json: bool, record: Path | None = None) -> None:
-    """Print a result and, given a place for its JSON, save it with its report."""
-    from holdfair.core.files import write_json
+    save_report(page, document, record)  # first, since a reader such as `head` may end the command
+    show(page, document, as_json, record)
+
+
+def show(page: "Page", document: Any, as_json: bool, record: Path | None) -> None:
     from holdfair.report.terminal import print_page
 
-    if record:  # first, since printing ends the command if its reader has gone, as `head` does
-        from holdfair.report.html import write_page
-
-        write_json(record, document)
-        write_page(page, record.with_name("report.html"))
     if as_json:
         print_json(document)
     else:

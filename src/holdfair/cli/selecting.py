@@ -7,7 +7,7 @@ import click
 
 from holdfair.cli import options
 from holdfair.cli.options import HeadedCommand, Heading
-from holdfair.cli.outputs import CHECK_FAILED, deliver
+from holdfair.cli.outputs import CHECK_FAILED, check_output, report_files, save_report, show
 from holdfair.core.errors import HoldfairError
 from holdfair.core.launch import typed_command
 
@@ -77,19 +77,20 @@ _BUDGET, _METHOD, _SCALE = map(Heading, ["Other budgets", "The method", "Large c
 @options.config
 def select(report: Path | None, check: bool, as_json: bool, **flags: Any) -> None:
     """Choose text for a language model, with no language left out."""
+    from holdfair.core.files import outputs
     from holdfair.corpus.page import selection_page
     from holdfair.corpus.selecting import select_text
 
     if report:
         _require_room_for_report(report, [flags[name] for name in ("train", "holdout", "subset")])
-    selection = select_text(**flags)
-    document = selection.to_dict()
-    deliver(
-        selection_page(document, typed_command.get()),
-        document,
-        as_json,
-        report and report / _RECORD,
-    )
+    if flags["out"]:
+        check_output(flags["out"], flags["train"], flags["holdout"], flags["subset"])
+    record = report and report / _RECORD
+    with outputs(flags["out"], *report_files(record)):
+        selection = select_text(**flags)
+        page = selection_page(document := selection.to_dict(), typed_command.get())
+        save_report(page, document, record)
+    show(page, document, as_json, record)
     if flags["out"]:
         click.echo(f"\nWrote {len(selection.kept):,} rows to {flags['out']}", err=as_json)
     elif not (flags["subset"] or as_json):

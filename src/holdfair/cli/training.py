@@ -60,6 +60,7 @@ def train(**flags: Any) -> None:
 def score(out: Path, **flags: Any) -> None:
     """Write what the holdout says about each training row."""
     from holdfair.commands.train import score_rows
+    from holdfair.core.files import outputs
     from holdfair.io.tables import PARQUET, write_table
     from holdfair.report.page import Page
     from holdfair.report.terminal import print_page
@@ -70,7 +71,8 @@ def score(out: Path, **flags: Any) -> None:
     if not is_first_process():
         return
     if out.suffix.lower() in PARQUET:
-        reference.save(out)
+        with outputs(out):
+            reference.save(out)
     else:
         write_table(reference.to_frame(), out)
     print_page(Page("", reference_sections(reference.details)))

@@ -18,7 +18,6 @@ from holdfair.model.linear import Linear
 from holdfair.model.model import Model
 from holdfair.model.trees import Trees
 from holdfair.runs.deciding import decide_again
-from holdfair.runs.pages import reported
 from holdfair.runs.run import Run
 
 
@@ -70,7 +69,7 @@ def decide(
     are the `framing` of `group_metrics`. With `out`, the run stays as it is, and a copy changes.
     """
     run = run if isinstance(run, Run) else Run.open(run)
-    return reported(decide_again(run, options, None if out is None else Path(out)))
+    return decide_again(run, options, None if out is None else Path(out))
 
 
 def _stored_classifier(run: Run) -> Callable[[Split], NDArray[np.float32]]:

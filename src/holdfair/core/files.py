@@ -1,19 +1,117 @@
-"""Writing files so that a reader sees the whole of one or none of it."""
+"""Writing files: whole or not at all, and never over what is not holdfair's own.
+
+`output` and `outputs` are for the files that a user asks for. `atomic` and `made_once` are for
+holdfair's working files.
+"""
 
 import json
 import os
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
 import platformdirs
 from filelock import FileLock
 
+from holdfair.core.errors import HoldfairError
 from holdfair.core.fingerprint import file_digest, files_key
+from holdfair.core.formats import VERSIONS, read_versioned
+from holdfair.core.progress import log
 
+RECEIPTS = ".holdfair"  # a folder beside the outputs, with the checksum of each
 _ALWAYS_READ_BYTES = 32 << 20
+# For each path of an open `outputs` block, the finished files that wait to move into place.
+_waiting: ContextVar[dict[Path, dict[Path, Path]]] = ContextVar("waiting")
+
+
+@contextmanager
+def output(path: Path) -> Iterator[Path]:
+    """Yield a scratch path to write one output to. It then replaces `path`, by `outputs`' rule."""
+    with outputs(path), atomic(path) as scratch:
+        yield scratch
+
+
+@contextmanager
+def outputs(*paths: Path | None) -> Iterator[None]:
+    """Whatever the block writes to these paths appears when it ends: all of it, or none.
+
+    A path is refused unless it is free, or holds just what holdfair wrote there.
+    """
+    outer, finished = _waiting.get({}), dict[Path, Path]()
+    own = [path for path in paths if path and path not in outer]
+    for path in own:
+        require_replaceable(path)
+    token = _waiting.set(outer | dict.fromkeys(own, finished))
+    try:
+        yield
+        for path, scratch in finished.items():
+            write_receipt(path, scratch)
+        _move_all(finished)
+    finally:
+        _waiting.reset(token)
+        for scratch in finished.values():
+            scratch.unlink(missing_ok=True)
+
+
+def require_replaceable(path: Path) -> None:
+    if not path.exists() or _is_earlier_report(path):
+        return
+    if not (path.is_file() and (written := _written_to(path))):
+        raise HoldfairError(
+            f"{path} already exists, and holdfair has no record of writing it. "
+            "Give another name, or move or delete it."
+        )
+    if file_digest(path) not in written:
+        raise HoldfairError(
+            f"{path} was changed after holdfair wrote it, and those changes would be lost. "
+            "Give another name, or move or delete it."
+        )
+
+
+def write_receipt(path: Path, content: Path) -> None:
+    """Record that `content` is about to replace `path`. Until then, what is there stays ours."""
+    require_replaceable(path)  # it may have been edited while the command ran
+    digests = [file_digest(each) for each in (path, content) if each.exists()]
+    if _is_earlier_report(path):
+        with atomic(kept := path.parent / RECEIPTS / f"report-{digests[0]}.html") as scratch:
+            scratch.write_bytes(path.read_bytes())
+        log.info("The earlier report is kept as %s.", kept)
+    write_json(_receipt(path), {"format": VERSIONS["receipt"], "checksums": digests})
+
+
+def _receipt(path: Path) -> Path:
+    return path.parent / RECEIPTS / f"{path.name}.json"
+
+
+def _written_to(path: Path) -> list[str]:
+    with suppress(OSError, HoldfairError, KeyError, TypeError):
+        return list(read_versioned(_receipt(path), "receipt")["checksums"])
+    return []
+
+
+def _is_earlier_report(path: Path) -> bool:
+    """Runs and studies of releases 1 and 2 have no receipts, so nothing shows an edit."""
+    is_stored = any(path.with_name(record).exists() for record in ("run.json", "study.json"))
+    return path.name == "report.html" and is_stored and path.is_file() and not _written_to(path)
+
+
+def _move_all(finished: dict[Path, Path]) -> None:
+    """A move needs no room, but Windows refuses one while another program has the file open."""
+    replaced = []
+    with ExitStack() as undo:
+        for path in list(finished)[:-1]:
+            if path.exists():
+                replaced.append(path.replace(finished[path].with_suffix(".replaced")))
+                undo.callback(replaced[-1].replace, path)
+            undo.callback(finished[path].replace(path).unlink)
+        for path in list(finished)[-1:]:  # which never needs undoing
+            finished[path].replace(path)
+        undo.pop_all()
+    for path in replaced:
+        path.unlink()
 
 
 @contextmanager
@@ -24,10 +122,14 @@ def atomic(path: Path, scratch_name: str | None = None) -> Iterator[Path]:
     try:
         yield scratch
         flush(scratch)
-        scratch.replace(path)
-    finally:
+        if (finished := _waiting.get({}).get(path)) is None:
+            scratch.replace(path)
+        else:
+            finished[path] = scratch
+    except BaseException:
         with suppress(OSError):  # which must not hide why the block failed
             scratch.unlink()
+        raise
 
 
 def flush(path: Path) -> None:
@@ -86,12 +188,15 @@ def _locked(path: Path) -> Iterator[None]:
 
 
 def write_text(path: Path, text: str) -> None:
-    with atomic(path) as scratch:
+    with output(path) as scratch:
         scratch.write_text(text, encoding="utf-8", newline="\n")
 
 
 def write_json(path: Path, document: Any) -> None:
-    write_text(path, json.dumps(document, indent=1, allow_nan=False) + "\n")
+    """For a record that holdfair keeps. Within `outputs`, it may also be a user's file."""
+    text = json.dumps(document, indent=1, allow_nan=False) + "\n"
+    with atomic(path) as scratch:
+        scratch.write_text(text, encoding="utf-8", newline="\n")
 
 
 def cache_folder(name: str) -> Path:

@@ -6,7 +6,9 @@ from typing import Any, Literal, get_args
 
 from holdfair.core.errors import HoldfairError
 
-Kind = Literal["run", "reference", "study", "recipe", "checkpoint", "samples", "cache", "selection"]
+Kind = Literal[
+    "run", "reference", "study", "recipe", "checkpoint", "samples", "cache", "selection", "receipt"
+]
 VERSIONS: dict[Kind, int] = {**dict.fromkeys(get_args(Kind), 1), "run": 2}
 
 

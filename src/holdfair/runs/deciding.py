@@ -2,21 +2,23 @@
 
 import shutil
 from collections.abc import Callable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from holdfair.core.errors import HoldfairError, refuse_unknown_options
-from holdfair.core.files import write_json
+from holdfair.core.files import write_json, write_receipt
 from holdfair.core.fingerprint import file_digest
 from holdfair.core.options import DecisionOptions
 from holdfair.metrics.framing import Framing
 from holdfair.model.predictions import prediction_columns, probabilities_in
 from holdfair.model.thresholds import Decision, Rule
+from holdfair.report.html import write_page
 from holdfair.runs.folder import revised, staged
 from holdfair.runs.measuring import run_metrics
+from holdfair.runs.pages import run_page
 from holdfair.runs.run import (
     METRICS,
     PREDICTIONS,
@@ -66,18 +68,30 @@ def write_decided(
     return replace(record, checksums=record.checksums | written)
 
 
+@dataclass(frozen=True)
+class _Revised(Run):
+    """A run as it will be, once the files in `stage` have moved into its folder."""
+
+    stage: Path
+
+    def file(self, name: str) -> Path:
+        return self.stage / name if (self.stage / name).exists() else super().file(name)
+
+
 def decide_again(run: Run, options: Mapping[str, Any], out: Path | None = None) -> Run:
-    """In place, or in a copy at `out`. The old report goes."""
+    """In place, or in a copy at `out`. The report changes with the rest, or nothing does."""
     refuse_unknown_options(options, OPTIONS)
     if run.record.settings.generates:
         raise HoldfairError(f"{run.folder} holds a generator, which has no threshold.")
     if out is None and (run.folder.resolve().parent.parent / STUDY_RECORD).exists():
         raise HoldfairError(f"{run.folder} is part of a study. Change a copy of it, with --out.")
-    with staged(out, RECORD) if out else revised(run.folder, REPORT) as stage:
+    with staged(out, RECORD) if out else revised(run.folder) as stage:
         run = Run.open(run.folder)  # as it is now
         for name in run.record.checksums if out else ():
             shutil.copyfile(run.file(name), stage / name)
-        write_decided(run.record, options, run.file, stage).save(stage)
+        (record := write_decided(run.record, options, run.file, stage)).save(stage)
+        write_page(run_page(_Revised(out or run.folder, record, stage)), stage / REPORT)
+        write_receipt((out or run.folder) / REPORT, stage / REPORT)
     return Run.open(out or run.folder)
 
 

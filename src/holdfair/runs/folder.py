@@ -106,16 +106,15 @@ def staged(
 
 
 @contextmanager
-def revised(folder: Path, outdated: str) -> Iterator[Path]:
+def revised(folder: Path) -> Iterator[Path]:
     """Yield a folder whose files replace those in `folder`: all of them, or none."""
     with claimed(folder):
         shutil.rmtree(stage := folder / _REVISING, ignore_errors=True)
         stage.mkdir()
         try:
             yield stage
-            for path in stage.iterdir():
+            for path in stage.glob("[!.]*"):
                 flush(path)
-            (folder / outdated).unlink(missing_ok=True)
             stage.rename(folder / _REVISED)
         finally:
             shutil.rmtree(stage, ignore_errors=True)
@@ -124,7 +123,7 @@ def revised(folder: Path, outdated: str) -> Iterator[Path]:
 
 def finish_revision(folder: Path) -> None:
     """Whoever next opens a folder completes a revision that was cut off while its files moved."""
-    for path in (folder / _REVISED).glob("*"):
+    for path in (folder / _REVISED).glob("[!.]*"):
         with suppress(FileNotFoundError):
             path.replace(folder / path.name)
     if (folder / _REVISED).exists():

@@ -144,12 +144,12 @@ class Run(Shown):
         return cls(folder, RunRecord.read(path))
 
     def file(self, name: str) -> Path:
-        """One of the run's files, checked to be as the run wrote it."""
+        """One of the run's files, checked to be as the run wrote it, unless it is the report."""
         path = self.folder / name
         remedy = f"Restore it, or delete {self.folder} and train again."
         if not path.is_file():
             raise HoldfairError(f"{path} is missing. {remedy}")
-        if self.record.checksums.get(name) != file_digest(path):
+        if name != REPORT and self.record.checksums.get(name) != file_digest(path):
             raise HoldfairError(
                 f"{path} has the wrong checksum: it was cut short or changed after the run. "
                 + remedy
