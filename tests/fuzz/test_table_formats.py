@@ -66,7 +66,15 @@ def test_damaged_json_lines_give_a_row_for_each_line(content):
         assert len(table) == sum(bool(line.strip()) for line in content.splitlines())
 
 
-@given(st.lists(st.dictionaries(st.sampled_from(["a", "b", ""]), odd_values()), max_size=4))
+def is_kept_whole(value):
+    """A record becomes columns, and a list of one becomes its value."""
+    return not (isinstance(value, dict) or (isinstance(value, list) and len(value) < 2))
+
+
+VALUES = odd_values().filter(is_kept_whole)
+
+
+@given(st.lists(st.dictionaries(st.sampled_from(["a", "b", ""]), VALUES), max_size=4))
 def test_any_records_keep_their_values(records):
     lines = [json.dumps(record, default=str) for record in records]
     table = attempt(read, "rows.jsonl", "\n".join(lines))

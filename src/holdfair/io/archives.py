@@ -74,6 +74,11 @@ def decompress(path: Path, plain: Path) -> None:
                 if (room := room - copy.write(block)) < 0:
                     raise _too_large(path)
     except _DAMAGE as error:
+        if "too much memory" in str(error):
+            raise HoldfairError(
+                f"{path} was packed with a window of over 128 MB, as by `zstd --long=31`. "
+                "Unpack it with `zstd -d --long=31`."
+            ) from None
         raise HoldfairError(f"{path} cannot be unpacked ({error}). Copy it again.") from None
 
 

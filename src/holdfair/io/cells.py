@@ -9,7 +9,10 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from datetime import date
 from itertools import islice
+from numbers import Real
+from operator import gt
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -27,8 +30,9 @@ UNNAMED = "(unnamed)"
 HEADERLESS = "If the file has no header, name its columns with --columns."
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum", re.IGNORECASE)
 MAX_VALUE_CHARACTERS = 2_000_000
-_SEPARATORS = "\t;|,"  # ties go to the first, since values hold commas most often
-_SURVEYED_ROWS = 500
+_SEPARATORS = "\t;|, "  # ties go to the first, which values hold least often
+_SHEET_LIMITS = 1_048_576, 16_384, 32_767  # rows, columns, and characters in a cell
+_SURVEYED = 500  # rows
 _NOT_WESTERN = re.compile("[À-ÿ]{4}|\0")  # how other scripts look when read as Windows-1252
 
 
@@ -53,21 +57,20 @@ def open_text(file: Path, origin: Path, stated: str | None) -> TextIO:
 def read_cells(text: TextIO, origin: Path) -> tuple[pd.DataFrame, int]:
     """The cells from the header down, and how many lines of titles lay above them."""
     csv.field_size_limit(MAX_VALUE_CHARACTERS)
-    separator, usual = _separator(text)
-    require_narrow(usual, origin)
+    separator, alike = _separator(text, origin)
+    require_narrow(usual := len(alike[0]) if alike else 1, origin)
     rows, line, titles, width = _reader(text, separator), 0, 0, 0
     cells: list[str] = []
     batches = []
     try:
         for row in rows:
-            if not width:
-                filled = sum(bool(cell.strip()) for cell in row)
-                is_above = not filled or (len(row) != usual and _is_title(filled, usual))
-                titles, width = (titles + 1, 0) if is_above else (titles, len(row))
-            if len(row) == width:
+            if width and len(row) == width:
                 cells += row
-            elif row and width:
-                cells += _fitted(row, width, separator, f"Line {line + 1} of {origin}")
+            elif width and row:
+                cells += _fitted(row, width, usual, separator, f"Line {line + 1} of {origin}")
+            elif not width:
+                cells += _header(row, usual, alike, origin)
+                titles, width = titles + (not cells), len(cells)
             if len(cells) > 50_000 + 100 * width:  # as strings, cells take far more memory
                 batches.append(_batch(cells, width))
                 cells = []
@@ -91,31 +94,52 @@ def _reader(text: TextIO, separator: str) -> Any:
     return csv.reader(text, delimiter=separator, skipinitialspace=True, strict=True)
 
 
-def _separator(text: TextIO) -> tuple[str, int]:
-    """The one that cuts most of the first rows alike, and into how many fields."""
-    best, most = (",", 1), (0, 0)
+def _separator(text: TextIO, origin: Path) -> tuple[str, list[list[str]]]:
+    """The one that cuts most of the first rows alike, with those rows."""
+    best: tuple[str, list[list[str]]] = ",", []
+    most = 0, 0
+    is_csv = not {".csv", ".tsv"}.isdisjoint(map(str.lower, origin.suffixes))
     for separator in _SEPARATORS:
-        widths: Counter[int] = Counter()
+        rows: list[list[str]] = []
         with suppress(csv.Error):  # which ends this separator's count
-            rows = islice(_reader(text, separator), _SURVEYED_ROWS)
-            widths.update(len(row) for row in rows if "".join(row).strip())
-        uncut = widths.pop(1, 0)
+            rows += (r for r in islice(_reader(text, separator), _SURVEYED) if "".join(r).strip())
+        widths = Counter(len(row) for row in rows if len(row) > 1)
         alike, width = max(((n, width) for width, n in widths.items()), default=(0, 1))
-        if widths.total() >= uncut and (alike, widths.total()) > most:
-            best, most = (separator, width), (alike, widths.total())
+        # Sentences have spaces too, so spaces must cut the header, and nothing else may do.
+        if separator == " " and (is_csv or best[1] or widths.total() < len(rows)):
+            break
+        if 2 * widths.total() >= len(rows) and (alike, widths.total()) > most:
+            best, most = (separator, [r for r in rows if len(r) == width]), (alike, widths.total())
     return best
 
 
-def _fitted(row: list[str], width: int, separator: str, place: str) -> list[str]:
-    """A row of another width than the header's, which may only be blank or end in separators."""
-    if not "".join(row).strip():
-        return [""] * width
-    if len(row) < width or any(row[width:]):
+def _header(row: list[str], usual: int, alike: list[list[str]], origin: Path) -> list[str]:
+    """The columns' names, or none if the row is a title. Rows `alike` have the `usual` width."""
+    filled = sum(bool(cell.strip()) for cell in row)
+    if not filled or (len(row) != usual and _is_title(filled, usual)):
+        return []
+    # R starts each row with its number, and gives that column no name.
+    is_numbered = len({each[0] for each in alike if each[0].isdecimal()}) == len(alike) > 1
+    if len(row) == usual - 1 and is_numbered and any(each[-1] for each in alike):
+        return ["", *row]
+    if 1 < usual < filled:
+        log.warning("%s: most rows end before %s, read as blank.", origin, listing(row[usual:]))
+    return row
+
+
+def _fitted(row: list[str], width: int, usual: int, separator: str, place: str) -> list[str]:
+    """A row of another width than the header's.
+
+    It may be blank or end in separators. If it has the `usual` width, it may lack the last
+    columns, as all the rows of Mechanical Turk's files do.
+    """
+    is_short = len(row) < width and (len(row) != usual or usual == 1)
+    if "".join(row).strip() and (is_short or any(row[width:])):
         raise HoldfairError(
             f"{place} has {len(row)} fields where the header has {width}. Correct that line, and "
             f"put quotes around any value that holds {separator!r}."
         )
-    return row[:width]
+    return (row + [""] * width)[:width]
 
 
 def _batch(cells: list[str], width: int) -> pa.RecordBatch:
@@ -156,7 +180,14 @@ def read_sheet(path: Path, stated: str | None, role: str) -> pd.DataFrame:
     if errors := cells.isna().to_numpy().sum():
         where = counted(errors, "cell")
         log.warning("%s has an error such as #DIV/0! in %s, read as empty.", path, where)
-    return cells.apply(lambda column: column.str.strip().mask(lambda text: text == ""))
+    return cells.apply(lambda column: _unescaped(column).str.strip().mask(lambda text: text == ""))
+
+
+def _unescaped(text: pd.Series) -> pd.Series:
+    """A workbook spells a control character as its number, as in `_x000D_`."""
+    if not text.str.contains("_x00", regex=False, na=False).any():
+        return text
+    return text.str.replace(r"_x00([01][0-9A-F])_", lambda code: chr(int(code[1], 16)), regex=True)
 
 
 def _chosen_sheet(
@@ -197,6 +228,37 @@ def _formula_without_value(path: Path, title: str) -> str | None:
     # Text that a formula gave may be empty, and is then marked as text.
     saved = (worked[place] for place in formulas)
     return next((c.coordinate for c in saved if c.value is None and c.data_type == "n"), None)
+
+
+def write_sheet(frame: pd.DataFrame, file: Path) -> None:
+    """A spreadsheet will neither run the text, nor round or respell an id."""
+    openpyxl = optional("openpyxl", "excel", "An Excel file")
+    rows = [list(map(_cell_value, row)) for row in [frame.columns, *frame.itertuples(index=False)]]
+    longest = max((len(each) for row in rows for each in row if isinstance(each, str)), default=0)
+    if any(map(gt, (len(rows), frame.shape[1], longest), _SHEET_LIMITS)):
+        raise HoldfairError(
+            "A sheet holds {:,} rows, {:,} columns and {:,} characters in a cell, and this table "
+            "needs more. Write it as .csv or .parquet.".format(*_SHEET_LIMITS)
+        )
+    sheet = (book := openpyxl.Workbook(write_only=True)).create_sheet()
+    for row in rows:
+        cells = [openpyxl.cell.WriteOnlyCell(sheet, value) for value in row]
+        for cell in (cell for cell in cells if isinstance(cell.value, str)):
+            cell.data_type, cell.number_format = "s", "@"  # it stays text even when it is edited
+        sheet.append(cells)
+    book.save(file)
+
+
+def _cell_value(value: Any) -> Any:
+    """A workbook has no time zones, and its numbers are finite and have 15 digits."""
+    if pd.api.types.is_scalar(value) and pd.isna(value):
+        return None
+    if isinstance(value, bool | np.bool_):
+        return bool(value)
+    is_number = isinstance(value, Real) and abs(float(value)) < 1e15
+    if is_number or (isinstance(value, date) and not getattr(value, "tzinfo", None)):
+        return value
+    return re.sub("[\0-\x08\x0b-\x1f]", lambda sign: f"_x{ord(sign[0]):04X}_", str(value))
 
 
 def with_header(

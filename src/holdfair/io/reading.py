@@ -28,8 +28,10 @@ from holdfair.io.tables import (
     Keys,
     Scan,
     batches,
+    flattened,
     image_columns,
     is_table,
+    is_within,
     read_table,
     reading_parquet,
     with_keys,
@@ -55,6 +57,7 @@ def as_rows(
         raise HoldfairError(f"`{role}` is empty. Give it at least one row.")
     require_narrow(table.shape[1], f"`{role}`")
     table = with_distinct_names(table.rename(columns=str).reset_index(drop=True))
+    table = flattened(table, f"`{role}`")
     rows = Rows(f"`{role}`", table, layout=layout, is_callers=True)
     return _with_named_images(rows, Path("frame"), images) if images else rows
 
@@ -83,8 +86,8 @@ def read_predictions(path: Path, layout: Layout) -> Rows:
 def _with_named_images(rows: Rows, table: Path, images: Location | None) -> Rows:
     if rows.layout.text:
         return replace(rows, pictures=None)
-    ignored = {name.casefold() for name in rows.layout.ignore}
-    heeded = rows.head[[name for name in rows.columns if name.casefold() not in ignored]]
+    ignored = rows.layout.ignore
+    heeded = rows.head[[c for c in rows.columns if not any(is_within(c, n) for n in ignored)]]
     if not rows.pictures and (column := file_column(heeded, rows.origin)):
         place = Path(images) if images else None
         return replace(rows, pictures=named_pictures(rows.column(column), table, place))
@@ -104,6 +107,7 @@ def _read_shards(path: Path, role: Role, layout: Layout) -> tuple[Rows, Path]:
                 "Name only the files of one table."
             )
     table = pd.DataFrame(index=range(len(scan))) if scan else pd.concat(tables, ignore_index=True)
+    table = flattened(table, origin)
     is_parquet = shards[0].suffix.lower() in PARQUET
     columns = image_columns(pq.read_schema(shards[0])) if is_parquet else []
     if not columns:

@@ -15,11 +15,19 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from holdfair.core import disk
-from holdfair.core.errors import HoldfairError, listing
-from holdfair.core.files import atomic
+from holdfair.core.errors import HoldfairError, listing, optional
+from holdfair.core.files import output
 from holdfair.core.objects import TEXT, from_arrow
 from holdfair.io.archives import OPENERS, decompress, members
-from holdfair.io.cells import open_text, read_cells, read_sheet, require_narrow, with_header
+from holdfair.io.cells import (
+    open_text,
+    read_cells,
+    read_sheet,
+    require_narrow,
+    with_distinct_names,
+    with_header,
+    write_sheet,
+)
 from holdfair.io.layout import Layout
 
 PARQUET = (".parquet", ".pq")
@@ -139,6 +147,47 @@ def _records_in(document: Any) -> list[Any]:
     return [document]
 
 
+def flattened(table: pd.DataFrame, origin: str) -> pd.DataFrame:
+    """Each field of a column of records becomes a column, with a name such as `data.text`."""
+    table = _unwrapped(table)
+    nested = [name for name, cells in table.items() if _kinds_in(cells) == {dict}]
+    for name in nested:
+        records = [cell if isinstance(cell, dict) else {} for cell in table[name]]
+        require_narrow(table.shape[1] + len(set().union(*records)), origin)
+        fields = pd.DataFrame(records, table.index, dtype=object).add_prefix(f"{name}.")
+        table = pd.concat([table.drop(columns=name), fields], axis="columns")
+    return flattened(with_distinct_names(table), origin) if nested else table
+
+
+def is_within(column: str, record: str) -> bool:
+    """Whether a column is the one named, or a field of it."""
+    return f"{column}.".casefold().startswith(f"{record.strip()}.".casefold())
+
+
+def _unwrapped(table: pd.DataFrame) -> pd.DataFrame:
+    """Annotation tools put a lone label in a list, and leave the list empty for none."""
+
+    def lone(cell: Any) -> Any:
+        is_short = isinstance(cell, list | np.ndarray) and np.iterable(cell) and len(cell) < 2
+        return next(iter(cell), None) if is_short else cell
+
+    listed = [name for name, cells in table.items() if _kinds_in(cells) & {list, np.ndarray}]
+    table = table.copy(deep=False) if listed else table
+    for name in listed:
+        table[name] = pd.Series(map(lone, table[name]), table.index, object)
+    return table
+
+
+def _kinds_in(cells: pd.Series) -> set[type]:
+    return set(map(type, cells.dropna())) if cells.dtype == object else set()
+
+
+def _without_structs(table: pa.Table) -> pa.Table:
+    while any(map(pa.types.is_struct, table.schema.types)):
+        table = table.flatten()
+    return table
+
+
 @contextmanager
 def reading_parquet(path: Path) -> Iterator[None]:
     try:
@@ -155,7 +204,7 @@ def _read_parquet(path: Path) -> pd.DataFrame:
         names = plain_columns((file := pq.ParquetFile(path)).schema_arrow)
     require_narrow(len(names), path)
     with reading_parquet(path), file:
-        return from_arrow(file.read(names))
+        return from_arrow(_without_structs(file.read(names)))
 
 
 def image_columns(schema: pa.Schema) -> list[str]:
@@ -197,7 +246,7 @@ class Scan:
         return [next(self._frames(shard, None, 20), pd.DataFrame()) for shard in self.files]
 
     def column(self, name: str) -> pd.Series:
-        parts = (each for shard in self.files for each in self._frames(shard, [name], _CHUNK_CELLS))
+        parts = (each for shard in self.files for each in self._frames(shard, name, _CHUNK_CELLS))
         return pd.concat([part[name] for part in parts], ignore_index=True)
 
     def chunks(self, rows: pd.Index) -> Iterator[pd.DataFrame]:
@@ -210,14 +259,15 @@ class Scan:
                     yield frame.iloc[np.asarray(kept) - start].set_axis(kept)
                 start = end
 
-    def _frames(self, shard: Path, names: list[str] | None, rows: int) -> Iterator[pd.DataFrame]:
+    def _frames(self, shard: Path, name: str | None, rows: int) -> Iterator[pd.DataFrame]:
         with reading_parquet(shard):
             if shard not in self._schemas:
                 self._schemas[shard] = pq.read_schema(shard)
             schema = self._schemas[shard]
-            stored = [name for name in names or plain_columns(schema) if name in schema.names]
+            stored = [n for n in plain_columns(schema) if name is None or is_within(name, n)]
             for batch in batches(shard, stored, rows, self.files[shard]):
-                frame = from_arrow(batch.replace_schema_metadata(schema.metadata))
+                table = pa.Table.from_batches([batch]).replace_schema_metadata(schema.metadata)
+                frame = _unwrapped(from_arrow(_without_structs(table)))
                 yield with_keys(frame.reindex(range(len(batch))), self.keys[shard])
 
 
@@ -235,15 +285,21 @@ def batches(
 
 
 def check_table_name(path: Path) -> None:
-    if path.suffix.lower() not in (".csv", *PARQUET):
-        raise HoldfairError(f"Cannot tell how to write {path}. End its name in .csv or .parquet.")
+    if path.suffix.lower() not in (".csv", ".xlsx", *PARQUET):
+        raise HoldfairError(
+            f"Cannot tell how to write {path}. End its name in .csv, .xlsx or .parquet."
+        )
+    if path.suffix.lower() == ".xlsx":
+        optional("openpyxl", "excel", "An Excel file")
 
 
 def write_table(frame: pd.DataFrame, path: Path) -> None:
     check_table_name(path)
-    with atomic(path) as scratch:
+    with output(path) as scratch:
         if path.suffix.lower() in PARQUET:
             frame.to_parquet(scratch, index=False)
+        elif path.suffix.lower() == ".xlsx":
+            write_sheet(frame, scratch)
         else:
             text = {
                 name: pd.Series(map(_inert, frame[name]), frame.index, object)
