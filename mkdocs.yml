@@ -43,6 +43,7 @@ nav:
       - reference/commands.md
       - reference/python.md
       - reference/data.md
+      - reference/outputs.md
       - reference/relabelling.md
       - reference/audit.md
       - reference/repair.md

@@ -94,7 +94,7 @@ def on_text(train, test, seed):
         "TF-IDF of words and letters, tuned": tuned.fit(*texts, groups=train["templ_id"]),
     }
     scores = {name: model.predict_proba(test["test_case"])[:, 1] for name, model in models.items()}
-    options = {"model": "linear", "text": "test_case", "entity": "templ_id"}
+    options = {"model": "linear", "text": "test_case", "inputs": "test_case", "entity": "templ_id"}
     return scores | {"`linear`": ours(train, test, seed, **options)}
 
 

@@ -23,7 +23,8 @@ def cases(data):
     flags = "--label y --positive yes --group marital --model trees"
     yield "Bank Marketing", bank.assign(y=bank["y"].mask(is_hidden, "no")), bank, flags
     trec = pd.read_parquet(data / "trec/train.parquet").sample(frac=1, random_state=0)
-    yield "TREC", trec.assign(clean=trec["noisy"]), trec, "--label clean --text text --model linear"
+    flags = "--label clean --text text --inputs text --model linear"
+    yield "TREC", trec.assign(clean=trec["noisy"]), trec, flags
 
 
 def seconds(command, flags, folder):

@@ -26,7 +26,12 @@ def tables(data):
     yield "Bank Marketing", bank, {"label": "y", "positive": "yes", "group": "marital"}, "single"
     cases = pd.read_csv(data / "hatecheck/test_suite_cases.csv")
     options = {"label": "label_gold", "positive": "hateful", "group": "target_ident"}
-    yield "HateCheck", cases, options | {"text": "test_case", "steps": 300}, "women"
+    yield (
+        "HateCheck",
+        cases,
+        options | {"text": "test_case", "inputs": "test_case", "steps": 300},
+        "women",
+    )
 
 
 def trained(train, holdout, test=None, **options):
@@ -52,7 +57,14 @@ def on_trec(data, repair, seed):
     """The accuracy, and the share of the selected rows whose label is wrong."""
     rows, test = (pd.read_parquet(data / f"trec/{role}.parquet") for role in ("train", "test"))
     holdout = pd.read_parquet(data / "trec/dev.parquet").sample(150, random_state=seed)
-    options = {"label": "clean", "text": "text", "encoder": ENCODER, "seed": seed, "repair": repair}
+    options = {
+        "label": "clean",
+        "text": "text",
+        "inputs": "text",
+        "encoder": ENCODER,
+        "seed": seed,
+        "repair": repair,
+    }
     picks, accuracy, reference = trained(rows.assign(clean=rows["noisy"]), holdout, test, **options)
     print(*reference.get("repair", {}).get("reasons", [])[1:2], file=sys.stderr)
     return accuracy, picks @ (rows["noisy"] != rows["clean"])

@@ -26,7 +26,8 @@ CASES = {
     "hatecheck": (
         "hatecheck/test_suite_cases.csv",
         "hatecheck/test_suite_cases.csv",
-        "--text test_case --label label_gold --positive hateful --group target_ident "
+        "--text test_case --inputs test_case "
+        "--label label_gold --positive hateful --group target_ident "
         "--entity templ_id --id case_id",
         0.6,
     ),

@@ -13,7 +13,7 @@ from holdfair.io.layout import Layout
 from holdfair.io.reading import as_rows
 from holdfair.model.encoding import Encoding
 
-CODES = ["428", "250.01", "414"] * 20 + ["V57", "E885"]
+CODES = ["428", "250.01", "414"] * 60 + ["V57", "E885"] * 3
 
 
 def encoded(values, **layout):
@@ -46,7 +46,7 @@ def test_a_lone_word_among_numbers_is_settled_by_a_type_or_a_mark():
     with pytest.raises(hf.HoldfairError, match=r"row 21 .*--missing.*--type x=category") as refusal:
         encoded(values)
     assert "empty" not in str(refusal.value)
-    assert encoded(values, types={"X": "category"})[0].categories == ("250.01", "428", "V57")
+    assert encoded(values, types={"X": "category"})[0].categories == ("250.01", "428")
     assert np.isnan(encoded(values, missing="V57")[1].columns.values[0][-1])
 
 
@@ -54,7 +54,7 @@ def test_a_lone_word_among_numbers_is_settled_by_a_type_or_a_mark():
     "values", [[1, 3, -999], [1.0, 3.0, -999.0], ["1", "3", "-999,00"], ["1", "3", "-9.99e2"]]
 )
 def test_a_stated_mark_is_missing_however_it_is_stored(values):
-    assert encoded(values, missing=-999)[1].inputs().tolist() == [[-1, 0], [1, 0], [0, 1]]
+    assert encoded(values * 3, missing=-999)[1].inputs().tolist() == [[-1, 0], [1, 0], [0, 1]] * 3
 
 
 def test_marks_and_types_reach_a_table_on_disk_and_later_predictions(tmp_path, monkeypatch, cli):

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,7 +16,9 @@ def rows(**columns):
 
 
 def fit(train, groups=()):
-    return Encoding.fit(train, "y", groups, Settings())
+    """A few rows count three times, since a value that fewer rows have is not stored."""
+    copies = pd.concat([train.table] * (3 if len(train) < 10 else 1), ignore_index=True)
+    return Encoding.fit(replace(train, table=copies), "y", groups, Settings())
 
 
 def test_a_class_keeps_its_id_where_another_is_absent():
@@ -119,7 +123,7 @@ def test_row_ids_survive_draws():
 
 def test_rare_categories_are_summed_up_in_a_line_for_each_file(cli, tmp_path):
     for seed, role in enumerate(["train", "test"]):
-        codes = np.random.default_rng(seed).integers(0, 400, (1000, 6))
+        codes = np.random.default_rng(seed).integers(0, 400, (1500, 6))
         table = pd.DataFrame(codes).map("c{}".format).add_prefix("code").assign(y=codes[:, 0] % 2)
         table.to_csv(tmp_path / f"{role}.csv", index=False)
     files = [f"--{role}={tmp_path / role}.csv" for role in ("train", "test")]

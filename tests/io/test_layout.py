@@ -178,7 +178,7 @@ def test_what_is_unclear_is_refused_with_its_cause(table, tmp_path, name, write,
     [
         ({"group": ["age"], "ignore": ["JOINED", "member"]}, ["job", "pay"]),
         ({"group": ["age"], "inputs": ["pay"], "group_inputs": True}, ["age", "pay"]),
-        ({"text": "job"}, ["job"]),
+        ({"text": "job", "inputs": "job"}, ["job"]),
         ({"text": "job", "inputs": "pay"}, ["job", "pay"]),
     ],
 )

@@ -255,6 +255,7 @@ class Typed(NamedTuple):
 
     type: ColumnType
     values: pd.Series
+    people: NDArray[np.uint64] | None = None  # whom each row is about, or 0 where that is unknown
 
 
 def inferred(column: pd.Series, origin: str, kind: Kind | Literal["text"] | None = None) -> Typed:

@@ -22,7 +22,7 @@ from holdfair.core.values import BLANK, as_categories, id_hashes, name_of, place
 from holdfair.io.cells import HEADERLESS, UNNAMED, copies_of
 from holdfair.io.column_types import ColumnType, Typed, banded, inferred, is_marked, read_as
 from holdfair.io.layout import Kind, Layout
-from holdfair.io.tables import Scan
+from holdfair.io.tables import Scan, is_within
 
 # Where one path holds several splits, as a data set's folder does, the role chooses among them.
 Role = Literal["train", "holdout", "test"]
@@ -122,16 +122,16 @@ class Rows:
     def typed(self, name: str, wanted: ColumnType | None = None) -> Typed:
         """An input column, as the type that is `wanted`, or stated, or shown. It is read once."""
         name = self.find(name)
-        if (known := self._typed.get(name)) and wanted in (None, known.type):
-            return known
-        column, text = self.column(name), self.layout.text and self.find(self.layout.text)
-        if wanted:
-            found = read_as(wanted, column, self.origin)
-        else:
-            found = inferred(column, self.origin, "text" if name == text else self._stated(name))
-        if not self.scan:
-            self._typed.setdefault(name, found)
-        return found
+        if not ((found := self._typed.get(name)) and wanted in (None, found.type)):
+            column, text = self.column(name), self.layout.text and self.find(self.layout.text)
+            if wanted:
+                found = read_as(wanted, column, self.origin)
+            else:
+                kind = self._stated(name)
+                found = inferred(column, self.origin, "text" if name == text else kind)
+            if not self.scan:
+                self._typed.setdefault(name, found)
+        return found if wanted else found._replace(people=self._people)
 
     def grouping(self, name: str) -> pd.Series:
         """A column of classes or groups, banded and renamed as the layout says."""
@@ -194,20 +194,21 @@ class Rows:
         return self.pictures
 
     def input_names(self, label: str | None, groups: Sequence[str]) -> list[str]:
-        """Those chosen, and the text. Without either, every column that has no other use."""
+        """The text, and the columns chosen. By default, those are all that have no other use."""
         layout = self.layout
         if strays := {*map(self.find, layout.band)} - {self.find(n) for n in (*groups, label) if n}:
             raise HoldfairError(f"--band makes groups, so add --group {strays.pop()}.")
         grouped = [self.find(name) for name in groups]
-        ignored = [each for n in layout.ignore for each in copies_of(n, self.columns) or [n]]
+        ignored = [c for n in layout.ignore for c in copies_of(n, self.columns) or self._fields(n)]
         barred = {self.find(n) for n in (label, layout.id, layout.entity, *ignored) if n}
-        chosen = [self.find(name) for name in (*layout.inputs, layout.text) if name]
+        chosen = [name for each in layout.inputs for name in self._fields(each)]
+        chosen += [self.find(layout.text)] if layout.text else []
         if clash := barred.intersection(chosen):
             raise HoldfairError(
                 f"{clash.pop()!r} cannot be an input: it is the label, an id, or ignored."
             )
-        if not chosen:
-            chosen = [name for name in self.columns if name not in (*grouped, UNNAMED, _INDEX)]
+        if not layout.inputs:
+            chosen += [name for name in self.columns if name not in (*grouped, UNNAMED, _INDEX)]
             self._refuse_copies([name for name in chosen if name not in barred])
             if UNNAMED in self.columns or _INDEX in self.columns:
                 log.info("%s: the column without a name is taken for row numbers.", self.origin)
@@ -234,9 +235,21 @@ class Rows:
     def take(self, positions: NDArray[np.int64]) -> Self:
         pictures = self.pictures and self.pictures.take(positions)
         taken = replace(self, table=self.table.iloc[positions], pictures=pictures)
-        for name, (kind, values) in self._typed.items():
+        for name, (kind, values, _) in self._typed.items():
             taken._typed[name] = Typed(kind, values.iloc[positions])
         return taken
+
+    def _fields(self, name: str) -> list[str]:
+        """The column of that name, or else the fields of the record that has it."""
+        fields = [column for column in self.columns if is_within(column, name)]
+        is_record = fields and name.strip().casefold() not in map(str.casefold, fields)
+        return fields if is_record else [self.find(name)]
+
+    @cached_property
+    def _people(self) -> NDArray[np.uint64] | None:
+        """Whom each row is about, if anyone has several. Two entities are sites, not people."""
+        people = self.hashed(self.layout.entity or self.layout.id)
+        return people if people is not None and 2 < len(pd.unique(people)) < len(self) else None
 
     def _stated(self, name: str) -> Kind | None:
         return {self.find(n): kind for n, kind in (self.layout.types or {}).items()}.get(name)

@@ -28,6 +28,9 @@ Features = NDArray[np.float32]
 
 MAX_CATEGORIES = 200  # for a network, which reads them one-hot
 MAX_SPARSE_CATEGORIES = 10_000
+FEWEST_PEOPLE = 3  # who share any value that is stored: statistical offices' threshold rule
+_FEWEST_ROWS_FOR_UNITS, _SURVEYED_FOR_UNITS = 20, 2000
+_MOST_SHIFT, _MOST_GROWTH = 3, 10  # of later rows: the median in deviations; the size as a factor
 _FEW_VALUES = 32
 _FEWEST_ROWS_FOR_PIECES = 5000
 _MOST_COLUMNS_FOR_PIECES = 100  # a wider table is likely an embedding, and would grow too wide
@@ -55,7 +58,8 @@ class Numbers:
     Where outliers or a heavy tail would squeeze the other values together, the column is
     `squashed`: centred on its median, scaled by its usual deviation, and passed through asinh.
     In a large table, piecewise-linear encoding between `edges` lets a network find thresholds as
-    trees do (Gorishniy et al., 2022).
+    trees do (Gorishniy et al., 2022). Trees read the numbers within `bounds`, because LightGBM
+    stores the least and the greatest that it is given.
     """
 
     name: str
@@ -65,25 +69,50 @@ class Numbers:
     edges: tuple[float, ...] = ()
     decimal_comma: bool | None = field(default=None, compare=False)
     squashed: bool | None = None
+    bounds: tuple[float, float] | None = None
     kind: Literal["numbers"] = "numbers"
 
     @classmethod
-    def fit(cls, name: str, values: pd.Series, piecewise: bool = True) -> Self:
+    def fit(cls, name: str, typed: Typed, piecewise: bool = True) -> Self:
+        values, held = typed.values, np.sort(_once_for_each_person(typed).dropna().to_numpy())
+        blanks = bool(values.isna().any())
+        if len(held) < FEWEST_PEOPLE:
+            return cls(name, 0.0, 1.0, blanks, bounds=(0.0, 0.0))
         edges: Any = []
         if piecewise and len(values) >= _FEWEST_ROWS_FOR_PIECES and values.nunique() > _FEW_VALUES:
             # Half of the edges ignore repeats, or a column of mostly zeros would get none.
             both = values.dropna(), values.dropna().unique()
             edges = np.unique([np.quantile(each, np.linspace(0, 1, _PIECES + 1)) for each in both])
+        edges = tuple(sorted({_anonymous(edge, held) for edge in edges}))
         centre, scale, squashed = _centre_and_scale(values)
-        blanks, edges = bool(values.isna().any()), tuple(map(float, edges))
-        return cls(name, centre, scale, blanks, edges, squashed=squashed or None)
+        centre = _anonymous(centre, held) if squashed else centre
+        bounds = _anonymous(held[0], held), _anonymous(held[-1], held)
+        return cls(name, centre, scale, blanks, edges, squashed=squashed or None, bounds=bounds)
 
     @property
     def type(self) -> ColumnType:
         return ColumnType("number", self.decimal_comma)
 
     def compact(self, values: pd.Series) -> NDArray[np.float64]:
+        self._warn_of_other_units(values.iloc[:: len(values) // _SURVEYED_FOR_UNITS + 1].dropna())
         return values.to_numpy() + 0.0  # -0.0 is 0.0
+
+    def _warn_of_other_units(self, sample: pd.Series) -> None:
+        values = sample.to_numpy()
+        if np.count_nonzero(values) < _FEWEST_ROWS_FOR_UNITS:
+            return
+        centre, scale, _ = _centre_and_scale(sample)
+        scale *= np.ptp(values) > 0
+        growth = np.hypot(centre, scale) / np.hypot(self.mean, self.scale)
+        shift = abs(np.median(values) - self.mean) / self.scale
+        # Whole numbers were not divided by anything. They may be a sorted table's first rows.
+        has_shrunk = growth < 1 / _MOST_GROWTH and (values % 1).any()
+        if has_shrunk or growth > _MOST_GROWTH or shift > _MOST_SHIFT:
+            log.warning(
+                "Column %r may be in other units than in training: it has about %.4g ± %.3g, "
+                "where training had %.4g ± %.3g. If so, convert it, or predictions will be wrong.",
+                *(self.name, centre, scale, self.mean, self.scale),
+            )
 
     def features(self, values: NDArray[np.float64]) -> Features:
         missing = np.isnan(values)[:, None]
@@ -123,16 +152,15 @@ class Dates:
 
 @dataclass(frozen=True)
 class Categories:
-    """One-hot. A category that training did not have, or had too rarely, is all zeros."""
+    """One-hot. A category that training did not have, or had for too few people, is all zeros."""
 
     name: str
     categories: tuple[str, ...]
     kind: Literal["categories"] = "categories"
 
     @classmethod
-    def fit(cls, name: str, column: pd.Series, most: int = MAX_CATEGORIES) -> Self:
-        counts = pd.Series(as_categories(column)).value_counts()
-        return cls(name, tuple(sorted(counts.index[:most])))
+    def fit(cls, name: str, typed: Typed, most: int = MAX_CATEGORIES) -> Self:
+        return cls(name, tuple(sorted(_shared_categories(typed)[:most])))
 
     @property
     def type(self) -> ColumnType:
@@ -152,6 +180,8 @@ class Categories:
         return values.value_counts().iloc[len(self.categories) :].to_dict()
 
     def features(self, values: pd.Categorical) -> Features:
+        if not self.categories:  # a network needs a feature, even one that says nothing
+            return np.zeros((len(values), 1), np.float32)
         return (values.codes[:, None] == np.arange(len(self.categories))).astype(np.float32)
 
 
@@ -185,15 +215,38 @@ Column = Numbers | Dates | Categories | Text
 
 
 def fit_column(name: str, typed: Typed, columns: int, settings: Settings) -> Column:
-    (kind, decimal_comma, day_first), values = typed
+    kind, decimal_comma, day_first = typed.type
     if kind == "text":
         return Text(name, hashed=not settings.encoder)
     if kind == "date":
-        return Dates(name, Numbers.fit(name, values), day_first)
+        return Dates(name, Numbers.fit(name, typed), day_first)
     if kind == "category":
-        return Categories.fit(name, values, _most_categories(settings.declared))
+        return Categories.fit(name, typed, _most_categories(settings.declared))
     piecewise = columns <= _MOST_COLUMNS_FOR_PIECES and not settings.declared.bins_numbers
-    return replace(Numbers.fit(name, values, piecewise), decimal_comma=decimal_comma)
+    return replace(Numbers.fit(name, typed, piecewise), decimal_comma=decimal_comma)
+
+
+def _once_for_each_person(typed: Typed) -> pd.Series:
+    if typed.people is None:
+        return typed.values
+    pairs = pd.DataFrame({"person": typed.people, "value": typed.values.array})
+    return typed.values[~pairs.duplicated().to_numpy() | (typed.people == 0)]
+
+
+def _shared_categories(typed: Typed) -> pd.Index:
+    """The commonest first. A rare one, such as an email address, could single a person out."""
+    counts = pd.Series(as_categories(_once_for_each_person(typed))).value_counts()
+    return counts.index[counts >= FEWEST_PEOPLE]
+
+
+def _anonymous(value: float, held: NDArray[np.float64]) -> float:
+    """The value if enough people share it, and otherwise the mean of those around it.
+
+    This is microaggregation. `held` is sorted, and has each person's values once.
+    """
+    first, end = held.searchsorted(value), held.searchsorted(value, "right")
+    start = np.clip(first - FEWEST_PEOPLE // 2, 0, len(held) - FEWEST_PEOPLE)
+    return float(value if end - first >= FEWEST_PEOPLE else held[start:][:FEWEST_PEOPLE].mean())
 
 
 def _centre_and_scale(values: pd.Series) -> tuple[float, float, bool]:
@@ -211,9 +264,7 @@ def _centre_and_scale(values: pd.Series) -> tuple[float, float, bool]:
 def warn_of_cut_categories(train: Rows, columns: Iterable[Column], model: ModelSpec) -> None:
     most = _most_categories(model)
     full = [c.name for c in columns if isinstance(c, Categories) and len(c.categories) == most]
-    if cut := [
-        name for name in full if len(as_categories(train.typed(name).values).categories) > most
-    ]:
+    if cut := [name for name in full if len(_shared_categories(train.typed(name))) > most]:
         log.warning(
             f"In {listing(cut, most=5)}, only the commonest {most:,} values become inputs. "
             "If a column is free text, name it with --text."
@@ -247,7 +298,7 @@ class Expanding:
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        """For trees. Numbers are as they came, and a category that training lacked is missing."""
+        """For trees. Numbers are not scaled, and a category without an input is missing."""
         table = {}
         for place, (column, values) in enumerate(self._pairs):
             name = f"{place}_{re.sub(r'[^0-9A-Za-z]+', '_', column.name)}"  # as LightGBM allows
@@ -256,7 +307,9 @@ class Expanding:
                 codes = np.where(values.codes < len(known), values.codes, -1)
                 table[name] = pd.Categorical.from_codes(codes, known)
                 continue
-            table[name] = values.astype(np.float32)
+            numbers = column.days if isinstance(column, Dates) else column
+            assert isinstance(numbers, Numbers)
+            table[name] = values.clip(*numbers.bounds or (-np.inf, np.inf)).astype(np.float32)
             if isinstance(column, Dates):
                 table |= {
                     f"{name}_{of}": np.float32(at) for of, at in column.phases(values).items()

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -12,7 +12,7 @@ from holdfair.core.errors import counted, listing
 from holdfair.core.progress import log
 from holdfair.core.values import as_categories
 from holdfair.io.rows import Rows
-from holdfair.model.columns import Categories, Column, Numbers
+from holdfair.model.columns import FEWEST_PEOPLE, Column
 
 _MOST_ROWS, _MOST_CELLS = 20_000, 4_000_000
 _FEWEST_ROWS = 50
@@ -28,15 +28,19 @@ def warn_of_leakage(train: Rows, columns: Sequence[Column], label: str | None) -
     surveyed = min(_MOST_ROWS, _MOST_CELLS // len(train.columns))
     rows = train.take(np.random.default_rng(0).permutation(len(train))[:surveyed]).in_memory()
     labels = as_categories(rows.grouping(label)).codes if label else None
-    for column in (each for each in columns if isinstance(each, Numbers | Categories)):
-        values, is_number = rows.typed(column.name, column.type).values, column.kind == "numbers"
-        if _is_id(column.name, values, is_number, len(train)):
+    for column in columns:
+        values, is_category = (
+            rows.typed(column.name, column.type).values,
+            column.kind == "categories",
+        )
+        may_be_id = is_category or column.kind == "numbers"
+        if may_be_id and _is_id(column.name, values, not is_category, len(train)):
             log.warning(
                 "Column %r looks like an id or free text: nearly every row has its own value. "
                 "Name it with --id, --text or --ignore.",
                 column.name,
             )
-        elif labels is not None and _predicts_label(values, is_number, labels):
+        elif labels is not None and any(_predicts_label(v, labels) for v in _readings(values)):
             log.warning(
                 "Column %r alone predicts the label almost perfectly. If it is only known once "
                 "the label is, leave it out with --ignore.",
@@ -52,10 +56,21 @@ def _is_id(name: str, values: pd.Series, is_number: bool, rows: int) -> bool:
     return bool((values % 1 == 0).all() and values.max() - values.min() < 2 * rows)
 
 
-def _predicts_label(values: pd.Series, is_number: bool, labels: np.ndarray) -> bool:
+def _readings(values: pd.Series) -> Iterator[pd.Series]:
+    """What is recorded only for one class gives the label away by being there at all."""
+    if values.hasnans:
+        yield values.isna()
+    if values.dtype.kind == "f" and values.nunique() > (bins := min(len(values) // 10, 200)):
+        yield values.rank(method="min") * bins // len(values)
+        if bins < 200:  # then the bin that straddles a threshold can hide it, and a neighbour not
+            known = np.sort(values.iloc[0::2])
+            yield pd.Series(known.searchsorted(values).clip(max=len(known) - 1))
+    else:
+        yield values
+
+
+def _predicts_label(values: pd.Series, labels: np.ndarray) -> bool:
     """Each value's commonest class in half of the rows, tried on the other half."""
-    if is_number and values.nunique() > (bins := min(len(values) // 10, 200)):
-        values = values.rank(method="min") * bins // len(values)
     frame = pd.DataFrame({"value": pd.factorize(values)[0], "label": labels})
     fitted, tried = frame[0::2], frame[1::2]
     commonest = fitted.value_counts().reset_index().drop_duplicates("value").set_index("value")
@@ -82,11 +97,12 @@ class Drift:
         if found := {name: counts for name, counts in self.unseen.items() if counts}:
             name, counts = max(found.items(), key=lambda item: item[1].total())
             others = listing([each for each in found if each != name], most=3)
+            common = [value for value, n in counts.most_common() if n >= FEWEST_PEOPLE]
             log.info(
-                "%s: in %s, %r is a value with no input of its own: %s.%s",
+                "%s: in %s, %r is a value with no input of its own%s.%s",
                 origin,
                 counted(counts.total(), "row"),
                 name,
-                listing(counts, most=3),
+                f", such as {listing(common, most=3)}" if common else "",
                 f" So it is, less often, in {others}." if others else "",
             )

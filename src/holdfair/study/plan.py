@@ -73,7 +73,9 @@ def read_source(data: Data, place: Path | None) -> Source:
             f"Name the folder with --data. {data.credit}".strip()
         )
 
-    layout = Layout(data.columns, data.inputs or (), (), bool(data.group_inputs), data.text)
+    # A recipe's other columns are often sources of labels, so its text is the only input.
+    inputs = data.inputs or ((data.text,) if data.text else ())
+    layout = Layout(data.columns, inputs, (), bool(data.group_inputs), data.text)
     layout = replace(layout, entity=data.entity)
 
     def read(name: str, role: Role) -> Rows:
