@@ -6,13 +6,14 @@ from .commands.audit import forecast_harm as forecast_harm
 from .commands.fit import fit_model as fit_model
 from .commands.labels import check_labels as check_labels
 from .commands.labels import fit_labels as fit_labels
+from .commands.metrics import group_metrics as group_metrics
 from .commands.own_data import fit_reference as fit_reference
 from .commands.own_data import fit_weights as fit_weights
 from .commands.own_data import repair_holdout as repair_holdout
+from .commands.plan import plan_checks as plan_checks
 from .commands.predict import decide as decide
 from .commands.predict import load as load
 from .commands.predict import predict as predict
-from .commands.rechecking import plan_checks as plan_checks
 from .commands.train import repair_reference as repair_reference
 from .commands.train import score_rows as score_rows
 from .commands.train import train_model as train_model
@@ -38,7 +39,6 @@ from .guided.guides.rho_loss import RhoLoss as RhoLoss
 from .guided.holdout import Holdout as Holdout
 from .guided.references.tokens import fit_token_reference as fit_token_reference
 from .integrations.scikit_learn import HoldoutClassifier as HoldoutClassifier
-from .metrics.classification import group_metrics as group_metrics
 from .metrics.generative import generative_metrics as generative_metrics
 from .metrics.paired import compare_predictions as compare_predictions
 from .model.model import Model as Model

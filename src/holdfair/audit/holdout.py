@@ -12,20 +12,21 @@ from holdfair.audit import leakage
 from holdfair.audit.adequacy import few_positives
 from holdfair.audit.agreement import contradiction, uneven_labels
 from holdfair.audit.coverage import audit_counts
-from holdfair.audit.leakage import Contents, Keys, contents_of, text_codes
+from holdfair.audit.leakage import Contents, contents_of, text_codes
 from holdfair.audit.result import Audit
 from holdfair.core.attributes import as_groups, groups_of, warn_of_other_spellings
+from holdfair.core.draws import shuffled
 from holdfair.core.errors import HoldfairError
 from holdfair.core.options import AuditOptions, Names
 from holdfair.core.settings import Settings
 from holdfair.core.values import name_of
 from holdfair.io.layout import Layout
-from holdfair.io.matching import same_rows
 from holdfair.io.pixels import choose_shape, decode
 from holdfair.io.rows import Rows
 from holdfair.io.sets import Sets
 from holdfair.io.targets import Target
 from holdfair.metrics.classes import convention, positive_class
+from holdfair.metrics.counts import entity_codes
 
 
 def audit_holdout(
@@ -63,8 +64,19 @@ def audit_sets(sets: Sets) -> Audit:
     train, holdout = splits["train"], splits["holdout"]
     if groups:
         warn_of_other_spellings(groups["train"], groups["holdout"])
-        trained, held = _labels(train, holdout, label) if label else (None, None)
-        audit = audit_counts(groups["train"], groups["holdout"], trained, held, target)
+        labels = list(_labels(train, holdout, label)) if label else []
+        people = [_one_of_each_entity(rows) for rows in (train, holdout)]
+        frames = [
+            each.iloc[rows].reset_index(drop=True)
+            for each, rows in zip(groups.values(), people, strict=False)
+        ]
+        classes = [each[rows] for each, rows in zip(labels, people, strict=False)] or [None, None]
+        audit = audit_counts(frames[0], frames[1], classes[0], classes[1], target)
+        if train.layout.entity:
+            note = f"Counts are of distinct values of {train.layout.entity!r}, and not of rows."
+            audit = replace(
+                audit, train_rows=len(train), holdout_rows=len(holdout), notes=(note, *audit.notes)
+            )
     elif target == "auto":
         audit = Audit(len(train), len(holdout), "auto", notes=("No --group or --label to count.",))
     else:
@@ -74,12 +86,14 @@ def audit_sets(sets: Sets) -> Audit:
     inputs = train.input_names(label, names)
     contents = _contents(list(splits.values()), inputs)
     keys = dict(zip(splits, contents.keys, strict=True)) if inputs or train.pictures else {}
-    first = _originals(train, holdout, keys)
+    first = (
+        sets.checks["holdout"].sampling.get("original", pd.Series([-1] * len(holdout))).to_numpy()
+    )
     excused = {("train", "holdout"): first >= 0}
     if (twice := first >= 0).any():
         differs = np.zeros(len(holdout), bool)
         if label:
-            differs = np.asarray(trained)[first] != np.asarray(held)
+            differs = np.asarray(labels[0])[first] != np.asarray(labels[1])
         audit = replace(
             audit, checked_again=int(twice.sum()), disagreeing=int(differs[twice].sum())
         )
@@ -99,7 +113,7 @@ def audit_sets(sets: Sets) -> Audit:
     if label and (found := contradiction(train, fresh, label, inputs)):
         audit = replace(audit, findings=(found, *audit.findings))
     elif label:
-        sides = (groups["train"], trained), (groups["holdout"], held)
+        sides = list(zip(frames, classes, strict=True))
         audit = replace(audit, notes=(*_of_positives(audit, sides, sets.positive), *audit.notes))
     return replace(
         audit,
@@ -133,13 +147,14 @@ def _labels(train: Rows, holdout: Rows, label: str) -> tuple[pd.Categorical, pd.
     return ours, pd.Categorical.from_codes(ids, ours.categories)
 
 
-def _originals(train: Rows, holdout: Rows, keys: dict[str, Keys]) -> NDArray[np.int64]:
-    ids = [rows.hashed(train.layout.id) for rows in (train, holdout)]
-    inputs = [
-        keys.get(role, np.zeros(len(rows), np.uint64))
-        for role, rows in [("train", train), ("holdout", holdout)]
-    ]
-    return same_rows(ids[0], inputs[0], ids[1], inputs[1])
+def _one_of_each_entity(rows: Rows) -> NDArray[np.int64] | slice:
+    """A person's many rows are not many people. One is drawn, to keep their mix of classes."""
+    if not rows.layout.entity:
+        return slice(None)
+    order = shuffled(len(rows), 0)
+    return np.sort(
+        order[np.unique(entity_codes(rows.column(rows.layout.entity))[order], return_index=True)[1]]
+    )
 
 
 def _contents(tables: list[Rows], inputs: list[str]) -> Contents:

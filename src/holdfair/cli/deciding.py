@@ -12,7 +12,13 @@ from holdfair.core.errors import HoldfairError
 
 _REPORT, _THRESHOLD = Heading("The report"), Heading("The threshold")
 
+interval_width = _REPORT.option(
+    "--interval-width",
+    type=float,
+    help="Say how many more checks give intervals this wide, as 0.1.",
+)
 framing = options.together(
+    interval_width,
     _REPORT.option(
         "--harm",
         type=click.Choice(["miss", "false-alarm", "both"], case_sensitive=False),

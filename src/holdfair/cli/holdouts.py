@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from holdfair.cli import options, settings
+from holdfair.cli.deciding import interval_width
 from holdfair.cli.options import HeadedCommand
 from holdfair.cli.outputs import (
     CHECK_FAILED,
@@ -19,6 +20,7 @@ from holdfair.cli.outputs import (
 )
 from holdfair.core.errors import HoldfairError
 from holdfair.core.launch import typed_command
+from holdfair.core.options import CheckOptions
 
 if TYPE_CHECKING:
     from holdfair.audit import Plan
@@ -75,6 +77,7 @@ def audit(
 @options.data
 @options.as_json
 @options.out("A .csv or .parquet file with a verdict on each training row.", required=False)
+@interval_width
 @settings.learner
 def labels(as_json: bool, out: Path | None, **flags: Any) -> None:
     """Say how many of each group's training labels are wrong, and which rows to check."""
@@ -83,7 +86,9 @@ def labels(as_json: bool, out: Path | None, **flags: Any) -> None:
     from holdfair.labels.page import labels_page
 
     if out:
-        check_output_table(out, flags["train"], flags["holdout"], Path(flags["target"]))
+        check_output_table(
+            out, flags["train"], *flags["holdout"], flags["appeals"], Path(flags["target"])
+        )
     check = check_labels(**flags)
     deliver(labels_page(document := check.to_dict()), document, as_json)
     if out:
@@ -94,13 +99,14 @@ def labels(as_json: bool, out: Path | None, **flags: Any) -> None:
 @click.command(cls=HeadedCommand)
 @click.option("--budget", type=int, required=True, help="How many rows can be labelled.")
 @click.option("--pool", type=options.PATH, help="The rows to choose from.")
-@click.option("--holdout", type=options.PATH, help="A holdout to add to.")
+@click.option("--holdout", type=options.PATH, multiple=True, help="The rows checked so far.")
 @click.option("--train", type=options.PATH, help="The training rows; by default, the pool.")
 @click.option(
     "--recheck", is_flag=True, help="Choose rows of --train to label again. Needs --label and --id."
 )
 @options.group
-@click.option("--label", metavar="COL", help="Keep the pool's mix of these classes in each group.")
+@options.label
+@options.checking
 @options.target
 @options.images
 @options.inputs
@@ -121,7 +127,7 @@ def plan(recheck: bool, as_json: bool, out: Path | None, **flags: Any) -> None:
     from holdfair.report.terminal import print_page
 
     if out:
-        inputs = (flags[name] for name in ("pool", "holdout", "train"))
+        inputs = flags["pool"], *flags["holdout"], flags["train"], flags["appeals"]
         check_output_table(out, *inputs, Path(flags["target"]))
     planned = _checks(**flags) if recheck else _holdout(**flags)
     if as_json:
@@ -139,12 +145,17 @@ def plan(recheck: bool, as_json: bool, out: Path | None, **flags: Any) -> None:
 def _holdout(**flags: Any) -> "Plan":
     from holdfair.audit import plan_holdout
 
+    for name in "holdout", "label":
+        if len(flags[name]) > 1:
+            raise HoldfairError(f"Several of --{name} are for --recheck. Keep one.")
+        flags[name] = next(iter(flags[name]), None)
     of_models = "model", "encoder", "text", "inputs", "ignore", "group_inputs"
-    return plan_holdout(**{name: value for name, value in flags.items() if name not in of_models})
+    unused = *of_models, *CheckOptions.__annotations__
+    return plan_holdout(**{name: value for name, value in flags.items() if name not in unused})
 
 
 def _checks(pool: Path | None, **flags: Any) -> "Plan":
-    from holdfair.commands.rechecking import plan_checks
+    from holdfair.commands.plan import plan_checks
 
     if pool or not flags["train"]:
         raise HoldfairError(

@@ -1,5 +1,6 @@
 """The commands that measure predictions."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -20,13 +21,22 @@ _ENTITY = click.option(
 
 @click.command(cls=HeadedCommand)
 @click.argument("file", type=options.PATH)
-@click.option("--label", metavar="COL", required=True, help="The column of true classes.")
+@click.option(
+    "--label",
+    metavar="COL",
+    required=True,
+    multiple=True,
+    help="The column of true classes; or with checked rows, of doubtful ones, or several such.",
+)
 @click.option("--prediction", metavar="COL", required=True, help="The column of predicted classes.")
 @options.group
 @options.positive
 @options.threshold
 @click.option("--score", metavar="COL", help="The positive class's scores, beside its predictions.")
 @_ENTITY
+@click.option("--holdout", type=options.PATH, multiple=True, help="Rows of FILE that were checked.")
+@click.option("--id", metavar="COL", help="Match the checked rows by this column.")
+@options.checking
 @framing
 @options.naming
 @options.as_json
@@ -34,23 +44,16 @@ _ENTITY = click.option(
 @options.config
 def metrics(file: Path, as_json: bool, out: Path | None, **flags: Any) -> None:
     """Say what the predictions in FILE find and miss, and for whom."""
-    from holdfair.io.column_types import read_numbers
-    from holdfair.io.layout import Layout
-    from holdfair.io.reading import read_predictions
-    from holdfair.metrics.classification import group_metrics
+    from holdfair.commands.metrics import measured_sets
+    from holdfair.io.sets import Sets
+    from holdfair.metrics.framing import Framing
     from holdfair.report.classifier import metrics_page
 
     require_own_folder(out, _MEASURED)
-    described = "columns", "sheet", "encoding", "missing", "band", "rename"
-    rows = read_predictions(file, Layout.of({name: flags.pop(name) for name in described}))
-    labels, predictions = (rows.grouping(flags.pop(name)) for name in ("label", "prediction"))
-    groups = {rows.find(name): rows.grouping(name) for name in flags.pop("group")} or None
-    flags |= {name: rows.column(flags[name]) for name in ("score", "entity") if flags[name]}
-    if flags["score"] is not None:
-        flags["score"] = read_numbers(flags["score"], rows.origin)[0]
-    if flags["threshold"] is not None:
-        predictions = read_numbers(predictions, rows.origin)[0]
-    measured = group_metrics(labels, predictions, groups, **flags).to_dict()
+    sets, given = Sets.of(file, **flags)
+    columns = given["prediction"], given.get("score"), given.get("threshold")
+    found = measured_sets(replace(sets, has_inputs=False), *columns, Framing().updated(given))
+    measured = found.to_dict()
     page = metrics_page(file.name, measured, typed_command.get())
     deliver(page, measured, as_json, out and out / _MEASURED)
 

@@ -160,6 +160,13 @@ def _bands(text: str) -> tuple[str, tuple[float, ...]]:
     return name, _numbers(edges)
 
 
+def _confidence(text: str) -> tuple[str, str]:
+    label, _, column = text.partition("=")
+    if not column:
+        raise ValueError("name the label's column and its confidence's, as in by_gpt=sureness")
+    return label, column
+
+
 def _names(text: str) -> tuple[str, ...]:
     return tuple(name.strip() for name in text.split(","))
 
@@ -218,9 +225,49 @@ inputs = together(
     ),
 )
 
+_CHECKS = Heading("Label sources and checked rows")
+label = click.option(
+    "--label",
+    metavar="COL",
+    multiple=True,
+    help="The column of classes. For several sources, repeat it, or give a pattern such as 'by_*'.",
+)
+checking = together(
+    _CHECKS.option(
+        "--truth", metavar="COL", help="The trusted labels, if they are not in --label."
+    ),
+    _CHECKS.option(
+        "--drawn",
+        type=click.Choice(["random", "by-class", "by-group", "chosen"], case_sensitive=False),
+        help="How a holdout without recorded probabilities came about.",
+    ),
+    _CHECKS.option(
+        "--appeals", type=PATH, help="Rows that were corrected for a reason, and are no sample."
+    ),
+    _CHECKS.option("--source", metavar="COL", help="In a row for each annotation, who gave it."),
+    _CHECKS.option(
+        "--confidence",
+        type=_confidence,
+        metavar="LABEL=COL",
+        multiple=True,
+        help="The column of a source's own confidence.",
+    ),
+    _CHECKS.option(
+        "--unlabelled",
+        metavar="MARK",
+        multiple=True,
+        help="A value that means no label, such as -1.",
+    ),
+)
+
 data = together(
     click.option("--train", type=PATH, required=True, help="The training rows."),
-    click.option("--holdout", type=PATH, help="The rows that steer training."),
+    click.option(
+        "--holdout",
+        type=PATH,
+        multiple=True,
+        help="Rows with trusted labels. Repeat it for rounds.",
+    ),
     click.option(
         "--split",
         type=_numbers,
@@ -231,7 +278,8 @@ data = together(
         "holdout.",
     ),
     click.option("--split-seed", type=click.IntRange(0), help="--seed leaves the split alone."),
-    click.option("--label", metavar="COL", help="The column of classes."),
+    label,
+    checking,
     group,
     positive,
     target,

@@ -66,7 +66,9 @@ def score(out: Path, **flags: Any) -> None:
     from holdfair.report.terminal import print_page
     from holdfair.runs.pages.reference import reference_sections
 
-    check_output_table(out, flags["train"], flags["holdout"], Path(flags["target"]))
+    check_output_table(
+        out, flags["train"], *flags["holdout"], flags["appeals"], Path(flags["target"])
+    )
     reference = score_rows(**flags)
     if not is_first_process():
         return

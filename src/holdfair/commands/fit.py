@@ -9,20 +9,21 @@ from typing import Any, Unpack
 import numpy as np
 from numpy.typing import NDArray
 
-from holdfair.commands.inputs import fitting_inputs
+from holdfair.commands.inputs import fitting_inputs, labelled_data
 from holdfair.core.draws import Positions
 from holdfair.core.options import FitOptions, Location, Names
 from holdfair.core.progress import log
-from holdfair.guided.job import learner_for
 from holdfair.io.sets import Sets
-from holdfair.labels.data import LabelledData, TrainingSet
+from holdfair.labels.cross_fitting import cross_fitted
+from holdfair.labels.data import TrainingSet
 from holdfair.labels.label_model import fit_label_model
+from holdfair.labels.rates import with_findings
 from holdfair.runs.folder import WORK
 from holdfair.runs.inputs import RunInputs
 from holdfair.runs.pages import reported
-from holdfair.runs.predictions import check_measurable, write_predictions
+from holdfair.runs.predictions import check_measurable, write_cross_fitted, write_predictions
 from holdfair.runs.reference import kept_reference
-from holdfair.runs.run import REFERENCE, Run
+from holdfair.runs.run import Run
 from holdfair.runs.saving import Outcome, trained_once
 
 
@@ -53,23 +54,32 @@ def fit_model(
 def _fit(run: RunInputs, folder: Path) -> None:
     check_measurable(run)
     run, started = run.with_recipe(folder / WORK).as_model_reads(), time.perf_counter()
-    learner = learner_for(run.settings, run.train, folder / WORK / "fit")
-    splits = {role: learner.prepared(each) for role, each in run.splits.items()}
-    reference, given = None, TrainingSet(splits["train"])
-    if "holdout" in splits:
-        data = LabelledData(splits["train"], splits["holdout"])
-        fit = partial(fit_label_model, data, learner, run.settings.seed, run.target)
-        sets, saved = (data.train, data.holdout), folder / WORK / REFERENCE
-        reference = kept_reference("chosen_label", *sets, "none", lambda: fit().stored(), saved)
+    data, learner = labelled_data(run, folder / WORK / "fit")
+    found = reference = None
+    if "split" in run.sources:  # its holdout has the table's own labels, and so checks nothing
+        given = TrainingSet(data.both if run.test else data.train)
+    elif run.holdout or data.train.votes:
+        found = fit_label_model(data, learner, run.settings.seed, run.target)
+        reference = kept_reference(
+            "chosen_label", data.train, data.holdout, "none", partial(with_findings, found)
+        )
         given = data.training_set(reference.values, reference.details)
+    else:
+        given = TrainingSet(data.train)
     labelled = time.perf_counter()
     model = learner.fit(given.rows, targets=given.targets, weights=given.weights)
     seconds = {"reference": labelled - started, "train": time.perf_counter() - labelled}
     model.save(folder)
 
     def predict(role: str, rows: Positions) -> NDArray[np.float32]:
-        return np.exp(model.log_probabilities(splits[role].take(rows)))
+        return np.exp(model.log_probabilities(learner.prepared(run.splits[role]).take(rows)))
 
-    concerns = write_predictions(run, predict, reference, given.targets is not None, folder)
-    outcome = Outcome.of_one_fit(run, model, given.weights, concerns, reference, seconds)
+    predicted = write_predictions(run, predict, reference, given.targets is not None, folder)
+    if found and not run.test and run.holdout:
+        predicted = replace(predicted, obstacle=found.obstacle)
+        if not found.obstacle:
+            write_cross_fitted(run, found, cross_fitted(found, learner, model.details), folder)
+            predicted = replace(predicted, evaluated_on="checks")
+    weights = given.weights if len(given.rows) >= len(run.train) else data.is_labelled.astype(float)
+    outcome = Outcome.of_one_fit(run, model, weights, predicted, reference, seconds)
     replace(outcome, minds_rare_class=True).save(run, folder)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -11,16 +12,18 @@ from numpy.typing import NDArray
 from holdfair.audit.agreement import contradiction
 from holdfair.audit.result import Finding
 from holdfair.core.attributes import warn_of_other_spellings
-from holdfair.core.errors import HoldfairError, listing
+from holdfair.core.errors import HoldfairError, counted, listing
 from holdfair.core.progress import log
 from holdfair.core.settings import OF_INPUTS, Settings
+from holdfair.core.split import Split
 from holdfair.guided.job import Job, learner_for, require_trainable, settings_read
-from holdfair.io.matching import input_hashes, originals
+from holdfair.io.checks import input_hashes, originals
 from holdfair.io.sets import Sets
 from holdfair.io.targets import stated_target
 from holdfair.labels.data import LabelledData
 from holdfair.metrics.framing import is_set
 from holdfair.model.encoding import Encoding
+from holdfair.model.folds import families
 from holdfair.model.learner import Learner
 from holdfair.runs.deciding import OPTIONS
 from holdfair.runs.inputs import RunInputs, settings_of_model
@@ -80,16 +83,32 @@ def _apart(given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
 def _encoded(kind: type[Inputs], sets: Sets, settings: Settings, deciding: Any) -> Inputs:
     """Without groups, classes are groups."""
     train = sets.rows["train"]
-    label = sets.label and train.find(sets.label)
+    label, votes = sets.label, sets.votes
     groups = train.attribute_names(sets.groups, label)
-    encoding = Encoding.fit(train, label, groups, settings)
+    if votes and (kind is Job or sets.split):
+        lacking = np.setdiff1d(np.arange(votes.size), votes.rows)
+        fault = (
+            f"Row {lacking[0] + 1} of {train.origin} has no value for the label {label!r}"
+            if len(lacking)
+            else "There are several label sources"
+        )
+        raise HoldfairError(
+            f"{fault}. That is for `fit`, `labels` and `plan`, without --split. Here, give every "
+            "row one label."
+        )
+    encoding = Encoding.fit(train, label, groups, settings, votes.classes if votes else ())
     splits = {
-        str(role): encoding.apply(rows, groups, form=settings.input_form)
-        for role, rows in sets.rows.items()
+        str(role): replace(
+            encoding.apply(rows, groups, form=settings.input_form),
+            sampling=None if role == "train" else sampling,
+        )
+        for role, (rows, sampling) in sets.checks.items()
     }
+    splits["train"] = replace(splits["train"], votes=votes)
+    splits |= _without_tested(splits)
     for role, split in list(splits.items())[1:]:
         warn_of_other_spellings(splits["train"].groups, split.groups)
-        is_fresh = originals(splits["train"], split) < 0 if role == "holdout" else slice(None)
+        is_fresh = originals(splits["train"], split) < 0
         trained, later = input_hashes(splits["train"], split)
         shared = _repeated(later[is_fresh], trained)
         if shared > _SHARED_BY_CHANCE * len(split):
@@ -109,6 +128,29 @@ def _encoded(kind: type[Inputs], sets: Sets, settings: Settings, deciding: Any) 
         deciding=deciding,
         **splits,  # type: ignore[arg-type]
     )
+
+
+def _without_tested(splits: dict[str, Split]) -> dict[str, Split]:
+    """Training rows that are also test rows are set aside, with the rest of their entities'."""
+    train, test = splits["train"], splits.get("test")
+    if test is None or not len(tested := (first := originals(train, test))[first >= 0]):
+        return {}
+    family = families(train)
+    is_kept = ~np.isin(family, family[tested])
+    if is_kept.mean() < 0.5:
+        raise HoldfairError(
+            f"{1 - is_kept.mean():.0%} of the training rows are test rows too, and a model cannot "
+            "be measured on what it learned from. Give other test rows, or none."
+        )
+    log.info(
+        "%s are test rows or share an entity with one, and are not trained on.",
+        counted((~is_kept).sum(), "training row"),
+    )
+    found = {"train": train.take(np.flatnonzero(is_kept))}
+    if holdout := splits.get("holdout"):
+        first = originals(train, holdout)
+        found["holdout"] = holdout.take(np.flatnonzero((first < 0) | is_kept[first]))
+    return found
 
 
 def warn_of_unused(given: Iterable[str], runs: Iterable[Settings]) -> None:
@@ -141,11 +183,15 @@ def _repeated(digests: NDArray[np.uint64], trained: NDArray[np.uint64]) -> int:
     return int(np.isin(digests, trained[pd.Series(trained, copy=False).isin(digests)]).sum())
 
 
-def labelled_data(run: RunInputs) -> tuple[LabelledData, Learner]:
+def labelled_data(run: RunInputs, work: Path | None = None) -> tuple[LabelledData, Learner]:
     """As its learner reads it. Without a holdout, no row has been checked."""
     run.require_labels()
     run = run.as_model_reads()
-    learner = learner_for(run.settings, run.train)
+    learner = learner_for(run.settings, run.train, work)
     train = learner.prepared(run.train)
-    holdout = learner.prepared(run.holdout) if run.holdout else train.take(np.arange(0))
+    holdout = (
+        learner.prepared(run.holdout)
+        if run.holdout
+        else replace(train.take(np.arange(0)), votes=None)
+    )
     return LabelledData(train, holdout), learner

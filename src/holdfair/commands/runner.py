@@ -37,6 +37,8 @@ def run_job(
     job: Job, folder: Path, saved_reference: Path | None = None, events: Path | None = None
 ) -> Run:
     """Train, or go on training, unless the folder already holds this very run."""
+    if not (job.test or job.holdout):
+        raise HoldfairError("There are no rows to evaluate the model on. Give --test.")
     is_first = process_group.rank() == 0
 
     def train(stage: Path) -> None:

@@ -35,8 +35,8 @@ def refuse_unlabelled(
         row = rows[0] if places is None else places[rows[0]]
         raise HoldfairError(
             f"{column} is {labels[rows[0]]!r} in row {row + 1} ({len(rows):,} of {len(labels):,} "
-            "rows, counting from 1), which is no label. Label those rows, or drop them. If it is "
-            "a class, rename it, as with --rename."
+            "rows, counting from 1), which is no label. Label those rows, drop them, or name the "
+            "mark with --unlabelled. If it is a class, rename it, as with --rename."
         )
     if doubtful := [name for name in found if found[name] == "doubtful"]:
         log.warning(

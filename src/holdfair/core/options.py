@@ -33,6 +33,7 @@ class FramingOptions(TypedDict, total=False):
     harm: str | None
     compare_with: Any  # a group, several, or a mapping from attribute to group
     smallest_group: int | None
+    interval_width: float | None
     class_names: Mapping[Any, str] | None
 
 
@@ -52,7 +53,16 @@ class SamplingOptions(TypedDict, total=False):
     temperature: float
 
 
-class ReferenceOptions(AuditOptions, total=False):
+class CheckOptions(TypedDict, total=False):
+    drawn: str | None
+    appeals: Any  # checked rows, like a holdout
+    truth: str | None
+    source: str | None
+    confidence: Mapping[str, str]
+    unlabelled: Any  # a mark, or several
+
+
+class ReferenceOptions(AuditOptions, CheckOptions, total=False):
     target: Location | Mapping[Any, Any]
     split: bool | float | Sequence[float]
     split_seed: int

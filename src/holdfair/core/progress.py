@@ -3,6 +3,8 @@
 import io
 import logging
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from tqdm.auto import tqdm
@@ -40,3 +42,17 @@ def progress(title: str, total: int | None, unit: str = "step") -> "tqdm[Any]":
         position=None if live else 0,
         disable=log.level >= logging.WARNING,
     )
+
+
+@contextmanager
+def silenced(is_silent: bool = True) -> Iterator[None]:
+    """For work that is repeated in each fold, and whose messages have been given once."""
+
+    def passes(_: logging.LogRecord) -> bool:
+        return not is_silent
+
+    log.addFilter(passes)
+    try:
+        yield
+    finally:
+        log.removeFilter(passes)

@@ -34,6 +34,8 @@ class Split:
     entities: NDArray[np.uint64] | None = None  # a hash of each row's --entity, or 0 for none
     keys: NDArray[np.uint64] | None = None  # likewise, of its --id
     contents: NDArray[np.uint64] | None = None  # digests that ignore how many digits a file kept
+    sampling: pd.DataFrame | None = None  # how each row came to be checked; see `io.checks`
+    votes: Any = None  # the `Votes` behind `labels`, unless one source labelled every row
     given_fingerprint: str = ""  # of a user's data set, whose rows have no digests
 
     def __len__(self) -> int:
@@ -84,6 +86,8 @@ class Split:
             entities=None if self.entities is None else self.entities[positions],
             keys=None if self.keys is None else self.keys[positions],
             contents=None if self.contents is None else self.contents[positions],
+            sampling=None if self.sampling is None else self.sampling.iloc[positions],
+            votes=self.votes and self.votes.take(positions),
             groups=self.groups.iloc[positions].reset_index(drop=True),
             given_names=None if names is None else names.iloc[positions].reset_index(drop=True),
         )

@@ -9,14 +9,13 @@ from torch import nn
 from holdfair.core.devices import autocast, best_device
 from holdfair.core.seeds import probe_rows
 from holdfair.core.split import Split
-from holdfair.core.verdict import Verdict
 from holdfair.guided import loop, tally
 from holdfair.guided.checkpoints import load_weights, save_weights
 from holdfair.guided.feeds import SplitFeed, class_probabilities
 from holdfair.guided.losses import cross_entropy
 from holdfair.guided.networks import build_classifier
 from holdfair.guided.trainer import Trainer
-from holdfair.runs.predictions import check_measurable, write_predictions
+from holdfair.runs.predictions import Predicted, check_measurable, write_predictions
 from holdfair.runs.run import WEIGHTS, Run
 
 
@@ -36,7 +35,7 @@ class Classification(Trainer):
             guesses = class_probabilities(model, self.feed(split), rows).argmax(axis=1)
         return {"accuracy": float(np.mean(guesses == np.asarray(split.labels)[rows]))}
 
-    def finish(self, model: nn.Module, picks: NDArray[np.float64], folder: Path) -> list[Verdict]:
+    def finish(self, model: nn.Module, picks: NDArray[np.float64], folder: Path) -> Predicted:
         save_weights(model, folder / WEIGHTS)
 
         def predict(role: str, rows: NDArray[np.int64]) -> NDArray[np.float32]:

@@ -37,8 +37,8 @@ class Weighted:
             return np.exp(model.log_probabilities(self.splits[role].take(rows)))
 
         saw_holdout = len(given.rows) > len(self.job.train) or given.targets is not None
-        concerns = write_predictions(self.job, predict, reference, saw_holdout, folder)
-        return Outcome.of_one_fit(self.job, model, given.weights, concerns, reference, seconds)
+        predicted = write_predictions(self.job, predict, reference, saw_holdout, folder)
+        return Outcome.of_one_fit(self.job, model, given.weights, predicted, reference, seconds)
 
     def guesses(self) -> NDArray[np.int64]:
         """The class of each evaluated row, from a run that keeps nothing."""

@@ -13,12 +13,12 @@ import torch
 from lightning import Callback
 from torch.utils.data import DistributedSampler, SequentialSampler
 
+from holdfair.commands.metrics import group_metrics
 from holdfair.core.attributes import attribute_frame
 from holdfair.guided import ddp_group
 from holdfair.guided.batch import labels_in
 from holdfair.guided.guides.base import Guide
 from holdfair.integrations.predictions import predicted_classes
-from holdfair.metrics.classification import group_metrics
 
 
 class GuideCallback(Callback):  # type: ignore[misc]

@@ -25,6 +25,7 @@ from holdfair.core.errors import HoldfairError
 from holdfair.core.objects import is_sparse, to_array, to_column
 from holdfair.labels.data import LabelledData
 from holdfair.labels.label_model import fit_label_model
+from holdfair.labels.rates import with_findings
 from holdfair.model.estimator import Estimator
 from holdfair.runs.reference import kept_reference
 
@@ -73,7 +74,9 @@ class HoldoutClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # 
         data = self._labelled(X, labels, sensitive_features, ids, sides)
         fit = partial(fit_label_model, data, self._learner, self.random_state, self.target)
         sets = data.train, data.holdout
-        self.reference_ = kept_reference("chosen_label", *sets, "none", lambda: fit().stored())
+        self.reference_ = kept_reference(
+            "chosen_label", *sets, "none", lambda: with_findings(fit())
+        )
         self.method_ = self.reference_.details["relabelling"]["applied"]
         given = data.training_set(self.reference_.values, self.reference_.details)
         self.estimator_ = self._learner.fitted_clone(given.rows, given.targets, given.weights)

@@ -16,13 +16,13 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 from transformers import Trainer
 
+from holdfair.commands.metrics import group_metrics
 from holdfair.guided.batch import Batch, ShortlistCollator, as_dataset, indexed
 from holdfair.guided.checkpoints import save_tensors
 from holdfair.guided.guides.base import Guide
 from holdfair.guided.losses import sequence_loss as sequence_loss
 from holdfair.guided.selecting import Selecting
 from holdfair.integrations.predictions import predicted_classes
-from holdfair.metrics.classification import group_metrics
 
 _ROWS, _WEIGHT, _STATE = "holdfair_rows", "holdfair_weight", "guide.safetensors"
 

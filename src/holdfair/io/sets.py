@@ -1,28 +1,53 @@
 """The sets of rows that a user names or draws, and what their columns are for."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, get_args
 
 import numpy as np
 import pandas as pd
 
 from holdfair.core.attributes import as_groups
 from holdfair.core.draws import shuffled
-from holdfair.core.errors import HoldfairError, counted
+from holdfair.core.errors import HoldfairError, counted, suggestion
+from holdfair.core.objects import is_frame
 from holdfair.core.progress import log
-from holdfair.core.values import BLANK, as_categories
+from holdfair.core.values import BLANK, as_categories, as_text
+from holdfair.io.checks import (
+    PROBABILITY,
+    ROUND,
+    Checks,
+    Drawn,
+    checks_within,
+    has_column,
+    read_checks,
+    require_one_answer,
+    together,
+    unrecorded,
+)
 from holdfair.io.layout import Layout
-from holdfair.io.matching import completed
-from holdfair.io.reading import as_rows
+from holdfair.io.reading import as_rows, read_predictions
 from holdfair.io.rows import Role, Rows
 from holdfair.io.targets import Target
+from holdfair.io.votes import Votes, read_votes, refuse_strays, source_columns
 
 USUAL_SHARES = (0.1, 0.2)
-_OPTIONS = "test", "label", "positive", "target", "images", "split", "split_seed"
+_OPTIONS = (
+    "test",
+    "positive",
+    "target",
+    "images",
+    "split",
+    "split_seed",
+    "appeals",
+    "drawn",
+    "truth",
+    "source",
+)
+_MERGED_LABEL = "label"
 
 
 def split_rows(
@@ -65,22 +90,29 @@ def split_table(sets: dict[Role, Rows]) -> pd.DataFrame:
 
 
 def _owners(rows: Rows) -> np.ndarray:
-    """A number for each entity. A row without one is its own."""
+    """A number for each entity, or failing that for each id. A row without one is its own."""
     alone = np.arange(len(rows))
-    if not rows.layout.entity:
+    if not (name := rows.layout.entity or rows.layout.id):
         return alone
-    entities = as_categories(rows.column(rows.layout.entity))
+    if not rows.layout.entity:
+        ids = pd.factorize(as_text(rows.column(name)))[0]
+        return (
+            alone
+            if ids.max() + 1 == np.sum(ids >= 0)
+            else np.where(ids < 0, alone, ids + len(rows))
+        )
+    entities = as_categories(rows.column(name))
     return np.where(entities == BLANK, alone, entities.codes.astype(np.int64) + len(rows))
 
 
 @dataclass(frozen=True)
 class Sets:
-    """`train`, `holdout` and `test` are each a path, a data frame or a Hugging Face data set."""
+    """Each set is a path, a data frame or a Hugging Face data set."""
 
     train: Any
-    holdout: Any = None
+    holdouts: Sequence[Any] = ()
     test: Any = None
-    label: str | None = None
+    labels: Sequence[str] = ()  # names or patterns, with a column for each source
     groups: Sequence[str] = ()
     positive: str | None = None
     target: Target = "auto"
@@ -88,6 +120,13 @@ class Sets:
     split: Sequence[float] = ()
     split_seed: int = 0
     layout: Layout = field(default_factory=Layout)
+    appeals: Any = None
+    drawn: str = ""
+    truth: str | None = None
+    source: str | None = None
+    confidence: Mapping[str, str] = field(default_factory=dict)
+    unlabelled: Sequence[str] = ()
+    has_inputs: bool = True  # which a file of predictions has not
 
     @classmethod
     def of(cls, train: Any, holdout: Any = None, **options: Any) -> tuple[Self, dict[str, Any]]:
@@ -96,48 +135,171 @@ class Sets:
         own = {name: given.pop(name) for name in _OPTIONS if name in given}
         if not isinstance(split := own.get("split", ()), Sequence):
             own["split"] = USUAL_SHARES if split is True else (split,) if split else ()
-        layout = Layout.of({name: given.pop(name) for name in vars(Layout()) if name in given})
-        group = given.pop("group", ())
-        own |= {"layout": layout, "groups": [group] if isinstance(group, str) else list(group)}
-        return cls(train, holdout, **own), given
+        if own.get("drawn", "random") not in get_args(Drawn):
+            raise HoldfairError(
+                f"drawn is {own['drawn']!r}. {suggestion(str(own['drawn']), get_args(Drawn))}"
+            )
+        for name, option in ("labels", "label"), ("groups", "group"), ("unlabelled",) * 2:
+            own[name] = np.array(given.pop(option, ()), object).ravel().tolist()
+        own["confidence"] = dict(given.pop("confidence", ()))
+        own["layout"] = Layout.of(
+            {name: given.pop(name) for name in vars(Layout()) if name in given}
+        )
+        is_several = isinstance(holdout, list | tuple) and all(
+            isinstance(each, str | PathLike) or is_frame(each) for each in holdout
+        )
+        return cls(
+            train, holdout if is_several else [] if holdout is None else [holdout], **own
+        ), given
+
+    @property
+    def label(self) -> str | None:
+        """The column of `rows` that has each row's label: with several sources, their vote."""
+        return self._table[1]
+
+    @property
+    def votes(self) -> Votes | None:
+        """Of the table before any split, unless one source labelled every row."""
+        return self._table[2]
+
+    @property
+    def rows(self) -> dict[Role, Rows]:
+        return {role: each.rows for role, each in self.checks.items()}
 
     @cached_property
-    def rows(self) -> dict[Role, Rows]:
-        given: dict[Role, Any] = {"train": self.train, "holdout": self.holdout, "test": self.test}
-        for role in self._drawn[1:]:
-            if given[role] is not None:
+    def checks(self) -> dict[Role, Checks]:
+        """Each set, with its record. The training rows' `original` is their place in the table."""
+        for role, given in [("holdout", self.holdouts), ("test", self.test is not None)][
+            : len(self.split)
+        ]:
+            if given:
                 remedy = (
                     "Leave one out." if role == "holdout" else "Draw only a holdout: --split 0.1."
                 )
                 raise HoldfairError(
                     f"--split would draw {role} rows, and --{role} is given. {remedy}"
                 )
-        rows = {
-            role: as_rows(each, role, self.images, self.layout)
-            for role, each in given.items()
-            if each is not None
-        }
-        if self.layout.id and self.label and "holdout" in rows:
-            rows["holdout"] = completed(rows["holdout"], rows["train"], self.label, [*self.groups])
+        train, label, _ = self._table
+        held = [self._read(each, "holdout", self.drawn) for each in self.holdouts]
+        held += [] if self.appeals is None else [self._read(self.appeals, "holdout", "chosen")]
+        if label and self.truth and self.truth != label and has_column(train, self.truth):
+            held += filter(None, [checks_within(train, label, self.truth, self.drawn)])
+        if self.split and held:
+            raise HoldfairError(
+                "--split would draw a holdout, and there are checked rows. Leave it out."
+            )
+        found: dict[Role, Checks] = {"train": Checks(train, pd.DataFrame())}
+        if label and held:
+            require_one_answer(held, label)
+        if held:
+            found["holdout"] = together(held)
         if self.split:
-            by = [*self.groups, *([self.label] if self.label else [])]
-            rows |= split_rows(rows["train"], self.split, by, self.split_seed)
-        return {role: rows[role] for role in given if role in rows}
+            drawn = split_rows(
+                train, self.split, [*self.groups, *filter(None, [label])], self.split_seed
+            )
+            found = {
+                role: Checks(rows, unrecorded(len(rows), "split")) for role, rows in drawn.items()
+            }
+        if self.test is not None:
+            found["test"] = self._read(self.test, "test")
+        if self._given and held and not self._are_classes:
+            checked = (each.rows.labels(str(label)) for each in held)
+            refuse_strays(self._given[1], {name for each in checked for name in each.categories})
+        return found
+
+    @cached_property
+    def _given(self) -> tuple[Rows, Votes] | None:
+        if not self.labels:
+            return None
+        rows = self._rows_of(self.train, "train")
+        taken = self.truth, self.layout.id, *self.confidence.values()
+        columns = source_columns(rows, [str(each) for each in self.labels], taken)
+        return read_votes(rows, columns, self.source, self.confidence, self.unlabelled)
+
+    @cached_property
+    def _table(self) -> tuple[Rows, str | None, Votes | None]:
+        """The training rows, the name of their one label, and any votes behind it."""
+        if not self._given:
+            return self._rows_of(self.train, "train"), None, None
+        rows, votes = self._given
+        is_one = len(votes.names) == 1 or bool(self.source)
+        label = (
+            rows.find(str(self.labels[0]))
+            if self.source
+            else votes.names[0]
+            if is_one
+            else self.truth or _MERGED_LABEL
+        )
+        if not is_one and has_column(rows, label):
+            label = _MERGED_LABEL + "_" * has_column(rows, _MERGED_LABEL)
+        # Evidence about labels is no input, since new rows will not have it.
+        evidence = [
+            *(() if self.source else votes.names),
+            self.source,
+            self.truth,
+            *self.confidence.values(),
+        ]
+        evidence += [PROBABILITY, ROUND] if has_column(rows, PROBABILITY) else []
+        ignored = [name for name in evidence if name and name != label and has_column(rows, name)]
+        layout = replace(rows.layout, ignore=(*rows.layout.ignore, *ignored))
+        if len(votes.names) == 1 and len(votes.rows) == len(rows) and not self.confidence:
+            return (replace(rows, layout=layout) if ignored else rows), label, None
+        counts, rows = votes.counts(), rows.in_memory()
+        # A tie, or a row with no vote, goes to the commonest class.
+        likeliest = (counts + 0.5 * counts.sum(axis=0) / counts.sum()).argmax(axis=1)
+        table = rows.table.assign(**{label: pd.Categorical.from_codes(likeliest, votes.classes)})
+        return replace(rows, table=table, layout=layout), label, votes
+
+    @property
+    def _are_classes(self) -> bool:
+        """Whether the user has said that every value of the label is one."""
+        stated = {
+            name.casefold()
+            for name, kind in (self.layout.types or {}).items()
+            if kind == "category"
+        }
+        return any(str(name).casefold() in stated for name in self.labels)
+
+    def _rows_of(self, given: Any, role: Role) -> Rows:
+        if self.has_inputs or not isinstance(given, str | PathLike):
+            return as_rows(given, role, self.images, self.layout)
+        return read_predictions(Path(given), self.layout)
+
+    def _read(self, given: Any, role: Role, drawn: str = "") -> Checks:
+        (train, label, _), rows = self._table, self._rows_of(given, role)
+        if not label:
+            return Checks(rows, unrecorded(len(rows), drawn))
+        inputs = (
+            train.input_names(label, train.attribute_names(self.groups, label)) * self.has_inputs
+        )
+        return read_checks(rows, train, label, self.truth or label, inputs, drawn)
 
     @property
     def split_table(self) -> pd.DataFrame | None:
         return split_table({role: self.rows[role] for role in self._drawn}) if self.split else None
 
     @property
-    def sources(self) -> dict[str, str]:
+    def sources(self) -> dict[str, str | list[str]]:
         """By flag, what a command needs to find these rows again. A data frame has no path."""
-        named = {name: getattr(self, name) for name in ("train", "holdout", "test", "images")}
+        plain = "train", "test", "images", "appeals", "drawn", "truth", "source"
+        named = {name: getattr(self, name) for name in plain}
         if self.target != "auto":
             named["target"] = self.target
         if self.split:
-            named["split"] = ",".join(map(str, self.split))
-            named["split_seed"] = str(self.split_seed) if self.split_seed else None
-        return {name: str(each) for name, each in named.items() if isinstance(each, str | PathLike)}
+            named |= {
+                "split": ",".join(map(str, self.split)),
+                "split_seed": str(self.split_seed or ""),
+            }
+        found: dict[str, Any] = {
+            k: str(v) for k, v in named.items() if isinstance(v, str | PathLike) and v
+        }
+        repeated = {
+            "holdout": [str(each) for each in self.holdouts if isinstance(each, str | PathLike)],
+            "label": [*map(str, self.labels)] if self.votes else [],
+            "confidence": [f"{label}={column}" for label, column in self.confidence.items()],
+            "unlabelled": [*map(str, self.unlabelled)],
+        }
+        return found | {k: v[0] if len(v) == 1 else v for k, v in repeated.items() if v}
 
     @property
     def _drawn(self) -> tuple[Role, ...]:

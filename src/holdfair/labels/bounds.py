@@ -15,7 +15,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from holdfair.metrics.estimates import Floats
+from holdfair.metrics.estimates import Floats, Integers
 
 _IMAGINED_ROWS = 3  # with random labels, so that a few rows that happen to agree prove little
 
@@ -33,7 +33,15 @@ class Moments:
     unrelated: Floats  # and if, given the inputs, a label says nothing of the true class
 
     @classmethod
-    def drawn(cls, trained: Rows, held: Rows, weights: Floats, by_class: Floats, seed: int) -> Self:
+    def drawn(
+        cls,
+        trained: Rows,
+        held: Rows,
+        weights: Floats,
+        by_class: Floats,
+        seed: int,
+        families: Integers,
+    ) -> Self:
         """`weights` are the holdout rows', and `by_class` has each draw's weight for each class."""
         rng, (draws, classes) = np.random.default_rng(seed), by_class.shape
         (expected, score, given), eye = trained, np.eye(classes)
@@ -44,7 +52,12 @@ class Moments:
             functions = [np.ones_like(score), expected > score, expected, score - centre]
             return np.stack(functions, axis=1) * (eye[labels] - expected)[:, None]
 
-        counts = rng.exponential(size=(draws, len(weights))) * weights * by_class[:, held[2]]
+        people = np.unique(families, return_inverse=True)[1]  # who are resampled whole
+        counts = (
+            rng.exponential(size=(draws, people.max() + 1))[:, people]
+            * weights
+            * by_class[:, held[2]]
+        )
         imagined = rng.integers(len(given), size=(draws, _IMAGINED_ROWS))
         guesses = rng.integers(classes, size=imagined.size)
         extra = surprises(expected[imagined.ravel()], score[imagined.ravel()], guesses)

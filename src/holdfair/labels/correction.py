@@ -1,26 +1,32 @@
-"""The holdout's correction of the training labels."""
+"""The checked rows' correction of the given labels, in two steps.
+
+The first turns the out-of-fold predictions of the given labels into probabilities of the true
+class, from a row's inputs and group alone. The second adds what the row's own label says.
+"""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import softmax
 
-from holdfair.core.draws import Positions
-from holdfair.core.seeds import Stream, derive
+from holdfair.core.draws import Positions, resampled
+from holdfair.core.seeds import Stream, derive, probe_rows
 from holdfair.labels import transitions
 from holdfair.labels.data import LabelledData
-from holdfair.labels.design import Sample
-from holdfair.labels.objections import FEWEST_HOLDOUT_ROWS
+from holdfair.labels.design import FEWEST_CHECKS, Draw, SamplingDesign, class_shares
+from holdfair.labels.drift import compared_rows, within_groups
 from holdfair.labels.out_of_fold import OutOfFold
-from holdfair.labels.regression import Design, Evidence, Regression, tuned
+from holdfair.labels.regression import CrossFitted, Design, Evidence, Regression, tuned
 from holdfair.labels.terms import Terms, blank_with_given_label, with_given_label
 from holdfair.metrics.estimates import Floats, Integers
 from holdfair.model.folds import dealt
 
-_FOLDS, _ROWS_AT_ONCE = 5, 10_000
+_FOLDS, _ROWS_AT_ONCE, _MOST_FITTED = 5, 10_000, 20_000
+_LIKELY_LABELS = 4
 _NEVER = -30.0  # the adjustment of a class that the holdout lacks, which leaves its terms at 0
 
 Array = NDArray[np.float32]
@@ -28,48 +34,101 @@ Array = NDArray[np.float32]
 
 @dataclass(frozen=True)
 class Correction:
-    """Each step is worked out when first asked for. Rows are numbered as the data's are."""
+    """Each step is worked out when first asked for. A row's own check never reaches it."""
 
     data: LabelledData
     given: OutOfFold
-    sample: Sample
+    design: SamplingDesign
 
     @cached_property
-    def probabilities(self) -> Array:
-        """Of the true class, from a row's inputs and group. A holdout row's own label is unseen."""
-        scores, groups, sample = self.given.scores, self.given.groups, self.sample
-        terms = Terms.of(scores[sample.trained], groups[sample.trained])
+    def from_inputs(self) -> Array:
+        """The probabilities of each row's true class, in both sets."""
+        scores, groups, trained = self.given.scores, self.given.groups, self.trained
+        terms = Terms.of(scores[trained], groups[trained])
 
         def design(rows: Positions) -> Design:
-            return terms.design(scores[rows], groups[rows], sample.inputs(rows))
+            return terms.design(scores[rows], groups[rows], self.given.components(rows))
 
-        model, unseen = self._fitted(terms.blank, design(sample.held), sample.held, sample.weights)
-        found = _over(len(scores), lambda rows: softmax(model.logits(design(rows)), axis=1))
-        found[sample.held] = unseen
+        draws = self.design.draws
+        weights = np.concatenate([self.fitting_weights(each) for each in draws])
+        # Logit adjustment takes a draw by class out of the fit (Menon et al., 2021).
+        shifts = np.vstack(
+            [np.tile(-np.log(self.class_weights(d)), (len(d.rows), 1)) for d in draws]
+        )
+        some = probe_rows(len(weights), self.given.seed, _MOST_FITTED)
+        rows = self.design.rows[some]
+        fit = self._fitted(terms.blank, seen := design(rows), rows, weights[some], shifts[some])
+        found = _over(len(scores), lambda rows: softmax(fit.model.logits(design(rows)), axis=1))
+        found[rows] = unseen = softmax(fit.unseen(seen), axis=1)
+        originals = self.data.originals[rows - len(self.data.train)]
+        found[originals[originals >= 0]] = unseen[originals >= 0]
         return self._aligned(found.clip(1e-12))
 
     @cached_property
-    def soft_labels(self) -> Array:
-        """Of each training row's true class, from its given label too, and any second label."""
-        data, held = self.data, self.sample.held
-        found = _over(len(data.train), lambda rows: self._posteriors(rows, data.labels[rows]))
-        originals = data.originals[held - len(found)]
-        twice, originals = held[originals >= 0], originals[originals >= 0]
-        if len(set(data.families[twice])) >= FEWEST_HOLDOUT_ROWS:
-            found = self._with_both_labels(found, twice, data.labels[originals])
-        return data.with_second_labels(found)
+    def probabilities(self) -> Array:
+        """The same for the training rows, from their given labels too."""
+        return _over(len(self.data.train), lambda rows: self._given(rows, self.data.labels[rows]))
 
-    def _with_both_labels(self, found: Array, twice: Positions, first: Integers) -> Array:
-        """Rows that were checked again show directly how far a given label can be trusted."""
-        groups, labels, count = self.given.groups, self.data.labels, len(self._tables)
-        seen = with_given_label(self._posteriors(twice, first), first, groups[twice], count)
-        model, _ = self._fitted(blank_with_given_label, seen, twice, np.ones(len(twice)))
+    @property
+    def has_second_step(self) -> bool:
+        return self._second_step is not None
 
-        def again(rows: Positions) -> Floats:
-            design = with_given_label(found[rows].astype(float), labels[rows], groups[rows], count)
-            return softmax(model.logits(design), axis=1)
+    def for_new_rows(self, rows: Positions) -> Floats:
+        """What a model of the corrected labels would predict, for some rows of either set.
 
-        return _over(len(found), again)
+        Rows with both labels show the mistakes directly. It is then more exact to weigh each
+        label that a row might have been given by what that label would mean.
+        """
+        if not self._second_step:
+            return self.from_inputs[rows].astype(float)
+        left = np.exp(self.given.scores[rows].astype(float))
+        found, places = np.zeros_like(left), np.arange(len(rows))
+        for labels in np.argsort(-left, axis=1).T[:_LIKELY_LABELS]:
+            found += left[places, labels, None] * self._given(rows, labels)
+            left[places, labels] = 0
+        return found + left
+
+    def _given(self, rows: Positions, labels: Integers) -> Floats:
+        """The true classes' probabilities, had these rows been given these labels."""
+        if not self._second_step:
+            return self._posteriors(rows, labels)
+        (fit, fitted), design = self._second_step, self._with_label(rows, labels)
+        logits, places = fit.model.logits(design), pd.Index(fitted).get_indexer(rows)
+        seen = np.flatnonzero(places >= 0)
+        logits[seen] = replace(fit, folds=fit.folds[places[seen]]).unseen(design.take(seen))
+        return softmax(logits, axis=1)
+
+    @cached_property
+    def _second_step(self) -> tuple[CrossFitted, Positions] | None:
+        """Beside the training rows that it was fitted on, if enough were checked again."""
+        data, draw = self.data, self.design.rechecked
+        if not draw or len(set(data.families[draw.rows])) < FEWEST_CHECKS:
+            return None
+        some = probe_rows(len(draw.rows), self.given.seed, _MOST_FITTED)
+        first = data.originals[draw.rows[some] - len(data.train)]
+        # A choice by the given label or the inputs leaves this step unbiased without weights.
+        weights = np.ones(len(some)) if draw.chance is None else draw.chance[some]
+        design = self._with_label(first, data.labels[first])
+        return self._fitted(blank_with_given_label, design, draw.rows[some], weights), first
+
+    def _with_label(self, rows: Positions, labels: Integers) -> Design:
+        groups, count = self.given.groups[rows], len(self._matrices)
+        return with_given_label(self._posteriors(rows, labels), labels, groups, count)
+
+    def class_weights(self, draw: Draw) -> Floats:
+        """Which undo any draw by class."""
+        counts = (
+            np.bincount(self.data.labels[draw.rows], minlength=self.given.scores.shape[1]) + 0.5
+        )
+        return (
+            draw.by_class.shares * counts.sum() / counts if draw.by_class else np.ones(len(counts))
+        )
+
+    def fitting_weights(self, draw: Draw) -> Floats:
+        """Groups have terms of their own, so a group's rows count as many as they are."""
+        if draw.by_class:
+            return np.ones(len(draw.rows))
+        return within_groups(draw.weights, self.given.groups[draw.rows])
 
     def _fitted(
         self,
@@ -77,40 +136,53 @@ class Correction:
         design: Design,
         rows: Positions,
         weights: Floats,
-    ) -> tuple[Regression, Floats]:
-        labels, seed = self.data.labels[rows], derive(self.given.seed, Stream.FOLDS)
-        is_present = np.bincount(labels, minlength=len(self.sample.class_weights)) > 0
-        adjustment = np.where(is_present, -np.log(self.sample.class_weights), _NEVER)
-        worth = weights * weights.sum() / np.square(weights).sum()  # they add up to Kish's size
-        folds = dealt(self.data.families[rows], _FOLDS, seed, labels)
-        return tuned(blank(design), Evidence(design, labels, worth, adjustment), folds)
+        shifts: Floats | float = 0.0,
+    ) -> CrossFitted:
+        labels, families = self.data.labels[rows], self.data.families[rows]
+        is_present = np.bincount(labels, minlength=design.offset.shape[1]) > 0
+        offset = (design.offset + np.where(is_present, shifts, _NEVER)).astype(np.float32)
+        # They add up to Kish's size, halfway between that of the rows and that of their families.
+        squares = np.square(weights).sum() * np.square(np.bincount(families, weights)).sum()
+        worth = weights * weights.sum() / np.sqrt(squares)
+        folds = dealt(families, _FOLDS, derive(self.given.seed, Stream.FOLDS), labels)
+        evidence = Evidence(replace(design, offset=offset), labels, worth)
+        return tuned(blank(design), evidence, folds)
 
     def _aligned(self, found: Array) -> Array:
         """Shrunk terms leave the classes' shares short of the estimated ones, so move them on."""
-        shift = self.sample.shift
-        ours, theirs = (self.given.groups[rows] for rows in (self.sample.trained, self.sample.held))
+        draw = max(self.design.draws, key=lambda each: (not each.by_class, len(each.rows)))
+        if not (estimate := draw.by_class):
+            weights = self.fitting_weights(draw)
+            size = round(weights.sum() ** 2 / np.square(weights).sum())
+            fair = draw.rows[resampled(weights, size, self.given.seed)]
+            counts = np.bincount(self.data.labels[fair], minlength=found.shape[1])
+            estimate = class_shares(
+                self.data, self.given, fair, counts * len(set(self.data.families[fair])) / size
+            )
+        ours, theirs = self.given.groups[self.trained], self.given.groups[draw.rows]
         weights = np.bincount(theirs, minlength=ours.max() + 1)[ours] / np.bincount(ours)[ours]
         for _ in range(5):
-            found *= np.sqrt(shift.shares / np.average(found[self.sample.trained], 0, weights))
+            found *= np.sqrt(estimate.shares / np.average(found[self.trained], 0, weights))
             found /= found.sum(axis=1, keepdims=True)
         return found
 
     def _posteriors(self, rows: Positions, labels: Integers) -> Floats:
-        true, expected = self.probabilities[rows].astype(float), np.exp(self.given.scores[rows])
+        true, expected = self.from_inputs[rows].astype(float), np.exp(self.given.scores[rows])
         found = np.empty_like(true)
-        for group, table in enumerate(self._tables):
+        for group, matrix in enumerate(self._matrices):
             ours = self.given.groups[rows] == group
-            found[ours] = transitions.posteriors(true[ours], expected[ours], table, labels[ours])
+            found[ours] = transitions.posteriors(true[ours], expected[ours], matrix, labels[ours])
         return found
 
     @cached_property
-    def _tables(self) -> list[Floats]:
-        groups, true = self.given.groups[self.sample.trained], self.probabilities
-        sides = (self.sample.trained[groups == each] for each in range(groups.max() + 1))
-        given = self.data.labels
-        return [
-            transitions.table_of_mistakes(true[rows].astype(float), given[rows]) for rows in sides
-        ]
+    def _matrices(self) -> list[Floats]:
+        groups, true, given = self.given.groups[self.trained], self.from_inputs, self.data.labels
+        sides = (self.trained[groups == each] for each in range(groups.max() + 1))
+        return [transitions.transition_matrix(true[r].astype(float), given[r]) for r in sides]
+
+    @cached_property
+    def trained(self) -> Positions:
+        return compared_rows(self.data, self.given)
 
 
 def _over(rows: int, function: Callable[[Positions], Floats]) -> Array:

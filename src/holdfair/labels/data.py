@@ -3,17 +3,19 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from holdfair.core.attributes import groups_of
+from holdfair.core.containers import stacked
 from holdfair.core.draws import Positions
 from holdfair.core.seeds import probe_rows
 from holdfair.core.split import Split
-from holdfair.io.matching import originals
+from holdfair.io.checks import originals, unrecorded
+from holdfair.metrics.counts import Mask
 from holdfair.metrics.estimates import Floats
 from holdfair.model.folds import families
 
@@ -76,7 +78,9 @@ class TwoSets:
     @cached_property
     def families(self) -> Positions:
         """A number that a row shares with its copies and its entity's rows, in either set."""
-        return families(self.both)
+        found, twice = families(self.both), self.originals >= 0
+        found[self.holdout_rows[twice]] = found[self.originals[twice]]
+        return found
 
     @cached_property
     def originals(self) -> Positions:
@@ -101,6 +105,43 @@ class LabelledData(TwoSets):
     holdout: Split
     flat_inputs: Any = None  # of both sets, where a user's data sets are arrays of features
 
+    @cached_property
+    def sampling(self) -> pd.DataFrame:
+        """For each holdout row: its `probability`, its `round`, and how it was `drawn`."""
+        recorded = self.holdout.sampling
+        return unrecorded(len(self.holdout)) if recorded is None else recorded
+
+    @cached_property
+    def input_columns(self) -> dict[str, Any]:
+        """Both sets' values by the user's names, where the inputs are a table. Text is left out."""
+        sides = [_named_inputs(each) for each in (self.train, self.holdout)]
+        return dict(stacked(*sides).items()) if len(sides[0].columns) else {}
+
+    @cached_property
+    def given_labels(self) -> NDArray[np.float32]:
+        """As probabilities, by training row and class."""
+        return np.eye(len(self.train.classes), dtype=np.float32)[self.labels[self.train_rows]]
+
+    @cached_property
+    def has_vote(self) -> Mask:
+        votes = self.train.votes
+        return (
+            np.bincount(votes.rows, minlength=votes.size) > 0
+            if votes
+            else np.ones(len(self.train), bool)
+        )
+
+    @cached_property
+    def is_labelled(self) -> Mask:
+        """By a source, or by a check."""
+        return self.has_vote | np.isin(self.train_rows, self.originals)
+
+    def with_holdout(self, rows: Positions) -> Self:
+        """With only these of the holdout's rows."""
+        kept = np.append(self.train_rows, rows + len(self.train))
+        flat = None if self.flat_inputs is None else self.flat_inputs[kept]
+        return replace(self, holdout=self.holdout.take(rows), flat_inputs=flat)
+
     def with_second_labels(self, soft_labels: NDArray[np.float32]) -> NDArray[np.float32]:
         """Training rows that were checked again take the holdout's label. The array is changed."""
         twice, eye = self.originals >= 0, np.eye(soft_labels.shape[1])
@@ -115,13 +156,34 @@ class LabelledData(TwoSets):
         return None if self.train.holds_images else self.both.inputs
 
     def training_set(
-        self, soft_labels: NDArray[np.float32], details: dict[str, Any]
+        self, soft_labels: NDArray[np.float32], details: dict[str, Any], among: Mask | None = None
     ) -> TrainingSet:
         """From what `LabelModel.stored` gives. The holdout's own rows join corrected labels."""
-        record, train = details["relabelling"], self.train
+        record, is_kept = (
+            details["relabelling"],
+            np.ones(len(self.train), bool) if among is None else among,
+        )
+        kept = np.flatnonzero(is_kept & (self.is_labelled | (record["applied"] != "plain")))
+        train, soft_labels = (
+            self.train if len(kept) == len(is_kept) else self.train.take(kept),
+            soft_labels[kept],
+        )
         if record["applied"] == "plain":
             return TrainingSet(replace(train, labels=soft_labels.argmax(axis=1)))
-        fresh = self.holdout.take(np.flatnonzero(self.originals < 0))
+        if not len(fresh := self.holdout.take(np.flatnonzero(self.originals < 0))):
+            return TrainingSet(train, None, soft_labels.astype(float))
         weights = np.append(np.ones(len(train)), np.array(record["holdout_weights"])[fresh.labels])
         targets = np.vstack([soft_labels, np.eye(len(train.classes))[fresh.labels]])
         return TrainingSet(train.joined(fresh), weights, targets)
+
+
+def _named_inputs(rows: Split) -> pd.DataFrame:
+    if rows.columns is None:
+        is_frame = isinstance(rows.source, pd.DataFrame)
+        return (
+            rows.inputs().select_dtypes(exclude=object).reset_index(drop=True)
+            if is_frame
+            else pd.DataFrame()
+        )
+    pairs = zip(rows.columns.columns, rows.columns.values, strict=True)
+    return pd.DataFrame({c.name: values[rows.ids] for c, values in pairs if c.kind != "text"})

@@ -1,138 +1,284 @@
-"""How the holdout was drawn, and so how its rows can stand for the training rows."""
+"""The sampling design: how rows came to be checked, and so which rows each can stand for.
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+What was recorded, or stated with --drawn, is taken as it is. Otherwise the checked rows are
+compared with the table. A difference can have several causes, and each is kept as a *reading*: a
+set of weights under which a correction has to help.
+"""
+
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.special import ndtri
+from scipy.optimize import brentq
 
-from holdfair.core.draws import Positions, resampled
-from holdfair.core.seeds import probe_rows
-from holdfair.labels import second_checks
-from holdfair.labels.class_shift import ClassShift
-from holdfair.labels.components import components_of
+from holdfair.core.draws import Positions
+from holdfair.core.errors import counted
+from holdfair.labels.class_shares import ClassShares
 from holdfair.labels.data import LabelledData
-from holdfair.labels.objections import FEWEST_HOLDOUT_ROWS
+from holdfair.labels.drift import DOUBT, SCORE, Drift, compared_rows
 from holdfair.labels.out_of_fold import OutOfFold
+from holdfair.metrics.counts import Mask
 from holdfair.metrics.estimates import Floats
+from holdfair.metrics.survey import weights_by_round
+from holdfair.metrics.wording import series
 
-_MOST_HELD, _MOST_TRAINED, _SAMPLED = 20_000, 20_000, 1500
-_APART_ALPHA = 0.001
-_STATISTICS = 50  # principal components by which the two sets are compared
+FEWEST_CHECKS = 20
+_REFUTED = 6.0  # in chi-square: a reading that fits this much worse than another is 20 to 1 against
+_MORE_DOUBTFUL = 2.5  # standard errors
+_LEAST = 0.01  # of a wrong label's weight
+_MOST_UNCOVERED = 0.1  # of the rows, for figures about all of them
+_STATISTICS = 50  # principal components that help to estimate the classes' shares
+_PLAN = "Check a sample that `holdfair plan --recheck` chooses."
 
-Inputs = Callable[[Positions], NDArray[np.float32]]
+
+@dataclass(frozen=True, eq=False)
+class Draw:
+    """Holdout `rows` that stand for the `covered` rows of the table, under each of its `readings`.
+
+    A correction is fitted under the first. If no figure can rest on them, the `obstacle` says why.
+    """
+
+    rows: Positions
+    readings: list[Floats]
+    covered: Mask
+    notes: list[str] = field(default_factory=list)
+    obstacle: str | None = None
+    by_class: ClassShares | None = None  # the shares to aim at, if the rows' own may mislead
+    chance: Floats | None = None  # each row's weight for its true label's part in its being chosen
+
+    @property
+    def weights(self) -> Floats:
+        return self.readings[0]
 
 
-@dataclass(frozen=True)
-class Sample:
-    """The rows that a correction is fitted on, numbered as the data's are."""
+@dataclass(frozen=True, eq=False)
+class SamplingDesign:
+    """Rows of the table that were `rechecked`, and `separate` ones. Others stand for themselves."""
 
-    trained: Positions  # many of every group
-    held: Positions
-    weights: Floats  # of those, which undo any choice of doubtful rows to check
-    shift: ClassShift
-    class_weights: Floats  # which undo any draw by class
-    inputs: Inputs  # any rows' principal components
-    favours_doubtful: bool = False
-    set_aside: tuple[int, ...] = ()  # groups whose holdout rows are unlike their training rows
+    rechecked: Draw | None
+    separate: Draw | None
+    notes: list[str]
 
     @classmethod
     def of(cls, data: LabelledData, given: OutOfFold) -> Self:
-        seed, groups = given.seed, given.groups[data.train_rows]
-        sides = [np.flatnonzero(groups == each) for each in range(groups.max() + 1)]
-        most = max(_SAMPLED, _MOST_TRAINED // len(sides))
-        trained = np.sort(np.concatenate([_some(rows, seed, most) for rows in sides]))
-        held = _some(data.holdout_rows, seed, _MOST_HELD)
-        return cls._from(data, given, trained, held, _inputs(data, held, seed))
-
-    @classmethod
-    def _from(
-        cls,
-        data: LabelledData,
-        given: OutOfFold,
-        trained: Positions,
-        held: Positions,
-        inputs: Inputs,
-    ) -> Self:
-        seed, groups = given.seed, given.groups[data.train_rows]
-        labels = data.labels[held]
-        shift = _shift(given, trained, held, labels, inputs)
-        counts = np.bincount(labels, minlength=len(shift.shares)) + 0.5
-        even = np.ones(len(counts))
-        by_class = shift.shares * counts.sum() / counts if shift.is_by_class else even
-
-        originals, weights = data.originals[held - len(groups)], np.ones(len(held))
-        strata = second_checks.strata_of(given.scores[: len(groups)], data.labels[: len(groups)])
-        checks = strata, groups, originals[twice := originals >= 0]
-        if not twice.any() or second_checks.are_random(*checks, by_class[labels[twice]]):
-            odd = _drawn_apart(given, trained, held, by_class[labels])
-            if odd is None:
-                return cls(trained, held, weights, shift, by_class, inputs)
-            sample = cls._from(data, given, trained, held[given.groups[held] != odd], inputs)
-            return replace(sample, set_aside=(odd, *sample.set_aside))
-        weights[twice] = second_checks.stratum_weights(*checks)
-        if weights.any():
-            size = round(weights.sum() ** 2 / np.square(weights).sum())
-            fair = held[resampled(weights, size, seed)]
-            shift = _shift(given, trained, fair, data.labels[fair], inputs)
-        return cls(trained, held[weights > 0], weights[weights > 0], shift, even, inputs, True)
+        sampling, is_again = data.sampling, data.originals >= 0
+        is_sample = (
+            ~sampling["drawn"].isin(["chosen", "split"]) & (sampling["probability"] != 1)
+        ).to_numpy()
+        rechecked, separate = (
+            draw(data, given, data.holdout_rows[ours]) if ours.any() else None
+            for draw, ours in [
+                (_rechecked, is_sample & is_again),
+                (_separate, is_sample & ~is_again),
+            ]
+        )
+        notes = [note for each in (rechecked, separate) if each for note in each.notes]
+        if chosen := int((sampling["drawn"] == "chosen").sum()):
+            notes.append(
+                f"{counted(chosen, 'checked row')} came from no sample. They are corrected, and "
+                "nothing is inferred from them."
+            )
+        return cls(rechecked if rechecked and len(rechecked.rows) else None, separate, notes)
 
     @property
-    def is_by_class(self) -> bool:
-        return self.shift.is_by_class and not self.favours_doubtful
+    def draws(self) -> list[Draw]:
+        return [each for each in (self.rechecked, self.separate) if each]
+
+    @property
+    def rows(self) -> Positions:
+        return np.concatenate([np.arange(0), *(each.rows for each in self.draws)])
+
+    @property
+    def covered(self) -> Mask:
+        return np.logical_or.reduce([each.covered for each in self.draws])
+
+    @property
+    def measuring(self) -> Draw | None:
+        """The draw that figures rest on. Rows with both labels say far more than separate ones."""
+        usable = [each for each in self.draws if not each.obstacle]
+        is_thin = len(usable) == 2 and len(usable[0].rows) < min(FEWEST_CHECKS, len(usable[1].rows))
+        return usable[is_thin] if usable else None
+
+    @property
+    def obstacle(self) -> str | None:
+        if self.measuring:
+            return None
+        usual = f"No checked row is part of a sample, so none stands for other rows. {_PLAN}"
+        return next((each.obstacle for each in self.draws), usual)
 
 
-def _drawn_apart(
-    given: OutOfFold, trained: Positions, held: Positions, weights: Floats
-) -> int | None:
-    """A group whose classes were drawn otherwise than the other groups', if there is one.
-
-    Its holdout rows would pass for proof that its training labels are wrong. They give themselves
-    away by their scores, whose mean no weights for the classes bring to its training rows'.
-    """
-
-    def departure(group: int, weights: Floats) -> float:
-        ours, theirs = (given.groups[rows] == group for rows in (trained, held))
-        usual, weights = (
-            np.exp(given.scores[trained[ours]]),
-            weights[theirs] / weights[theirs].sum(),
-        )
-        change = weights @ np.exp(given.scores[held[theirs]]) - usual.mean(axis=0)
-        error = usual.std(axis=0) * np.sqrt(weights @ weights + 1 / len(usual))
-        return float(np.max(np.abs(change) / (error + 1e-3)))
-
-    groups = np.flatnonzero(np.bincount(given.groups[held]) >= FEWEST_HOLDOUT_ROWS).tolist()
-    if len(groups) < 2:
-        return None
-    limit = -ndtri(_APART_ALPHA / (len(groups) * given.scores.shape[1]))
-    if max(departure(group, weights) for group in groups) < limit:
-        return None
-    return max(groups, key=lambda group: departure(group, np.ones(len(held))))
-
-
-def _shift(
-    given: OutOfFold, trained: Positions, held: Positions, labels: Positions, inputs: Inputs
-) -> ClassShift:
-    """Within groups. The shares are those of a population with the holdout's mix of groups."""
-    rows = np.concatenate([trained, held])
-    expected, groups = np.exp(given.scores[rows]).astype(float), given.groups[rows]
-    statistics = np.hstack([expected, inputs(rows)[:, :_STATISTICS]])
+def class_shares(
+    data: LabelledData, given: OutOfFold, rows: Positions, counts: Floats
+) -> ClassShares:
+    """Within groups. They are the shares of a population with these rows' mix of groups."""
+    trained = compared_rows(data, given)
+    both = np.concatenate([trained, rows])
+    expected, groups = np.exp(given.scores[both]).astype(float), given.groups[both]
+    statistics = np.hstack([expected, given.components(both)[:, :_STATISTICS]])
     members = np.eye(given.groups.max() + 1)[groups[: len(trained)]]
     means = ((members / members.sum(axis=0)).T @ statistics[: len(trained)])[groups]
     ours, theirs = np.split(statistics - means, [len(trained)])
-    shares = means[len(trained) :, : expected.shape[1]].mean(axis=0)
-    return ClassShift.of(ours, theirs, labels, shares / shares.sum())
+    usual = means[len(trained) :, : expected.shape[1]].mean(axis=0)
+    return ClassShares.of(ours, theirs, data.labels[rows], usual / usual.sum(), counts)
 
 
-def _inputs(data: LabelledData, held: Positions, seed: int) -> Inputs:
-    if not (read := data.read_inputs):
-        return lambda rows: np.zeros((len(rows), 0), np.float32)
-    sides = (_some(rows, seed, _SAMPLED) for rows in (data.train_rows, held))
-    components = components_of(read(np.concatenate(list(sides))))
-    return lambda rows: components(read(rows))
+def _rechecked(data: LabelledData, given: OutOfFold, rows: Positions) -> Draw:
+    """Rows without recorded probabilities count as a round before all the others."""
+    size, groups = len(data.train), given.groups[data.train_rows]
+    sampling = data.sampling.iloc[rows - size]
+    probabilities, rounds = (
+        sampling["probability"].to_numpy(copy=True),
+        sampling["round"].to_numpy(),
+    )
+    is_guessed = np.isnan(probabilities)
+    found = Draw(rows, [], np.ones(size, bool))
+    if is_guessed.any():
+        found = _unrecorded(data, given, rows[is_guessed])
+        is_usable = len(found.rows) and not found.obstacle
+        if not (is_usable or is_guessed.all()):  # the planned rounds then stand alone
+            planned = _rechecked(data, given, rows[~is_guessed])
+            return replace(
+                planned, notes=["Checked rows without probabilities stand only for themselves."]
+            )
+        if not is_usable:
+            return found
+        probabilities[is_guessed] = 1 / found.weights.clip(1 + 1e-6)
+    is_left = np.ones(size, bool)
+    is_left[np.setdiff1d(data.originals[data.originals >= 0], data.originals[rows - size])] = False
+    sizes = np.bincount(groups, is_left & found.covered)
+    weights = weights_by_round(
+        probabilities, np.where(is_guessed, 0, rounds), given.groups[rows], sizes
+    )
+    covered = found.covered & np.isin(groups, given.groups[rows])
+    return replace(found, rows=rows, readings=[weights], covered=covered)
 
 
-def _some(rows: Positions, seed: int, most: int) -> Positions:
-    return rows[probe_rows(len(rows), seed, most)]
+def _unrecorded(data: LabelledData, given: OutOfFold, rows: Positions) -> Draw:
+    """Nobody knew these rows' true classes, but somebody may have known which labels were wrong."""
+    drift, (weights, covered) = Drift.of(data, given, rows), _by_group(data, given, rows)
+    is_wrong = data.labels[rows] != data.labels[drift.rows]
+    is_stated = bool((data.sampling["drawn"].iloc[rows - len(data.train)] != "").all())
+    doubt, (raked, within, matched) = drift.trait(DOUBT), drift.raked(weights)
+    cells = given.groups[data.train_rows] * len(data.train.classes) + data.labels[data.train_rows]
+    by_label = (
+        np.bincount(cells)[cells[drift.rows]] / np.bincount(cells[drift.rows])[cells[drift.rows]]
+    )
+    favours_doubt = drift.departures(doubt, by_label)[0] > _MORE_DOUBTFUL
+    if is_wrong.all() or (favours_doubt and drift.bare(doubt, np.inf).mean() > _MOST_UNCOVERED):
+        note = (
+            "Only doubtful rows were checked again. They are corrected, and show nothing about "
+            "the others."
+        )
+        return Draw(rows[:0], [weights[:0]], np.zeros_like(covered), [note])
+
+    def excess(share: float) -> float:
+        return float(drift.departures(doubt, weights * np.where(is_wrong, share, 1))[0])
+
+    if is_stated or not is_wrong.any() or excess(1) < _MORE_DOUBTFUL * (not favours_doubt):
+        return _weighted(rows, raked, covered & within, matched)
+    # Wrong labels are taken to have been favoured by as much as would explain all the doubt.
+    chance = np.where(is_wrong, _LEAST if excess(_LEAST) > 0 else brentq(excess, _LEAST, 1), 1)
+    if not favours_doubt and drift.differing(weights * chance, drift.traits):
+        return _weighted(rows, raked, covered & within, matched)
+    note = (
+        "Doubtful labels were checked more often than others. If some rows were checked because "
+        "they were known to be wrong, such as appeals, they overstate the mistakes, and so the "
+        "correction assumes that some were. Give such rows apart with --appeals, or if there are "
+        "none, say `--drawn random`."
+    )
+    readings = [drift.raked(weights * chance)[0], raked]
+    return Draw(rows, readings, covered & within, [note], note, chance=chance)
+
+
+def _separate(data: LabelledData, given: OutOfFold, rows: Positions) -> Draw:
+    """Only separate rows can have been drawn by their true class."""
+    sampling = data.sampling.iloc[rows - len(data.train)]
+    weights, covered = _by_group(data, given, rows, sampling["probability"].to_numpy())
+    drawn = set(sampling["drawn"][sampling["probability"].isna()])
+    if not drawn & {"", "by-class"}:
+        return Draw(rows, [weights], covered)
+    labels, classes = data.labels[rows], len(data.train.classes)
+    held = (np.bincount(labels, minlength=classes) + 0.5) / (len(rows) + classes / 2)
+    shift, drift = class_shares(data, given, rows, np.zeros(classes)), Drift.of(data, given, rows)
+    usual = _given_shares(data, given)[given.groups[rows]].mean(axis=0)
+    by_class, as_given = (weights * (each / held)[labels] for each in (shift.shares, usual))
+
+    def misfit(weights: Floats) -> float:
+        return float(np.sum(drift.departures(drift.trait(SCORE), weights) ** 2))
+
+    # The estimated shares may be far out, so the given ones count too, unless they are refuted.
+    readings = [by_class, as_given][: 1 + (misfit(as_given) < misfit(by_class) + _REFUTED)]
+    if "" not in drawn:
+        note = "The holdout was drawn by class, so it does not show the classes' true shares."
+        return Draw(rows, readings, covered, [note], f"{note} {_PLAN}", shift)
+    raked, within, matched = drift.raked(weights)
+    could_be_by_class = misfit(as_given) < misfit(weights) + _REFUTED
+    if not (matched or (could_be_by_class and _mix_differs(data, given, rows, as_given))):
+        return Draw(rows, [weights], covered)
+    odd = f"its share of the class {data.train.classes[np.abs(held - usual).argmax()]!r}"
+    note = (
+        f"The holdout differs from the training rows in {series(matched or [odd])}. A draw by "
+        "class, a shift of inputs or biased labels could each be behind that, so a correction "
+        "has to help under each reading. If you know how it was drawn, `--drawn random` or "
+        "`--drawn by-class` unlocks the whole correction."
+    )
+    if drift.differing(by_class, drift.traits):  # so the classes cannot be the whole of it
+        return Draw(rows, [raked, as_given], covered & within, [note], note)
+    return Draw(rows, [*readings, raked], covered & within, [note], note, shift)
+
+
+def _mix_differs(data: LabelledData, given: OutOfFold, rows: Positions, as_given: Floats) -> bool:
+    """In every large group, as after a draw by class. Biased labels would move only some."""
+    shares, groups, even = _given_shares(data, given), given.groups[rows], np.ones(len(rows))
+
+    def mix(ours: Mask, weights: Floats) -> float:
+        """The G statistic of some rows' true classes against their given labels' shares."""
+        expected = shares[given.groups[rows[ours]]].mean(axis=0)
+        found = (
+            np.bincount(data.labels[rows[ours]], weights[ours], len(expected)) / weights[ours].sum()
+        )
+        people = len(np.unique(data.families[rows[ours]]))
+        return float(2 * people * found @ np.log((found + 1e-9) / (expected + 1e-9)))
+
+    freedom = shares.shape[1] - 1
+    large = [groups == each for each in np.flatnonzero(np.bincount(groups) > len(rows) / 4)]
+    is_clear = mix(groups >= 0, even) > freedom + 3 * np.sqrt(2 * freedom)
+    return is_clear and all(mix(ours, even) > mix(ours, as_given) + 2 for ours in large)
+
+
+def _weighted(rows: Positions, weights: Floats, covered: Mask, matched: list[str]) -> Draw:
+    if not matched:
+        return Draw(rows, [weights], covered)
+    note = (
+        f"The checked rows differ from the others in {series(matched)}, and are weighted to match."
+    )
+    obstacle = None
+    if covered.mean() < 1 - _MOST_UNCOVERED:
+        note += (
+            f" {1 - covered.mean():.0%} of the rows are unlike any that was checked, and are left "
+            "as they are."
+        )
+        obstacle = f"{note} {_PLAN}"
+    return Draw(rows, [weights], covered, [note], obstacle)
+
+
+def _by_group(
+    data: LabelledData, given: OutOfFold, rows: Positions, probabilities: Floats | None = None
+) -> tuple[Floats, Mask]:
+    """Weights that add up to each group's training rows, and the rows that they cover."""
+    groups, trained = given.groups[rows], given.groups[data.train_rows]
+    weights = (
+        np.ones(len(rows))
+        if probabilities is None or np.isnan(probabilities).any()
+        else 1 / probabilities
+    )
+    return weights * np.bincount(trained)[groups] / np.bincount(groups, weights)[groups], np.isin(
+        trained, groups
+    )
+
+
+def _given_shares(data: LabelledData, given: OutOfFold) -> Floats:
+    """By group and class."""
+    counts = np.zeros((given.groups.max() + 1, len(data.train.classes)))
+    np.add.at(counts, (given.groups[data.train_rows], data.labels[data.train_rows]), 1)
+    return counts / counts.sum(axis=1, keepdims=True)

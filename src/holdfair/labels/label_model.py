@@ -1,80 +1,168 @@
-"""Relabelling: the holdout corrects the training labels, by class and by group.
+"""The label model: each row's true class, as probabilities, from all that is known of it.
 
-1. `given_model` cross-fits a model of the labels as they were given.
-2. `sample` works out how the holdout was drawn: at random, by class, or among doubtful rows.
-3. `correction` fits on the holdout the small change, in `terms`, that turns that model's
-   probabilities into the true classes'.
-4. `mistakes` folds each row's given label back in. The result is its soft label.
+1. `out_of_fold` cross-fits a model of the labels as they were given.
+2. `design` says which rows each checked row stands for.
+3. `correction` fits, on the checked rows, the way from that model to the true classes.
+4. `trial` tests whether a model would be the better for it.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from holdfair.audit.agreement import contradiction_in, swapped_classes
+from holdfair.core.draws import Positions
 from holdfair.core.errors import HoldfairError, counted, listing
 from holdfair.core.progress import log
 from holdfair.core.settings import Objective
 from holdfair.io.targets import Target
 from holdfair.labels.correction import Correction
 from holdfair.labels.data import LabelledData
-from holdfair.labels.design import Sample
-from holdfair.labels.objections import FEWEST_HOLDOUT_ROWS, require_same_coding, too_few
+from holdfair.labels.design import FEWEST_CHECKS, Draw, SamplingDesign
 from holdfair.labels.out_of_fold import OutOfFold
-from holdfair.labels.trial import trial
+from holdfair.labels.trial import Trial
+from holdfair.metrics.estimates import Floats
+from holdfair.metrics.survey import Survey
 from holdfair.model.learner import Learner
 
-_MOST_CLASSES = 1000
+FEWEST_TRAINING_ROWS, _MOST_CLASSES = 40, 1000
 
-Labels = tuple[NDArray[np.float32], dict[str, Any]]
+Array = NDArray[np.float32]
 
 
-@dataclass(frozen=True)
+def fit_label_model(
+    data: LabelledData, learner: Learner, seed: int = 0, target: Target = "auto"
+) -> "LabelModel":
+    has_classes = learner.objective is Objective.CLASSES and data.both.labels is not None
+    if not has_classes or len(data.train.classes) > _MOST_CLASSES:
+        raise HoldfairError(
+            f"Relabelling needs rows with a class id, of at most {_MOST_CLASSES:,} classes. "
+            "Use RHO-Loss, which works with any loss."
+        )
+    if len(np.unique(data.families[data.train_rows])) < FEWEST_TRAINING_ROWS:
+        given = OutOfFold.uninformed(data, seed)
+    else:
+        given = OutOfFold.of(data, learner, seed)
+    found = LabelModel(data, given, target)
+    found.require_same_coding()
+    if found.objection and len(data.holdout):
+        log.warning("%s The other labels are left as they are.", found.objection)
+    return found
+
+
+@dataclass(frozen=True, eq=False)
 class LabelModel:
-    """It has either a correction, or an objection that says why there is none."""
+    """It has a `correction`, or else an `objection` that says why there is none."""
 
     data: LabelledData
-    correction: Correction | None = None
-    objection: str | None = None
+    given: OutOfFold
     target: Target = "auto"
 
-    def stored(self, corrected: bool | None = None) -> Labels:
-        """By default, the corrected labels if they win their trial, and else the given ones."""
-        from holdfair.labels.biases import recorded_biases
-
-        has_won = bool(self.trial and self.trial["better"] == "relabel")
-        values, details = self.labels(has_won if corrected is None else corrected)
-        details["relabelling"]["biases"] = recorded_biases(self)
-        return values, details
-
-    def labels(self, corrected: bool = True) -> Labels:
-        """Each training row's soft label, and the details that a reference keeps."""
-        data, classes = self.data, self.data.train.classes
-        given = data.labels[data.train_rows]
-        if corrected and self.correction:
-            values, weights = self.correction.soft_labels, self.correction.sample.class_weights
-        else:
-            values = data.with_second_labels(np.eye(len(classes), dtype=np.float32)[given])
-            weights = np.zeros(len(classes))
-        record = {
-            "applied": "relabel" if corrected and self.correction else "plain",
-            "notes": list(self.notes()),
-            "trial": self.trial,
-            "changed": float(np.mean(values.argmax(axis=1) != given)),
-            "checked_again": self.checked_again,
-            "unchecked": self.unchecked,
-            # A class that the holdout favours must not tilt the model that its rows are added to.
-            "holdout_weights": np.minimum(weights, 1).tolist(),
-            "fresh_holdout_share": float(np.mean(data.originals < 0)),
-        }
-        return values, {"classes": list(classes), "relabelling": record}
+    @cached_property
+    def design(self) -> SamplingDesign:
+        return SamplingDesign.of(self.data, self.given)
 
     @cached_property
-    def trial(self) -> dict[str, Any] | None:
-        return trial(self.correction, self.target) if self.correction else None
+    def objection(self) -> str | None:
+        data, rows = self.data, self.design.rows
+        held, trained = (len(np.unique(data.families[each])) for each in (rows, data.train_rows))
+        if not held:
+            return "No checked row is part of a sample, so none says anything of other rows."
+        if held < FEWEST_CHECKS:
+            return (
+                f"The holdout has {counted(held, 'independent row')}, too few to judge the "
+                f"training labels by. Give it {FEWEST_CHECKS} at the least, and better 25 for "
+                "each class."
+            )
+        if trained < FEWEST_TRAINING_ROWS:
+            return (
+                f"There are {counted(trained, 'independent training row')}, and judging their "
+                f"labels takes {FEWEST_TRAINING_ROWS} or more."
+            )
+        if len(present := np.unique(data.labels[rows])) == 1:
+            return (
+                f"Every holdout row has the class {data.train.classes[present[0]]!r}, so it cannot "
+                "show how classes are confused. Add rows of the other classes."
+            )
+        return None if self.design.covered.any() else "The holdout is unlike every training row."
+
+    @cached_property
+    def correction(self) -> Correction | None:
+        return None if self.objection else Correction(self.data, self.given, self.design)
+
+    @cached_property
+    def trial(self) -> Trial | None:
+        return Trial.of(self.correction, self.target) if self.correction else None
+
+    @cached_property
+    def probabilities(self) -> Array:
+        """Of each training row's true class, from everything but its own check."""
+        if not self.correction:
+            return self.data.given_labels
+        covered = self.design.covered[:, None]
+        return np.where(covered, self.correction.probabilities, self.data.given_labels)
+
+    def soft_labels(self, corrected: bool = True) -> Array:
+        """Checked rows have their checked label. Uncorrected, the others have their given one."""
+        found = self.probabilities if corrected else self.data.given_labels
+        return self.data.with_second_labels(found.copy())
+
+    def survey(self, of_new_rows: bool = False) -> Survey | None:
+        """Over the table, and then the holdout. None if the design supports no figure."""
+        if self.obstacle:
+            return None
+        draw = self.design.measuring
+        return self.survey_under(draw, draw.weights if draw else np.ones(0), of_new_rows)
+
+    @property
+    def obstacle(self) -> str | None:
+        """Why no figure can rest on these checks. A census needs no sample."""
+        return (
+            None
+            if len(set(self.data.originals) - {-1}) == len(self.data.train)
+            else self.design.obstacle
+        )
+
+    def survey_under(self, draw: Draw | None, weights: Floats, of_new_rows: bool = False) -> Survey:
+        data, rows = self.data, draw.rows if draw else np.arange(0)
+        if draw and draw is self.design.separate:
+            expected = self.correction.from_inputs if self.correction else None
+            return Survey(rows, data.labels[rows], weights, expected, len(data.train), of_new_rows)
+        # Rows that were checked for another reason stand for themselves.
+        others = np.setdiff1d(data.holdout_rows[data.originals >= 0], rows)
+        rows, weights = np.append(rows, others), np.append(weights, np.ones(len(others)))
+        first = data.originals[rows - len(data.train)]
+        return Survey(first, data.labels[rows], weights, self.probabilities, None, of_new_rows)
+
+    def without(self, checks: Positions) -> Self:
+        """Fitted again, as if these holdout rows had never been checked."""
+        kept = np.setdiff1d(np.arange(len(self.data.holdout)), checks)
+        rows = np.append(self.data.train_rows, self.data.holdout_rows[kept])
+        return type(self)(self.data.with_holdout(kept), self.given.take(rows), self.target)
+
+    def stored(self, corrected: bool | None = None) -> tuple[Array, dict[str, Any]]:
+        """The labels to train on, and their account. By default, the trial chooses them."""
+        data, classes = self.data, self.data.train.classes
+        corrected = bool(self.trial and (self.trial.is_won if corrected is None else corrected))
+        values, weights = self.soft_labels(corrected), np.full(len(classes), float(corrected))
+        if corrected and self.correction and self.design.separate:
+            # A class that the holdout favours must not tilt the model that its rows are added to.
+            weights = np.minimum(self.correction.class_weights(self.design.separate), 1)
+        record = {
+            "applied": "relabel" if corrected else "plain",
+            "notes": list(self.notes()),
+            "trial": self.trial and self.trial.to_dict(),
+            "changed": float(np.mean(values.argmax(axis=1) != data.labels[data.train_rows])),
+            "checked_again": self.checked_again,
+            "unchecked": self.unchecked,
+            "holdout_weights": weights.tolist(),
+            "fresh_holdout_share": float(np.sum(data.originals < 0) / max(len(data.holdout), 1)),
+        }
+        return values, {"classes": list(classes), "relabelling": record}
 
     @property
     def checked_again(self) -> dict[str, int]:
@@ -87,11 +175,9 @@ class LabelModel:
         """The groups of the training rows that the correction had no holdout row of."""
         if not self.correction:
             return []
-        groups, sample = self.data.groups_beside_classes, self.correction.sample
-        trained, held = (
-            groups[rows].value_counts() for rows in (self.data.train_rows, sample.held)
-        )
-        return trained.index[(trained >= FEWEST_HOLDOUT_ROWS) & (held == 0)].tolist()
+        groups, sides = self.data.groups_beside_classes, (self.data.train_rows, self.design.rows)
+        trained, held = (groups[rows].value_counts() for rows in sides)
+        return trained.index[(trained >= FEWEST_CHECKS) & (held == 0)].tolist()
 
     def notes(self) -> Iterator[str]:
         rows, disagreeing = self.checked_again.values()
@@ -100,47 +186,54 @@ class LabelModel:
                 f"The holdout has {counted(rows, 'training row')} that got a second label, which "
                 f"differs from the first in {disagreeing:,}."
             )
-        if not self.correction:
-            yield str(self.objection)
+        yield from self.design.notes
+        if self.objection:
+            yield self.objection
             return
-        sample, classes = self.correction.sample, np.array(self.data.train.classes)
-        if sample.favours_doubtful:
-            yield "Doubtful rows were checked more often than others, which is allowed for."
-        if sample.is_by_class:
-            yield "The holdout's mix of classes is not the training rows', which is allowed for."
-        if sample.set_aside:
-            is_aside = np.isin(self.correction.given.groups, sample.set_aside)
-            names = listing(self.data.groups_beside_classes[is_aside].unique(), most=5)
-            yield (
-                f"The holdout's rows of {names} are unlike that group's training rows, as if some "
-                "classes had been favoured. They were not used to judge labels."
-            )
         if self.unchecked:
             yield (
                 f"Nothing shows whether the labels of {listing(self.unchecked, most=5)} are right. "
                 "Add a random sample of such rows to the holdout."
             )
-        if len(lacked := np.delete(classes, self.data.labels[sample.held])):
+        if len(lacked := np.delete(self.data.train.classes, self.data.labels[self.design.rows])):
             yield (
                 f"The holdout has no row of {listing(lacked, most=5)}, so nothing was learned of "
                 "how such rows are mislabelled. Add some."
             )
 
+    def require_same_coding(self) -> None:
+        """Refuse classes whose holdout rows look like each other's training rows."""
+        data, scores, groups = self.data, self.given.scores, self.given.groups
+        # A row that was checked because its label looked wrong may well look like another class.
+        doubt = self.given.doubt(data.holdout_rows, data.labels[data.originals])
+        is_fair = (data.sampling["drawn"] != "chosen").to_numpy()
+        if (is_again := data.originals >= 0).any() and not self.design.rechecked:
+            usual = self.given.doubt(data.train_rows, data.labels[data.train_rows])
+            is_fair = is_fair & (
+                ~is_again
+                | (doubt[is_again].mean() < usual.mean() + 3 * usual.std() / is_again.sum() ** 0.5)
+            )
+        rows = data.holdout_rows[is_fair & (~is_again | (doubt < 0.5))]
 
-def fit_label_model(
-    data: LabelledData, learner: Learner, seed: int = 0, target: Target = "auto"
-) -> LabelModel:
-    has_classes = learner.objective is Objective.CLASSES and data.both.labels is not None
-    if not has_classes or len(data.train.classes) > _MOST_CLASSES:
-        raise HoldfairError(
-            f"Relabelling needs rows with a class id, of at most {_MOST_CLASSES:,} classes. "
-            "Use RHO-Loss, which works with any loss."
-        )
-    if not (objection := too_few(data, data.holdout_rows)):
-        given = OutOfFold.of(data, learner, seed)
-        require_same_coding(data, given)
-        sample = Sample.of(data, given)
-        if not (objection := too_few(data, sample.held)):
-            return LabelModel(data, Correction(data, given, sample), target=target)
-    log.warning("%s The labels are left as they are.", objection)
-    return LabelModel(data, objection=objection)
+        def require(trained: Positions, held: Positions, where: str = "", tries: int = 1) -> None:
+            found = contradiction_in(scores[held], data.labels[held], data.train.classes, tries)
+            # A model that has learned little, or is blind to groups, shows nothing of the coding.
+            own = scores[trained, data.labels[trained]].mean()
+            chance = np.log(np.bincount(data.labels[trained]) / len(trained) + 1e-9)[
+                data.labels[trained]
+            ].mean()
+            if (
+                found
+                and own > 0.95 * chance
+                and not swapped_classes(scores[trained], data.labels[trained])
+            ):
+                raise HoldfairError(f"{where}{found.message} {found.remedy}")
+
+        if len(rows) < FEWEST_CHECKS:
+            return
+        require(data.train_rows, rows)
+        judged = np.flatnonzero(np.bincount(groups[rows]) >= FEWEST_CHECKS)
+        for group in judged if groups.any() else ():
+            trained, held = (each[groups[each] == group] for each in (data.train_rows, rows))
+            name = data.groups_beside_classes[held[0]]
+            require(trained, held, f"In the group {name!r} alone: ", len(judged))

@@ -1,21 +1,28 @@
-"""A cross-fitted model of the given labels, which never saw the row that it scores."""
+"""What the table says before any check: out-of-fold predictions, and principal components."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
+from holdfair.core.draws import Positions
 from holdfair.core.progress import progress
-from holdfair.core.seeds import Stream, derive
+from holdfair.core.seeds import Stream, derive, probe_rows
 from holdfair.labels.data import LabelledData
 from holdfair.metrics.estimates import Integers
 from holdfair.model.calibration import calibrated
+from holdfair.model.dense import dense_encoder
 from holdfair.model.folds import dealt
 from holdfair.model.learner import Learner
 
 _FOLDS, _MOST_ROWS_FOR_ALL_FOLDS = 4, 100_000  # with more rows, half of them do about as well
+_COMPONENTS, _ROWS_FOR_COMPONENTS = 256, 3000
 _MOST_GROUPS, _FEWEST_IN_GROUP = 32, 20
+
+Features = NDArray[np.float32]
 
 
 @dataclass(frozen=True)
@@ -24,18 +31,40 @@ class OutOfFold:
 
     scores: NDArray[np.float32]  # log probabilities, calibrated to each group's given labels
     groups: Integers  # numbered from 0; each has training rows
+    components: Callable[[Positions], Features]  # of some rows' inputs
     seed: int
 
     @classmethod
     def of(cls, data: LabelledData, learner: Learner, seed: int) -> Self:
-        scores, groups = out_of_fold(data, learner, seed), _groups(data)
+        return cls.from_scores(data, out_of_fold(data, learner, seed), seed)
+
+    @classmethod
+    def from_scores(cls, data: LabelledData, scores: Features, seed: int) -> Self:
+        groups = _groups(data)
         for group in range(groups.max() + 1):
             rows = np.flatnonzero(groups == group)
             known = np.flatnonzero(rows < len(data.train))
             labels = data.labels[rows[known]]
             scores[rows] = calibrated(scores[rows], known, labels, np.ones(len(known)))
         # A model that is sure of a label must leave the holdout a way to overrule it.
-        return cls(np.logaddexp(scores, np.float32(np.log(1e-3 / scores.shape[1]))), groups, seed)
+        scores = np.logaddexp(scores, np.float32(np.log(1e-3 / scores.shape[1])))
+        return cls(scores, groups, _components(data, seed), seed)
+
+    @classmethod
+    def uninformed(cls, data: LabelledData, seed: int) -> Self:
+        """For a table that is too small to cross-fit."""
+        shape = len(data.both), len(data.train.classes)
+        return cls.from_scores(data, np.full(shape, -np.log(shape[1]), np.float32), seed)
+
+    def take(self, rows: Positions) -> Self:
+        def components(some: Positions) -> Features:
+            return self.components(rows[some])
+
+        return type(self)(self.scores[rows], self.groups[rows], components, self.seed)
+
+    def doubt(self, rows: Positions, labels: Integers) -> Features:
+        """The probability that a row like each would have been given another label."""
+        return 1 - np.exp(self.scores[rows, labels])
 
 
 def out_of_fold(data: LabelledData, learner: Learner, seed: int) -> NDArray[np.float32]:
@@ -68,3 +97,64 @@ def _groups(data: LabelledData) -> Integers:
     numbers = np.full(len(sizes), len(largest) * has_rest)
     numbers[largest] = range(len(largest))
     return numbers[codes]
+
+
+def _components(data: LabelledData, seed: int) -> Callable[[Positions], Features]:
+    """Fitted on rows of both sets alike, or the holdout would seem to differ from the table."""
+    if not (read := data.read_inputs):
+        return lambda rows: np.zeros((len(rows), 0), np.float32)
+    project = components_of(read(probe_rows(len(data.both), seed, _ROWS_FOR_COMPONENTS)))
+    if len(data.both) > _MOST_ROWS_FOR_ALL_FOLDS:
+        return lambda rows: project(read(rows))
+    parts = np.array_split(np.arange(len(data.both)), len(data.both) // 10_000 + 1)
+    return np.concatenate([project(read(rows)) for rows in parts]).__getitem__
+
+
+def components_of(sample: Any) -> Callable[[Any], Features]:
+    """A function from inputs like these to rows of length about 1, the widest direction first."""
+    encode = _tf_idf(sample) if sparse.issparse(sample) else _tamed(sample)
+    spreads, axes = _principal(features := encode(sample))
+    # What many rows share is worth more than its spread: a few holdout rows can teach only that.
+    axes = axes * np.sqrt(spreads**2 + np.sum(spreads**2) / _COMPONENTS)
+    centre = (projected := features @ axes).mean(axis=0)
+    length = np.sqrt(np.square(projected - centre).sum(axis=1).mean()) or 1
+    return lambda inputs: ((encode(inputs) @ axes - centre) / length).astype(np.float32)
+
+
+def _tamed(sample: Any) -> Callable[[Any], Features]:
+    """Centred, and with no column so wide that it drowns the others."""
+    encode = dense_encoder(sample)
+    centre, spreads = (features := encode(sample)).mean(axis=0), features.std(axis=0)
+    scale = np.maximum(spreads, 3 * np.median(spreads[spreads > 0]) if spreads.any() else 1)
+    return lambda inputs: (encode(inputs) - centre) / scale
+
+
+def _tf_idf(sample: Any) -> Callable[[Any], Any]:
+    terms, rows = np.unique(sparse.csr_array(sample).indices, return_counts=True)
+    terms, idf = terms[rows > 1], np.log(sample.shape[0] / rows[rows > 1]) + 1
+
+    def encode(inputs: Any) -> Any:
+        found = sparse.coo_array(inputs)
+        known = np.isin(found.col, terms)
+        rows, columns, counts = (
+            found.row[known],
+            terms.searchsorted(found.col[known]),
+            found.data[known],
+        )
+        values = np.sign(counts) * np.log1p(np.abs(counts)) * idf[columns]
+        values /= np.sqrt(np.bincount(rows, values**2) + 1e-12)[rows]
+        return sparse.csr_array((values, (rows, columns)), (found.shape[0], len(terms)), np.float32)
+
+    return encode
+
+
+def _principal(features: Any) -> tuple[Features, Features]:
+    """Singular values, largest first, and an axis in each column."""
+    if features.shape[1] > 1024:
+        from sklearn.utils.extmath import randomized_svd
+
+        _, spreads, axes = randomized_svd(features, _COMPONENTS, n_iter=2, random_state=0)
+        return spreads, axes.T
+    gram = features.T @ features
+    squares, axes = np.linalg.eigh(gram.toarray() if sparse.issparse(gram) else gram)
+    return np.sqrt(squares[::-1][:_COMPONENTS].clip(0)), axes[:, ::-1][:, :_COMPONENTS]

@@ -1,156 +1,276 @@
-"""Each group's share of wrong labels, with intervals.
+"""Each group's share of wrong labels, its true class shares, and which groups' labels are biased.
 
-A share is of one of three kinds. `wrong` is of all the group's rows. With two classes, there is
-also each true class's share that got the other label.
+Rows with both labels give 95% intervals, through the one estimator of `metrics.survey`. Without
+them, or where the design can be read in two ways, there is only a range under an assumption.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Protocol
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from holdfair.core.attributes import groups_of
-from holdfair.core.draws import Positions
 from holdfair.core.seeds import probe_rows
 from holdfair.labels.bounds import Moments
-from holdfair.labels.correction import Correction
 from holdfair.labels.label_model import LabelModel
-from holdfair.metrics.estimates import Estimate, Floats, exact_interval
+from holdfair.metrics.counts import Counts, Grouping
+from holdfair.metrics.estimates import ALPHA, Estimate, Floats, estimates
+from holdfair.metrics.survey import Survey
 
-_BELIEVED = 0.15  # with more, intervals miss the mistakes of real crowds and rules
-_DRAWS, _MOST_TRAINED = 2000, 20_000
-_FEWEST_COUNTED = 0.25  # the share of a group's holdout rows with two labels, for a count to lead
+# The part of the way from labels that say nothing beyond the inputs to mistakes that strike at
+# random. With more, the ranges miss the mistakes of real crowds and rules. Groups with like
+# mistakes have like bounds, whatever those mistakes follow, so a comparison can assume more.
+_AT_RANDOM, _AT_RANDOM_IN_COMPARING = 0.15, 0.5
+_DRAWS, _MOST_TRAINED, _MOST_GROUPS = 2000, 20_000, 200
+SEPARATE = (
+    "No checked row has a given label too, so these are ranges, and not 95% intervals. The low end "
+    "assumes nothing. The high end assumes that a label says a little about the true class beyond "
+    "what the inputs say."
+)
+AMBIGUOUS = (
+    "How these rows were chosen is not known, so these are ranges, and not 95% intervals. They "
+    "assume that the rows are a sample, to which some that were known to be wrong may have been "
+    "added."
+)
+UNSAMPLED = "No sample was checked, so nothing bounds the share of wrong labels."
 
 
-class Interval(Protocol):
-    def __call__(self, alpha: float, believed: float = _BELIEVED) -> Estimate:
-        """Without second labels, `believed` is how far mistakes are taken to strike at random."""
+@dataclass(frozen=True, eq=False)
+class LabelRates:
+    """Of the `groups` of both sets. A `side` is a true class of two, or None for all the rows."""
 
+    found: LabelModel
+    groups: pd.Categorical
+    by_label: bool = False  # whether a group is the rows that were given one label
 
-@dataclass(frozen=True)
-class GroupRates:
-    group: str
-    rows: Positions
-    holdout_rows: int
-    checked_again: int
-    disagreeing: int
-    wrong: Interval
-    of_class: list[Interval]  # empty, unless there are two classes and groups beside them
+    @classmethod
+    def of(cls, found: LabelModel, attribute: str | None = None) -> "LabelRates":
+        data = found.data
+        if attribute:
+            return cls(found, groups_of(data.attributes[[attribute]]))
+        by_label = data.groups_are_labels
+        return cls(found, data.groups if by_label else data.groups_beside_classes, by_label)
 
+    @cached_property
+    def grouping(self) -> Grouping:
+        return self._both.take(self.found.data.train_rows)
 
-def group_rates(
-    found: LabelModel, soft_labels: NDArray[np.float32], attribute: str | None = None
-) -> list[GroupRates]:
-    """Of one `attribute`, or all. Where groups are classes, one is the rows given that label."""
-    data, rates = found.data, []
-    by_label, size = data.groups_are_labels, len(data.train)
-    groups = data.groups if by_label else data.groups_beside_classes
-    groups = groups_of(data.attributes[[attribute]]) if attribute else groups
-    has_sides = len(data.train.classes) == 2 and not by_label
-    draws = _class_weights(found.correction) if found.correction else None
-    everyone = _moments(found.correction, draws, data.train_rows, None) if by_label else None
-    codes = groups.codes[:size]
-    for code, rows in sorted(pd.Series(codes).groupby(codes).indices.items()):
-        is_held = groups.codes[size:] == code
-        twice = np.flatnonzero((data.originals >= 0) & (codes[data.originals] == code))
-        given, soft = data.labels[rows], soft_labels[rows].astype(float)
-        wrong = soft * (given[:, None] != range(soft.shape[1]))
-        values = [
-            wrong.sum() / len(rows),
-            *(wrong.sum(axis=0) / (soft.sum(axis=0) + 1e-12))[: 2 * has_sides],
+    @property
+    def sides(self) -> list[int | None]:
+        return [0, 1] if len(self.found.data.train.classes) == 2 and not self.by_label else [None]
+
+    @property
+    def assumption(self) -> str | None:
+        """What the ends of `wrong` rest on, unless they are 95% intervals."""
+        if self._surveys:
+            return AMBIGUOUS if self.found.obstacle else None
+        return SEPARATE if self.found.correction else UNSAMPLED
+
+    def wrong(
+        self, side: int | None, alpha: float = ALPHA, at_random: float = _AT_RANDOM
+    ) -> list[Estimate]:
+        if self._surveys:
+            counts = [self._counted(each, side) for each in self._surveys]
+            ends = np.array([each.interval(alpha) for each in counts])
+            is_bare = self._is_bare | np.isnan(ends[0, 0])
+            low, high = (
+                np.where(is_bare, 0, ends[:, 0].min(axis=0)),
+                np.where(is_bare, 1, ends[:, 1].max(axis=0)),
+            )
+            return estimates(counts[0].rates, low, high)
+        values = (
+            self._modelled(side) if self.found.correction else np.full(self.grouping.size, np.nan)
+        )
+        return [
+            self._bounded(group, side, value, alpha, at_random)
+            for group, value in enumerate(values)
         ]
-        values = values if found.correction else [np.nan] * len(values)
-        intervals = _counted(found, draws, twice, values) if len(twice) else None
-        if not intervals or len(twice) < _FEWEST_COUNTED * is_held.sum():
-            moments = everyone or _moments(found.correction, draws, rows, is_held)
-            intervals = _bounded(moments, given[0] if by_label else None, values)
-        differs = data.labels[data.originals[twice]] != data.labels[twice + size]
-        counts = int(is_held.sum()), len(twice), int(differs.sum())
-        rates.append(
-            GroupRates(groups.categories[code], rows, *counts, intervals[0], intervals[1:])
+
+    def shares(self) -> list[dict[str, Estimate]]:
+        """Of each true class. Without a survey, they are the label model's, and have no ends."""
+        survey, soft, classes = (
+            self.found.survey(),
+            self.found.soft_labels(),
+            self.found.data.train.classes,
         )
-    return rates
+        grouping = self.grouping if not survey or survey.population is None else self._both
+        if not survey or (self.by_label and survey.population):
+            means = [self.grouping.total(each) / self.grouping.rows.clip(1) for each in soft.T]
+            found = [
+                [Estimate(value if self.found.correction else np.nan) for value in each.tolist()]
+                for each in means
+            ]
+        else:
+            found = [survey.counts(grouping, c, (1, 0)).estimates() for c in range(len(classes))]
+        return [dict(zip(classes, each, strict=True)) for each in zip(*found, strict=True)]
 
+    def biases(self) -> Iterator[tuple[int, int, int | None]]:
+        """Each group that is worse than the best one beyond chance, that best one, and the side."""
+        count = int(np.count_nonzero(self.grouping.rows))
+        for side in self.sides if not self.by_label and 1 < count <= _MOST_GROUPS else ():
+            ends = self.wrong(side, 2 * ALPHA / count, _AT_RANDOM_IN_COMPARING)
+            best = int(np.argmin([each.high for each in ends]))
+            is_worse = np.array([each.low > ends[best].high for each in ends])
+            if self._surveys and not self.assumption:
+                counts, tests = (
+                    self._counted(self._surveys[0], side),
+                    len(self.sides) * count * (count - 1) / 2,
+                )
+                is_worse = (counts.minus(counts[[best]], ALPHA / tests)[1] > 0) & ~self._is_bare
+            yield from ((group, best, side) for group in np.flatnonzero(is_worse).tolist())
 
-def _class_weights(correction: Correction) -> Floats:
-    """By draw and class. Under a draw by class, they carry the doubt about the true shares."""
-    sample, rng = correction.sample, np.random.default_rng(correction.given.seed)
-    if not sample.is_by_class:
-        return np.tile(sample.class_weights, (_DRAWS, 1))
-    steps = rng.multivariate_normal(
-        0 * sample.class_weights, sample.shift.doubt, _DRAWS, method="eigh"
-    )
-    return sample.class_weights * np.exp(steps)
-
-
-def _counted(
-    found: LabelModel, draws: Floats | None, twice: Positions, values: list[float]
-) -> list[Interval] | None:
-    """From rows with both labels: exact intervals, at the size that their weights are worth."""
-    data, rows = found.data, twice + len(found.data.train)
-    if found.correction is None or draws is None:  # how the rows were chosen cannot be told
-        return None
-    sample, true = found.correction.sample, data.labels[rows]
-    weights = pd.Series(sample.weights, sample.held).reindex(rows, fill_value=0).to_numpy()
-    drawn = weights * np.vstack([sample.class_weights, draws])[:, true]
-    differs = data.labels[data.originals[twice]] != true
-
-    def interval(is_counted: np.ndarray, modelled: float) -> Interval:
-        if not (weights := drawn[:, is_counted]).any():
-            return lambda alpha, believed=0: Estimate(modelled, 0.0, 1.0)
-        shares = weights @ differs[is_counted] / weights.sum(axis=1)
-        share, size = min(1.0, shares[0]), weights[0].sum() ** 2 / np.square(weights[0]).sum()
-
-        def at(alpha: float, believed: float = _BELIEVED) -> Estimate:
-            sampled = np.array(exact_interval(share * size, size, alpha)) - share
-            shifted = np.quantile(shares, [alpha / 2, 1 - alpha / 2]) - share
-            ends = share + np.array([-1, 1]) * np.hypot(sampled, shifted)
-            return Estimate(float(share), *ends.clip(0, 1).tolist())
-
-        return at
-
-    parts = [true >= 0, true == 0, true == 1][: len(values)]
-    return [interval(*each) for each in zip(parts, values, strict=True)] if weights.any() else None
-
-
-def _moments(
-    correction: Correction | None, draws: Floats | None, rows: Positions, is_held: np.ndarray | None
-) -> Moments | None:
-    if correction is None or draws is None:
-        return None
-    sample, data = correction.sample, correction.data
-    ours = slice(None) if is_held is None else is_held[sample.held - len(data.train)]
-    if not len(held := sample.held[ours]):
-        return None
-    rows = rows[probe_rows(len(rows), 0, _MOST_TRAINED)]
-    sets = [
-        (
-            np.exp(correction.given.scores[each]),
-            correction.probabilities[each],
-            data.labels[each],
+    def commonest_mistakes(self) -> list[tuple[int, int]]:
+        """For each group, the label that was given and the class that it should have been."""
+        data, classes = self.found.data, len(self.found.data.train.classes)
+        wrong = pd.DataFrame(
+            self.found.soft_labels() * (1 - data.given_labels) * data.has_vote[:, None]
         )
-        for each in (rows, held)
-    ]
-    return Moments.drawn(sets[0], sets[1], sample.weights[ours], draws, correction.given.seed)
+        sums = wrong.groupby([self.grouping.codes, data.labels[data.train_rows]]).sum().stack()
+        found = {group: pair for group, *pair in sums.groupby(level=0).idxmax()}
+        return [tuple(found.get(group, (0, classes - 1))) for group in range(self.grouping.size)]
 
+    @cached_property
+    def _both(self) -> Grouping:
+        data = self.found.data
+        return Grouping.of(self.groups, None if data.train.entities is None else data.families)
 
-def _bounded(moments: Moments | None, label: int | None, values: list[float]) -> list[Interval]:
-    def interval(kind: int, value: float) -> Interval:
-        if moments is None:
-            return lambda alpha, believed=0: Estimate(value, 0.0, 1.0)
-        least, at_random, unrelated = (
-            moments.of_true_class(kind - 1) if kind else moments.wrong(label)
+    @cached_property
+    def _surveys(self) -> list[Survey]:
+        """One for each reading of the rows that were checked again."""
+        found, draw = self.found, self.found.design.rechecked
+        survey = found.survey()
+        if survey or not draw:
+            return [survey] if survey and survey.population is None else []
+        return [found.survey_under(draw, weights) for weights in draw.readings]
+
+    @cached_property
+    def _is_bare(self) -> NDArray[np.bool_]:
+        """The groups that have many rows for which no check stands."""
+        draw, data = self.found.design.rechecked, self.found.data
+        is_left = ~np.isin(data.train_rows, data.originals)
+        return (
+            self.grouping.total(is_left & ~draw.covered if draw else is_left)
+            > 0.1 * self.grouping.rows
         )
 
-        def at(alpha: float, believed: float = _BELIEVED) -> Estimate:
-            most = believed * at_random + (1 - believed) * unrelated
-            # The rows that the least is counted on were picked with the holdout's help.
-            ends = np.clip([np.quantile(least, alpha / 10), np.quantile(most, 1 - alpha / 2)], 0, 1)
-            low, high = sorted(ends.tolist())
-            return Estimate(float(np.clip(value, low, high)), low, high)
+    def _counted(self, survey: Survey, side: int | None) -> Counts:
+        data = self.found.data
+        labels, voted = data.labels[data.train_rows], data.has_vote
+        if side is None:
+            return survey.counts(self.grouping, labels, (0, voted), (voted, voted))
+        return survey.counts(self.grouping, side, (voted & (labels != side), 0), (voted, 0))
 
-        return at
+    def _modelled(self, side: int | None) -> Floats:
+        soft = (
+            self.found.soft_labels()[:, slice(None) if side is None else [side]]
+            * self.found.data.has_vote[:, None]
+        )
+        wrong = soft * (
+            1 - self.found.data.given_labels[:, slice(None) if side is None else [side]]
+        )
+        return self.grouping.total(wrong.sum(axis=1)) / self.grouping.total(soft.sum(axis=1)).clip(
+            1e-12
+        )
 
-    return [interval(kind, float(value)) for kind, value in enumerate(values)]
+    def _bounded(
+        self, group: int, side: int | None, value: float, alpha: float, at_random: float
+    ) -> Estimate:
+        if not (moments := self._moments[group]):
+            return Estimate(value, 0.0, 1.0)
+        label = (
+            int(self.found.data.labels[np.argmax(self.grouping.codes == group)])
+            if self.by_label
+            else None
+        )
+        least, if_random, if_unrelated = (
+            moments.wrong(label) if side is None else moments.of_true_class(side)
+        )
+        most = at_random * if_random + (1 - at_random) * if_unrelated
+        # The rows that the least is counted on were picked with the holdout's help.
+        ends = np.clip([np.quantile(least, alpha / 10), np.quantile(most, 1 - alpha / 2)], 0, 1)
+        low, high = sorted(ends.tolist())
+        return Estimate(float(np.clip(value, low, high)), low, high)
+
+    @cached_property
+    def _moments(self) -> list[Moments | None]:
+        correction, draw, data = self.found.correction, self.found.design.separate, self.found.data
+        if not (correction and draw):
+            return [None] * self.grouping.size
+        seed, by_class = correction.given.seed, np.tile(correction.class_weights(draw), (_DRAWS, 1))
+        if draw.by_class:  # the true shares are in doubt too
+            steps = np.random.default_rng(seed).multivariate_normal
+            by_class *= np.exp(
+                steps(0 * by_class[0], draw.by_class.covariance, _DRAWS, method="eigh")
+            )
+
+        def of(is_ours: NDArray[np.bool_]) -> Moments | None:
+            rows, held = (
+                np.flatnonzero(is_ours[: len(data.train)] & data.has_vote),
+                is_ours[draw.rows],
+            )
+            if not (len(rows) and held.any()) or draw.covered[rows].mean() < 0.9:
+                return None
+            sides = rows[probe_rows(len(rows), 0, _MOST_TRAINED)], draw.rows[held]
+            trained, checked = (
+                (np.exp(correction.given.scores[r]), correction.from_inputs[r], data.labels[r])
+                for r in sides
+            )
+            weights = correction.fitting_weights(draw)[held]
+            return Moments.drawn(
+                trained, checked, weights, by_class, seed, data.families[draw.rows[held]]
+            )
+
+        if self.by_label:
+            return [of(np.ones(len(data.both), bool))] * self.grouping.size
+        return [of(self._both.codes == group) for group in range(self.grouping.size)]
+
+
+def with_findings(
+    found: LabelModel, corrected: bool | None = None
+) -> tuple[NDArray[np.float32], dict[str, Any]]:
+    """What `LabelModel.stored` gives, with whose labels were wrong and what was changed."""
+    values, details = found.stored(corrected)
+    rates, names = LabelRates.of(found), list(found.data.attributes_beside_classes)
+    alone = [LabelRates.of(found, name) for name in names if len(names) > 1]
+    biases = [bias for each in alone for bias in _biases(each)] or list(_biases(rates))
+    groups = list(_groups(rates, values)) if rates.grouping.size <= _MOST_GROUPS else []
+    details["relabelling"] |= {"biases": biases, "groups": groups, "assumption": rates.assumption}
+    return values, details
+
+
+def _biases(rates: LabelRates) -> Iterator[dict[str, Any]]:
+    """With two classes, a share is `of` one true class."""
+    names, classes = rates.groups.categories, rates.found.data.train.classes
+    for group, best, side in rates.biases():
+        wrong, of = rates.wrong(side), None if side is None else classes[side]
+        figures = {"wrong": wrong[group].to_dict(), "other": wrong[best].to_dict()["value"]}
+        yield {"group": names[group], "against": names[best], "of": of, **figures}
+
+
+def _groups(rates: LabelRates, values: NDArray[np.float32]) -> Iterator[dict[str, Any]]:
+    data, total = rates.found.data, rates.grouping.total
+    given, classes, now = data.labels[data.train_rows], data.train.classes, values.argmax(axis=1)
+    changed = total((now != given) & data.has_vote)
+    for group, (wrong, pair) in enumerate(
+        zip(rates.wrong(None), rates.commonest_mistakes(), strict=True)
+    ):
+        if rows := int(rates.grouping.rows[group]):
+            ours = (rates.grouping.codes == group) | rates.by_label
+            true = values[ours & data.has_vote, pair[1]]
+            yield {
+                "group": rates.groups.categories[group],
+                "rows": rows,
+                "wrong": wrong.to_dict(),
+                "changed": int(changed[group]),
+                "label": classes[pair[0]],
+                "should_be": classes[pair[1]],
+                "share_of_class": float(
+                    true @ (given[ours & data.has_vote] == pair[0]) / max(true.sum(), 1e-9)
+                ),
+                "given_share": float(np.mean(given[ours] == pair[1])),
+                "trained_share": float(values[ours, pair[1]].mean()),
+            }

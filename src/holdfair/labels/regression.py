@@ -32,21 +32,19 @@ class Design:
 
 @dataclass(frozen=True)
 class Evidence:
-    """Rows whose true class is known. The `adjustment` shifts their logits, in fitting alone."""
+    """Rows whose true class is known."""
 
     design: Design
     labels: Integers
     weights: Floats
-    adjustment: Floats
 
     def take(self, rows: Integers) -> Self:
-        taken = self.design.take(rows), self.labels[rows], self.weights[rows]
-        return type(self)(*taken, self.adjustment)
+        return type(self)(self.design.take(rows), self.labels[rows], self.weights[rows])
 
     def loss(self, logits: Floats) -> tuple[float, NDArray[np.float32]]:
         """With its gradient by each logit."""
         fitted, own = (
-            log_softmax(logits + self.adjustment, axis=1),
+            log_softmax(logits, axis=1),
             (range(len(logits)), self.labels),
         )
         errors = np.exp(fitted)
@@ -54,7 +52,7 @@ class Evidence:
         return -self.weights @ fitted[own], (self.weights[:, None] * errors).astype(np.float32)
 
     def curvature(self, logits: Floats) -> NDArray[np.float32]:
-        probabilities = softmax(logits + self.adjustment, axis=1)
+        probabilities = softmax(logits, axis=1)
         return (self.weights[:, None] * probabilities * (1 - probabilities)).astype(np.float32)
 
 
@@ -102,7 +100,7 @@ class Regression:
 
     def retuned(self, evidence: Evidence) -> Self:
         """One step of the spreads toward the highest marginal likelihood (MacKay, 1992)."""
-        design, classes = evidence.design, len(evidence.adjustment)
+        design, classes = evidence.design, evidence.design.offset.shape[1]
         free = (classes - 1) / classes  # adding a number to every logit changes nothing
         curvature, spread = (
             evidence.curvature(self.logits(design)) / free,
@@ -126,27 +124,46 @@ def _gradients(design: Design, by_logit: NDArray[np.float32]) -> tuple[Floats, F
     return np.tensordot(by_logit, design.tied), np.vstack([own, design.common.T @ by_logit])
 
 
-def tuned(blank: Regression, evidence: Evidence, folds: Integers) -> tuple[Regression, Floats]:
-    """The fitted correction, and each row's probabilities from the other folds.
+@dataclass(frozen=True)
+class CrossFitted:
+    """A `model` of all the rows, and for each of their `folds`, one of the other folds."""
 
-    The last block, of the inputs, has many terms that each say little, and the marginal likelihood
-    misjudges it. Cross-validation chooses its spread.
+    model: Regression
+    folds: Integers
+    others: dict[int, Regression]
+
+    def unseen(self, design: Design) -> Floats:
+        """The logits of the rows that it was fitted on, each from a model that did not see it."""
+        logits = np.empty(design.offset.shape)
+        for fold, model in self.others.items():
+            logits[self.folds == fold] = model.logits(
+                design.take(np.flatnonzero(self.folds == fold))
+            )
+        return logits
+
+
+def tuned(blank: Regression, evidence: Evidence, folds: Integers) -> CrossFitted:
+    """The marginal likelihood sets each block's prior scale, but for the last, of the inputs.
+
+    That has many terms which each say little, and is misjudged. Cross-validation chooses it.
     """
     model = blank
     for _ in range(_TUNING_ROUNDS):
         model = _with_last(model, _INPUT_SPREADS[0]).fitted(evidence).retuned(evidence)
-    models = dict.fromkeys(np.unique(folds), replace(blank, spreads=model.spreads))
+    best = CrossFitted(
+        model, folds, dict.fromkeys(np.unique(folds), replace(blank, spreads=model.spreads))
+    )
     has_inputs, lowest = blank.blocks.max() == len(blank.usual) - 1, np.inf
     for spread in _INPUT_SPREADS[: None if has_inputs else 1]:
-        logits = np.empty(evidence.design.offset.shape)
-        for fold, last in models.items():
-            rest, aside = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
-            models[fold] = _with_last(last, spread).fitted(evidence.take(rest))
-            logits[aside] = models[fold].logits(evidence.design.take(aside))
-        if (loss := evidence.loss(logits)[0]) > lowest:
+        others = {
+            fold: _with_last(last, spread).fitted(evidence.take(np.flatnonzero(folds != fold)))
+            for fold, last in best.others.items()
+        }
+        tried = CrossFitted(_with_last(model, spread), folds, others)
+        if (loss := evidence.loss(tried.unseen(evidence.design))[0]) > lowest:
             break
-        lowest, model, unseen = loss, _with_last(model, spread), logits
-    return model.fitted(evidence), softmax(unseen, axis=1)
+        lowest, best = loss, tried
+    return replace(best, model=best.model.fitted(evidence))
 
 
 def _with_last(model: Regression, spread: float) -> Regression:

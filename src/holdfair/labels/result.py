@@ -1,14 +1,21 @@
 """What `holdfair labels` finds."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from holdfair.core.containers import named_rows
 from holdfair.core.errors import counted
 from holdfair.core.objects import TEXT
 from holdfair.core.shown import Shown
+from holdfair.labels.design import FEWEST_CHECKS
+from holdfair.labels.label_model import LabelModel
+from holdfair.labels.rates import LabelRates
 from holdfair.metrics.estimates import Estimate, as_json
+from holdfair.metrics.survey import USUAL_WIDTH, checks_to_narrow
 
 SIDES = "missed_positives", "false_positives"
 
@@ -20,7 +27,8 @@ class GroupLabels:
     `missed_positives` is the share of its true positives that are labelled negative, and
     `false_positives` the share of its true negatives that are labelled positive.
     `commonest_mistake` names the `label` that was given and the class that is `suggested`.
-    Where the holdout is too thin to tell, checking `rows_needed` more of its rows would do.
+    `shares` are those of the true classes. Where the holdout is too thin to tell, checking
+    `rows_needed` more of its rows would do.
     """
 
     group: str
@@ -33,6 +41,7 @@ class GroupLabels:
     false_positives: Estimate | None
     commonest_mistake: dict[str, str] | None
     rows_needed: int
+    shares: dict[str, Estimate]
 
 
 @dataclass(frozen=True)
@@ -51,6 +60,9 @@ class LabelCheck(Shown):
     `rows` has each training row in order, with its `label`, the `suggested` one, the
     `probability_wrong`, its `rank` in the order to check them, and each class's probability.
     Rows that were checked already are ranked last.
+
+    `shares` are the true classes', and `sources` tells of each label source. If the ends of the
+    rates are only a range, and no 95% interval, `assumption` says what it rests on.
     """
 
     groups: tuple[GroupLabels, ...]
@@ -58,6 +70,10 @@ class LabelCheck(Shown):
     positive: str | None
     notes: tuple[str, ...]
     rows: pd.DataFrame = field(repr=False)
+    shares: dict[str, Estimate] = field(default_factory=dict)
+    assumption: str | None = None
+    sources: tuple[Any, ...] = ()
+    accepted: dict[str, Any] | None = None
 
     def suspects(self, count: int = 20) -> pd.DataFrame:
         """The rows whose labels are likeliest to be wrong, without the classes' probabilities."""
@@ -77,6 +93,10 @@ class LabelCheck(Shown):
             "groups": groups,
             "biases": as_json(self.biases),
             "positive": self.positive,
+            "shares": as_json(self.shares),
+            "assumption": self.assumption,
+            "sources": as_json(self.sources),
+            "accepted": self.accepted,
             "notes": list(self.notes),
             "suspects": as_json(suspects.astype(ids).to_dict("records")),
         }
@@ -84,3 +104,94 @@ class LabelCheck(Shown):
     def _headlines(self) -> list[str]:
         changed = int((self.rows["label"] != self.rows["suggested"]).sum())
         return [f"Another label is suggested for {counted(changed, 'row')}.", *self.notes]
+
+
+def label_check(found: LabelModel, positive: int | None, width: float | None = None) -> LabelCheck:
+    data, soft, rates = found.data, found.soft_labels(), LabelRates.of(found)
+    labels, classes = data.labels[data.train_rows], data.train.classes
+    positive = positive if rates.sides != [None] else None
+    sides = {} if positive is None else dict(zip(SIDES, (positive, 1 - positive), strict=True))
+    kinds: dict[int | None, str] = {side: name for name, side in sides.items()}
+    names = rates.groups.categories
+    biases = dict.fromkeys(
+        Bias(names[g], names[best], kinds.get(side, "wrong")) for g, best, side in rates.biases()
+    )
+    wrong = np.where(data.has_vote, 1 - soft[data.train_rows, labels], np.nan)
+    urgency = np.where(
+        np.isin(data.train_rows, data.originals),
+        -1,
+        np.where(data.has_vote, wrong, 1 - soft.max(axis=1)),
+    )
+    columns = {
+        "label": pd.Categorical.from_codes(np.where(data.has_vote, labels, -1), classes),
+        "suggested": pd.Categorical.from_codes(soft.argmax(axis=1), classes),
+        "probability_wrong": wrong.clip(0, 1),
+        "rank": np.argsort(-urgency, kind="stable").argsort() + 1,
+        **{f"probability_of_{name}": soft[:, each] for each, name in enumerate(classes)},
+    }
+    everyone = LabelRates(found, pd.Categorical(np.ones(len(data.both), bool)))
+    return LabelCheck(
+        tuple(_groups(rates, sides, width)),
+        tuple(biases),
+        None if positive is None else classes[positive],
+        tuple(found.notes()),
+        named_rows(data.train.names, pd.DataFrame(columns)),
+        everyone.shares()[0],
+        rates.assumption,
+    )
+
+
+def _groups(rates: LabelRates, sides: dict[str, int], width: float | None) -> Iterator[GroupLabels]:
+    data, grouping, names = rates.found.data, rates.grouping, rates.groups.categories
+    wrong, by_side = rates.wrong(None), [rates.wrong(side) for side in sides.values()]
+    first = data.originals[data.originals >= 0]
+    differs = data.labels[first] != data.labels[data.holdout_rows[data.originals >= 0]]
+    again, disagreeing = (
+        grouping.take(first).total(each).astype(int)
+        for each in (first >= 0, differs & data.has_vote[first])
+    )
+    held = np.bincount(rates.groups.codes[data.holdout_rows], minlength=len(names))
+    widths = np.max(
+        [[each.high - each.low for each in found] for found in by_side or [wrong]], axis=0
+    )
+    # Unless a width is asked for, only intervals too wide to act on call for more checks.
+    widths = widths if width else np.where(widths > 2 * USUAL_WIDTH, widths, 0)
+    shares, mistakes = rates.shares(), rates.commonest_mistakes()
+    rarest = np.array(
+        [
+            min(np.nan_to_num([e.value for e in each.values()], nan=0.5)) if sides else 1
+            for each in shares
+        ]
+    )
+    # With few checks so far, the worst case of a plain count says more than the present width.
+    draw, wanted = rates.found.design.rechecked, width or USUAL_WIDTH
+    sampled = np.bincount(
+        grouping.codes[data.originals[draw.rows - len(data.train)]] if draw else first[:0],
+        minlength=len(names),
+    )
+    afresh = 10 * np.ceil(((1.96 / wanted) ** 2 / rarest.clip(0.02) - sampled) / 10) * (widths > 0)
+    needed = np.where(
+        sampled < FEWEST_CHECKS, afresh, checks_to_narrow(widths, wanted, sampled, np.inf)
+    )
+    needed = needed.clip(0, grouping.rows - again)
+    for group in np.flatnonzero(grouping.rows).tolist():
+        mistake = dict(
+            zip(
+                ("label", "suggested"),
+                np.array(data.train.classes)[[*mistakes[group]]].tolist(),
+                strict=True,
+            )
+        )
+        yield GroupLabels(
+            names[group],
+            int(grouping.rows[group]),
+            int(held[group]),
+            int(again[group]),
+            int(disagreeing[group]),
+            wrong[group],
+            by_side[0][group] if sides else None,
+            by_side[1][group] if sides else None,
+            mistake if wrong[group].low > 0 else None,
+            int(needed[group]),
+            shares[group],
+        )

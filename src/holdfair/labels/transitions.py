@@ -7,7 +7,7 @@ from holdfair.metrics.estimates import Floats, Integers
 _ROUNDS = 10
 
 
-def table_of_mistakes(true: Floats, given: Integers) -> Floats:
+def transition_matrix(true: Floats, given: Integers) -> Floats:
     """Each given label's probability by true class, by EM from the true classes' probabilities."""
     eye = np.eye(classes := true.shape[1])
     table = 0.8 * eye + 0.2 / classes

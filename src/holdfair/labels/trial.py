@@ -1,46 +1,95 @@
-"""Plain training against relabelling, on holdout rows that neither was fitted on."""
+"""Plain training against correction, on checked rows that neither was fitted on.
 
+The correction has to win under every reading of the design, so that its win does not rest on a
+guess about how the rows were drawn.
+"""
+
+from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
 
 from holdfair.io.targets import Target, target_shares
 from holdfair.labels.correction import Correction
+from holdfair.labels.design import Draw
+from holdfair.labels.drift import within_groups
 from holdfair.metrics.estimates import Floats
 
-_MARGIN = 0.5  # standard errors; a correction is shrunk already, so a needless one costs little
+# In standard errors. Rows with both labels leave right labels alone, so a needless win costs
+# little.
+_MARGIN, _MARGIN_IF_RECHECKED = 1.5, 0.5
 
 
-def trial(correction: Correction, target: Target) -> dict[str, Any]:
-    """Each one's accuracy and log loss. The loss decides, since accuracy needs far more rows."""
-    rows, weights = correction.sample.held, _to_target(correction, target)
-    labels = correction.data.labels[rows]
-    scores = {
-        "plain": correction.given.scores[rows],
-        "relabel": np.log(correction.probabilities[rows]),
-    }
-    losses = {name: -each[np.arange(len(rows)), labels] for name, each in scores.items()}
-    gains = losses["plain"] - losses["relabel"]
-    gain = float(weights @ gains)
-    error = float(np.sqrt(weights**2 @ (gains - gain) ** 2))
-    tried = {
-        name: {
-            "accuracy": float(weights @ (each.argmax(axis=1) == labels)),
-            "loss": float(weights @ losses[name]),
-        }
-        for name, each in scores.items()
-    }
-    better = "relabel" if gain > _MARGIN * error else "plain"
-    return {"tried": tried, "gain": gain, "error": error, "better": better}
+@dataclass(frozen=True)
+class Trial:
+    """The `gain` in log loss and its standard `error`, under the least favourable reading."""
+
+    gain: float
+    error: float
+    margin: float
+    tried: dict[str, dict[str, float]]  # each method's accuracy and loss
+
+    @classmethod
+    def of(cls, correction: Correction, target: Target = "auto") -> "Trial":
+        data, given, draws = correction.data, correction.given, correction.design.draws
+        rows, table = correction.design.rows, correction.trained
+        originals, labels = data.originals[rows - len(data.train)], data.labels[rows]
+        places = np.where(originals < 0, rows, originals)
+        scores = {"plain": given.scores[places], "relabel": np.log(correction.for_new_rows(places))}
+        gains, each = scores["relabel"] - scores["plain"], np.arange(len(rows))
+        found, known = gains[each, labels], np.zeros(len(rows))
+        if correction.design.rechecked:
+            # On the given labels, the gain is known for the whole table. That takes out most noise.
+            overall = np.log(correction.for_new_rows(table)) - given.scores[table]
+            totals = np.bincount(
+                given.groups[table], overall[np.arange(len(table)), data.labels[table]]
+            )
+            usual = totals / np.bincount(given.groups[table])
+            known = (originals >= 0) * (
+                gains[each, data.labels[places]] - usual[given.groups[rows]]
+            )
+
+        margin = _MARGIN_IF_RECHECKED if correction.has_second_step else _MARGIN
+
+        def under(readings: tuple[Floats, ...]) -> "Trial":
+            parts = [
+                _to_target(correction, *pair, target) for pair in zip(draws, readings, strict=True)
+            ]
+            weights = np.concatenate(parts) / len(rows)
+            slope = (
+                weights**2 @ (known * (found - weights @ found)) / (weights**2 @ known**2 + 1e-12)
+            )
+            gain = float(weights @ (adjusted := found - np.clip(slope, 0, 1) * known))
+            error = np.linalg.norm(np.bincount(data.families[rows], weights * (adjusted - gain)))
+            tried = {
+                name: {
+                    "accuracy": float(weights @ (logs.argmax(axis=1) == labels)),
+                    "loss": float(-weights @ logs[each, labels]),
+                }
+                for name, logs in scores.items()
+            }
+            return cls(gain, float(error), margin, tried)
+
+        trials = map(under, product(*(draw.readings for draw in draws)))
+        return min(trials, key=lambda trial: trial.gain - margin * trial.error)
+
+    @property
+    def is_won(self) -> bool:
+        """The loss decides, since accuracy needs far more rows."""
+        return self.gain > self.margin * self.error
+
+    def to_dict(self) -> dict[str, Any]:
+        return vars(self) | {"better": "relabel" if self.is_won else "plain"}
 
 
-def _to_target(correction: Correction, target: Target) -> Floats:
-    data, sample = correction.data, correction.sample
-    weights = sample.weights * sample.class_weights[data.labels[sample.held]]
-    # The rules read shares off the given labels, which the class weights already improve on.
-    if not (data.groups_are_labels and target in ("auto", "train")):
-        sides = (data.attributes.iloc[rows] for rows in (data.train_rows, sample.held))
-        shares, groups = target_shares(target, *sides), data.groups[sample.held]
+def _to_target(correction: Correction, draw: Draw, weights: Floats, target: Target) -> Floats:
+    """Adding up to the draw's effective size. By default, each group counts by its checks."""
+    data, size = correction.data, len(draw.rows)
+    weights = within_groups(weights, correction.given.groups[draw.rows])
+    if target != "auto" and not (data.groups_are_labels and target == "train"):
+        sides = (data.attributes.iloc[rows] for rows in (data.train_rows, draw.rows))
+        shares, groups = target_shares(target, *sides), data.groups[draw.rows]
         wanted = np.array([shares.get(name, 0.0) for name in groups.categories])[groups.codes]
-        weights *= (wanted + 1e-12) / np.bincount(groups.codes, weights)[groups.codes]
-    return weights / weights.sum()
+        weights *= (wanted + 1e-12) / np.bincount(groups.codes, weights)[groups.codes].clip(1e-12)
+    return weights * size / weights.sum().clip(1e-12)

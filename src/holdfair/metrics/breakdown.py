@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from holdfair.core.shown import Shown
 from holdfair.metrics.counts import Counts, Grouping
@@ -113,7 +114,7 @@ def break_down(
 ) -> Breakdown:
     names, confusion = level.names, level.confusion
     has_cells = len(outcomes.labels.categories) > 2 and not level.by_class
-    is_drawn = scores and level.positive is not None and len(level.attributes) == 1
+    is_drawn = type(scores) is Scores and level.positive is not None and len(level.attributes) == 1
     return Breakdown(
         attribute=level.attribute,
         positive=level.positive,
@@ -133,7 +134,7 @@ def measured_groups(
     names: Sequence[str], grouping: Grouping, confusion: Confusion, scores: Scores | None
 ) -> list[Group]:
     tpr, fpr = confusion.tpr, confusion.fpr
-    support = (each.tolist() for each in (grouping.rows, tpr.rows, fpr.rows))
+    support = map(_whole, (grouping.rows, tpr.rows, fpr.rows))
     rates = tpr, tpr.complement, fpr, confusion.precision, confusion.flagged
     of_scores = scores.figures(grouping).values() if scores else ()
     return list(map(Group, names, *support, *map(Counts.estimates, rates), *of_scores))
@@ -165,9 +166,11 @@ def _largest(level: Level) -> dict[int, str]:
 
 def _cells(outcomes: Outcomes, level: Level) -> list[Cell]:
     classes = outcomes.labels.categories
-    codes, cells = pd.factorize(
-        level.grouping.codes * len(classes) + outcomes.labels.codes, sort=True
-    )
-    counts = Grouping(codes, len(cells), outcomes.entities).counts(outcomes.right)
+    cells, counts = outcomes.recalls(level.grouping)
     names = level.names[cells // len(classes)], classes[cells % len(classes)]
-    return list(map(Cell, *names, counts.rows.tolist(), counts.estimates()))
+    return list(map(Cell, *names, _whole(counts.rows), counts.estimates()))
+
+
+def _whole(rows: NDArray[Any]) -> list[int]:
+    """Estimated rows are rounded."""
+    return np.rint(rows).astype(int).tolist()

@@ -2,17 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Unpack
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from holdfair.core.attributes import as_groups
-from holdfair.core.errors import HoldfairError, refuse_unknown_options
+from holdfair.core.errors import HoldfairError
 from holdfair.core.label_values import refuse_measurement, refuse_unlabelled
-from holdfair.core.options import FramingOptions
 from holdfair.core.values import name_of
-from holdfair.core.verdict import Verdict
+from holdfair.core.verdict import Tone, Verdict
 from holdfair.metrics.breakdown import Breakdown, Group, break_down, measured_groups
 from holdfair.metrics.classes import (
     convention,
@@ -27,9 +26,9 @@ from holdfair.metrics.counts import entity_codes
 from holdfair.metrics.disparities import Contrast, Disparity, Level, ranked_disparities
 from holdfair.metrics.estimates import Estimate
 from holdfair.metrics.framing import Framing
-from holdfair.metrics.outcomes import Outcomes, Skill
-from holdfair.metrics.scores import Scores
-from holdfair.metrics.verdict import gap_verdict, whole_verdict
+from holdfair.metrics.outcomes import CheckedOutcomes, Outcomes, Skill
+from holdfair.metrics.scores import CheckedScores, Scores
+from holdfair.metrics.verdict import gap_verdict, more_checks, whole_verdict, with_checks_needed
 
 
 @dataclass(frozen=True)
@@ -40,6 +39,8 @@ class GroupMetrics(Breakdown):
     the attributes' intersections, and `attributes` has the same breakdown for each one alone.
     `overall` has a group's figures for all the rows, with the `flagged_class` as the positive one.
     The `verdict` says first whether the model `beats_guessing`, and then tells the `disparities`.
+    It was `measured_on` "test rows" or "checked rows". From checked rows, counts of true cases are
+    estimates, and `checks_needed` says how many more of each group would narrow its recall.
     """
 
     rows: int
@@ -53,6 +54,8 @@ class GroupMetrics(Breakdown):
     beats_guessing: bool
     disparities: list[Disparity]
     verdict: Verdict
+    measured_on: str
+    checks_needed: dict[str, int]
 
     @property
     def auc(self) -> Estimate | None:
@@ -75,31 +78,25 @@ class GroupMetrics(Breakdown):
         return [self.verdict.headline, accuracy, *super()._headlines()]
 
 
-def group_metrics(
+class Predictions(NamedTuple):
+    """All that is measured: the `outcomes`, each attribute's groups, and the task."""
+
+    outcomes: Outcomes
+    attributes: Mapping[str, pd.Categorical]
+    classes: Sequence[str]
+    positive: str | None
+
+
+def read_predictions(
     label: Any,
     prediction: Any,
     group: Any = None,
-    *,
     data: Any = None,
-    positive: str | int | None = None,
+    positive: Any = None,
     threshold: float | None = None,
     score: Any = None,
     entity: Any = None,
-    **framing: Unpack[FramingOptions],
-) -> GroupMetrics:
-    """Measure each group's error rates, and the gaps between groups, with 95% intervals.
-
-    With `data`, the first three arguments name its columns, and `group` may be a list. Without
-    it they hold one value for each row, and `group` may be a data frame or a mapping from
-    attribute name to values. With no `group`, the label is the group.
-
-    `positive` names the positive class. With `threshold`, the predictions are scores, and a
-    score at or above it predicts that class. `score` gives scores beside predicted classes. Either
-    adds AUC, calibration and the Brier score. With `entity`, the intervals allow for rows that
-    belong together, such as one person's. `framing` is named as the flags are: `harm="miss"`,
-    `compare_with="men"`, `smallest_group=50` and `class_names={1: "readmitted"}`.
-    """
-    refuse_unknown_options(framing, vars(Framing()))
+) -> Predictions:
     data = table_of(data, label, prediction)
     label, prediction, columns = gather(label, prediction, group, data)
     score = optional_column(score, "score", label, data)
@@ -120,20 +117,21 @@ def group_metrics(
         str(label.name),
     )
     attributes = {name: as_groups(column) for name, column in columns.items()}
-    return measure(outcomes, attributes, classes, positive, Framing().updated(framing))
+    return Predictions(outcomes, attributes, classes, positive)
 
 
 def measure(
-    outcomes: Outcomes,
-    attributes: Mapping[str, pd.Categorical],
-    classes: Sequence[str],
-    positive: str | None,
+    predictions: Predictions,
     framing: Framing,
     concerns: Sequence[Verdict] = (),
     absent: Sequence[str] = (),
 ) -> GroupMetrics:
     """A run also knows of `concerns` about its labels, and of groups `absent` from these rows."""
-    labels = outcomes.labels
+    outcomes, attributes, classes, positive = predictions
+    labels, survey = (
+        outcomes.labels,
+        outcomes.survey if isinstance(outcomes, CheckedOutcomes) else None,
+    )
     label_attributes = {name for name, groups in attributes.items() if _repeats(labels, groups)}
     # Beside the label, another attribute keeps the positive class if one is known.
     is_known = positive is not None or convention(classes) is not None
@@ -141,6 +139,10 @@ def measure(
     if outcomes.scores is not None and chosen is None:
         raise HoldfairError("Scores belong to one class. Name it with --positive (`positive=`).")
     scores = None if outcomes.scores is None else Scores(outcomes.scores, labels == chosen)
+    if scores and survey:
+        scores = CheckedScores(
+            scores.values, scores.is_positive, survey, labels.categories.get_loc(chosen)
+        )
     framing.check_classes(classes, chosen if len(label_attributes) < len(attributes) else None)
     attributes = {
         n: framing.renamed(g) if n in label_attributes else g for n, g in attributes.items()
@@ -157,15 +159,20 @@ def measure(
     *alone, together = (break_down(each, outcomes, scores, framing) for each in levels)
     everyone, skill = outcomes.everyone, Skill.of(outcomes, chosen)
     (overall,) = measured_groups(["all"], everyone, outcomes.confusion(everyone, chosen), scores)
-    (accuracy,) = everyone.counts(outcomes.right).estimates()
+    (accuracy,) = outcomes.accuracy(everyone).estimates()
     contrasts = Contrast.every(levels, framing.smallest_in_verdict)
     disparities = ranked_disparities(contrasts)
 
     of_gaps = gap_verdict(levels, contrasts, disparities, framing, absent)
+    needed = more_checks(levels[-1], survey, framing) if survey else {}
+    if survey and of_gaps.tone is not Tone.CLEAR:
+        of_gaps = with_checks_needed(of_gaps, levels[-1], needed, framing)
     is_named = chosen and convention(classes) and outcomes.label_name != "label"
     names = {str(chosen): outcomes.label_name} if is_named else {}  # which says more than "1"
     words = replace(framing, class_names=names | framing.class_names)
-    verdict = whole_verdict(skill, overall, accuracy, chosen, concerns, of_gaps, words)
+    verdict = whole_verdict(
+        skill, overall, accuracy, chosen, concerns, of_gaps, words, survey is not None
+    )
     return GroupMetrics(
         **vars(together),
         rows=len(labels),
@@ -179,6 +186,8 @@ def measure(
         beats_guessing=skill.beats_guessing,
         disparities=disparities,
         verdict=verdict,
+        measured_on="checked rows" if survey else "test rows",
+        checks_needed=needed,
     )
 
 

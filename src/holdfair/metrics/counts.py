@@ -1,5 +1,6 @@
 """Counting rows by group, and what they are worth where one entity has several."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -21,13 +22,17 @@ _PRIOR_EVENTS = 2.0  # the weight of what is assumed about how alike an entity's
 class Counts:
     """Each group's `hits` among `rows`, which are worth `rows / design_effect` independent ones."""
 
-    hits: Integers
-    rows: Integers
+    hits: NDArray[Any]  # whole numbers, unless they are estimates
+    rows: NDArray[Any]
     design_effect: Floats
 
     @classmethod
     def independent(cls, hits: Any, rows: Any) -> Self:
         return cls(np.asarray(hits), np.asarray(rows), np.ones(len(rows)))
+
+    @classmethod
+    def stacked(cls, parts: Sequence[Self]) -> Self:
+        return cls(*map(np.concatenate, zip(*(vars(each).values() for each in parts), strict=True)))
 
     def __getitem__(self, groups: Any) -> Self:
         return type(self)(self.hits[groups], self.rows[groups], self.design_effect[groups])
@@ -79,6 +84,18 @@ class Grouping:
 
     def total(self, values: NDArray[Any]) -> Floats:
         return np.bincount(self.codes, values, self.size).astype(float)
+
+    def take(self, rows: Integers) -> Self:
+        entities = None if self.entities is None else self.entities[rows]
+        return type(self)(self.codes[rows], self.size, entities)
+
+    def sum_of_squares(self, values: Floats) -> Floats:
+        """Of each entity's sum, or of each row's value where that is more."""
+        if self.entities is None or not len(values):
+            return self.total(values**2)
+        clusters, owners = self._clusters
+        clustered = np.bincount(owners, np.bincount(clusters, values) ** 2, self.size)
+        return np.maximum(clustered, self.total(values**2))
 
     def counts(self, hit: Mask, among: Mask | None = None) -> Counts:
         among = np.ones(len(hit), bool) if among is None else among

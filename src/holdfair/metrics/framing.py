@@ -22,10 +22,16 @@ class Framing:
     compare_with: tuple[str, ...] = ()  # each is `GROUP`, or `ATTRIBUTE=GROUP`
     smallest_group: int | None = None
     class_names: dict[str, str] = field(default_factory=dict)
+    interval_width: float | None = None  # that more checks should reach
 
     def __post_init__(self) -> None:
         if self.smallest_group is not None and self.smallest_group < 1:
             raise HoldfairError(f"smallest_group is {self.smallest_group}, and must be 1 or more")
+
+        if self.interval_width is not None and not 0 < self.interval_width < 1:
+            raise HoldfairError(
+                "interval_width must be between 0 and 1, such as 0.1 for ten points"
+            )
 
     def updated(self, options: Mapping[str, Any]) -> Self:
         """With those of the `options` that are its own, and are set."""

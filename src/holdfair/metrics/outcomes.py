@@ -1,7 +1,7 @@
 """Each row's label and prediction, what they add up to, and whether that beats guessing."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +10,7 @@ import pandas as pd
 from holdfair.core.attributes import intersect
 from holdfair.metrics.counts import Counts, Grouping, Mask
 from holdfair.metrics.estimates import Estimate, Floats, Integers
+from holdfair.metrics.survey import Survey
 
 _LEAST_LIFT = 0.05  # over a guess's mean recall; in a large sample, any lift is significant
 FINDS_LITTLE = 0.2  # a recall, of the positive class or of the rest
@@ -52,11 +53,20 @@ class Outcomes:
     def by(self, groups: pd.Categorical) -> Grouping:
         return Grouping.of(groups, self.entities)
 
+    def accuracy(self, grouping: Grouping) -> Counts:
+        return grouping.counts(self.right)
+
+    def recalls(self, grouping: Grouping) -> tuple[Integers, Counts]:
+        """Of each class within each group. A cell's number is `group * classes + class`."""
+        cells = grouping.codes * len(self.labels.categories) + self.labels.codes
+        codes, present = pd.factorize(cells, sort=True)
+        return present, Grouping(codes, len(present), self.entities).counts(self.right)
+
     def confusion(self, grouping: Grouping, positive: str | None) -> Confusion:
         """Without a positive class there is only the share that is right, which stands as `tpr`."""
         if positive is None:
-            nothing = grouping.counts(self.right, np.zeros(len(self.right), bool))
-            return Confusion(grouping.counts(self.right), nothing, nothing, nothing)
+            nothing = Counts.independent(*np.zeros((2, grouping.size), int))
+            return Confusion(self.accuracy(grouping), nothing, nothing, nothing)
         is_positive, flagged = self.labels == positive, self.predictions == positive
         return Confusion(
             grouping.counts(flagged, is_positive),
@@ -67,10 +77,7 @@ class Outcomes:
 
     def one_against_rest(self, grouping: Grouping, others: list[pd.Categorical]) -> Confusion:
         """For groups of one class each. Their negatives are the rows that match on the `others`."""
-        labels, classes = self.labels.codes, len(self.labels.categories)
-        peers = (intersect(others).codes if others else np.zeros(len(labels))).astype(np.int64)
-        cells = np.empty(grouping.size, dtype=np.int64)
-        cells[grouping.codes] = peers * classes + labels
+        classes, (peers, cells) = len(self.labels.categories), self._cells(grouping, others)
         mistaken_for = (peers * classes + self.predictions.codes)[~self.right]
         alarms = pd.Series(mistaken_for).value_counts().reindex(cells, fill_value=0).to_numpy()
         tpr, rows = grouping.counts(self.right), np.bincount(peers)[cells // classes]
@@ -85,6 +92,54 @@ class Outcomes:
             tpr, *(Counts(*pair, np.minimum(effect, pair[1].clip(1))) for pair in pairs)
         )
 
+    def _cells(self, grouping: Grouping, others: list[pd.Categorical]) -> tuple[Integers, Integers]:
+        """Each row's group among the `others`, and each group's `peer * classes + class`."""
+        peers = (intersect(others).codes if others else np.zeros(len(self.labels))).astype(np.int64)
+        cells = np.empty(grouping.size, dtype=np.int64)
+        cells[grouping.codes] = peers * len(self.labels.categories) + self.labels.codes
+        return peers, cells
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class CheckedOutcomes(Outcomes):
+    """Only the `survey`'s rows have a true class. The doubtful `labels` only name groups."""
+
+    survey: Survey
+
+    def accuracy(self, grouping: Grouping) -> Counts:
+        return self.survey.counts(grouping, self.predictions.codes, (1, 0))
+
+    def recalls(self, grouping: Grouping) -> tuple[Integers, Counts]:
+        classes = range(len(self.labels.categories))
+        each = (
+            self.survey.counts(grouping, c, (self.predictions.codes == c, 0), (1, 0))
+            for c in classes
+        )
+        found = Counts.stacked(list(each))[
+            np.arange(len(classes) * grouping.size).reshape(-1, grouping.size).T.ravel()
+        ]
+        return np.flatnonzero(found.rows > 0), found[found.rows > 0]
+
+    def confusion(self, grouping: Grouping, positive: str | None) -> Confusion:
+        if positive is None:
+            return super().confusion(grouping, None)
+        flagged, of = self.predictions == positive, self.labels.categories.get_loc(positive)
+        counts = partial(self.survey.counts, grouping, of)
+        is_whole = self.survey.probabilities is not None
+        return Confusion(
+            counts((flagged, 0), (1, 0)),
+            counts((0, flagged), (0, 1)),
+            counts((flagged, 0), (flagged, flagged)),
+            grouping.counts(flagged) if is_whole else counts((flagged, flagged)),
+        )
+
+    def one_against_rest(self, grouping: Grouping, others: list[pd.Categorical]) -> Confusion:
+        names, (peers, cells) = self.labels.categories, self._cells(grouping, others)
+        among = Grouping(peers, peers.max() + 1, self.entities)
+        rates = zip(*(vars(self.confusion(among, name)).values() for name in names), strict=True)
+        places = cells % len(names) * among.size + cells // len(names)
+        return Confusion(*(Counts.stacked(each)[places] for each in rates))
+
 
 @dataclass(frozen=True)
 class Skill:
@@ -97,12 +152,14 @@ class Skill:
     @classmethod
     def of(cls, outcomes: Outcomes, positive: str | None) -> Self:
         if positive is None:
-            names = pd.Index(outcomes.labels.categories)
-            recalls = outcomes.by(outcomes.labels).counts(outcomes.right)
+            classes, recalls = outcomes.recalls(outcomes.everyone)
+            names = pd.Index(outcomes.labels.categories)[classes]
         else:
-            names, is_other = pd.Index([positive, "other"]), outcomes.labels != positive
-            sides = Grouping(is_other.astype(np.int64), 2, outcomes.entities)
-            recalls = sides.counts(is_other == (outcomes.predictions != positive))
+            names, rates = (
+                pd.Index([positive, "other"]),
+                outcomes.confusion(outcomes.everyone, positive),
+            )
+            recalls = Counts.stacked([rates.tpr, rates.fpr.complement])
         present = recalls.rows > 0
         return cls(names[present].tolist(), recalls[present], positive is not None)
 

@@ -1,6 +1,6 @@
 """Two sets of predictions for the same rows: what changed for each group."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from holdfair.core.attributes import as_groups, intersect, joined
+from holdfair.core.attributes import intersect, joined
 from holdfair.core.shown import Shown
-from holdfair.core.values import name_of
-from holdfair.metrics.classes import gather, optional_column, read_classes, table_of
-from holdfair.metrics.classification import GroupMetrics, group_metrics
-from holdfair.metrics.counts import Grouping, Mask, entity_codes
-from holdfair.metrics.estimates import ALPHA, Estimate, Floats, Integers, as_json
+from holdfair.metrics.classes import table_of
+from holdfair.metrics.classification import GroupMetrics, Predictions, measure, read_predictions
+from holdfair.metrics.estimates import ALPHA, Estimate, Floats, as_json
+from holdfair.metrics.framing import Framing
+from holdfair.metrics.outcomes import CheckedOutcomes, Outcomes
 
 
 @dataclass(frozen=True)
@@ -50,11 +50,16 @@ class Change:
 
 @dataclass(frozen=True)
 class Comparison(Shown):
-    """Each side's `GroupMetrics`, and the `changes` in accuracy and in each group's rates."""
+    """Each side's `GroupMetrics`, and the `changes` in accuracy and in each group's rates.
+
+    Where two runs' thresholds differ, `at_like_thresholds` has the same changes with the second
+    model made to flag as many rows as the first.
+    """
 
     before: GroupMetrics
     after: GroupMetrics
     changes: list[Change]
+    at_like_thresholds: list[Change] | None = None
 
     def failures(
         self,
@@ -86,7 +91,8 @@ class Comparison(Shown):
     def to_dict(self) -> dict[str, Any]:
         """The changes, and each side's metrics, ready for JSON."""
         sides = {"before": self.before.to_dict(), "after": self.after.to_dict()}
-        return {"rows": self.before.rows, "changes": as_json(self.changes), **sides}
+        changes = {"changes": self.changes, "at_like_thresholds": self.at_like_thresholds}
+        return {"rows": self.before.rows, **as_json(changes), **sides}
 
     def _headlines(self) -> list[str]:
         return [f"Accuracy changed by {self.changes[0].change:%}, on {self.before.rows:,} rows."]
@@ -109,43 +115,30 @@ def compare_predictions(
     the two sides' own.
     """
     data = table_of(data, label, before, after)
-    options: dict[str, Any] = {"data": data, "positive": positive, "threshold": threshold}
-    was, now = (
-        group_metrics(label, each, group, entity=entity, **options) for each in (before, after)
-    )
-    guesses, right = [], []
-    for each in before, after:
-        labels, predictions, columns = gather(label, each, group, data)
-        named = None if positive is None else name_of(positive)
-        truth, guess, _ = read_classes(labels, predictions, named, threshold)
-        guesses.append(guess)
-        right.append(truth.codes == guess.codes)
-    everyone = np.ones(len(truth), bool)
-    column = optional_column(entity, "entity", labels, data)
-    entities = None if column is None else entity_codes(column)
-    changes, changes_of = (
-        [accuracy_change(right[0], right[1], entities)],
-        partial(_changes, entities),
-    )
-    attributes = {name: as_groups(column) for name, column in columns.items()}
+    options = {"data": data, "positive": positive, "threshold": threshold, "entity": entity}
+    return compared(*(read_predictions(label, each, group, **options) for each in (before, after)))
+
+
+def compared(before: Predictions, after: Predictions) -> Comparison:
+    """They have the same rows, labels and groups."""
+    was, now = (measure(each, Framing()) for each in (before, after))
+    sides, attributes = (before.outcomes, after.outcomes), dict(before.attributes)
+    changes = [accuracy_change(*sides)]
     if len(attributes) > 1:
         attributes[joined(attributes)] = intersect(list(attributes.values()))
     for part, groups in zip([*was.attributes, was], attributes.values(), strict=True):
-        if part.positive is None:
-            changes += changes_of("tpr", part.attribute, groups, everyone, *right)
-        else:
-            flagged = [guess == part.positive for guess in guesses]
-            changes += changes_of("tpr", part.attribute, groups, truth == part.positive, *flagged)
-            changes += changes_of("fpr", part.attribute, groups, truth != part.positive, *flagged)
+        rates = ["tpr"] if part.positive is None else ["tpr", "fpr"]
+        by_class = part.positive is None and set(groups.categories) <= set(
+            sides[0].labels.categories
+        )
+        for rate in rates:
+            changes += _changes(*sides, rate, part.attribute, groups, part.positive, by_class)
     return Comparison(was, now, changes)
 
 
-def accuracy_change(before: Mask, after: Mask, entities: Integers | None) -> Change:
-    """From whether each row was right."""
-    everyone = np.ones(len(before), bool)
-    return _changes(entities, "accuracy", None, pd.Categorical(everyone), everyone, before, after)[
-        0
-    ]
+def accuracy_change(before: Outcomes, after: Outcomes) -> Change:
+    everyone = pd.Categorical(np.ones(len(before.labels), bool))
+    return _changes(before, after, "accuracy", None, everyone, None)[0]
 
 
 def paired_interval(
@@ -158,26 +151,76 @@ def paired_interval(
 
 
 def _changes(
-    entities: Integers | None,
+    before: Outcomes,
+    after: Outcomes,
     rate: str,
     attribute: str | None,
     groups: pd.Categorical,
-    counted: Mask,
-    before: Mask,
-    after: Mask,
+    positive: str | None,
+    by_class: bool = False,
 ) -> list[Change]:
-    masks = counted, before, after, after & ~before, before & ~after
-    grouping, changes = Grouping.of(groups, entities), []
-    counts = [grouping.total(counted & mask).astype(int) for mask in masks]
-    means = (counts[2] - counts[1]) / counts[0].clip(1)
-    effects = grouping.design_effect(
-        counted * (1 * after - before - means[grouping.codes]), counted
-    )
-    columns = (each.tolist() for each in (*counts, effects))
-    for name, n, was, now, gained, lost, effect in zip(groups.categories, *columns, strict=True):
+    grouping, changes = before.by(groups), []
+    if isinstance(before, CheckedOutcomes):
+        columns = _estimated(before, after, rate, groups, positive, by_class)
+    else:
+        counted, hits = np.ones(len(groups), bool), [before.right, after.right]
+        if positive is not None:
+            counted = (before.labels == positive) == (rate == "tpr")
+            hits = [each.predictions == positive for each in (before, after)]
+        masks = counted, *hits, hits[1] & ~hits[0], hits[0] & ~hits[1]
+        counts = [grouping.total(counted & mask) for mask in masks]
+        means = (counts[2] - counts[1]) / counts[0].clip(1)
+        residuals = counted * (1 * hits[1] - hits[0] - means[grouping.codes])
+        columns = np.array([*counts, grouping.design_effect(residuals, counted)])
+    for name, (n, was, now, gained, lost, effect) in zip(
+        groups.categories, columns.T.tolist(), strict=True
+    ):
         if n:
             bounds = paired_interval(gained / effect, lost / effect, n / effect)
-            whose = attribute, None if attribute is None else name
-            change = Estimate((now - was) / n, *map(float, bounds))
-            changes.append(Change(rate, *whose, n, was / n, now / n, gained, lost, change, effect))
+            whose, moved = (
+                (attribute, None if attribute is None else name),
+                (round(gained), round(lost)),
+            )
+            change = Estimate((gained - lost) / n, *map(float, bounds))
+            changes.append(
+                Change(rate, *whose, max(round(n), 1), was / n, now / n, *moved, change, effect)
+            )
     return changes
+
+
+def _estimated(
+    before: CheckedOutcomes,
+    after: Outcomes,
+    rate: str,
+    groups: pd.Categorical,
+    positive: str | None,
+    by_class: bool,
+) -> Floats:
+    """By group: the rows, each side's hits, those gained and lost, and the design effect."""
+    classes, ratio = before.labels.categories, partial(before.survey.ratio, before.by(groups))
+    if by_class:  # a class's recall is among its true rows, whatever label they were given
+        everyone = pd.Categorical(np.ones(len(groups), bool))
+        return np.hstack(
+            [_estimated(before, after, "tpr", everyone, c, False) for c in groups.categories]
+        )
+    was, now = (each.predictions.set_categories(classes).codes for each in (before, after))
+    if positive is None:
+        found = [
+            ratio(was, (1, 0)),
+            ratio(now, (1, 0)),
+            ratio(now, (was != now, 0)),
+            ratio(was, (was != now, 0)),
+        ]
+        # One side's gains and the other's losses can at worst move exactly against each other.
+        variance = (np.sqrt(found[2].variance) + np.sqrt(found[3].variance)) ** 2
+    else:
+        of, side = classes.get_loc(positive), 1 if rate == "tpr" else -1
+        was, now = was == of, now == of
+        tops = was, now, now & ~was, was & ~now, 1 * now - was
+        *found, net = (ratio(of, (top, 0)[::side], (1, 0)[::side]) for top in tops)
+        variance = net.variance
+    shares, rows = np.nan_to_num([each.value for each in found]).clip(0, 1), found[0].of
+    size = replace(found[0], variance=variance).size(
+        shares[2] + shares[3] - (shares[2] - shares[3]) ** 2
+    )
+    return np.array([rows, *(shares * rows), rows / size])

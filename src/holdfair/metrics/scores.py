@@ -1,13 +1,15 @@
 """How well scores rank each group's rows, and how true they are as probabilities."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from holdfair.metrics.counts import Grouping, Mask
+from holdfair.metrics.counts import Counts, Grouping, Mask
 from holdfair.metrics.estimates import Estimate, Floats, Integers, estimates, exact_interval
+from holdfair.metrics.survey import Survey
 
 _KEYS = "auc", "brier", "expected", "observed", "calibration"
 _THRESHOLDS = 41
@@ -30,13 +32,16 @@ class Scores:
         with np.errstate(invalid="ignore", divide="ignore"):
             found["auc"] = self._auc(grouping)
             if self.are_probabilities:
-                observed = grouping.counts(self.is_positive)
-                expected = grouping.total(self.values) / grouping.rows
+                observed, expected = self._calibration(grouping)
                 ratios = np.array([observed.rates, *observed.interval()]) / expected
                 found["calibration"] = estimates(*np.where(expected, ratios, np.nan))
                 found["expected"], found["observed"] = expected.tolist(), observed.estimates()
                 found["brier"] = self._brier(grouping)
         return found  # type: ignore[return-value]
+
+    def _calibration(self, grouping: Grouping) -> tuple[Counts, Floats]:
+        """The share of positives, and the mean score."""
+        return grouping.counts(self.is_positive), grouping.total(self.values) / grouping.rows
 
     def _auc(self, grouping: Grouping) -> list[Estimate]:
         """DeLong's variance, or Newcombe's (2006) where few positives make that too small."""
@@ -77,6 +82,45 @@ class Scores:
         variance = (grouping.total(residuals**2) + _surprise(brier)) / grouping.rows**2
         size = _size(brier, variance, grouping.rows)
         return _bounded(brier, size / grouping.design_effect(residuals))
+
+
+@dataclass(frozen=True, eq=False)
+class CheckedScores(Scores):
+    """Against the true class that a `survey` estimates. `positive` is that class's number."""
+
+    survey: Survey
+    positive: int
+
+    def _calibration(self, grouping: Grouping) -> tuple[Counts, Floats]:
+        mean = self.survey.ratio(grouping, self.positive, (self.values, self.values))
+        return self.survey.counts(grouping, self.positive, (1, 0)), mean.value
+
+    def _brier(self, grouping: Grouping) -> list[Estimate]:
+        losses = (1 - self.values) ** 2, self.values**2
+        return self.survey.counts(grouping, self.positive, losses).estimates()
+
+    def _auc(self, grouping: Grouping) -> list[Estimate]:
+        """Each row counts as its estimated part of a positive and of a negative."""
+        parts, codes = self.survey.parts(self.positive, len(self.values)), grouping.codes
+        frame = pd.DataFrame(
+            {"group": codes, "score": self.values, "yes": parts[0], "no": parts[1]}
+        )
+        ties = frame.groupby(["group", "score"])
+        tied, totals = ties.sum(), np.array([grouping.total(each) for each in parts])
+        below = (tied.groupby("group").cumsum() - tied / 2).to_numpy()[ties.ngroup()].T / totals[
+            :, codes
+        ]
+        auc = grouping.total(parts[0] * below[1]) / totals[0]
+        placements = np.array([below[1], 1 - below[0]]) - auc[codes]
+        influence = np.nan_to_num(
+            placements * (totals.sum(axis=0) / totals)[:, codes], posinf=0, neginf=0
+        )
+        found = self.survey.ratio(grouping, self.positive, tuple(influence))
+        rarer = replace(
+            found, checks=(found.checks * totals.min(axis=0) / totals.sum(axis=0)).clip(1e-3)
+        )
+        auc = np.where(totals.min(axis=0) > 0, auc, np.nan).clip(0, 1)
+        return _bounded(auc, rarer.size(auc * (1 - auc)))
 
 
 def _surprise(mean: Floats) -> Floats:

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from holdfair.core.errors import counted
 from holdfair.core.verdict import Tone, Verdict
 from holdfair.metrics.breakdown import Group
@@ -10,6 +12,7 @@ from holdfair.metrics.disparities import Contrast, Disparity, Level
 from holdfair.metrics.estimates import Estimate
 from holdfair.metrics.framing import Framing
 from holdfair.metrics.outcomes import FINDS_LITTLE, Skill
+from holdfair.metrics.survey import USUAL_WIDTH, Survey, checks_to_narrow
 from holdfair.metrics.wording import (
     MOST_NAMED,
     RATE_NAMES,
@@ -23,12 +26,22 @@ from holdfair.metrics.wording import (
 )
 
 _RANKS_CASES = 0.55  # the AUC above which another threshold is worth trying
+_MORE_ROWS = "Measure on more rows, above all of the smallest groups."
 _UNFIT = "Do not rely on this model."
 _MOST_IN_HEADLINE = 3
 _FAULTS = {"tpr": "misses more true cases", "fpr": "gives more false positives"}
 
 
-def summary(overall: Group, accuracy: Estimate, positive: str | None, framing: Framing) -> str:
+def summary(
+    overall: Group, accuracy: Estimate, positive: str | None, framing: Framing, is_estimated: bool
+) -> str:
+    if is_estimated and positive is not None:
+        return (
+            "By the checked rows, the model finds "
+            f"{likely(vars(overall.tpr), 'the true cases of ' + framing.called(positive))}, and "
+            f"flags {likely(vars(overall.fpr), 'the other rows')}. It is right about "
+            f"{likely(vars(overall.precision), 'the rows that it flags')}."
+        )
     right = likely(vars(accuracy), f"{counted(overall.rows, 'row')} right")
     if positive is not None and not overall.positives:
         return f"The model gets {right}. None is a true case of {framing.called(positive)}."
@@ -152,16 +165,15 @@ def gap_verdict(
     if harms or uneven:
         action = "Decide whether the gap is acceptable before relying on the model."
         return Verdict(Tone.PROBLEM, _headline(harms, uneven, of_cases), (), affected, [action])
-    more = "Measure on more rows, above all of the smallest groups."
     if not judged and (len(levels[-1].names) < 2 or levels[-1].is_two_classes):
         action = "Name a column of groups with --group, and give rows of at least two groups."
         return Verdict(Tone.UNCLEAR, "There are no groups to compare.", (), affected, [action])
     if not judged:
         headline = "There are too few rows to compare the groups."
-        return Verdict(Tone.UNCLEAR, headline, (), affected, [more])
+        return Verdict(Tone.UNCLEAR, headline, (), affected, [_MORE_ROWS])
     if (reach := max(each.gap.high for each in judged)) > SMALL or unjudged:
         headline = "No gap between groups is shown, but these rows cannot rule one out."
-        return Verdict(Tone.UNCLEAR, headline, (), affected, [more])
+        return Verdict(Tone.UNCLEAR, headline, (), affected, [_MORE_ROWS])
     rates = series(list(dict.fromkeys(RATE_NAMES[each.rate] for each in judged)))
     headline = f"It serves these groups alike in {rates}, to within {number(reach)} points."
     action = "Nothing for these groups. Measure again when the data or the model changes."
@@ -255,6 +267,7 @@ def whole_verdict(
     of_labels: Sequence[Verdict],
     of_gaps: Verdict,
     framing: Framing,
+    is_estimated: bool = False,
 ) -> Verdict:
     of_skill, has_gap = skill_verdict(skill, overall, framing), of_gaps.tone is Tone.PROBLEM
     doubt = of_skill or little_found(skill, framing)
@@ -266,5 +279,31 @@ def whole_verdict(
     unfound = None if of_skill or positive else unfound_classes(skill, framing)
     parts = doubt, *of_labels, of_gaps, unfound
     verdict = Verdict.combined([each for each in parts if each])
-    reasons = [summary(overall, accuracy, positive, framing), *verdict.reasons]
+    reasons = [summary(overall, accuracy, positive, framing, is_estimated), *verdict.reasons]
     return replace(verdict, reasons=reasons)
+
+
+def more_checks(level: Level, survey: Survey, framing: Framing) -> dict[str, int]:
+    """For each group, how many more would bring the interval of its recall to the wanted width."""
+    low, high = level.confusion.tpr.interval()
+    checked = np.bincount(level.grouping.codes[survey.rows], minlength=level.grouping.size)
+    rows = level.grouping.rows if survey.probabilities is not None else np.inf
+    needed = checks_to_narrow(high - low, framing.interval_width or USUAL_WIDTH, checked, rows)
+    return {name: count for name, count in zip(level.names, needed.tolist(), strict=True) if count}
+
+
+def with_checks_needed(
+    verdict: Verdict, level: Level, needed: dict[str, int], framing: Framing
+) -> Verdict:
+    """In place of the advice to measure on more rows."""
+    largest = sorted(needed, key=lambda name: -level.grouping.rows[level.names.get_loc(name)])
+    if not (counts := [f"{needed[name]:,} of {quoted(name)}" for name in largest[:MOST_NAMED]]):
+        return verdict
+    points = number(framing.interval_width or USUAL_WIDTH, digits=0)
+    action = (
+        f"To narrow each group's recall to a range of {points} points, check more rows: about "
+        f"{series(counts)}. The next round of the plan chooses them.\n`holdfair plan --recheck`"
+    )
+    return replace(
+        verdict, actions=[*(each for each in verdict.actions if each != _MORE_ROWS), action]
+    )

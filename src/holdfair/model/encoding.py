@@ -52,10 +52,19 @@ class Encoding:
     blank_shares: dict[str, float] | None = None  # in training
 
     @classmethod
-    def fit(cls, train: Rows, label: str | None, groups: Sequence[str], settings: Settings) -> Self:
+    def fit(
+        cls,
+        train: Rows,
+        label: str | None,
+        groups: Sequence[str],
+        settings: Settings,
+        classes: tuple[str, ...] = (),
+    ) -> Self:
         """An image is the only input. Otherwise the layout chooses among the columns."""
-        classes, names = _classes(train, label) if label else (), train.input_names(label, groups)
+        classes = _classes(train, label, classes) if label else ()
+        names = train.input_names(label, groups)
         spelled = _text_classes(train, label) if label and train.is_callers else None
+        spelled = spelled if len(spelled or ()) == len(classes) else None
         if train.pictures:
             if train.layout.inputs or train.layout.group_inputs:
                 raise HoldfairError(
@@ -89,6 +98,11 @@ class Encoding:
         """The `form` says how a table will be read. It changes no value."""
         labels = rows.class_ids(self.label, self.classes) if labelled and self.label else None
         attributes = rows.attributes(groups)
+        entities, keys = (
+            rows.hashed(n if labelled else None) for n in (rows.layout.entity, rows.layout.id)
+        )
+        if entities is None and keys is not None and pd.Series(keys[keys > 0]).duplicated().any():
+            entities = keys  # rows with one id belong together
         return Split(
             **self._pixels(rows, self.image) if self.image else self._features(rows, form),
             ids=per_row(np.arange(len(rows))),
@@ -96,8 +110,8 @@ class Encoding:
             classes=self.classes,
             groups=attributes,
             given_names=rows.names,
-            entities=rows.hashed(rows.layout.entity if labelled else None),
-            keys=rows.hashed(rows.layout.id if labelled else None),
+            entities=entities,
+            keys=keys,
         )
 
     def _pixels(self, rows: Rows, shape: ImageShape) -> dict[str, Any]:
@@ -181,8 +195,8 @@ def _once_for_each_column() -> Iterator[None]:
         log.removeFilter(is_new)
 
 
-def _classes(train: Rows, label: str) -> tuple[str, ...]:
-    classes = tuple(train.classes(label).categories)
+def _classes(train: Rows, label: str, voted: tuple[str, ...]) -> tuple[str, ...]:
+    classes = tuple(in_natural_order([*train.classes(label).categories, *voted]))
     if not 2 <= len(classes) <= MAX_CLASSES:
         raise HoldfairError(
             f"The label {label!r} has {counted(len(classes), 'distinct value')} in {train.origin}, "

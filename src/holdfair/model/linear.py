@@ -141,7 +141,7 @@ class Linear(WholeSet):
     @staticmethod
     def prepared(rows: Split) -> Split:
         columns = rows.columns
-        return rows if columns is None else replace(rows, source=columns.matrix, columns=None)
+        return rows if columns is None else replace(rows, source=columns.matrix)
 
     @staticmethod
     def load(file: Callable[[str], Path]) -> Coefficients:

@@ -51,7 +51,7 @@ class Trees(WholeSet):
             raise HoldfairError(
                 "Trees cannot read text as it is. Use --model linear, or add an --encoder."
             )
-        return replace(rows, source=rows.columns.table, columns=None)
+        return replace(rows, source=rows.columns.table)
 
     @staticmethod
     def load(file: Callable[[str], Path]) -> Forest:

@@ -6,18 +6,20 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from holdfair.core.errors import HoldfairError, refuse_unknown_options
 from holdfair.core.files import write_json, write_receipt
 from holdfair.core.fingerprint import file_digest
 from holdfair.core.options import DecisionOptions
+from holdfair.core.progress import silenced
 from holdfair.metrics.framing import Framing
 from holdfair.model.predictions import prediction_columns, probabilities_in
 from holdfair.model.thresholds import Decision, Rule
 from holdfair.report.html import write_page
 from holdfair.runs.folder import revised, staged
-from holdfair.runs.measuring import run_metrics
+from holdfair.runs.measuring import run_metrics, stored_table
 from holdfair.runs.pages import run_page
 from holdfair.runs.run import (
     METRICS,
@@ -26,6 +28,7 @@ from holdfair.runs.run import (
     REPORT,
     STUDY_RECORD,
     TUNING,
+    WHOLE,
     Run,
     RunRecord,
     group_column,
@@ -52,18 +55,29 @@ def write_decided(
     """Write the predictions and metrics that the `options` give. `file` finds the stored ones."""
     framing = (record.framing or Framing()).updated(options)
     record = replace(record, framing=None if framing == Framing() else framing)
-    table, classes = pd.read_parquet(file(PREDICTIONS)), record.encoding.classes
+    table, classes = stored_table(record, file), record.encoding.classes
     if Rule().updated(options) != Rule() or (minds_rare_class and TUNING in record.checksums):
-        record = replace(record, decision=_decision(record, options, file))
-    if decision := record.decision:
+        decisions = _decisions(record, options, file)
+        record = replace(record, decision=decisions[WHOLE])
         if (probabilities := probabilities_in(table, classes)) is None:
             raise HoldfairError("This run kept no class's probability. Train it again.")
-        groups = pd.DataFrame({name: table[group_column(name)] for name in decision.attributes})
-        chosen = decision.classes_of(probabilities, classes, groups)
+        # A row is judged at the threshold of the model that did not see it.
+        chosen, folds = (
+            probabilities.argmax(axis=1),
+            np.asarray(table.get("_fold", np.full(len(table), WHOLE))),
+        )
+        groups = table[[*map(group_column, record.deciding_attributes)]].set_axis(
+            record.deciding_attributes, axis=1
+        )
+        for fold in np.unique(folds).tolist():
+            if decision := decisions.get(fold, record.decision):
+                ours = folds == fold
+                chosen[ours] = decision.classes_of(probabilities[ours], classes, groups[ours])
         decided = prediction_columns(probabilities, classes, chosen, every_class=False)
         table = table.assign(prediction=decided["prediction"], confidence=decided["confidence"])
     write_json(folder / METRICS, run_metrics(record, table))
-    table.to_parquet(folder / PREDICTIONS, index=False)
+    own = table.drop(columns=table.filter(regex=r"^_(given|weight|fold|expected_\d+)$").columns)
+    own.to_parquet(folder / PREDICTIONS, index=False)
     written = {name: file_digest(folder / name) for name in (METRICS, PREDICTIONS)}
     return replace(record, checksums=record.checksums | written)
 
@@ -95,18 +109,23 @@ def decide_again(run: Run, options: Mapping[str, Any], out: Path | None = None) 
     return Run.open(out or run.folder)
 
 
-def _decision(
+def _decisions(
     record: RunRecord, options: Mapping[str, Any], file: Callable[[str], Path]
-) -> Decision | None:
+) -> dict[int, Decision | None]:
+    """The whole model's, and by their folds, those of any cross-fitted ones."""
     rule = (record.decision.rule if record.decision else Rule()).updated(options)
     positive = record.flagged_class if record.flagged_class in record.encoding.classes else None
     require_decidable(rule, positive, record.deciding_attributes)
     assert positive is not None
     if rule.threshold and not rule.reads_group:
-        return Decision(positive, rule, rule.threshold)
+        return {WHOLE: Decision(positive, rule, rule.threshold)}
     if TUNING not in record.checksums:
         raise HoldfairError(
             "This run kept no rows to choose a threshold on. State one with --threshold, or "
             "train it again."
         )
-    return Decision.tuned(positive, rule, pd.read_parquet(file(TUNING)), record.deciding_attributes)
+    rows, found = pd.read_parquet(file(TUNING)), {}
+    for fold, ours in rows.groupby(rows.get("fold", np.full(len(rows), WHOLE))):
+        with silenced(fold != WHOLE):
+            found[fold] = Decision.tuned(positive, rule, ours, record.deciding_attributes)
+    return found

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, get_args
 
 import pandas as pd
 
@@ -17,6 +17,7 @@ from holdfair.core.formats import read_json
 from holdfair.core.settings import OF_EVERY_RUN, OF_INPUTS, Settings
 from holdfair.core.split import Split
 from holdfair.core.structure import plain, structure
+from holdfair.io.checks import Drawn
 from holdfair.metrics.classes import positive_class
 from holdfair.model.encoders import EncoderRecipe
 from holdfair.model.encoding import Encoding
@@ -35,7 +36,7 @@ class RunInputs:
     target: str | dict[str, float] = "auto"  # a rule, or each group's share
     pool: Split | None = None  # real rows for the attribute classifier, if not the training rows
     split_table: pd.DataFrame | None = None  # where each row went, if one table was split
-    sources: dict[str, str] = field(default_factory=dict)
+    sources: dict[str, Any] = field(default_factory=dict)
     deciding: dict[str, Any] = field(default_factory=dict)  # which change without training again
     contradiction: Finding | None = None  # between the two sets' labels
     encoder_recipe: EncoderRecipe | None = None  # by default, the encoder's own
@@ -56,10 +57,7 @@ class RunInputs:
 
     @property
     def evaluated(self) -> Split:
-        split = self.test or self.holdout
-        if split is None:
-            raise HoldfairError("There are no rows to evaluate the model on. Give --test.")
-        return split
+        return self.test or self.holdout or self.train
 
     @property
     def positive_id(self) -> int | None:
@@ -88,6 +86,17 @@ class RunInputs:
             fingerprints["id"] = fingerprint(self.encoding.layout.id)
         if self.target != "auto":
             fingerprints["target"] = fingerprint(self.target)
+        for role, split in self.splits.items():
+            record = split.sampling
+            if (
+                record is not None
+                and (record["probability"].notna() | record["drawn"].isin(get_args(Drawn))).any()
+            ):
+                fingerprints[f"{role} design"] = fingerprint(
+                    pd.util.hash_pandas_object(record, index=False).to_numpy()
+                )
+        if votes := self.train.votes:
+            fingerprints["sources"] = fingerprint(*vars(votes).values())
         fingerprints["groups"], attributes = fingerprint(*groups), tuple(self.evaluated.groups)
         label = self.encoding.label
         return Identity(self.settings, self.reads, label, attributes, self.positive, fingerprints)

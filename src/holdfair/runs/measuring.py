@@ -1,6 +1,8 @@
 """A classifier run's metrics and verdict, from its record and its table of predictions."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,67 +13,85 @@ from holdfair.core.structure import plain
 from holdfair.core.values import name_of
 from holdfair.core.verdict import Tone, Verdict
 from holdfair.metrics.classes import read_classes
-from holdfair.metrics.classification import GroupMetrics, measure
+from holdfair.metrics.classification import GroupMetrics, Predictions, measure
 from holdfair.metrics.counts import entity_codes
 from holdfair.metrics.framing import Framing
-from holdfair.metrics.outcomes import Outcomes
+from holdfair.metrics.outcomes import CheckedOutcomes, Outcomes
 from holdfair.metrics.paired import accuracy_change
+from holdfair.metrics.survey import Survey
 from holdfair.metrics.wording import quoted, series
 from holdfair.model.predictions import probabilities_in
-from holdfair.model.thresholds import Decision
-from holdfair.runs.run import ENTITY, PREDICTIONS, Run, RunRecord, group_column
+from holdfair.runs.run import CHECKS, ENTITY, PREDICTIONS, Run, RunRecord, group_column
 
 
 def current_metrics(run: Run) -> dict[str, Any]:
-    """A run that was stored without a verdict is measured again."""
-    if "verdict" in run.metrics:
+    """A run that an earlier release stored is measured again."""
+    if "measured_on" in run.metrics:
         return run.metrics
-    return run_metrics(run.record, pd.read_parquet(run.file(PREDICTIONS)))
+    return run_metrics(run.record, stored_table(run.record, run.file))
 
 
-def run_metrics(record: RunRecord, table: pd.DataFrame) -> dict[str, Any]:
-    outcomes, measured = _measured(record, table)
-    document = replace(measured, verdict=_with_advice(measured, record)).to_dict()
-    if (decision := record.decision) is None:
-        return document
-    document["decision"] = plain(decision)
-    if decision.by_group:
-        document["decision"] |= _cost(decision, record, table, outcomes)
-    return document
-
-
-def _cost(
-    decision: Decision, record: RunRecord, table: pd.DataFrame, own: Outcomes
-) -> dict[str, Any]:
-    """Of a threshold for each group, against the shared one."""
-    classes = record.encoding.classes
-    probabilities = probabilities_in(table, classes)
-    assert probabilities is not None
-    chosen = replace(decision, by_group={}).classes_of(probabilities, classes, table)
-    table = table.assign(prediction=pd.Categorical.from_codes(chosen, classes))
-    shared, measured = _measured(record, table)
-    figures, change = measured.to_dict(), accuracy_change(shared.right, own.right, own.entities)
-    kept = "accuracy", "overall", "tprd", "fpr_gap", "groups"
-    return {
-        "with_shared_threshold": {key: figures[key] for key in kept},
-        "accuracy_change": change.change.to_dict(),
-    }
-
-
-def with_holdout_caution(verdict: Verdict, record: RunRecord) -> Verdict:
-    if record.evaluated_on == "test":
-        return verdict
-    return verdict.with_caution(
-        "There were no test rows, so these figures come from the holdout. They flatter a model "
-        "that the holdout steered, and say nothing of groups that it lacks.",
-        "Train again with --test, to measure on rows that steered nothing.",
+def stored_table(record: RunRecord, file: Callable[[str], Path]) -> pd.DataFrame:
+    """The predictions, beside any columns of the checks, which have the prefix `_`."""
+    table = pd.read_parquet(file(PREDICTIONS))
+    return (
+        table.join(pd.read_parquet(file(CHECKS)).add_prefix("_"))
+        if CHECKS in record.checksums
+        else table
     )
 
 
-def _measured(record: RunRecord, table: pd.DataFrame) -> tuple[Outcomes, GroupMetrics]:
+def run_metrics(record: RunRecord, table: pd.DataFrame) -> dict[str, Any]:
+    given = stored_predictions(record, table)
+    measured, decision = _measured(record, given), record.decision
+    document = replace(measured, verdict=_with_advice(measured, record)).to_dict()
+    if record.evaluated_on == "nothing":
+        document = _without_figures(document) | {"verdict": _unmeasured(record).to_dict()}
+    if decision is None:
+        return document
+    document["decision"] = plain(decision)
+    if record.evaluated_on == "nothing" or not (
+        decision.by_group or decision.recall_without_aim is not None
+    ):
+        return document
+    classes = record.encoding.classes
+    probabilities = probabilities_in(table, classes)
+    assert probabilities is not None
+    chosen = probabilities.argmax(axis=1)
+    if decision.by_group:
+        chosen = replace(decision, by_group={}).classes_of(probabilities, classes, table)
+    other = stored_predictions(
+        record, table.assign(prediction=pd.Categorical.from_codes(chosen, classes))
+    )
+    figures, change = (
+        _measured(record, other).to_dict(),
+        accuracy_change(other.outcomes, given.outcomes),
+    )
+    name = "with_shared_threshold" if decision.by_group else "with_likeliest_class"
+    kept = {key: figures[key] for key in ("accuracy", "overall", "tprd", "fpr_gap", "groups")}
+    document["decision"] |= {name: kept, "accuracy_change": change.change.to_dict()}
+    return document
+
+
+def with_holdout_caution(verdict: Verdict, record: RunRecord) -> Verdict:
+    if record.evaluated_on != "holdout":
+        return verdict
+    flatters = (
+        "They flatter a model that the holdout steered, and"
+        if record.settings.generates
+        else "The model never saw it, but they"
+    )
+    return verdict.with_caution(
+        f"There were no test rows, so these figures come from the holdout. {flatters} say nothing "
+        "of groups that it lacks.",
+        "Train again with --test, to measure on rows like those that the model will meet.",
+    )
+
+
+def stored_predictions(record: RunRecord, table: pd.DataFrame) -> Predictions:
     classes, flagged = record.encoding.classes, record.flagged_class
     positive = None if flagged is None else name_of(flagged)
-    label = table["label"].astype(pd.CategoricalDtype(classes))
+    label = table.get("_given", table["label"]).astype(pd.CategoricalDtype(classes))
     labels, predictions, task = read_classes(label, table["prediction"], positive, None)
     probabilities, scores = probabilities_in(table, classes), None
     if flagged in classes and probabilities is not None:
@@ -80,17 +100,49 @@ def _measured(record: RunRecord, table: pd.DataFrame) -> tuple[Outcomes, GroupMe
     threshold = 0.5 if len(classes) == 2 and flagged else None
     if decision := record.decision:
         threshold = None if decision.by_group else decision.threshold
-    outcomes = Outcomes(labels, predictions, scores, entities, threshold, str(record.label))
+    known = labels, predictions, scores, entities, threshold, str(record.label)
+    outcomes = Outcomes(*known)
+    if "_weight" in table:
+        rows = np.flatnonzero(table["_weight"] > 0)
+        true = pd.Index(classes).get_indexer(table["label"].iloc[rows])
+        expected = table.filter(regex=r"^_expected_\d+$").to_numpy()
+        survey = Survey(
+            rows, true, table["_weight"].to_numpy()[rows], expected if expected.size else None
+        )
+        outcomes = CheckedOutcomes(*known, survey=survey)
     attributes = {name: as_groups(table[group_column(name)]) for name in record.groups}
+    return Predictions(outcomes, attributes, task, positive)
+
+
+def _measured(record: RunRecord, given: Predictions) -> GroupMetrics:
     absent = [
         group
-        for splits in record.counts.values()
+        for name, splits in record.counts.items()
         for group, rows in splits.get("train", {}).items()
-        if rows and not splits[record.evaluated_on].get(group)
+        if rows and group not in given.attributes[name].categories
     ]
     concerns = [Verdict.from_dict(each) for each in record.concerns or ()]
-    framing = record.framing or Framing()
-    return outcomes, measure(outcomes, attributes, task, positive, framing, concerns, absent)
+    return measure(given, record.framing or Framing(), concerns, absent)
+
+
+def _unmeasured(record: RunRecord) -> Verdict:
+    reason, _, action = str(record.obstacle).rpartition(". ")
+    headline = "The model is trained, but nothing shows how well it works."
+    own = Verdict(Tone.UNCLEAR, headline, [f"{reason}."], actions=[action])
+    return Verdict.combined([own, *map(Verdict.from_dict, record.concerns or ())])
+
+
+def _without_figures(document: Any) -> Any:
+    """With its keys, and null for all that was counted."""
+    if isinstance(document, list):
+        return [*map(_without_figures, document)]
+    if not isinstance(document, dict):
+        return document
+    blank: dict[str, Any] = {name: [] for name in ("cells", "curves", "differences", "disparities")}
+    nulls = {"beats_guessing", "measured_on", "expected", *(document if "low" in document else ())}
+    return {
+        k: None if k in nulls else blank.get(k, _without_figures(v)) for k, v in document.items()
+    }
 
 
 def _with_advice(measured: GroupMetrics, record: RunRecord) -> Verdict:
@@ -103,11 +155,17 @@ def _with_advice(measured: GroupMetrics, record: RunRecord) -> Verdict:
         )
         actions.insert(
             0,
-            "Choose the threshold that suits its use: `holdfair decide` takes a --flag-rate, a "
-            "--recall or a --cost-ratio, and needs no training.",
+            "Choose the threshold that suits its use. That needs no training, and can aim at a "
+            "share of rows to flag, a share of true cases to find, or the cost of a miss.\n"
+            "`holdfair decide RUN --flag-rate 0.1`",
         )
     elif not measured.beats_guessing and measured.auc and measured.auc.low > 0.5:
-        actions.append("`holdfair decide` changes the threshold, as with --recall 0.6.")
+        if measured.overall.tpr.value < 0.5:
+            actions.append("A lower threshold would find more.\n`holdfair decide RUN --recall 0.6`")
+        else:
+            actions.append(
+                "A higher threshold would flag fewer.\n`holdfair decide RUN --flag-rate 0.5`"
+            )
     if decision and decision.by_group:
         read = series([quoted(name) for name in decision.attributes])
         reasons.append(f"It reads {read} when deciding, as each group has its own threshold.")

@@ -1,19 +1,23 @@
 """Two runs, or two files of predictions, lined up row by row."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
 import numpy as np
 import pandas as pd
 
-from holdfair.core.errors import HoldfairError
+from holdfair.core.errors import HoldfairError, listing
 from holdfair.core.options import ColumnOptions, Location, Names
 from holdfair.core.values import as_categories
 from holdfair.io.layout import Layout
 from holdfair.io.reading import read_predictions
 from holdfair.io.rows import Rows
-from holdfair.metrics.paired import Comparison, compare_predictions
-from holdfair.runs.run import ENTITY, PREDICTIONS, RECORD, Run, group_column
+from holdfair.metrics.classification import Predictions
+from holdfair.metrics.outcomes import Outcomes
+from holdfair.metrics.paired import Comparison, compare_predictions, compared
+from holdfair.runs.measuring import stored_predictions, stored_table
+from holdfair.runs.run import CHECKS, ENTITY, PREDICTIONS, RECORD, Run, group_column
 
 
 def compare_runs(
@@ -36,10 +40,23 @@ def compare_runs(
     runs = [Run.open(path) for path in (before, after) if (path / RECORD).is_file()]
     if any(run.record.settings.generates for run in runs):
         raise HoldfairError("Generators make no predictions. Compare them in a study.")
+    if unmeasured := [run for run in runs if run.record.evaluated_on == "nothing"]:
+        raise HoldfairError(
+            f"{unmeasured[0].folder} has no figures. {unmeasured[0].record.obstacle}"
+        )
     if len(runs) == 2 and not _measured_alike(runs):
         raise HoldfairError(
             f"{before} and {after} were measured on different rows. Train them with one --test "
             "file, or add each one's predictions to a file of labels and groups, and compare those."
+        )
+    if len(runs) == 2 and (
+        any(CHECKS in run.record.checksums for run in runs)
+        or not (group or positive or threshold or layout.id)
+    ):
+        return _of_runs(runs[0], runs[1], group)
+    if any(run.record.evaluated_on == "checks" for run in runs):
+        raise HoldfairError(
+            "A run that was measured by its checks can be compared only with another."
         )
     (ours, *our), (theirs, *their) = (_side(p, layout, label, prediction) for p in (before, after))
     theirs = _aligned(ours, theirs, our[0], their[0])
@@ -58,16 +75,68 @@ def compare_runs(
     )
 
 
+def _of_runs(before: Run, after: Run, group: Names) -> Comparison:
+    """No prediction saw its own row, so the run with more checks can judge both."""
+    runs = before, after
+    tables = [stored_table(run.record, run.file) for run in runs]
+    judge = int(np.argmax([np.count_nonzero(each.get("_weight", ())) for each in tables]))
+    names = [group] if isinstance(group, str) else list(group or runs[judge].record.groups)
+    if unknown := set(names) - set(runs[judge].record.groups):
+        raise HoldfairError(
+            f"{runs[judge].folder} has no group {listing(unknown)}. Leave out --group."
+        )
+    truth = stored_predictions(replace(runs[judge].record, groups=tuple(names)), tables[judge])
+
+    def side(own: Outcomes) -> Predictions:
+        predictions = own.predictions.set_categories(truth.outcomes.labels.categories)
+        return truth._replace(
+            outcomes=replace(
+                truth.outcomes, predictions=predictions, scores=own.scores, threshold=own.threshold
+            )
+        )
+
+    was, now = (
+        stored_predictions(run.record, table).outcomes
+        for run, table in zip(runs, tables, strict=True)
+    )
+    found, flagged = compared(side(was), side(now)), truth.positive
+    if (
+        was.threshold == now.threshold
+        or now.scores is None
+        or flagged is None
+        or len(now.labels.categories) > 2
+    ):
+        return found
+    ranks, of = (
+        np.argsort(-now.scores, kind="stable").argsort(),
+        now.labels.categories.get_loc(flagged),
+    )
+    codes = np.where(ranks < np.sum(was.predictions == flagged), of, 1 - of)
+    alike = replace(now, predictions=pd.Categorical.from_codes(codes, now.labels.categories))
+    return replace(found, at_like_thresholds=compared(side(was), side(alike)).changes)
+
+
 def _measured_alike(runs: list[Run]) -> bool:
     """Two runs may read other columns of the same rows."""
-    records = [run.record for run in runs]
-    if len({each.fingerprints[each.evaluated_on] for each in records}) == 1:
-        return True
-    origins = {each.sources.get(each.evaluated_on, each.sources.get("train")) for each in records}
+    tables = [stored_table(run.record, run.file) for run in runs]
     ours, theirs = (
-        pd.read_parquet(run.file(PREDICTIONS), columns=["row", "label"]) for run in runs
+        each["row"].to_frame().assign(label=each.get("_given", each["label"]).astype(str))
+        for each in tables
     )
-    return len(origins) == 1 and None not in origins and ours.equals(theirs)
+    roles = [
+        "holdout"
+        if "_weight" in t and "_expected_0" not in t and r.record.evaluated_on == "checks"
+        else r.record.evaluated_role
+        for r, t in zip(runs, tables, strict=True)
+    ]
+    prints = {run.record.fingerprints[role] for run, role in zip(runs, roles, strict=True)}
+    origins = {
+        str(r.record.sources.get(role, r.record.sources.get("train")))
+        for r, role in zip(runs, roles, strict=True)
+    }
+    return ours.equals(theirs) and (
+        len(prints) == 1 or (len(origins) == 1 and "None" not in origins)
+    )
 
 
 def _side(path: Path, layout: Layout, label: str, prediction: str) -> tuple[Rows, str, str]:

@@ -1,8 +1,9 @@
 """What a run keeps of a trained classifier's probabilities, and what they show of its labels."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -14,10 +15,13 @@ from holdfair.core.attributes import groups_of
 from holdfair.core.draws import Positions
 from holdfair.core.split import Split
 from holdfair.core.verdict import Tone, Verdict
-from holdfair.io.matching import originals
+from holdfair.io.checks import originals
 from holdfair.io.targets import target_shares
-from holdfair.metrics.classification import group_metrics
+from holdfair.labels.cross_fitting import Fold
+from holdfair.labels.label_model import LabelModel
+from holdfair.metrics.classification import measure, read_predictions
 from holdfair.metrics.framing import Framing
+from holdfair.metrics.survey import weights_by_round
 from holdfair.metrics.weights import matching_weights
 from holdfair.metrics.wording import leading, likely, named, number, quoted
 from holdfair.model.predictions import prediction_columns
@@ -26,9 +30,22 @@ from holdfair.model.thresholds import Rule
 from holdfair.runs.deciding import require_decidable
 from holdfair.runs.inputs import RunInputs
 from holdfair.runs.reference import Reference
-from holdfair.runs.run import ENTITY, PREDICTIONS, TUNING, group_column
+from holdfair.runs.run import (
+    CHECKS,
+    ENTITY,
+    PREDICTIONS,
+    STEERED,
+    TUNING,
+    UNSTEERED,
+    WHOLE,
+    group_column,
+)
 
 _ROWS, _FEWEST_OF_A_GROUP = 40_000, 200
+_UNCHECKED = (
+    "No row was checked, so nothing vouches for the labels or the model. Check the rows that "
+    "`holdfair plan --recheck` chooses, and give them as --holdout."
+)
 _PICTURES = 5_000  # each takes a pass through the network
 
 # By role: some positions, and their probabilities by class.
@@ -46,7 +63,7 @@ def sampled(split: Split, attributes: tuple[str, ...], seed: int) -> Positions:
 
 
 def tuning_rows(
-    run: RunInputs, scored: ScoredRows, reference: Reference | None, saw_holdout: bool
+    run: RunInputs, scored: ScoredRows, soft_labels: Any, saw_holdout: bool
 ) -> pd.DataFrame:
     """Training rows, as `choose` reads them, and whether the positive class is their likeliest."""
     positive = run.train.classes.index(str(run.flagged_class))
@@ -55,8 +72,8 @@ def tuning_rows(
     sets = {}
     for role, (rows, probabilities) in scored.items():
         labels = np.asarray(run.splits[role].labels)[rows] == positive
-        if role == "train" and reference and "relabelling" in reference.details:
-            labels = reference.values[rows, positive]
+        if role == "train" and soft_labels is not None:
+            labels = soft_labels[rows, positive]
         codes = names.get_indexer(groups[role].categories)[groups[role].codes[rows]]
         sets[role] = Scored(probabilities[:, positive].astype(float), labels.astype(float), codes)
     train, rows = sets["train"], scored["train"][0]
@@ -84,7 +101,7 @@ def label_concerns(
 ) -> list[Verdict]:
     if record := reference and reference.details.get("relabelling"):
         return list(_of_relabelling(record))
-    if not (holdout := run.holdout):
+    if not (holdout := run.holdout) or "split" in run.sources:  # which has the table's own labels
         return []
     found, labels = run.contradiction, np.asarray(holdout.labels)
     is_fresh = originals(run.train, holdout) < 0
@@ -143,33 +160,118 @@ def _told(bias: dict[str, Any]) -> str:
 def check_measurable(run: RunInputs) -> None:
     run.require_labels()
     labels = pd.Categorical.from_codes(run.evaluated.labels, run.evaluated.classes)
-    framing = vars(Framing().updated(run.deciding))
-    group_metrics(labels, labels, run.evaluated.groups, positive=run.positive, **framing)
+    framing = Framing().updated(run.deciding)
+    measure(read_predictions(labels, labels, run.evaluated.groups, None, run.positive), framing)
     require_decidable(Rule().updated(run.deciding), run.flagged_class, run.deciding_attributes)
+
+
+@dataclass(frozen=True)
+class Predicted:
+    """What a classifier's figures will rest on, and what was seen of its labels."""
+
+    evaluated_on: Literal["test", "holdout", "checks", "nothing"]
+    concerns: list[Verdict]
+    obstacle: str | None = None
 
 
 def write_predictions(
     run: RunInputs, predict: Predict, reference: Reference | None, saw_holdout: bool, folder: Path
-) -> list[Verdict]:
-    """Of the evaluated rows, and of rows to choose thresholds on. Returns any `label_concerns`."""
-    role, split = "test" if run.test else "holdout", run.evaluated
-    probabilities = predict(role, np.arange(len(split)))
-    table = _table(split, probabilities, every_class=run.flagged_class is not None)
-    table.to_parquet(folder / PREDICTIONS, index=False)
-    scored = {}
-    for role in ("train", "holdout") if run.flagged_class else ():
-        if role in run.splits:
-            rows = sampled(run.splits[role], run.deciding_attributes, run.settings.seed)
-            scored[role] = rows, predict(role, rows)
+) -> Predicted:
+    """Of the evaluated rows, and of rows to choose thresholds on."""
+    role, split = "test" if run.test else "holdout" if run.holdout else "train", run.evaluated
+    _table(run, split, predict(role, np.arange(len(split)))).to_parquet(
+        folder / PREDICTIONS, index=False
+    )
+    is_apart = role == "holdout" and (originals(run.train, split) < 0).all()
+    measures = role == "test" or (
+        is_apart and (run.settings.guide in UNSTEERED or not (reference or saw_holdout))
+    )
+    if measures and split.sampling is not None and split.sampling["probability"].notna().all():
+        design = split.sampling["probability"].to_numpy(), split.sampling["round"].to_numpy()
+        strata = _groups(split, run.deciding_attributes).codes
+        pd.DataFrame({"weight": weights_by_round(*design, strata)}).to_parquet(folder / CHECKS)
+    held = np.arange(len(run.holdout or ()))
+    scored = scored_rows(run, predict, np.arange(len(run.train)), held)
     if scored:
-        tuning_rows(run, scored, reference, saw_holdout).to_parquet(folder / TUNING, index=False)
-    return label_concerns(run, scored, reference)
+        is_soft = reference and "relabelling" in reference.details
+        # Rows that the figures are counted on, or that are no fair sample, set no threshold.
+        is_fair = (
+            run.holdout
+            and not (measures and role == "holdout")
+            and (originals(run.train, run.holdout) < 0).all()
+        )
+        used = scored if is_fair else {"train": scored["train"]}
+        rows = tuning_rows(
+            run, used, reference.values if reference and is_soft else None, saw_holdout
+        )
+        rows.assign(fold=WHOLE).to_parquet(folder / TUNING, index=False)
+    concerns = label_concerns(run, scored, reference)
+    if measures:
+        return Predicted("test" if run.test else "holdout", concerns)
+    return Predicted("nothing", concerns, STEERED if run.holdout else _UNCHECKED)
 
 
-def _table(split: Split, probabilities: NDArray[np.float32], every_class: bool) -> pd.DataFrame:
+def write_cross_fitted(
+    run: RunInputs, found: LabelModel, folds: Iterable[Fold], folder: Path
+) -> None:
+    """In place of the whole model's predictions: each row's from a model that never saw it."""
+    data, survey = found.data, found.survey()
+    assert survey
+    probabilities = np.empty((len(data.both), len(data.train.classes)), np.float32)
+    numbers, size = np.empty(len(data.both), np.int8), len(data.train)
+    tuning = [pd.read_parquet(folder / TUNING)] if run.flagged_class else []
+    for place, fold in enumerate(folds):
+        probabilities[fold.rows], numbers[fold.rows] = fold.predict(fold.rows), place
+
+        def predict(role: str, rows: Positions, fold: Fold = fold) -> NDArray[np.float32]:
+            return fold.predict(rows + size * (role == "holdout"))
+
+        others = np.setdiff1d(np.arange(len(data.both)), fold.rows)
+        held = others[others >= size] - size if (data.originals < 0).all() else others[:0]
+        if scored := scored_rows(run, predict, others[others < size], held):
+            tuning.append(
+                tuning_rows(run, scored, fold.labels, fold.saw_holdout).assign(fold=place)
+            )
+    if tuning:
+        pd.concat(tuning, ignore_index=True).to_parquet(folder / TUNING, index=False)
+    # Separate rows say all that they can alone. Rechecked ones correct the whole table's figures.
+    is_separate = survey.population is not None
+    split, rows = (
+        (run.evaluated, data.holdout_rows) if is_separate else (run.train, data.train_rows)
+    )
+    table, places = _table(run, split, probabilities[rows]), survey.rows - rows[0]
+    checks = pd.DataFrame({"given": table["label"], "fold": numbers[rows], "weight": 0.0})
+    checks.loc[places, "weight"] = survey.weights
+    if not is_separate:
+        true = np.full(size, -1)
+        true[places] = survey.classes
+        table["label"] = pd.Categorical.from_codes(true, split.classes)
+        checks = checks.join(pd.DataFrame(survey.probabilities).add_prefix("expected_"))
+    table.to_parquet(folder / PREDICTIONS, index=False)
+    checks.to_parquet(folder / CHECKS, index=False)
+
+
+def scored_rows(
+    run: RunInputs, predict: Predict, trained: Positions, held: Positions
+) -> ScoredRows:
+    """Some of these rows of each set, if there is a class to flag."""
+    scored = {}
+    for role, among in [("train", trained), ("holdout", held)] if run.flagged_class else ():
+        if len(among) and len(
+            rows := np.intersect1d(
+                sampled(run.splits[role], run.deciding_attributes, run.settings.seed), among
+            )
+        ):
+            scored[role] = rows, predict(role, rows)
+    return scored
+
+
+def _table(run: RunInputs, split: Split, probabilities: NDArray[np.float32]) -> pd.DataFrame:
     names = split.names.reset_index(drop=True)
     frame = names.assign(label=pd.Categorical.from_codes(split.labels, split.classes))
-    frame = frame.join(prediction_columns(probabilities, split.classes, every_class=every_class))
+    frame = frame.join(
+        prediction_columns(probabilities, split.classes, every_class=bool(run.flagged_class))
+    )
     groups = split.groups.rename(columns=group_column).drop(columns=frame.columns, errors="ignore")
     if split.entities is not None:
         groups[ENTITY] = pd.arrays.IntegerArray(

@@ -31,6 +31,7 @@ METRICS = "metrics.json"
 HISTORY = "history.json"
 PREDICTIONS = "predictions.parquet"
 TUNING = "tuning.parquet"
+CHECKS = "checks.parquet"
 PICKS = "picks.parquet"
 WEIGHTS = "model.safetensors"
 SAMPLES = "samples.png"
@@ -38,7 +39,14 @@ KINDS = "kinds.png"
 SPLIT = "split.csv"
 REPORT = "report.html"
 REFERENCE = reference.FILE_NAME
+WHOLE = -1  # the fold of the model that was fitted on every row
 ENTITY = "entity_hash"  # a column of the predictions
+
+UNSTEERED = "uniform", "balanced", "group-dro"  # guides that leave the holdout fit to measure on
+STEERED = (
+    "The holdout steered this model, so counting its hits there would flatter it. Train again "
+    "with --test, or with `holdfair fit`, which measures by cross-fitting."
+)
 
 GroupCounts = dict[str, dict[str, dict[str, int]]]  # by attribute, then split, then group
 
@@ -64,8 +72,8 @@ class Identity:
 @dataclass(frozen=True)
 class RunRecord(Identity):
     encoding: Encoding
-    sources: dict[str, str]  # the flags that named files or split them, as they were given
-    evaluated_on: Literal["test", "holdout"]
+    sources: dict[str, Any]  # the flags that named files or split them, as they were given
+    evaluated_on: Literal["test", "holdout", "checks", "nothing"]
     counts: GroupCounts
     reference: dict[str, Any]
     seconds: dict[str, float]
@@ -77,6 +85,18 @@ class RunRecord(Identity):
     framing: Framing | None = None
     concerns: list[dict[str, Any]] | None = None  # about labels
     encoder_recipe: EncoderRecipe | None = None
+    obstacle: str | None = None  # why it was evaluated on nothing
+
+    @property
+    def evaluated_role(self) -> str:
+        """The set whose rows are predicted. The figures may be of others, or of none."""
+        if self.evaluated_on in ("test", "holdout"):
+            return self.evaluated_on
+        return (
+            "holdout"
+            if self.evaluated_on == "nothing" and "holdout" in self.fingerprints
+            else "train"
+        )
 
     @property
     def flagged_class(self) -> str | None:
@@ -102,6 +122,10 @@ def _upgraded(document: dict[str, Any]) -> dict[str, Any]:
     """A run's record in today's format. Keys that an earlier one lacks take their defaults."""
     if document["format"] == 1 and "encoder_recipe" not in document:
         document["encoder_recipe"] = plain(EncoderRecipe())  # which then made every feature
+    if document["format"] == 1 and document.get("evaluated_on") == "holdout":
+        settings = document["settings"]
+        if settings["guide"] not in UNSTEERED and not settings["model"].startswith("unet"):
+            document |= {"evaluated_on": "nothing", "obstacle": STEERED}
     return document | {"format": VERSIONS["run"]}
 
 
@@ -175,7 +199,7 @@ class Run(Shown):
 
     def _headlines(self) -> list[str]:
         settings, keys = self.record.settings, ("accuracy", "tprd", "max_fnr", "frechet")
-        values = {key: self.metrics[key]["value"] for key in keys if key in self.metrics}
+        values = {key: self.metrics[key]["value"] for key in keys if self.metrics.get(key)}
         return [
             *([self.metrics["verdict"]["headline"]] if "verdict" in self.metrics else []),
             f"{settings.model} trained with {settings.guide}. Report: {self.folder / REPORT}",

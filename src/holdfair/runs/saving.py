@@ -16,7 +16,6 @@ from holdfair.core.files import write_json
 from holdfair.core.fingerprint import file_digest, fingerprint
 from holdfair.core.progress import log
 from holdfair.core.settings import OF_INPUTS
-from holdfair.core.verdict import Verdict
 from holdfair.io.tables import write_table
 from holdfair.metrics.estimates import Floats
 from holdfair.metrics.weights import implied_shares
@@ -24,6 +23,7 @@ from holdfair.model.learner import Fitted
 from holdfair.runs.deciding import decide_again, write_decided
 from holdfair.runs.folder import require_same, staged
 from holdfair.runs.inputs import RunInputs
+from holdfair.runs.predictions import Predicted
 from holdfair.runs.reference import Reference
 from holdfair.runs.run import (
     HISTORY,
@@ -42,9 +42,9 @@ Write = Callable[[int, Mapping[str, float]], object]  # a step, and its figures 
 
 @dataclass(frozen=True)
 class Outcome:
-    """A generator has been `measured` already. A classifier has only its concerns about labels."""
+    """A generator has been `measured` already. A classifier has only been predicted with."""
 
-    measured: dict[str, Any] | list[Verdict]
+    measured: dict[str, Any] | Predicted
     history: dict[str, pd.DataFrame]
     picks: NDArray[np.float64]
     reference: Reference | None
@@ -58,7 +58,7 @@ class Outcome:
         run: RunInputs,
         model: Fitted,
         weights: Floats | None,
-        concerns: list[Verdict],
+        predicted: Predicted,
         reference: Reference | None,
         seconds: dict[str, float],
     ) -> Self:
@@ -75,7 +75,7 @@ class Outcome:
             "picks": pd.DataFrame(shares, columns=["step", "attribute", "group", "pick_share"]),
             "fit": pd.DataFrame([model.details]),
         }
-        return cls(concerns, history, picks, reference, seconds, "CPU")
+        return cls(predicted, history, picks, reference, seconds, "CPU")
 
     def save(self, run: RunInputs, folder: Path) -> None:
         """Beside the model and its predictions, which are there already."""
@@ -103,8 +103,11 @@ class Outcome:
             | {package: version(package) for package in packages},
             checksums={path.name: file_digest(path) for path in sorted(files)},
         )
-        if isinstance(self.measured, list):
-            record = replace(record, concerns=[each.to_dict() for each in self.measured] or None)
+        if isinstance(found := self.measured, Predicted):
+            concerns = [each.to_dict() for each in found.concerns] or None
+            record = replace(
+                record, concerns=concerns, evaluated_on=found.evaluated_on, obstacle=found.obstacle
+            )
             record = write_decided(
                 record,
                 run.deciding,

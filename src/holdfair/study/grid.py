@@ -127,7 +127,7 @@ def sibling_grid(folder: Path) -> Grid | None:
 def _require_comparable(runs: list[Run]) -> None:
     def task(run: Run) -> tuple[object, ...]:
         record, data = run.record, run.record.fingerprints
-        return record.label, record.groups, record.positive, data[record.evaluated_on]
+        return record.label, record.groups, record.positive, data[record.evaluated_role]
 
     if odd := [run for run in runs if run.record.settings.generates or task(run) != task(runs[0])]:
         raise HoldfairError(

@@ -12,6 +12,7 @@ from holdfair.guided.job import Job, learner_for
 from holdfair.guided.references.problem import Problem
 from holdfair.labels.data import LabelledData
 from holdfair.labels.label_model import fit_label_model
+from holdfair.labels.rates import with_findings
 from holdfair.runs.reference import Reference, Values, kept_reference
 
 # For each kind, the function that gives a problem's values and details. Some need torch.
@@ -42,7 +43,7 @@ def reference_of(
 def soft_labels(problem: Problem, corrected: bool | None = True) -> Values:
     data = LabelledData(problem.train, problem.holdout)
     found = fit_label_model(data, problem.learner, problem.settings.seed, problem.target)
-    return found.stored(corrected)
+    return with_findings(found, corrected)
 
 
 def chosen_labels(problem: Problem) -> Values:

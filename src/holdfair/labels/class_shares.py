@@ -1,54 +1,43 @@
-"""Whether a holdout was drawn by class, and if so, the classes' true shares.
+"""The classes' true shares, even from a holdout that was drawn by class.
 
 Whatever the draw, a class's holdout rows look like its training rows. So the classes' mean
 statistics, mixed in their true shares, give the training rows' mean. That is the evidence here.
 """
 
 from dataclasses import dataclass
-from itertools import product
 from typing import Self
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import gammaln, logsumexp, softmax
+from scipy.special import softmax
 
 from holdfair.metrics.estimates import Floats, Integers
 
 # How far the true shares may lie from the given labels': the part of the way to even shares, and
 # the spread of their logs around that.
 _PRIORS = (0.0, 0.15), (0.3, 0.3), (0.6, 0.5), (1.0, 0.5), (1.0, 0.1)
-_EVENNESS = 1.0, 10.0, 1000.0  # Dirichlet priors on the shares that a draw by class aimed at
-_ODDS_AT_RANDOM = 4.0
 
 
 @dataclass(frozen=True)
-class ClassShift:
-    is_by_class: bool
-    shares: Floats  # the true ones
-    doubt: Floats  # the covariance of their logs
+class ClassShares:
+    shares: Floats
+    covariance: Floats  # of their logs
 
     @classmethod
-    def of(cls, trained: Floats, held: Floats, labels: Integers, given: Floats) -> Self:
-        """From centred statistics of both sets, the holdout's labels, and the `given` shares."""
-        counts, means = (
-            np.bincount(labels, minlength=len(given)),
-            _Means.of(trained, held, labels, len(given)),
-        )
+    def of(
+        cls, trained: Floats, held: Floats, labels: Integers, given: Floats, counts: Floats
+    ) -> Self:
+        """From centred statistics of both sets, the holdout's labels, and the `given` shares.
+
+        `counts` are the classes' rows in a random sample, and so zeros for a draw by class.
+        """
+        means = _Means.of(trained, held, labels, len(given))
         misfit = means.misfit(means.posterior(given, *_PRIORS[2], 0 * counts, 1)[0])
-        fits = [
-            means.posterior(given, evened, spread, counted, misfit)
-            for counted, (evened, spread) in product([counts, 0 * counts], _PRIORS)
-        ]
-        at_random, by_class = np.split(np.array([evidence for *_, evidence in fits]), 2)
-        aimed = logsumexp([_dirichlet_multinomial(counts, each) for each in _EVENNESS], b=1 / 3)
-        is_by_class = logsumexp(by_class) + aimed > logsumexp(at_random) + np.log(_ODDS_AT_RANDOM)
-        weights = softmax(by_class if is_by_class else at_random)
-        shares, doubts, _ = zip(
-            *fits[len(_PRIORS) * int(is_by_class) :][: len(_PRIORS)], strict=True
-        )
+        fits = [means.posterior(given, *prior, counts, misfit) for prior in _PRIORS]
+        shares, covariances, evidence = map(np.array, zip(*fits, strict=True))
+        weights = softmax(evidence)
         between = np.cov(np.log(shares).T, aweights=weights, ddof=0)
-        doubt = np.tensordot(weights, doubts, 1) + between
-        return cls(bool(is_by_class), weights @ np.array(shares), doubt)
+        return cls(weights @ shares, np.tensordot(weights, covariances, 1) + between)
 
 
 @dataclass(frozen=True)
@@ -80,7 +69,7 @@ class _Means:
         return max(1.0, float(squares.sum() / max(1, len(squares))))
 
     def posterior(
-        self, given: Floats, evened: float, spread: float, counts: Integers, misfit: float
+        self, given: Floats, evened: float, spread: float, counts: Floats, misfit: float
     ) -> tuple[Floats, Floats, float]:
         """The likeliest shares, their logs' covariance, and the log evidence by Laplace's rule."""
         centre = (1 - evened) * np.log(given)
@@ -103,9 +92,3 @@ class _Means:
         precision = eye + spread**2 * (slopes @ slopes.T + counts.sum() * by_step)
         evidence = -found.fun - np.linalg.slogdet(precision)[1] / 2
         return shares, spread**2 * np.linalg.inv(precision), evidence
-
-
-def _dirichlet_multinomial(counts: Integers, evenness: float) -> float:
-    total = evenness * len(counts)
-    each = gammaln(counts + evenness) - gammaln(evenness)
-    return each.sum() + gammaln(total) - gammaln(total + counts.sum())

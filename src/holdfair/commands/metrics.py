@@ -1,0 +1,190 @@
+"""The command `metrics`: anyone's predictions, against true labels or a few checked ones."""
+
+from dataclasses import fields, replace
+from typing import Any, Unpack
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from holdfair.core.errors import HoldfairError, refuse_unknown_options
+from holdfair.core.objects import is_frame, to_column, to_frame
+from holdfair.core.options import FramingOptions
+from holdfair.core.split import Split
+from holdfair.core.values import in_natural_order
+from holdfair.io.checks import PROBABILITY
+from holdfair.io.column_types import read_numbers
+from holdfair.io.rows import Rows
+from holdfair.io.sets import Sets
+from holdfair.io.votes import source_columns
+from holdfair.metrics.classes import gather, optional_column, table_of
+from holdfair.metrics.classification import GroupMetrics, Predictions, measure, read_predictions
+from holdfair.metrics.framing import Framing
+from holdfair.metrics.outcomes import CheckedOutcomes
+
+_SCORE_BINS = 8
+
+
+def group_metrics(
+    label: Any,
+    prediction: Any,
+    group: Any = None,
+    *,
+    data: Any = None,
+    positive: str | int | None = None,
+    threshold: float | None = None,
+    score: Any = None,
+    entity: Any = None,
+    truth: Any = None,
+    inclusion_probability: Any = None,
+    drawn: str | None = None,
+    **framing: Unpack[FramingOptions],
+) -> GroupMetrics:
+    """Measure each group's error rates, and the gaps between groups, with 95% intervals.
+
+    With `data`, the first three arguments name its columns, and `group` may be a list. Without
+    it they hold one value for each row, and `group` may be a data frame or a mapping from
+    attribute name to values. With no `group`, the label is the group.
+
+    `positive` names the positive class. With `threshold`, the predictions are scores, and a
+    score at or above it predicts that class. `score` gives scores beside predicted classes. Either
+    adds AUC, calibration and the Brier score. With `entity`, the intervals allow for rows that
+    belong together, such as one person's. `framing` is named as the flags are: `harm="miss"`,
+    `compare_with="men"`, `smallest_group=50` and `class_names={1: "readmitted"}`.
+    """
+    refuse_unknown_options(framing, vars(Framing()))
+    terms = Framing().updated(framing)
+    if truth is None:
+        given = read_predictions(label, prediction, group, data, positive, threshold, score, entity)
+        return measure(given, terms)
+    data = table_of(data, label, prediction)
+    anchor, guesses, groups = gather(truth, prediction, group, data)
+    sources, groups = _sources(label, data, str(anchor.name)), {} if group is None else groups
+    extras = {"score": score, "entity": entity, PROBABILITY: inclusion_probability}
+    columns = {name: optional_column(each, name, anchor, data) for name, each in extras.items()}
+    columns = {**groups, **dict(sources.items()), **columns, "truth": anchor, "prediction": guesses}
+    if len({len(each) for each in columns.values() if each is not None}) > 1:
+        raise HoldfairError(
+            "`label` and `truth` differ in length. Give `truth` for every row, blank where "
+            "unchecked."
+        )
+    table = pd.DataFrame({name: each.array for name, each in columns.items() if each is not None})
+    named = {name: name if name in table else None for name in ("score", "entity")}
+    sets, _ = Sets.of(
+        table,
+        label=list(sources),
+        group=list(groups),
+        truth="truth",
+        drawn=drawn,
+        positive=positive,
+        entity=named["entity"],
+    )
+    return measured_sets(sets, "prediction", named["score"], threshold, terms)
+
+
+def _sources(label: Any, data: pd.DataFrame | None, truth: str) -> pd.DataFrame:
+    """The doubtful labels, with a column for each source."""
+    if is_frame(label):
+        return to_frame(label, "label").rename(columns=str)
+    if data is None:
+        return to_column(label, "label").to_frame()
+    names = [label] if isinstance(label, str) else list(label)
+    return data[source_columns(Rows("`data`", data), names, [truth])]
+
+
+def measured_sets(
+    sets: Sets, prediction: str, score: str | None, threshold: float | None, framing: Framing
+) -> GroupMetrics:
+    """The predictions are a column of the table. Without checked rows, its labels are the truth."""
+    rows, label = sets.rows["train"], str(sets.label)
+    guesses = rows.grouping(prediction)
+    given = read_predictions(
+        rows.grouping(label),
+        guesses if threshold is None else read_numbers(guesses, rows.origin)[0],
+        {rows.find(name): rows.grouping(name) for name in sets.groups} or None,
+        None,
+        sets.positive,
+        threshold,
+        read_numbers(rows.column(score), rows.origin)[0] if score else None,
+        rows.column(rows.layout.entity) if rows.layout.entity else None,
+    )
+    if "holdout" in sets.rows:
+        return _by_checks(sets, given, framing)
+    if sets.votes or sets.truth:
+        raise HoldfairError(
+            f"No row of {rows.origin} has a trusted label, and its labels are several or blank. "
+            "Give the checked rows with --truth, or with --holdout and --id."
+        )
+    return measure(given, framing)
+
+
+def _by_checks(sets: Sets, given: Predictions, framing: Framing) -> GroupMetrics:
+    from holdfair.labels.data import LabelledData
+    from holdfair.labels.label_model import LabelModel
+    from holdfair.labels.out_of_fold import OutOfFold
+
+    outcomes, (held, sampling) = given.outcomes, sets.checks["holdout"]
+    if (sampling["original"] < 0).any():
+        raise HoldfairError(
+            f"{held.origin} has rows that {sets.rows['train'].origin} lacks. Match them with --id."
+        )
+    classes = in_natural_order(
+        [
+            *outcomes.labels.categories,
+            *(sets.votes.classes if sets.votes else ()),
+            *held.labels(str(sets.label)).categories,
+        ]
+    )
+    labels, guesses = (
+        each.set_categories(classes) for each in (outcomes.labels, outcomes.predictions)
+    )
+    outcomes, ids = replace(outcomes, labels=labels, predictions=guesses), np.arange(len(labels))
+    entities = None if outcomes.entities is None else (outcomes.entities + 1).astype(np.uint64)
+    votes = sets.votes and sets.votes.among(tuple(classes))
+    inputs = np.zeros((len(ids), 0), np.float32), ids, np.zeros(len(ids), np.uint64)
+    table = Split(
+        *inputs,
+        labels.codes.astype(np.int64),
+        tuple(classes),
+        pd.DataFrame(given.attributes),
+        entities=entities,
+        votes=votes,
+    )
+    first = sampling["original"].to_numpy()
+    holdout = replace(
+        table.take(first),
+        labels=held.class_ids(str(sets.label), classes),
+        sampling=sampling,
+        votes=None,
+    )
+    data = LabelledData(table, holdout)
+    found = LabelModel(
+        data,
+        OutOfFold.from_scores(
+            data, _as_scores(given._replace(outcomes=outcomes))[np.append(ids, first)], 0
+        ),
+    )
+    if not (survey := found.survey(of_new_rows=True)):
+        raise HoldfairError(str(found.obstacle))
+    checked = CheckedOutcomes(
+        **{f.name: getattr(outcomes, f.name) for f in fields(outcomes)}, survey=survey
+    )
+    measured = measure(given._replace(outcomes=checked), framing)
+    reasons = [*measured.verdict.reasons, *found.notes()]
+    return replace(measured, verdict=replace(measured.verdict, reasons=reasons))
+
+
+def _as_scores(given: Predictions) -> NDArray[np.float32]:
+    """The predictions stand in for a model of the labels, as log probabilities."""
+    outcomes, classes = given.outcomes, len(given.outcomes.labels.categories)
+    cells = outcomes.predictions.codes.astype(np.int64)
+    if outcomes.scores is not None:
+        edges = np.quantile(
+            outcomes.scores[:: len(cells) // 10_000 + 1], np.arange(1, _SCORE_BINS) / _SCORE_BINS
+        )
+        cells = cells * _SCORE_BINS + np.searchsorted(edges, outcomes.scores)
+    counts = np.bincount(
+        cells * classes + outcomes.labels.codes, minlength=(cells.max() + 1) * classes
+    )
+    table = counts.reshape(-1, classes) + 1.0
+    return np.log(table / table.sum(axis=1, keepdims=True)).astype(np.float32)[cells]

@@ -1,0 +1,98 @@
+"""Choosing the training rows whose labels to check again."""
+
+from typing import Any, Unpack
+
+import numpy as np
+import pandas as pd
+
+from holdfair.audit.planning import Plan
+from holdfair.commands.inputs import fitting_inputs, labelled_data
+from holdfair.core.containers import named_rows
+from holdfair.core.draws import Positions
+from holdfair.core.errors import HoldfairError
+from holdfair.core.options import Names, ReferenceOptions
+from holdfair.core.progress import silenced
+from holdfair.core.split import Split
+from holdfair.io.checks import PROBABILITY, ROUND
+from holdfair.io.image_files import file_column
+from holdfair.io.sets import Sets
+from holdfair.labels.label_model import FEWEST_TRAINING_ROWS, LabelModel, fit_label_model
+from holdfair.labels.planning import group_shares, planned
+from holdfair.runs.inputs import RunInputs
+
+
+def plan_checks(
+    train: Any,
+    holdout: Any = None,
+    *,
+    budget: int,
+    label: str | None = None,
+    group: Names = (),
+    **options: Unpack[ReferenceOptions],
+) -> Plan:
+    """Choose `budget` training rows to label again, as `holdfair plan --recheck` does.
+
+    The groups that are furthest below their target get rows first, and within a group, doubtful
+    labels are favoured. Once their labels are corrected, the chosen `rows` are a holdout as they
+    are. The arguments are those of `fit_model`, and `id` is needed.
+    """
+    sets, given = Sets.of(train, holdout, label=label, group=group, **options)
+    if not sets.layout.id:
+        raise HoldfairError(
+            "Name the column of row ids with --id, so that the rows can be matched."
+        )
+    run = fitting_inputs(sets, given)
+    if budget < 1:
+        raise HoldfairError(f"The budget is {budget} rows. Give at least 1.")
+    if len(run.train) < FEWEST_TRAINING_ROWS:
+        raise HoldfairError(f"With under {FEWEST_TRAINING_ROWS} training rows, check them all.")
+    with silenced():  # that the checks so far are too few is why more are planned
+        found = fit_label_model(*labelled_data(run), run.settings.seed, run.target)
+    chosen, probabilities = planned(found, budget, run.settings.seed)
+    number = int(np.max(found.data.sampling["round"].to_numpy(), initial=0)) + 1
+    answer = sets.truth or str(sets.label)
+    advice = (
+        f"Put each chosen row's true class in the column {answer!r}, whether or not its label was "
+        "right. Keep the other columns. Then give the file as a --holdout, with the same --id, "
+        "beside those of any earlier rounds."
+    )
+    rows = _to_check(sets, run, chosen, {PROBABILITY: probabilities, ROUND: number})
+    return Plan(_counts(found, chosen), rows, (advice,))
+
+
+def _to_check(
+    sets: Sets, run: RunInputs, chosen: Positions, design: dict[str, Any]
+) -> pd.DataFrame:
+    """Each row's names, groups and label, how it was chosen, and then its inputs."""
+    split, label, source = (
+        run.train.take(chosen),
+        str(sets.label),
+        sets.rows["train"].take(chosen).in_memory(),
+    )
+    columns = dict(split.groups.drop(columns=label, errors="ignore").items())
+    if not split.votes or len(split.votes.names) == 1:
+        columns[label] = source.column(label).array if not split.votes else _only_votes(split)
+    columns.setdefault(sets.truth or label, None)
+    rows = named_rows(split.names, pd.DataFrame(columns | design, index=split.names.index))
+    inputs = [each.name for each in run.encoding.columns]
+    inputs += filter(None, [file_column(source.head, source.origin) if source.pictures else None])
+    return rows.assign(**{name: source.table[name].array for name in inputs if name not in rows})
+
+
+def _only_votes(split: Split) -> pd.Categorical:
+    codes = np.full(len(split), -1)
+    codes[split.votes.rows] = split.votes.labels
+    return pd.Categorical.from_codes(codes, split.classes)
+
+
+def _counts(found: LabelModel, chosen: Positions) -> pd.DataFrame:
+    groups = found.data.groups_beside_classes
+    held, added = (
+        groups[rows].value_counts().to_numpy() for rows in (found.data.holdout_rows, chosen)
+    )
+    table = pd.DataFrame(
+        {"group": groups.categories, "holdout_rows": held, "add": added, "wanted": added}
+    )
+    return table.assign(target_share=group_shares(found)).sort_values(
+        "add", ascending=False, kind="stable", ignore_index=True
+    )

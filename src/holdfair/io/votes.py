@@ -1,0 +1,192 @@
+"""Labels from several sources, each of which may abstain: annotators, rules or models."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from holdfair.core.draws import Positions
+from holdfair.core.errors import HoldfairError, counted, listing
+from holdfair.core.progress import log
+from holdfair.core.values import BLANK, MISSING, as_categories, as_text, in_natural_order, name_of
+from holdfair.io.checks import has_column
+from holdfair.io.column_types import read_numbers
+from holdfair.io.rows import Rows
+
+_ABSTENTIONS = {
+    *MISSING,
+    "-1",
+    "skip",
+    "skipped",
+    "abstain",
+    "unknown",
+    "unsure",
+    "unclear",
+    "cannot tell",
+} - {"none", "-"}
+_RARE = 0.02  # of the labels
+
+
+@dataclass(frozen=True, eq=False)
+class Votes:
+    """One entry for each label that was given, in the order of the table's `size` rows."""
+
+    size: int
+    names: tuple[str, ...]  # of the sources
+    classes: tuple[str, ...]
+    rows: NDArray[np.int32]
+    sources: NDArray[np.int32]
+    labels: NDArray[np.int16]
+    confidence: NDArray[np.float32] | None = None  # NaN where a source gives none
+
+    def counts(self) -> NDArray[np.float64]:
+        """By row and class."""
+        cells = self.rows.astype(np.int64) * len(self.classes) + self.labels
+        counts = np.bincount(cells, minlength=self.size * len(self.classes))
+        return counts.reshape(self.size, -1).astype(float)
+
+    def entries(self, rows: Positions) -> tuple[Positions, Positions]:
+        """Those of some rows, beside each one's place among those rows."""
+        rows = rows.astype(self.rows.dtype)  # or searching would copy every entry
+        starts, ends = self.rows.searchsorted(rows), self.rows.searchsorted(rows, "right")
+        places = np.repeat(np.arange(len(rows)), ends - starts)
+        return np.arange(len(places)) + (ends - np.cumsum(ends - starts))[places], places
+
+    def among(self, classes: tuple[str, ...]) -> Self:
+        """With its labels numbered as these classes are."""
+        numbers = pd.Index(classes).get_indexer(self.classes).astype(np.int16)
+        return replace(self, classes=classes, labels=numbers[self.labels])
+
+    def take(self, rows: Positions) -> Self:
+        kept, places = self.entries(rows)
+        confidence = None if self.confidence is None else self.confidence[kept]
+        taken = places.astype(np.int32), self.sources[kept], self.labels[kept], confidence
+        return type(self)(len(rows), self.names, self.classes, *taken)
+
+
+def source_columns(rows: Rows, labels: Sequence[str], taken: Collection[str | None]) -> list[str]:
+    """The columns that some names and patterns stand for. A pattern leaves out those `taken`."""
+    found, others = [], {name.casefold() for name in taken if name}
+    for name in labels:
+        if has_column(rows, name) or not re.search(r"[*?\[]", name):
+            found.append(rows.find(name))
+            continue
+        fits = [each for each in rows.columns if fnmatchcase(each.casefold(), name.casefold())]
+        if not (fits := [each for each in fits if each.casefold() not in others]):
+            raise HoldfairError(
+                f"No column of {rows.origin} fits {name!r}. It has {listing(rows.columns)}."
+            )
+        found += fits
+    return list(dict.fromkeys(found))
+
+
+def read_votes(
+    rows: Rows,
+    columns: Sequence[str],
+    source: str | None,
+    confidence: Mapping[str, str],
+    unlabelled: Collection[str],
+) -> tuple[Rows, Votes]:
+    """From a column for each source, or with `source`, from a row for each annotation."""
+    given = [as_categories(rows.grouping(name)) for name in columns]
+    marks = {BLANK, *map(name_of, unlabelled)}
+    classes = pd.Index(
+        in_natural_order({name for each in given for name in each.categories} - marks)
+    )
+    if len(classes) > np.iinfo(np.int16).max:
+        raise HoldfairError(
+            f"{listing(columns)} has {len(classes):,} values. Check that --label names classes."
+        )
+    table = np.column_stack(
+        [classes.get_indexer(each.categories).astype(np.int16)[each.codes] for each in given]
+    )
+    at, sources = (each.astype(np.int32) for each in np.nonzero(table >= 0))
+    if not len(at):
+        raise HoldfairError(
+            f"No row of {rows.origin} has a label in {listing(columns)}. Give some."
+        )
+    sure = np.full(len(at), np.nan, np.float32) if confidence else np.zeros(0, np.float32)
+    for label, column in confidence.items():
+        if (name := rows.find(label)) not in columns:
+            raise HoldfairError(
+                f"--confidence names {label!r}, which is no --label. Choose from "
+                f"{listing(columns)}."
+            )
+        ours = sources == columns.index(name)
+        # Type: ignore[index].
+        sure[ours] = read_numbers(rows.column(column), rows.origin)[0].to_numpy(float)[at[ours]]
+    votes = Votes(
+        len(rows),
+        tuple(columns),
+        tuple(classes),
+        at,
+        sources,
+        table[at, sources],
+        sure if confidence else None,
+    )
+    return _gathered(rows, votes, source) if source else (rows, votes)
+
+
+def refuse_strays(votes: Votes, checked: Collection[str]) -> None:
+    """A value that is no class would become one, and a model would predict it.
+
+    A class that is merely rare may be missing from the `checked` labels too, so more is needed.
+    """
+    counts = pd.Series(np.bincount(votes.labels, minlength=len(votes.classes)), votes.classes)
+    usual = {
+        name for name in votes.classes if name in checked or counts[name] > _RARE * counts.sum()
+    }
+    for name in (each for each in votes.classes if each not in checked):
+        parts = set(re.split(r"\s*[#|,;/+]\s*", name))
+        is_mark = name.casefold() in _ABSTENTIONS and len(usual - {name}) >= 2
+        is_third = len(usual) == 2 and name not in usual and len(votes.classes) < 6
+        if is_mark or is_third or (len(parts) > 1 and parts <= usual):
+            entry = int((votes.labels == votes.classes.index(name)).argmax())
+            raise HoldfairError(
+                f"{votes.names[votes.sources[entry]]!r} is {name!r} in row "
+                f"{votes.rows[entry] + 1} ({counted(counts[name], 'label')} in all), and no "
+                f"checked row is of that class. If it means no label, add `--unlabelled {name}`. "
+                "If it is a slip, map it with --rename. If it is a class, check one such row, or "
+                "give its column --type COL=category."
+            )
+
+
+def _gathered(rows: Rows, votes: Votes, source: str) -> tuple[Rows, Votes]:
+    """One row for each id, in the order in which they first come."""
+    if not rows.layout.id or len(votes.names) > 1:
+        raise HoldfairError(
+            "--source is for a row for each annotation. Give one --label, and the --id to gather "
+            "them by."
+        )
+    ids, who = as_text(rows.column(rows.layout.id)), as_categories(rows.column(source))
+    if ids.isna().any():
+        raise HoldfairError(
+            f"Row {ids.isna().argmax() + 1} of {rows.origin} has no id. Give it one."
+        )
+    items = pd.factorize(ids)[0]
+    entries = pd.DataFrame(
+        {"row": items[votes.rows], "source": who.codes[votes.rows], "label": votes.labels}
+    )
+    entries = entries.drop_duplicates().sort_values("row", kind="stable")
+    if (again := entries.duplicated(["row", "source"])).any():
+        at = votes.rows[again.idxmax()]
+        raise HoldfairError(
+            f"In {rows.origin}, {who[at]!r} gave the id {ids.iloc[at]!r} two labels, the second "
+            f"in row {at + 1}. Keep one."
+        )
+    first = np.unique(items, return_index=True)[1]
+    log.info(
+        f"{rows.origin}: {counted(len(rows), 'annotation')} of {counted(len(first), 'row')}. Each "
+        "row's other columns are those of its first."
+    )
+    sure = None if votes.confidence is None else votes.confidence[entries.index]
+    at, sources = (entries[name].to_numpy(np.int32) for name in ("row", "source"))
+    gathered = replace(
+        votes, size=len(first), names=tuple(who.categories), rows=at, sources=sources
+    )
+    return rows.take(first), replace(gathered, labels=votes.labels[entries.index], confidence=sure)

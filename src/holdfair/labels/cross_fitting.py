@@ -1,0 +1,58 @@
+"""The whole of `fit`, repeated without each fold's rows and checks, so that it can be measured.
+
+A model that learned from the checks cannot be judged on them. Each fold's model is made as the
+whole one is, with its own design, correction and trial. Two things are shared, to save time: the
+out-of-fold predictions, which owe nothing to any check, and the learner's one choice, such as its
+number of rounds.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from holdfair.core.draws import Positions
+from holdfair.core.progress import progress
+from holdfair.core.seeds import Stream, derive
+from holdfair.labels.data import LabelledData
+from holdfair.labels.label_model import LabelModel
+from holdfair.model.folds import dealt
+from holdfair.model.learner import Fitted, Learner
+
+_FOLDS = 5
+
+
+@dataclass(frozen=True)
+class Fold:
+    """A `model` that saw none of these `rows`, of either set, and the `labels` that it had."""
+
+    data: LabelledData
+    rows: Positions
+    model: Fitted
+    labels: NDArray[np.float32]
+    saw_holdout: bool
+
+    def predict(self, rows: Positions) -> NDArray[np.float32]:
+        return np.exp(self.model.log_probabilities(self.data[rows]))
+
+
+def cross_fitted(found: LabelModel, learner: Learner, choices: dict[str, Any]) -> Iterator[Fold]:
+    data, size = found.data, len(found.data.train)
+    # Each fold gets its share of the checks. What they found has no part in the folds.
+    is_checked = np.isin(data.families, data.families[data.holdout_rows])
+    strata = found.given.groups * 2 + is_checked
+    folds = dealt(data.families, _FOLDS, derive(found.given.seed, Stream.FOLDS, 1), strata)
+    with progress("Measuring", _FOLDS, "fold") as bar:
+        for fold in np.unique(folds):
+            rest = found.without(np.flatnonzero(folds[size:] == fold))
+            labels, details = rest.stored()
+            given = rest.data.training_set(labels, details, folds[:size] != fold)
+            model = learner.fit(
+                given.rows, targets=given.targets, weights=given.weights, choices=choices
+            )
+            yield Fold(
+                data, np.flatnonzero(folds == fold), model, labels, given.targets is not None
+            )
+            bar.update()

@@ -1,0 +1,174 @@
+"""How checked rows differ from their table, and weights that make up for it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.special import ndtri
+
+from holdfair.core.draws import Positions
+from holdfair.core.seeds import probe_rows
+from holdfair.labels.data import LabelledData
+from holdfair.labels.out_of_fold import OutOfFold
+from holdfair.metrics.counts import Mask
+from holdfair.metrics.estimates import Floats, Integers
+
+SCORE, LABEL, DOUBT = "the class that the inputs suggest", "the given label", "doubt"
+_INPUTS = "the inputs"
+_ALPHA = 0.005  # for the columns together, and again for each of the three above
+_MOST_COLUMNS, _MOST_LEVELS, _BINS, _COMPONENTS = 100, 50, 5, 8
+_MOST_COMPARED, _FEWEST_OF_A_GROUP = 20_000, 1500
+_DOUBT_EDGES = 0.1, 0.5, 0.9
+# A level is bare if it has under this share of the checks that are its due, and too few to judge.
+_BARE, _ENOUGH = 0.1, 10
+
+
+def compared_rows(data: LabelledData, given: OutOfFold) -> Positions:
+    """Training rows that stand for the table, with many of every group."""
+    groups = given.groups[data.train_rows]
+    sides = [np.flatnonzero(groups == each) for each in range(groups.max() + 1)]
+    most = max(_FEWEST_OF_A_GROUP, _MOST_COMPARED // len(sides))
+    return np.sort(
+        np.concatenate([rows[probe_rows(len(rows), given.seed, most)] for rows in sides])
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Trait:
+    """Each row's level, and numbers whose means show a difference. By default, the levels' own."""
+
+    name: str
+    levels: Integers
+    numbers: NDArray[np.floating] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Drift:
+    """Some holdout `rows` against the table, within groups. Traits cover both sets."""
+
+    data: LabelledData
+    groups: Integers
+    trained: Positions
+    rows: Positions
+    traits: list[Trait]
+
+    @classmethod
+    def of(cls, data: LabelledData, given: OutOfFold, rows: Positions) -> Self:
+        """Rows that were checked again are compared as the table has them, with their labels."""
+        trained, expected = compared_rows(data, given), np.exp(given.scores)
+        is_binary = expected.shape[1] == 2
+        likeliest = _binned(expected[:, 1], trained) if is_binary else expected.argmax(axis=1)
+        traits = [
+            Trait(SCORE, likeliest, expected[:, is_binary:]),
+            *_of_inputs(data, given, trained),
+        ]
+        if (originals := data.originals[rows - len(data.train)]).min() >= 0:
+            labels, rows = data.labels[data.train_rows], originals
+            doubt = given.doubt(data.train_rows, labels)
+            traits += [
+                Trait(LABEL, labels),
+                Trait(DOUBT, np.digitize(doubt, _DOUBT_EDGES), doubt[:, None]),
+            ]
+        return cls(data, given.groups, trained, rows, traits)
+
+    def departures(self, trait: Trait, weights: Floats) -> Floats:
+        """How far the weighted rows' means are from the table's, in standard errors."""
+        ours, theirs = (self._numbers(trait, rows) for rows in (self.trained, self.rows))
+        members = pd.get_dummies(self.groups[self.trained]).to_numpy(float)
+        means = (members / members.sum(axis=0)).T @ ours
+        ours, theirs = (
+            ours - means[self.groups[self.trained]],
+            theirs - means[self.groups[self.rows]],
+        )
+        # Each group counts by its checks, so that a thin group's noise drowns nothing.
+        groups = self.groups[self.rows]
+        weights = within_groups(weights, groups)
+        weights = weights / weights.sum()
+        spread = members.T @ ours**2 / members.sum(axis=0)[:, None]
+        usual = weights**2 @ spread[groups] + weights @ spread[groups] / len(ours)
+        people = (
+            pd.DataFrame(weights[:, None] * theirs).groupby(self.data.families[self.rows]).sum()
+        )
+        found = weights @ theirs
+        seen = np.square(
+            people.to_numpy()
+            - np.outer(pd.Series(weights).groupby(self.data.families[self.rows]).sum(), found)
+        ).sum(axis=0)
+        return found / np.sqrt(np.maximum(usual, seen) + weights @ weights / len(weights))
+
+    def differing(self, weights: Floats, traits: list[Trait]) -> Trait | None:
+        """The one of these that differs most beyond chance, if any does."""
+        columns, excess = sum(each.name not in (SCORE, LABEL, DOUBT) for each in self.traits), {}
+        for trait in traits:
+            found = np.abs(self.departures(trait, weights))
+            tests = len(found) * (1 if trait.name in (SCORE, LABEL, DOUBT) else columns)
+            excess[trait] = found.max() / -ndtri(_ALPHA / 2 / tests)
+        return max(
+            (each for each in traits if excess[each] > 1), key=excess.__getitem__, default=None
+        )
+
+    def bare(self, trait: Trait, enough: float = _ENOUGH) -> Mask:
+        """By row, whether its level has too few checks for any to stand for it."""
+        count = trait.levels.max() + 1
+        due = np.bincount(trait.levels[self.data.train_rows], minlength=count) / len(
+            self.data.train
+        )
+        drawn = np.bincount(trait.levels[self.rows], minlength=count)
+        return ((drawn < enough) & (drawn <= _BARE * due * len(self.rows)))[trait.levels]
+
+    def raked(self, weights: Floats) -> tuple[Floats, Mask, list[str]]:
+        """Weights that match the table where it differs, the rows covered, and the traits."""
+        size = len(self.data.train)
+        covered, matched = np.ones(size, bool), list[Trait]()
+        # Once many rows are uncovered, the checks can no longer be compared with the whole table.
+        while len(matched) < 3 and covered.mean() > 1 - _BARE:
+            if not (trait := self.differing(weights, [t for t in self.traits if t not in matched])):
+                break
+            matched.append(trait)
+            is_bare = self.bare(trait)
+            covered, weights = (
+                covered & ~is_bare[:size],
+                weights * np.where(is_bare[self.rows], 1e-6, 1),
+            )
+            for levels in [*(each.levels for each in matched), self.groups] * 5:
+                wanted = np.bincount(levels[:size], covered + 1e-6, levels.max() + 1) + 1e-6
+                ours = levels[self.rows]
+                weights = weights * wanted[ours] / np.bincount(ours, weights)[ours]
+        return weights, covered, list(dict.fromkeys(each.name for each in matched))
+
+    def trait(self, name: str) -> Trait:
+        return next(each for each in self.traits if each.name == name)
+
+    @staticmethod
+    def _numbers(trait: Trait, rows: Positions) -> Floats:
+        if trait.numbers is not None:
+            return trait.numbers[rows].astype(float)
+        return (trait.levels[rows, None] == np.arange(trait.levels.max() + 1)).astype(float)
+
+
+def _of_inputs(data: LabelledData, given: OutOfFold, trained: Positions) -> Iterator[Trait]:
+    if columns := data.input_columns:
+        for name in list(columns)[:_MOST_COLUMNS]:
+            yield Trait(f"the column {name!r}", _binned(columns[name], trained))
+    if not columns and len(data.both) <= 10 * _MOST_COMPARED:
+        leading = given.components(np.arange(len(data.both)))[:, :_COMPONENTS]
+        yield from (Trait(_INPUTS, _binned(each, trained)) for each in leading.T)
+
+
+def _binned(values: Any, trained: Positions) -> Integers:
+    """Numbers by their quantiles among the training rows, and otherwise the commonest values."""
+    values = pd.Series(values)
+    if values.dtype.kind == "f" and values.iloc[trained].nunique() > _MOST_LEVELS:
+        edges = values.iloc[trained].quantile(np.arange(1, _BINS) / _BINS).unique()
+        return np.where(values.isna(), _BINS, np.searchsorted(edges, values))
+    codes = pd.factorize(values, use_na_sentinel=False)[0]
+    ranks = np.argsort(-np.bincount(codes[trained], minlength=codes.max() + 1), kind="stable")
+    return ranks.argsort()[codes].clip(max=_MOST_LEVELS)
+
+
+def within_groups(weights: Floats, groups: Positions) -> Floats:
+    """With a mean of 1 in each group."""
+    return weights * np.bincount(groups)[groups] / np.bincount(groups, weights)[groups].clip(1e-12)

@@ -1,0 +1,97 @@
+"""Choosing the training rows to check, each with a known probability."""
+
+import numpy as np
+from scipy.optimize import brentq
+
+from holdfair.core.draws import Positions
+from holdfair.io.targets import target_shares
+from holdfair.labels.label_model import LabelModel
+from holdfair.metrics.estimates import Floats
+
+_EVEN = 0.4  # the part of each round that is spread evenly, so that no probability is near zero
+_SUPPOSED_NOISE = 0.2  # before any check
+
+
+def planned(found: LabelModel, budget: int, seed: int) -> tuple[Positions, Floats]:
+    """Rows and their probabilities. The order is random, so any start of them is a sample too."""
+    data, probabilities = found.data, inclusion_probabilities(found, budget)
+    rng = np.random.default_rng([seed, len(data.holdout)])
+    # Systematic sampling along this order spreads the checks over groups, people and labels.
+    families = data.families[data.train_rows]
+    people = rng.permutation(families.max() + 1)[families]
+    labels = data.labels[data.train_rows] * (data.train.entities is None)
+    order = np.lexsort((people, labels, data.groups_beside_classes.codes[data.train_rows]))
+    passed = np.floor(np.cumsum(np.append(rng.random(), probabilities[order])))
+    rows = rng.permutation(order[np.diff(passed) > 0])
+    return rows, probabilities[rows]
+
+
+def inclusion_probabilities(found: LabelModel, budget: int) -> Floats:
+    """Of each training row. They add up to the budget, and only a checked row's is 0."""
+    data, unsure = found.data, _unsureness(found)
+    groups = data.groups_beside_classes.codes[data.train_rows]
+    is_left = ~np.isin(data.train_rows, data.originals)
+    if budget >= is_left.sum():
+        return is_left.astype(float)
+    shares, held = (
+        group_shares(found),
+        np.bincount(
+            data.groups_beside_classes.codes[found.design.rows],
+            minlength=len(data.groups_beside_classes.categories),
+        ),
+    )
+    # The rest of the round goes to the groups that are furthest below their share of all checks.
+    level = brentq(
+        lambda total: (total * shares - held).clip(0).sum() - (1 - _EVEN) * budget,
+        0,
+        2 * (held.sum() + budget),
+    )
+    quotas = _EVEN * budget * shares + (level * shares - held).clip(0)
+    odds = is_left * (_EVEN + (1 - _EVEN) * unsure / _means(unsure, groups))
+    if data.train.entities is not None:  # a person's second row says less than a new person's first
+        odds /= np.sqrt(np.bincount(data.families)[data.families[data.train_rows]])
+    odds = is_left * (quotas[groups] * odds / np.bincount(groups, odds)[groups].clip(1e-12) + 1e-9)
+    scale = brentq(
+        lambda each: np.minimum(each * odds, 1).sum() - budget, 0, 1 / odds[is_left].min()
+    )
+    return np.minimum(scale * odds, 1)
+
+
+def group_shares(found: LabelModel) -> Floats:
+    """The share of all checks that each group is due: the target's, if one was stated.
+
+    Otherwise it goes by the root of the group's size, which lies between what suits the overall
+    figures and what suits each group's, and by how unsure its labels are (Neyman, 1934).
+    """
+    data, names = found.data, found.data.groups_beside_classes
+    if found.target != "auto" and not data.groups_are_labels:
+        stated = target_shares(found.target, data.attributes_beside_classes.iloc[data.train_rows])
+        shares = np.array([stated.get(name, 0.0) for name in names.categories])
+    else:
+        groups, unsure = names.codes[data.train_rows], _unsureness(found)
+        sizes = np.bincount(groups, minlength=len(names.categories))
+        shares = (np.bincount(groups, unsure, len(sizes)) + 0.5 * sizes * unsure.mean()) / np.sqrt(
+            sizes.clip(1)
+        )
+    return shares / shares.sum()
+
+
+def _unsureness(found: LabelModel) -> Floats:
+    """The standard deviation of what a check would find. Sampling by it minimises the variance."""
+    if found.correction:
+        chances = found.probabilities.astype(float)
+    else:
+        expected, classes = (
+            np.exp(found.given.scores[found.data.train_rows]),
+            len(found.data.train.classes),
+        )
+        chances = expected * (
+            found.data.given_labels * (1 - _SUPPOSED_NOISE) + _SUPPOSED_NOISE / classes
+        )
+        chances /= chances.sum(axis=1, keepdims=True)
+    wrong = 1 - np.sum(chances * found.data.given_labels, axis=1)
+    return np.sqrt((1 - np.square(chances).sum(axis=1) + wrong).clip(1e-4))
+
+
+def _means(values: Floats, groups: Positions) -> Floats:
+    return np.bincount(groups, values)[groups] / np.bincount(groups)[groups]
