@@ -28,6 +28,7 @@ TABLE_ROWS, POOL_ROWS, SITES = 10_000, 8000, 12
 TEXTS = {"trec": 150, "afrisenti": 300, "hausa": 100, "noisyag": 200}  # with their checks
 IMAGES = {"cifar-coarse": 500}
 TABLES = ["adult", "bank-blind", "bank", "adult-blind"]
+EVERY_SET = [*TEXTS, *IMAGES, *TABLES]
 SETTLED_ON = ["trec", "afrisenti", "cifar-coarse", "adult", "bank-blind"]
 
 
@@ -66,11 +67,14 @@ class Set:
         return self.predictions(self.learner.fit(self.rows.take(np.arange(self.size))))
 
     def predictions(self, model):
-        return model.log_probabilities(self.rows.take(self.test)).argmax(axis=1)
+        return model.log_probabilities(self.rows.take(self.test))
 
-    def figures(self, guesses):
-        true = self.rows.labels[self.test]
-        found = {"accuracy": np.mean(guesses == true)}
+    def figures(self, scores):
+        true, guesses = self.rows.labels[self.test], scores.argmax(axis=1)
+        found = {
+            "accuracy": np.mean(guesses == true),
+            "loss": -scores[range(len(true)), true].mean(),
+        }
         if self.wronged:
             ours = (self.rows.groups["group"] == self.wronged).to_numpy()[self.test]
             found |= {
@@ -81,7 +85,9 @@ class Set:
 
 
 def kinds_of_labels(name):
-    return ["missed", "invented", "clean"] if name in TABLES else ["noisy", "clean"]
+    if name not in TABLES:
+        return ["noisy", "clean"]
+    return ["missed", "invented", "clean", *["even"] * (name in ("adult", "bank"))]
 
 
 def load(name, labels, folder, cache):
@@ -100,6 +106,8 @@ def load(name, labels, folder, cache):
     )
     if labels == "noisy":
         given = classes.get_indexer(frame["noisy"][:size])
+    elif labels == "even":
+        given ^= chance < 0.1
     elif labels != "clean":
         was, share = (1, 0.5) if labels == "missed" else (0, 0.2)
         given[ours & (given == was) & (chance < share)] = 1 - was

@@ -26,7 +26,7 @@ from holdfair.metrics.estimates import Floats, Integers
 from holdfair.model.folds import dealt
 
 _FOLDS, _ROWS_AT_ONCE, _MOST_FITTED = 5, 10_000, 20_000
-_LIKELY_LABELS = 4
+_FEW_CLASSES = 4
 _NEVER = -30.0  # the adjustment of a class that the holdout lacks, which leaves its terms at 0
 
 Array = NDArray[np.float32]
@@ -76,17 +76,17 @@ class Correction:
     def for_new_rows(self, rows: Positions) -> Floats:
         """What a model of the corrected labels would predict, for some rows of either set.
 
-        Rows with both labels show the mistakes directly. It is then more exact to weigh each
-        label that a row might have been given by what that label would mean.
+        Rows with both labels show the mistakes directly. With few classes, it is then more
+        exact to weigh each label that a row might have been given by what that label would mean.
         """
-        if not self._second_step:
+        expected = np.exp(self.given.scores[rows].astype(float))
+        if not self._second_step or expected.shape[1] > _FEW_CLASSES:
             return self.from_inputs[rows].astype(float)
-        left = np.exp(self.given.scores[rows].astype(float))
-        found, places = np.zeros_like(left), np.arange(len(rows))
-        for labels in np.argsort(-left, axis=1).T[:_LIKELY_LABELS]:
-            found += left[places, labels, None] * self._given(rows, labels)
-            left[places, labels] = 0
-        return found + left
+        parts = (
+            self._given(rows, 0 * rows + label) * each[:, None]
+            for label, each in enumerate(expected.T)
+        )
+        return np.sum(list(parts), axis=0)
 
     def _given(self, rows: Positions, labels: Integers) -> Floats:
         """The true classes' probabilities, had these rows been given these labels."""

@@ -223,7 +223,7 @@ def _separate(data: LabelledData, given: OutOfFold, rows: Positions) -> Draw:
         "`--drawn by-class` unlocks the whole correction."
     )
     if drift.differing(by_class, drift.traits):  # so the classes cannot be the whole of it
-        return Draw(rows, [raked, as_given], covered & within, [note], note)
+        return Draw(rows, [raked, by_class], covered & within, [note], note)
     return Draw(rows, [*readings, raked], covered & within, [note], note, shift)
 
 

@@ -1,7 +1,7 @@
 """How checked rows differ from their table, and weights that make up for it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -54,6 +54,7 @@ class Drift:
     trained: Positions
     rows: Positions
     traits: list[Trait]
+    _centred: dict[Trait, tuple[Floats, Floats]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, data: LabelledData, given: OutOfFold, rows: Positions) -> Self:
@@ -76,28 +77,25 @@ class Drift:
 
     def departures(self, trait: Trait, weights: Floats) -> Floats:
         """How far the weighted rows' means are from the table's, in standard errors."""
-        ours, theirs = (self._numbers(trait, rows) for rows in (self.trained, self.rows))
-        members = pd.get_dummies(self.groups[self.trained]).to_numpy(float)
-        means = (members / members.sum(axis=0)).T @ ours
-        ours, theirs = (
-            ours - means[self.groups[self.trained]],
-            theirs - means[self.groups[self.rows]],
-        )
+        if trait not in self._centred:
+            self._centred[trait] = self._against_table(trait)
+        (values, variances), groups = self._centred[trait], self.groups[self.rows]
         # Each group counts by its checks, so that a thin group's noise drowns nothing.
-        groups = self.groups[self.rows]
-        weights = within_groups(weights, groups)
-        weights = weights / weights.sum()
-        spread = members.T @ ours**2 / members.sum(axis=0)[:, None]
-        usual = weights**2 @ spread[groups] + weights @ spread[groups] / len(ours)
-        people = (
-            pd.DataFrame(weights[:, None] * theirs).groupby(self.data.families[self.rows]).sum()
-        )
-        found = weights @ theirs
-        seen = np.square(
-            people.to_numpy()
-            - np.outer(pd.Series(weights).groupby(self.data.families[self.rows]).sum(), found)
-        ).sum(axis=0)
+        weights = within_groups(weights, groups) / len(weights)
+        found, people = weights @ values, pd.factorize(self.data.families[self.rows])[0]
+        usual = (weights**2 + weights / len(self.trained)) @ variances[groups]
+        by_person = np.zeros((people.max() + 1, len(found)))
+        np.add.at(by_person, people, weights[:, None] * (values - found))
+        seen = np.square(by_person).sum(axis=0)
         return found / np.sqrt(np.maximum(usual, seen) + weights @ weights / len(weights))
+
+    def _against_table(self, trait: Trait) -> tuple[Floats, Floats]:
+        """The checked rows' numbers less their groups' means, and each group's variances."""
+        ours, theirs = (self._numbers(trait, rows) for rows in (self.trained, self.rows))
+        members = np.eye(self.groups.max() + 1)[self.groups[self.trained]]
+        members /= members.sum(axis=0)
+        means = members.T @ ours
+        return theirs - means[self.groups[self.rows]], members.T @ ours**2 - means**2
 
     def differing(self, weights: Floats, traits: list[Trait]) -> Trait | None:
         """The one of these that differs most beyond chance, if any does."""
