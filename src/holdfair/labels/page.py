@@ -1,11 +1,21 @@
 """Whose labels are wrong, as `holdfair labels` tells it."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
 from holdfair.core.errors import counted
 from holdfair.core.verdict import Tone, Verdict
-from holdfair.metrics.wording import SMALL, leading, likely, named, number, quoted, with_interval
+from holdfair.metrics.wording import (
+    SMALL,
+    leading,
+    likely,
+    named,
+    number,
+    quoted,
+    shortened,
+    with_interval,
+)
 from holdfair.report.page import Page, Section, Table
 
 _RATES = {
@@ -13,13 +23,15 @@ _RATES = {
     "missed_positives": ("Missed positives (%)", "true positives are labelled negative"),
     "false_positives": ("False positives (%)", "true negatives are labelled positive"),
 }
-_SUSPECTS = 10
+_SUSPECTS, _MOST_CLASSES_BY_GROUP = 10, 4
 
 
 def labels_page(check: Mapping[str, Any]) -> Page:
     sections = [Section("Each group's labels", check["notes"], [_rates(check)])]
-    if suspects := [row for row in check["suspects"][:_SUSPECTS] if row["probability_wrong"] > 0]:
+    if suspects := [row for row in check["suspects"][:_SUSPECTS] if row["probability_wrong"]]:
         sections.append(Section("Rows to check", evidence=[_suspects(suspects)]))
+    if any(share["low"] is not None for share in check["shares"].values()):
+        sections.insert(1, Section("The true classes", evidence=[_shares(check)]))
     return Page("Wrong labels", sections, _verdict(check))
 
 
@@ -30,10 +42,10 @@ def _verdict(check: Mapping[str, Any]) -> Verdict:
         key=lambda group: -group["wrong"]["low"] * group["rows"],
     )
     thin = [group for group in groups.values() if group["rows_needed"]]
-    actions = ["Train with `holdfair fit`, which corrects the labels."] if shown else []
+    actions = ["Train a model on corrected labels.\n`holdfair fit`"] if shown else []
     actions += leading([_too_thin(group) for group in thin])
     if thin:
-        actions.append("`holdfair plan --recheck` chooses rows to check again.")
+        actions.append("Let the plan choose the rows to check.\n`holdfair plan --recheck`")
     affected = [
         _biased(groups[b["group"]], groups[b["against"]], b["rate"]) for b in check["biases"]
     ]
@@ -49,7 +61,11 @@ def _verdict(check: Mapping[str, Any]) -> Verdict:
     else:
         tone = Tone.CLEAR if highest < SMALL else Tone.UNCLEAR
         headline = f"No group is shown to have wrong labels, though up to {highest:.0%} may be."
-    return Verdict(tone, headline, (), leading(affected), actions)
+    if check["assumption"]:  # a range under an assumption says nothing of how likely its ends are
+        affected = [re.sub(r"\(likely (\S+) to ", r"(between \1 and ", line) for line in affected]
+    return Verdict(
+        tone, headline, [*filter(None, [check["assumption"]])], leading(affected), actions
+    )
 
 
 def _biased(group: Mapping[str, Any], other: Mapping[str, Any], rate: str) -> str:
@@ -71,7 +87,7 @@ def _wrong(group: Mapping[str, Any]) -> str:
 def _too_thin(group: Mapping[str, Any]) -> str:
     return (
         f"The holdout is too thin to pin down {quoted(group['group'])}. "
-        f"Check about {group['rows_needed']:,} more of its training rows again, with --id."
+        f"Check about {group['rows_needed']:,} more of its training rows."
     )
 
 
@@ -85,9 +101,7 @@ def _rates(check: Mapping[str, Any]) -> Table:
     for rate, (heading, _) in _RATES.items():
         if rate in groups[0]:
             columns[heading] = [with_interval(group[rate]) for group in groups]
-    note = "Ranges are 95% intervals."
-    if not any(group["checked_again"] for group in groups):
-        note += " They are narrower if the holdout is training rows that were checked again (--id)."
+    note = check["assumption"] or "Ranges are 95% intervals."
     return Table.ranking("Most wrong first", columns, note)
 
 
@@ -98,3 +112,24 @@ def _suspects(rows: list[dict[str, Any]]) -> Table:
     ]
     title, note = f"The {counted(len(rows), 'most doubtful label')}", "Rows count from 0."
     return Table(title, [*names, "Probability wrong (%)"], cells, note, text_columns=len(names))
+
+
+def _shares(check: Mapping[str, Any]) -> Table:
+    """With many classes, only those of all the rows."""
+    if len(check["shares"]) > _MOST_CLASSES_BY_GROUP:
+        shares = sorted(check["shares"].items(), key=lambda pair: -pair[1]["value"])
+        columns = {
+            "Class": [name for name, _ in shares],
+            "Share (%)": [with_interval(each) for _, each in shares],
+        }
+        return Table.ranking("Each class's true share", columns)
+    groups = [{"group": "(all rows)", "shares": check["shares"]}, *check["groups"]]
+    columns = {
+        f"{shortened(name, 20)} (%)": [with_interval(g["shares"][name]) for g in groups]
+        for name in check["shares"]
+    }
+    return Table.ranking(
+        "Each class's true share",
+        {"Group": [g["group"] for g in groups], **columns},
+        "Ranges are 95% intervals.",
+    )

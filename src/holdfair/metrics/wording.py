@@ -14,9 +14,9 @@ SMALL = 0.05  # a verdict is clear only if the intervals rule out a larger gap
 
 METRIC_NAMES = {
     "accuracy": "Accuracy",
-    "tprd": "Gap (TPRD)",
+    "tprd": "Gap in recall (TPRD)",
     "max_fnr": "Worst miss rate (maxFNR)",
-    "fpr_gap": "FPR gap",
+    "fpr_gap": "Gap in false positives",
 }
 RATE_NAMES = {"accuracy": "accuracy", "tpr": "recall", "fpr": "false positive rate"}
 RATE_HEADINGS = {"tpr": "Recall (%)", "fpr": "False positives (%)"}

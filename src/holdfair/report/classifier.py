@@ -24,8 +24,8 @@ from holdfair.report.page import Chart, Evidence, Page, Section, Table, release
 Figures = dict[str, Any]
 _AIMS = {
     "threshold": "It was stated.",
-    "flag_rate": "It was chosen to flag {:.1%} of the rows.",
-    "recall": "It was chosen to find {:.1%} of the true cases.",
+    "flag_rate": "Its aim was to flag {:.1%} of the rows.",
+    "recall": "Its aim was to find {:.1%} of the true cases.",
     "cost_ratio": "It was chosen for the lowest cost, where a miss costs {:g} false positives.",
 }
 _PARITIES = {"tpr": "the same recall", "fpr": "the same false positive rate"}
@@ -112,6 +112,8 @@ def metrics_page(title: str, metrics: Figures, command: str) -> Page:
 
 def classifier_sections(metrics: Figures) -> list[Section]:
     """A section for each attribute alone. Their intersection follows, folded away."""
+    if not metrics["measured_on"]:
+        return []
     *alone, together = (
         Section(f"By {each['attribute']}", evidence=list(_evidence(each, metrics)))
         for each in [*metrics["attributes"], metrics]
@@ -214,10 +216,19 @@ def decision_sections(metrics: Figures) -> list[Section]:
     aims = [text.format(rule[key]) for key, text in _AIMS.items() if rule[key]]
     if decision["recall_without_aim"] is not None:
         aims.append("That gives the two classes equal weight, however rare one is.")
-    if not decision["by_group"]:
-        told = f"A row is flagged as {name} if its probability reaches {decision['threshold']:.3g}."
-        how = [] if rule["threshold"] else [_HOW]
-        return [Section("The threshold", [" ".join([told, *aims, *how])])]
+    if (rule["flag_rate"] or rule["recall"]) and metrics["measured_on"]:
+        reached = (number(metrics["overall"][key]["value"]) for key in ("flagged", "tpr"))
+        aims.append(
+            "As measured, it flags {}% of the rows, and finds {}% of the true cases.".format(
+                *reached
+            )
+        )
+    if not (decision["by_group"] and "with_shared_threshold" in decision):
+        which = "its group's threshold" if decision["by_group"] else f"{decision['threshold']:.3g}"
+        told = f"A row is flagged as {name} if its probability reaches {which}."
+        how, usual = [] if rule["threshold"] else [_HOW], decision.get("with_likeliest_class")
+        both = [_cost(usual, metrics, ("The likelier class", "This threshold"))] if usual else []
+        return [Section("The threshold", [" ".join([told, *aims, *how])], both)]
     parity = _PARITIES.get(rule["equalise"]) or f"a recall of at least {rule['min_recall']:.0%}"
     findings = [
         f"A row is flagged as {name} if its probability reaches its group's threshold, so the "
@@ -227,11 +238,15 @@ def decision_sections(metrics: Figures) -> list[Section]:
         f"that changes the accuracy by {signed(Estimate(**decision['accuracy_change']))} points.",
     ]
     shared = decision["with_shared_threshold"]
-    tables = [_cost(shared, metrics), _by_group(shared, metrics, decision["by_group"])]
+    tables = [
+        _cost(shared, metrics, ("One threshold", "One for each group")),
+        _by_group(shared, metrics, decision["by_group"]),
+    ]
     return [Section("A threshold for each group, and its cost", findings, tables)]
 
 
-def _cost(*sides: Figures) -> Table:
+def _cost(before: Figures, after: Figures, names: tuple[str, str]) -> Table:
+    sides = before, after
     overall = {**RATE_HEADINGS, "flagged": "Flagged (%)"}
     rows = [
         ["Accuracy (%)", *(with_interval(side["accuracy"]) for side in sides)],
@@ -244,7 +259,7 @@ def _cost(*sides: Figures) -> Table:
             for key in ("tprd", "fpr_gap")
         ),
     ]
-    return Table("Overall", ["Measure", "One threshold", "One for each group"], rows)
+    return Table("Overall", ["Measure", *names], rows)
 
 
 def _by_group(shared: Figures, own: Figures, thresholds: dict[str, float]) -> Table:

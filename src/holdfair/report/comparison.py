@@ -41,6 +41,12 @@ def comparison_page(
         own = _worst_first([each for each in changes if each.attribute == attribute])
         sections.append(Section(f"By {attribute}", evidence=[_chart(own), _table(own)]))
     verdict = _verdict(quoted(before), quoted(after), comparison, failures)
+    if comparison.at_like_thresholds:
+        alike = replace(comparison, changes=comparison.at_like_thresholds)
+        verdict = _with_thresholds(verdict, quoted(before), quoted(after), alike)
+        sections.insert(
+            1, Section("At like thresholds", evidence=[_table(_worst_first(alike.changes[1:]))])
+        )
     if not comparison.after.beats_guessing:
         alone = comparison.after.verdict
         action = f"Before any comparison, see what {quoted(after)} finds, with `holdfair metrics`."
@@ -102,6 +108,31 @@ def _verdict(
     headline = f"No group is more than {number(reach)} points worse off with {after} than {before}."
     action = f"Nothing here speaks against {after}."
     return Verdict(Tone.CLEAR, headline, reasons, affected, [action])
+
+
+def _with_thresholds(verdict: Verdict, before: str, after: str, alike: Comparison) -> Verdict:
+    """A lower threshold trades one error for the other, and says nothing of which model is better."""
+    was, now = (
+        "one for each group" if side.threshold is None else f"{side.threshold:.3g}"
+        for side in (alike.before, alike.after)
+    )
+    reason = (
+        f"Their thresholds differ: {was} for {before}, and {now} for {after}. When both flag as "
+        f"many rows, {told(alike.changes[0])}."
+    )
+    action = (
+        "Give both one threshold or flag rate, and compare again.\n`holdfair decide RUN "
+        "--flag-rate 0.1`"
+    )
+    if verdict.tone is Tone.PROBLEM and not clear_changes(alike)[0]:
+        headline = (
+            f"The model {after} does worse than {before} at its own threshold, and not at a like "
+            "one."
+        )
+        return replace(verdict, tone=Tone.UNCLEAR, headline=headline, actions=()).led_by(
+            reason, action
+        )
+    return replace(verdict, reasons=[*verdict.reasons, reason])
 
 
 def _worst_first(changes: Sequence[Change]) -> list[Change]:

@@ -48,6 +48,10 @@ _TERMS = {
     "Noise floor": "The gap that chance alone would give groups of these sizes if the model "
     "treated them all alike. A gap near its floor is no evidence of unfairness.",
     "Test rows": "Rows kept out of training, on which the model is measured.",
+    "Checked rows": "Rows whose true class somebody established. Together they are the holdout.",
+    "Cross-fitting": "Repeating the whole fit without a part of the rows and their checks, and "
+    "predicting that part, so that no row is judged by a model that learned from it.",
+    "Log loss": "How surprised a model is by the true classes. Lower is better.",
     "Target": "The share that each group should have: that of the people or things to be served.",
     "Guide": "The method that chooses which rows to learn from. The guide uniform chooses at "
     "random, and uses no holdout.",
@@ -119,6 +123,7 @@ def _words(page: Page) -> str:
     words = []
     if verdict := page.verdict:
         words += [verdict.headline, *verdict.reasons, *verdict.affected, *verdict.actions]
+    words += [line for lines in page.story.values() for line in lines]
     for section in page.sections:
         words += [section.title, *section.findings]
         for part in section.evidence:
@@ -131,7 +136,7 @@ def _words(page: Page) -> str:
 
 def _prose(text: str) -> Markup:
     """Commands stay in one piece, and a right-to-left name cannot reorder the numbers beside it."""
-    marked = _COMMAND.sub(r"<code>\1\2</code>", str(escape(text)))
+    marked = _COMMAND.sub(r"<code>\1\2</code>", str(escape(text))).replace("\n<code>", "<br><code>")
     return Markup(_RIGHT_TO_LEFT.sub(r"<bdi>\g<0></bdi>", marked))
 
 

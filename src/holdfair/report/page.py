@@ -73,6 +73,9 @@ class Page:
     commands: Sequence[str] = ()  # that make the result again
     provenance: Mapping[str, str] = field(default_factory=dict)
     introduction: str = ""
+    story: Mapping[str, Sequence[str]] = field(
+        default_factory=dict
+    )  # by question, under the verdict
 
 
 def release() -> dict[str, str]:

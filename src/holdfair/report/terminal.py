@@ -1,6 +1,7 @@
 """A page's verdict, findings and main tables, for a terminal."""
 
 import re
+from collections.abc import Mapping, Sequence
 
 from rich import box
 from rich.console import Console
@@ -17,7 +18,7 @@ def print_page(page: Page) -> None:
     console = Console(markup=False, emoji=False, highlight=False)
     console.width = min(console.width, 110) if console.is_terminal else 110
     if page.verdict:
-        _print_verdict(console, page.verdict)
+        _print_verdict(console, page.verdict, page.story)
     for section in page.sections:
         tables = [part for part in section.evidence if isinstance(part, Table) and not part.detail]
         if not (tables or section.findings):
@@ -34,15 +35,21 @@ def print_page(page: Page) -> None:
                 console.print(_plain(table.note), style="dim")
 
 
-def _print_verdict(console: Console, verdict: Verdict) -> None:
+def _print_verdict(console: Console, verdict: Verdict, story: Mapping[str, Sequence[str]]) -> None:
     console.print(f"\n{_plain(verdict.headline)}", style="bold")
     for reason in verdict.reasons:
         console.print(_plain(reason))
+    for question, told in story.items():
+        console.print(f"\n{question}", style="bold")
+        console.print(_plain(" ".join(told)))
     for title, lines in ("Who is affected", verdict.affected), ("What to do", verdict.actions):
         if lines:
             console.print(f"\n{title}", style="bold")
         for line in lines:
-            console.print(f"- {_plain(line)}")
+            advice, _, command = line.partition("\n`")
+            console.print(
+                f"- {_plain(advice)}" + (f"\n    {_plain(command[:-1])}" if command else "")
+            )
 
 
 def _layout(table: Table) -> RichTable:

@@ -137,7 +137,9 @@ def _of_relabelling(record: dict[str, Any]) -> Iterator[Verdict]:
     if not (biases := record.get("biases")):
         return
     whom = named("", list(dict.fromkeys(bias["group"] for bias in biases)))
-    actions = ["Find out how those labels were made. `holdfair labels` lists the rows to check."]
+    actions = [
+        "Find out how those labels were made, starting from the most doubtful.\n`holdfair labels`"
+    ]
     if record["applied"] == "relabel":
         reason = (
             "This model was trained on labels that the holdout corrected, which lessens the bias."

@@ -9,6 +9,7 @@ from holdfair.runs.measuring import current_metrics, with_holdout_caution
 from holdfair.runs.pages.generator import generator_sections, generator_verdict, kinds_gallery
 from holdfair.runs.pages.provenance import files_note, listed, platform, train_command
 from holdfair.runs.pages.reference import reference_sections
+from holdfair.runs.pages.story import story_of
 from holdfair.runs.pages.training import training_section
 from holdfair.runs.run import REPORT, Run
 
@@ -27,7 +28,9 @@ def run_page(run: Run) -> Page:
     seconds = ", ".join(f"{phase} {spent:.1f} s" for phase, spent in record.seconds.items())
     provenance = {"Fingerprints": listed(record.fingerprints), "Time": seconds}
     applied = record.reference.get("relabelling", {}).get("applied")
-    how = _LABELS.get(applied, f"with {settings.guide}")
+    how = _LABELS.get(
+        applied, "on the given labels" if settings.guide == "best" else f"with {settings.guide}"
+    )
     return Page(
         f"{kind}, group by group: {settings.model} trained {how}",
         [
@@ -38,6 +41,7 @@ def run_page(run: Run) -> Page:
         verdict,
         [train_command(run, run.folder.name)],
         files_note(run) | provenance | platform(run),
+        story={} if settings.generates else story_of(run),
     )
 
 

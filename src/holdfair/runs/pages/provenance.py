@@ -13,9 +13,18 @@ _IN_MEMORY = "Words in capitals stand for data that came from no file. Put files
 
 def train_command(run: Run, out: str) -> str:
     record = run.record
-    words = ["holdfair", "train", *_flags(_unsaved(run) | record.sources)]
-    data = {"label": record.label, "group": record.groups, "positive": record.positive}
-    words += _flags(data | _columns(record.encoding.layout) | _departures(record.settings))
+    is_fit, settings = (
+        record.settings.guide == "best" and "fit" in run.history,
+        _departures(record.settings),
+    )
+    named = {"label": record.label} | _unsaved(run) | record.sources
+    words = ["holdfair", "fit" if is_fit else "train", *_flags(named)]
+    data = {
+        "group": [n for n in record.groups if n != record.label or len(record.groups) > 1],
+        "positive": record.positive,
+    }
+    settings = {k: v for k, v in settings.items() if not is_fit or k != "guide"}
+    words += _flags(data | _columns(record.encoding.layout) | settings)
     words += _flags(vars(record.decision.rule) if record.decision else {})
     if framing := record.framing:
         words += _flags({k: v for k, v in vars(framing).items() if k != "class_names"})
@@ -56,6 +65,7 @@ def _departures(settings: Settings) -> dict[str, object]:
 def _columns(layout: Layout) -> dict[str, object]:
     given = {name: value for name, value in vars(layout).items() if value and name != "rename"}
     bands = [f"{name}={','.join(map(str, edges))}" for name, edges in layout.band.items()]
+    given["type"] = [f"{name}={kind}" for name, kind in given.pop("types", {}).items()]
     return given | {"columns": ",".join(layout.columns) or None, "band": bands}
 
 

@@ -8,6 +8,7 @@ from holdfair.core.errors import counted
 from holdfair.core.verdict import Tone, Verdict
 from holdfair.metrics.wording import leading, named, number, quoted
 from holdfair.report.page import Gallery, Page, Section, Table, release
+from holdfair.runs.pages.story import changes_table
 
 _METHODS = {"plain": "Plain training", "relabel": "Relabelling"}
 _SHARES = {"train": "Training (%)", "holdout": "Holdout (%)", "implied": "Weighted training (%)"}
@@ -81,8 +82,11 @@ def _repair(repair: dict[str, Any]) -> Section:
 
 
 def _relabelling(record: dict[str, Any]) -> Section:
+    labels = [changes_table(record)] if record.get("groups") else []
     if not (trial := record["trial"]):
-        return Section("What was tried", ["Only plain training was possible.", *record["notes"]])
+        return Section(
+            "What was tried", ["Only plain training was possible.", *record["notes"]], labels
+        )
     gain, error = number(abs(trial["gain"]), 1, 3), number(trial["error"], 1, 3)
     change = (
         f"{'lowers' if trial['gain'] > 0 else 'raises'} the loss on the holdout by {gain} ± {error}"
@@ -104,11 +108,11 @@ def _relabelling(record: dict[str, Any]) -> Section:
         for name, title in _METHODS.items()
     ]
     note = (
-        "Each holdout row was scored by models that had not seen it, and weighted to the target. "
-        "The loss decides, by half its standard error (±), since accuracy needs far more rows."
+        "Each checked row was scored by models that had not seen it. The loss decides, since "
+        "accuracy needs far more rows. Its standard error follows the ±."
     )
     table = Table("On the holdout", ["Method", "Accuracy (%)", "Log loss"], rows, note)
-    return Section("What was tried", [outcome, *record["notes"]], [table])
+    return Section("What was tried", [outcome, *record["notes"]], [table, *labels])
 
 
 def _weights(details: dict[str, Any]) -> Section:

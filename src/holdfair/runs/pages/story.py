@@ -1,0 +1,137 @@
+"""What a reader of a `fit` report asks first, answered in a few sentences each."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from holdfair.core.errors import counted
+from holdfair.metrics.wording import (
+    MOST_NAMED,
+    leading,
+    named,
+    number,
+    quoted,
+    series,
+    with_interval,
+)
+from holdfair.report.page import Table
+from holdfair.runs.run import CHECKS, Run
+
+_MOST_TOLD = 3
+
+
+def story_of(run: Run) -> dict[str, list[str]]:
+    story = {"What is predicted": [_task(run)]}
+    if (record := run.record.reference.get("relabelling", {})).get("groups"):
+        by_label = run.record.groups == (run.record.label,)
+        shown = sorted(
+            (group for group in record["groups"] if group["wrong"]["low"]),
+            key=lambda group: -group["wrong"]["low"] * group["rows"],
+        )
+        wrong = leading([_mistakes(each, by_label, record) for each in shown], _MOST_TOLD)
+        story["Whose labels were wrong"] = wrong or [
+            "The checked rows show no group's labels to be wrong."
+        ]
+        story["What correcting them changed"] = list(_changes(record, shown, by_label))
+    if told := _how_measured(run):
+        story["How the figures were measured"] = [told]
+    return story
+
+
+def changes_table(record: dict[str, Any]) -> Table:
+    groups = sorted(record["groups"], key=lambda group: -group["changed"])
+    columns = {
+        "Group": [group["group"] for group in groups],
+        "Commonest mistake": [
+            f"{g['label']} for {g['should_be']}" if g["wrong"]["low"] else "" for g in groups
+        ],
+        "Rows": [f"{group['rows']:,}" for group in groups],
+        "Wrong (%)": [with_interval(group["wrong"]) for group in groups],
+        "Labels changed": [f"{group['changed']:,}" for group in groups],
+    }
+    return Table.ranking("Each group's labels", columns, record["assumption"] or "", text_columns=2)
+
+
+def _task(run: Run) -> str:
+    record, encoding = run.record, run.record.encoding
+    names = [quoted(column.name) for column in encoding.columns]
+    inputs = (
+        "images"
+        if encoding.image
+        else series(names)
+        if len(names) <= MOST_NAMED
+        else f"{len(names):,} columns"
+    )
+    rows = sum(next(iter(record.counts.values())).get("train", {}).values())
+    classes = (
+        series([*map(quoted, encoding.classes)])
+        if len(encoding.classes) <= MOST_NAMED
+        else f"{len(encoding.classes):,} classes"
+    )
+    origin = f" of {Path(record.sources['train']).name}" if "train" in record.sources else ""
+    return (
+        f"The model predicts {quoted(record.label)} ({classes}) from {inputs}. It learned from "
+        f"{counted(rows, 'row')}{origin}."
+    )
+
+
+def _mistakes(group: dict[str, Any], by_label: bool, record: dict[str, Any]) -> str:
+    wrong, label, true = group["wrong"], quoted(group["label"]), quoted(group["should_be"])
+    value, low, high = (number(wrong[part], digits=0) for part in ("value", "low", "high"))
+    whose = (
+        f"the rows labelled {label}"
+        if by_label
+        else "all the rows"
+        if group["group"] == "all"
+        else named("", [group["group"]])
+    )
+    ends = (
+        f"{'between' if record['assumption'] else 'likely'} {low}% "
+        f"{'and' if record['assumption'] else 'to'} {high}%"
+    )
+    told = f"Among {whose}, {value}% of the labels were wrong ({ends})."
+    if record["applied"] == "plain":
+        return f"{told} Most often, {label} should have been {true}."
+    share = number(group["share_of_class"], digits=0)
+    return (
+        f"{told} About {share}% of {'the' if by_label else 'its'} true {true} rows were labelled "
+        f"{label}."
+    )
+
+
+def _changes(record: dict[str, Any], shown: list[dict[str, Any]], by_label: bool) -> Iterator[str]:
+    if record["applied"] == "plain":
+        yield "A correction was not shown to give a better model, so the labels stand."
+        if mended := record["checked_again"]["disagreeing"]:
+            yield f"Only the {counted(mended, 'checked row')} that differed got a new label."
+        return
+    yield (
+        f"The model was trained on corrected labels, which differ in {number(record['changed'])}% "
+        "of the rows."
+    )
+    for group in shown[:_MOST_TOLD]:
+        whose = (
+            "all the labels"
+            if by_label or group["group"] == "all"
+            else f"the labels of {quoted(group['group'])}"
+        )
+        was, now = (number(group[key]) for key in ("given_share", "trained_share"))
+        yield f"The class {quoted(group['should_be'])} went from {was}% to {now}% of {whose}."
+
+
+def _how_measured(run: Run) -> str | None:
+    record, is_weighted = run.record, CHECKS in run.record.checksums
+    if record.evaluated_on == "checks":
+        checks = sum(next(iter(record.counts.values()))["holdout"].values())
+        return (
+            "There were no test rows. The figures are estimates for new rows, from "
+            f"{counted(checks, 'checked row')}, weighted by how they were chosen. By "
+            "cross-fitting, no row was judged by a model or a threshold that had learned from it."
+        )
+    if record.evaluated_on == "nothing":
+        return None
+    rows = counted(run.metrics["rows"], f"{record.evaluated_on} row")
+    return (
+        f"On {rows}, which had no part in "
+        f"training{', weighted by their recorded probabilities' * is_weighted}."
+    )
