@@ -77,6 +77,11 @@ def audit(
 @options.data
 @options.as_json
 @options.out("A .csv or .parquet file with a verdict on each training row.", required=False)
+@click.option(
+    "--max-error",
+    type=float,
+    help="Say which rows can be accepted unchecked, at this share of errors.",
+)
 @interval_width
 @settings.learner
 def labels(as_json: bool, out: Path | None, **flags: Any) -> None:

@@ -194,4 +194,4 @@ def labelled_data(run: RunInputs, work: Path | None = None) -> tuple[LabelledDat
         if run.holdout
         else replace(train.take(np.arange(0)), votes=None)
     )
-    return LabelledData(train, holdout), learner
+    return LabelledData.of(train, holdout), learner

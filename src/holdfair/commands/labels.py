@@ -28,6 +28,7 @@ def check_labels(
     label: str | None = None,
     group: Names = (),
     interval_width: float | None = None,
+    max_error: float | None = None,
     **options: Unpack[ReferenceOptions],
 ) -> LabelCheck:
     """Estimate whose training labels are wrong, and which, as `holdfair labels` does.
@@ -47,7 +48,8 @@ def check_labels(
         )
     width, run = Framing(interval_width=interval_width).interval_width, fitting_inputs(sets, given)
     positive = run.positive_id
-    return label_check(fit_label_model(*labelled_data(run), run.settings.seed), positive, width)
+    found = fit_label_model(*labelled_data(run), run.settings.seed)
+    return label_check(found, str(sets.label), positive, width, max_error)
 
 
 def fit_labels(

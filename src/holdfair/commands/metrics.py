@@ -157,7 +157,7 @@ def _by_checks(sets: Sets, given: Predictions, framing: Framing) -> GroupMetrics
         sampling=sampling,
         votes=None,
     )
-    data = LabelledData(table, holdout)
+    data = LabelledData.of(table, holdout)
     found = LabelModel(
         data,
         OutOfFold.from_scores(

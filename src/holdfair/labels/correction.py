@@ -6,7 +6,7 @@ class, from a row's inputs and group alone. The second adds what the row's own l
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
@@ -21,7 +21,7 @@ from holdfair.labels.design import FEWEST_CHECKS, Draw, SamplingDesign, class_sh
 from holdfair.labels.drift import compared_rows, within_groups
 from holdfair.labels.out_of_fold import OutOfFold
 from holdfair.labels.regression import CrossFitted, Design, Evidence, Regression, tuned
-from holdfair.labels.terms import Terms, blank_with_given_label, with_given_label
+from holdfair.labels.terms import Terms, blank_with_given_label, with_given_label, with_sources
 from holdfair.metrics.estimates import Floats, Integers
 from holdfair.model.folds import dealt
 
@@ -80,7 +80,7 @@ class Correction:
         exact to weigh each label that a row might have been given by what that label would mean.
         """
         expected = np.exp(self.given.scores[rows].astype(float))
-        if not self._second_step or expected.shape[1] > _FEW_CLASSES:
+        if not self._second_step or self.data.consensus or expected.shape[1] > _FEW_CLASSES:
             return self.from_inputs[rows].astype(float)
         parts = (
             self._given(rows, 0 * rows + label) * each[:, None]
@@ -91,7 +91,11 @@ class Correction:
     def _given(self, rows: Positions, labels: Integers) -> Floats:
         """The true classes' probabilities, had these rows been given these labels."""
         if not self._second_step:
-            return self._posteriors(rows, labels)
+            return (
+                softmax(self._with_label(rows, labels).offset, axis=1)
+                if self.data.consensus
+                else self._posteriors(rows, labels)
+            )
         (fit, fitted), design = self._second_step, self._with_label(rows, labels)
         logits, places = fit.model.logits(design), pd.Index(fitted).get_indexer(rows)
         seen = np.flatnonzero(places >= 0)
@@ -109,11 +113,17 @@ class Correction:
         # A choice by the given label or the inputs leaves this step unbiased without weights.
         weights = np.ones(len(some)) if draw.chance is None else draw.chance[some]
         design = self._with_label(first, data.labels[first])
-        return self._fitted(blank_with_given_label, design, draw.rows[some], weights), first
+        inputs = self.given.components(first[:1]).shape[1] if data.consensus else 0
+        blank = partial(blank_with_given_label, inputs=inputs)
+        return self._fitted(blank, design, draw.rows[some], weights), first
 
     def _with_label(self, rows: Positions, labels: Integers) -> Design:
         groups, count = self.given.groups[rows], len(self._matrices)
-        return with_given_label(self._posteriors(rows, labels), labels, groups, count)
+        design = with_given_label(self._posteriors(rows, labels), labels, groups, count)
+        if not (consensus := self.data.consensus):
+            return design
+        inputs = np.log(self.from_inputs[rows] + 1e-3), self.given.components(rows)
+        return with_sources(design, consensus, rows, self.data.has_vote[rows], *inputs)
 
     def class_weights(self, draw: Draw) -> Floats:
         """Which undo any draw by class."""
@@ -172,12 +182,17 @@ class Correction:
         for group, matrix in enumerate(self._matrices):
             ours = self.given.groups[rows] == group
             found[ours] = transitions.posteriors(true[ours], expected[ours], matrix, labels[ours])
-        return found
+        return (
+            found
+            if not self.data.consensus
+            else np.where(self.data.has_vote[rows, None], found, true)
+        )
 
     @cached_property
     def _matrices(self) -> list[Floats]:
         groups, true, given = self.given.groups[self.trained], self.from_inputs, self.data.labels
-        sides = (self.trained[groups == each] for each in range(groups.max() + 1))
+        has_vote = self.data.has_vote[self.trained]
+        sides = (self.trained[has_vote & (groups == each)] for each in range(groups.max() + 1))
         return [transitions.transition_matrix(true[r].astype(float), given[r]) for r in sides]
 
     @cached_property

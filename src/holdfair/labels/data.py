@@ -15,6 +15,7 @@ from holdfair.core.draws import Positions
 from holdfair.core.seeds import probe_rows
 from holdfair.core.split import Split
 from holdfair.io.checks import originals, unrecorded
+from holdfair.labels.consensus import Consensus
 from holdfair.metrics.counts import Mask
 from holdfair.metrics.estimates import Floats
 from holdfair.model.folds import families
@@ -104,6 +105,7 @@ class LabelledData(TwoSets):
     train: Split
     holdout: Split
     flat_inputs: Any = None  # of both sets, where a user's data sets are arrays of features
+    consensus: Consensus | None = None  # unless one source labelled every row
 
     @cached_property
     def sampling(self) -> pd.DataFrame:
@@ -121,6 +123,16 @@ class LabelledData(TwoSets):
     def given_labels(self) -> NDArray[np.float32]:
         """As probabilities, by training row and class."""
         return np.eye(len(self.train.classes), dtype=np.float32)[self.labels[self.train_rows]]
+
+    @classmethod
+    def of(cls, train: Split, holdout: Split, flat_inputs: Any = None) -> Self:
+        """With several sources, a row's given label is their consensus."""
+        consensus = Consensus(train.votes) if train.votes else None
+        if consensus and len(train.votes.names) > 1:
+            train = replace(
+                train, labels=consensus.labels, groups=_relabelled(train, consensus.labels)
+            )
+        return cls(train, holdout, flat_inputs, consensus)
 
     @cached_property
     def has_vote(self) -> Mask:
@@ -187,3 +199,14 @@ def _named_inputs(rows: Split) -> pd.DataFrame:
         )
     pairs = zip(rows.columns.columns, rows.columns.values, strict=True)
     return pd.DataFrame({c.name: values[rows.ids] for c, values in pairs if c.kind != "text"})
+
+
+def _relabelled(train: Split, labels: Positions) -> pd.DataFrame:
+    """An attribute that only repeats the label has to go on doing so."""
+    was, now = (pd.Categorical.from_codes(each, train.classes) for each in (train.labels, labels))
+    repeats = [
+        name
+        for name, groups in train.groups.items()
+        if (np.asarray(groups) == np.asarray(was)).all()
+    ]
+    return train.groups.assign(**dict.fromkeys(repeats, now))

@@ -156,7 +156,7 @@ def _rechecked(data: LabelledData, given: OutOfFold, rows: Positions) -> Draw:
 def _unrecorded(data: LabelledData, given: OutOfFold, rows: Positions) -> Draw:
     """Nobody knew these rows' true classes, but somebody may have known which labels were wrong."""
     drift, (weights, covered) = Drift.of(data, given, rows), _by_group(data, given, rows)
-    is_wrong = data.labels[rows] != data.labels[drift.rows]
+    is_wrong = (data.labels[rows] != data.labels[drift.rows]) & data.has_vote[drift.rows]
     is_stated = bool((data.sampling["drawn"].iloc[rows - len(data.train)] != "").all())
     doubt, (raked, within, matched) = drift.trait(DOUBT), drift.raked(weights)
     cells = given.groups[data.train_rows] * len(data.train.classes) + data.labels[data.train_rows]
@@ -280,5 +280,7 @@ def _by_group(
 def _given_shares(data: LabelledData, given: OutOfFold) -> Floats:
     """By group and class."""
     counts = np.zeros((given.groups.max() + 1, len(data.train.classes)))
-    np.add.at(counts, (given.groups[data.train_rows], data.labels[data.train_rows]), 1)
+    np.add.at(
+        counts, (given.groups[data.train_rows], data.labels[data.train_rows]), data.has_vote + 1e-9
+    )
     return counts / counts.sum(axis=1, keepdims=True)

@@ -68,7 +68,8 @@ class Drift:
         ]
         if (originals := data.originals[rows - len(data.train)]).min() >= 0:
             labels, rows = data.labels[data.train_rows], originals
-            doubt = given.doubt(data.train_rows, labels)
+            doubt = given.doubt(data.train_rows, labels) * data.has_vote
+            labels = np.where(data.has_vote, labels, len(data.train.classes))
             traits += [
                 Trait(LABEL, labels),
                 Trait(DOUBT, np.digitize(doubt, _DOUBT_EDGES), doubt[:, None]),

@@ -13,6 +13,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import softmax
 
 from holdfair.audit.agreement import contradiction_in, swapped_classes
 from holdfair.core.draws import Positions
@@ -43,7 +44,7 @@ def fit_label_model(
             f"Relabelling needs rows with a class id, of at most {_MOST_CLASSES:,} classes. "
             "Use RHO-Loss, which works with any loss."
         )
-    if len(np.unique(data.families[data.train_rows])) < FEWEST_TRAINING_ROWS:
+    if len(np.unique(data.families[data.train_rows[data.has_vote]])) < FEWEST_TRAINING_ROWS:
         given = OutOfFold.uninformed(data, seed)
     else:
         given = OutOfFold.of(data, learner, seed)
@@ -102,13 +103,24 @@ class LabelModel:
     def probabilities(self) -> Array:
         """Of each training row's true class, from everything but its own check."""
         if not self.correction:
-            return self.data.given_labels
+            return self.uncorrected
         covered = self.design.covered[:, None]
-        return np.where(covered, self.correction.probabilities, self.data.given_labels)
+        return np.where(covered, self.correction.probabilities, self.uncorrected)
+
+    @cached_property
+    def uncorrected(self) -> Array:
+        """The given labels. Several sources are blended with the out-of-fold model of them."""
+        data, scores = self.data, self.given.scores[: len(self.data.train)]
+        if not data.consensus:
+            return data.given_labels
+        found = data.given_labels
+        if len(data.consensus.votes.names) > 1:
+            found = softmax((data.consensus.shares + data.consensus.posterior + scores) / 3, axis=1)
+        return np.where(data.has_vote[:, None], found, softmax(scores, axis=1))
 
     def soft_labels(self, corrected: bool = True) -> Array:
         """Checked rows have their checked label. Uncorrected, the others have their given one."""
-        found = self.probabilities if corrected else self.data.given_labels
+        found = self.probabilities if corrected else self.uncorrected
         return self.data.with_second_labels(found.copy())
 
     def survey(self, of_new_rows: bool = False) -> Survey | None:
@@ -167,7 +179,9 @@ class LabelModel:
     @property
     def checked_again(self) -> dict[str, int]:
         data, twice = self.data, self.data.originals >= 0
-        differs = data.labels[data.originals] != data.labels[data.holdout_rows]
+        differs = data.has_vote[data.originals] & (
+            data.labels[data.originals] != data.labels[data.holdout_rows]
+        )
         return {"rows": int(twice.sum()), "disagreeing": int(np.sum(twice & differs))}
 
     @property
@@ -186,7 +200,15 @@ class LabelModel:
                 f"The holdout has {counted(rows, 'training row')} that got a second label, which "
                 f"differs from the first in {disagreeing:,}."
             )
+        if unlabelled := int(np.sum(~self.data.has_vote)):
+            yield (
+                f"{counted(unlabelled, 'row')} had no label from any source. Each gets one from "
+                "its inputs."
+            )
         yield from self.design.notes
+        if not len(self.data.holdout):
+            yield "No row was checked, so nothing vouches for these labels."
+            return
         if self.objection:
             yield self.objection
             return

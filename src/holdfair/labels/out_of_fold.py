@@ -43,7 +43,7 @@ class OutOfFold:
         groups = _groups(data)
         for group in range(groups.max() + 1):
             rows = np.flatnonzero(groups == group)
-            known = np.flatnonzero(rows < len(data.train))
+            known = np.flatnonzero(np.isin(rows, np.flatnonzero(data.has_vote), kind="table"))
             labels = data.labels[rows[known]]
             scores[rows] = calibrated(scores[rows], known, labels, np.ones(len(known)))
         # A model that is sure of a label must leave the holdout a way to overrule it.
@@ -78,7 +78,7 @@ def out_of_fold(data: LabelledData, learner: Learner, seed: int) -> NDArray[np.f
     scores = np.empty((len(folds), len(data.train.classes)), np.float32)
     with progress("Cross-fitting", count, "fold") as bar:
         for fold in range(count):
-            sides = folds[:rows] != fold, folds[:rows] == fold
+            sides = data.has_vote & (folds[:rows] != fold), data.has_vote & (folds[:rows] == fold)
             fitted, checked = (data[np.flatnonzero(side)] for side in sides)
             model = learner.fit(fitted, check_on=checked, choices=choices)
             scores[folds == fold] = model.log_probabilities(data[np.flatnonzero(folds == fold)])

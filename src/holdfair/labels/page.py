@@ -1,7 +1,7 @@
 """Whose labels are wrong, as `holdfair labels` tells it."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from holdfair.core.errors import counted
@@ -32,6 +32,15 @@ def labels_page(check: Mapping[str, Any]) -> Page:
         sections.append(Section("Rows to check", evidence=[_suspects(suspects)]))
     if any(share["low"] is not None for share in check["shares"].values()):
         sections.insert(1, Section("The true classes", evidence=[_shares(check)]))
+    if len(check["sources"]) > 1 or check["sources"][0]["by_confidence"]:
+        sections.insert(
+            0,
+            Section(
+                "Each source", list(_of_sources(check["sources"])), [_sources(check["sources"])]
+            ),
+        )
+    if check["accepted"]:
+        sections.append(_accepted(check["accepted"]))
     return Page("Wrong labels", sections, _verdict(check))
 
 
@@ -52,7 +61,19 @@ def _verdict(check: Mapping[str, Any]) -> Verdict:
     biased = list(dict.fromkeys(bias["group"] for bias in check["biases"]))
     affected += [_wrong(group) for group in shown if group["group"] not in biased]
     tone, highest = Tone.PROBLEM, max(group["wrong"]["high"] for group in groups.values())
-    if biased:
+    failing = [each for each in check["sources"] if each["fails"] and len(check["sources"]) > 1]
+    failing.sort(
+        key=lambda each: each["by_group"][each["fails"]]["high"] - each["accuracy"]["value"]
+    )
+    affected = [*map(_fails, failing[:2]), *affected]
+    if failing:
+        headline = f"The source {quoted(failing[0]['source'])} fails {quoted(failing[0]['fails'])}."
+    elif not any(group["holdout_rows"] for group in groups.values()):
+        tone, headline = (
+            Tone.UNCLEAR,
+            "The sources are combined, and nothing vouches for the result.",
+        )
+    elif biased:
         headline = f"The labels of {named('', biased)} are biased."
     elif shown:
         headline = f"Some labels of {named('', [group['group'] for group in shown])} are wrong."
@@ -133,3 +154,81 @@ def _shares(check: Mapping[str, Any]) -> Table:
         {"Group": [g["group"] for g in groups], **columns},
         "Ranges are 95% intervals.",
     )
+
+
+def _fails(source: Mapping[str, Any]) -> str:
+    own = likely(source["by_group"][source["fails"]], f"the rows of {quoted(source['fails'])}")
+    return (
+        f"{quoted(source['source'])} gets {own} right, against "
+        f"{number(source['accuracy']['value'])}% of all."
+    )
+
+
+def _of_sources(sources: list[dict[str, Any]]) -> Iterator[str]:
+    yield from leading(
+        [
+            f"{quoted(s['source'])} repeats {quoted(s['repeats'])}, so they count as one."
+            for s in sources
+            if s["repeats"]
+        ],
+        3,
+    )
+    if idle := [each["source"] for each in sources if each["adds_nothing"]]:
+        yield f"These are constant or no better than chance, and have no vote: {named('', idle)}."
+    for source in [each for each in sources if len(each["by_confidence"]) > 1][:3]:
+        least, *_, most = source["by_confidence"]
+        means = (
+            "means something"
+            if most["value"] > least["high"] and most["low"] > least["value"]
+            else "is not shown to mean anything"
+        )
+        yield (
+            f"The confidence of {quoted(source['source'])} {means}: it is right about "
+            f"{likely(most, 'its surest labels')}, and {likely(least, 'its least sure')}."
+        )
+
+
+def _sources(sources: list[dict[str, Any]]) -> Table:
+    def lowest(parts: Mapping[str, Any]) -> str:
+        known = [name for name in parts if parts[name]["value"] is not None]
+        worst = min(known, key=lambda name: parts[name]["high"], default=None)
+        return (
+            ""
+            if worst is None
+            else f"{shortened(worst, 16)}: {with_interval(parts[worst], digits=0)}"
+        )
+
+    ranked = sorted(
+        sources, key=lambda each: (-round(each["coverage"], 1), -(each["accuracy"]["value"] or 0))
+    )
+    mistakes = (each["commonest_mistake"] for each in ranked)
+    columns = {
+        "Source": [each["source"] for each in ranked],
+        "Commonest mistake": [
+            "{label} for {suggested}".format(**each) if each else "" for each in mistakes
+        ],
+        "Coverage (%)": [number(each["coverage"]) for each in ranked],
+        "Accuracy (%)": [with_interval(each["accuracy"], digits=0) for each in ranked],
+        "Worst class (%)": [lowest(each["by_class"]) for each in ranked],
+        "Worst group (%)": [lowest(each["by_group"]) for each in ranked],
+    }
+    shown = {
+        name: cells for name, cells in columns.items() if any(cells) or name == "Commonest mistake"
+    }
+    return Table.ranking(
+        "Widest coverage first", shown, "Ranges are 95% intervals.", text_columns=2
+    )
+
+
+def _accepted(account: Mapping[str, Any]) -> Section:
+    groups = sorted(account["groups"], key=lambda group: -group["to_check"])
+    columns = {
+        "Group": [group["group"] for group in groups],
+        "Accepted": [f"{group['accepted']:,}" for group in groups],
+        "Need a person": [f"{group['to_check']:,}" for group in groups],
+    }
+    finding = (
+        f"In each group, at most {account['max_error']:.0%} of the accepted rows' suggested "
+        "labels are likely to be wrong. A group with few checks has few rows accepted."
+    )
+    return Section("Rows that need no check", [finding], [Table.ranking("Unchecked rows", columns)])

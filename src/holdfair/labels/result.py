@@ -14,6 +14,7 @@ from holdfair.core.shown import Shown
 from holdfair.labels.design import FEWEST_CHECKS
 from holdfair.labels.label_model import LabelModel
 from holdfair.labels.rates import LabelRates
+from holdfair.labels.sources import Source, accepted, sources_of
 from holdfair.metrics.estimates import Estimate, as_json
 from holdfair.metrics.survey import USUAL_WIDTH, checks_to_narrow
 
@@ -62,7 +63,8 @@ class LabelCheck(Shown):
     Rows that were checked already are ranked last.
 
     `shares` are the true classes', and `sources` tells of each label source. If the ends of the
-    rates are only a range, and no 95% interval, `assumption` says what it rests on.
+    rates are only a range, and no 95% interval, `assumption` says what it rests on. With
+    `max_error`, `rows` says which need no check, and `accepted` counts them in each group.
     """
 
     groups: tuple[GroupLabels, ...]
@@ -72,7 +74,7 @@ class LabelCheck(Shown):
     rows: pd.DataFrame = field(repr=False)
     shares: dict[str, Estimate] = field(default_factory=dict)
     assumption: str | None = None
-    sources: tuple[Any, ...] = ()
+    sources: tuple[Source, ...] = ()
     accepted: dict[str, Any] | None = None
 
     def suspects(self, count: int = 20) -> pd.DataFrame:
@@ -106,7 +108,13 @@ class LabelCheck(Shown):
         return [f"Another label is suggested for {counted(changed, 'row')}.", *self.notes]
 
 
-def label_check(found: LabelModel, positive: int | None, width: float | None = None) -> LabelCheck:
+def label_check(
+    found: LabelModel,
+    label: str,
+    positive: int | None,
+    width: float | None = None,
+    max_error: float | None = None,
+) -> LabelCheck:
     data, soft, rates = found.data, found.soft_labels(), LabelRates.of(found)
     labels, classes = data.labels[data.train_rows], data.train.classes
     positive = positive if rates.sides != [None] else None
@@ -129,6 +137,9 @@ def label_check(found: LabelModel, positive: int | None, width: float | None = N
         "rank": np.argsort(-urgency, kind="stable").argsort() + 1,
         **{f"probability_of_{name}": soft[:, each] for each, name in enumerate(classes)},
     }
+    account = None
+    if max_error is not None:
+        columns["accepted"], account = accepted(found, max_error)
     everyone = LabelRates(found, pd.Categorical(np.ones(len(data.both), bool)))
     return LabelCheck(
         tuple(_groups(rates, sides, width)),
@@ -138,6 +149,8 @@ def label_check(found: LabelModel, positive: int | None, width: float | None = N
         named_rows(data.train.names, pd.DataFrame(columns)),
         everyone.shares()[0],
         rates.assumption,
+        tuple(sources_of(found, label)),
+        account,
     )
 
 

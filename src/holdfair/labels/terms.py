@@ -7,7 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import log_softmax
 
+from holdfair.labels.consensus import Consensus
 from holdfair.labels.regression import Design, Regression
+from holdfair.metrics.counts import Mask
 from holdfair.metrics.estimates import Floats, Integers
 
 Array = NDArray[np.float32]
@@ -15,6 +17,7 @@ Array = NDArray[np.float32]
 # Each block's usual spread. Classes may be many, and a group's bias may be strong.
 _BY_CLASS, _BY_GROUP = (0.03, 0.05), (0.1, 0.7)  # of the sharpening, and of the floor's removal
 _CLASS_BIAS, _CONFUSION, _GROUP_BIAS = 0.15, 0.4, 0.7
+_SOURCE_SCALE = 0.5  # of a source's own weight, beside that of a whole opinion
 _FLOOR_QUANTILE = 0.05
 
 
@@ -80,8 +83,34 @@ def with_given_label(posteriors: Floats, given: Integers, groups: Integers, coun
     return Design(scores, tied, own, is_given[:, : None if count == 1 else 0])
 
 
-def blank_with_given_label(design: Design) -> Regression:
-    groups, confusions = design.own.shape[2], design.common.shape[1]
+def with_sources(
+    design: Design,
+    consensus: Consensus,
+    rows: Integers,
+    has_vote: Mask,
+    from_inputs: Array,
+    components: Array,
+) -> Design:
+    """It starts at an even blend of the vote, Dawid and Skene's posterior, and the given design."""
+    opinions = [design.offset]
+    if len(consensus.votes.names) > 1:
+        opinions += [consensus.shares[rows], consensus.posterior[rows]]
+    voted, (tied, common) = has_vote[:, None], consensus.terms(rows)
+    offset = np.where(voted, np.mean(opinions, axis=0), design.offset)
+    blend = np.dstack([*opinions[1:], from_inputs]) * voted[:, :, None] / 2
+    tied = np.dstack(
+        [
+            design.tied * voted[:, :, None],
+            blend,
+            tied * _SOURCE_SCALE,
+            (design.offset * ~voted)[:, :, None] / 2,
+        ]
+    )
+    return Design(offset, tied, design.own * voted[:, :, None], np.hstack([common, components]))
+
+
+def blank_with_given_label(design: Design, inputs: int = 0) -> Regression:
+    groups, confusions = design.own.shape[2], design.common.shape[1] - inputs
     return _blank(design, [_GROUP_BIAS] * groups + [_CONFUSION], [1] * groups + [confusions])
 
 

@@ -13,7 +13,7 @@ def transition_matrix(true: Floats, given: Integers) -> Floats:
     table = 0.8 * eye + 0.2 / classes
     for _ in range(_ROUNDS):
         counts = _normalised(true * table.T[given]).T @ eye[given]
-        right = counts.trace() / counts.sum()
+        right = (counts.trace() + 1e-9) / (counts.sum() + 1e-9)
         table = _normalised(counts + classes * right * eye + (1 - right) + 1e-6)
     return table
 

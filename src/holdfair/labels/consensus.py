@@ -1,0 +1,160 @@
+"""What several sources say together, before any row is checked."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from scipy.special import log_softmax
+
+from holdfair.core.draws import Positions
+from holdfair.core.seeds import probe_rows
+from holdfair.io.votes import Votes
+from holdfair.metrics.estimates import Floats, Integers
+
+_ROUNDS, _MOST_FITTED_VOTES = 10, 1_000_000
+_PRIOR_ROWS, _PRIOR_ACCURACY = 4.0, 0.7  # what is supposed of a source that has said little
+_COPY, _FEWEST_SHARED, _MOST_COMPARED = 0.99, 50, 200  # agreement, rows and sources
+_MOST_TERMS, _MOST_WEIGHED, _BANDS = 128, 32, 4
+
+Array = NDArray[np.float32]
+
+
+@dataclass(frozen=True, eq=False)
+class Consensus:
+    """The vote's shares, and the posterior of Dawid and Skene (1979), as log probabilities."""
+
+    votes: Votes
+
+    @cached_property
+    def shares(self) -> Array:
+        classes = len(self.votes.classes)
+        counts = self.indicators @ np.kron(self.weights[:, None], np.eye(classes, dtype=np.float32))
+        return log_softmax(np.log(counts + 0.5 / classes), axis=1).astype(np.float32)
+
+    @cached_property
+    def posterior(self) -> Array:
+        """A copy of a source is no second opinion, so copies share one's weight."""
+        prior, confusions = self._fitted
+        logits = self.indicators @ (
+            confusions / np.repeat(self._copies, len(prior))[:, None]
+        ).astype(np.float32)
+        found = log_softmax(prior + logits, axis=1)
+        return np.logaddexp(found, np.log(0.02 / len(prior))).astype(np.float32)
+
+    @property
+    def labels(self) -> Integers:
+        return (self.shares + self.posterior).argmax(axis=1)
+
+    @cached_property
+    def indicators(self) -> Any:
+        """By row, and by source and label."""
+        votes, classes = self.votes, len(self.votes.classes)
+        starts = votes.rows.searchsorted(np.arange(votes.size + 1, dtype=votes.rows.dtype))
+        entries = (
+            np.ones(len(votes.rows), np.float32),
+            votes.sources * classes + votes.labels,
+            starts,
+        )
+        return sparse.csr_array(entries, (votes.size, len(votes.names) * classes))
+
+    @cached_property
+    def weights(self) -> Array:
+        """Of each source's vote. One that is constant, or no better than chance, has none."""
+        prior, confusions = self._fitted
+        classes, said = len(prior), self._said.reshape(-1, len(prior))
+        recalls = np.exp(confusions).reshape(-1, classes, classes).diagonal(axis1=1, axis2=2)
+        is_constant = said.max(axis=1) > _COPY * self.votes.size
+        is_useless = is_constant | (
+            (recalls.mean(axis=1) < 1 / classes) & (np.count_nonzero(said, axis=1) > 1)
+        )
+        return (np.where(is_useless & ~is_useless.all(), 0, 1) / self._copies).astype(np.float32)
+
+    @cached_property
+    def repeats(self) -> Integers:
+        """For each source, the first that nearly always agrees with it. It may be itself."""
+        classes, found = len(self.votes.classes), np.arange(len(self.votes.names))
+        busiest = np.sort(np.argsort(-self._said.reshape(-1, classes).sum(axis=1))[:_MOST_COMPARED])
+        some = self.indicators[probe_rows(self.votes.size, 0, 20_000)]
+        sides = [some[:, busiest * classes + label] for label in range(classes)]
+        alike = sum(each.T @ each for each in sides).toarray()
+        either = np.maximum.outer(alike.diagonal(), alike.diagonal())
+        is_copy = (alike >= _COPY * either) & (alike >= _FEWEST_SHARED) | np.eye(
+            len(busiest), dtype=bool
+        )
+        found[busiest] = busiest[is_copy.argmax(axis=0)]
+        return found
+
+    @cached_property
+    def bands(self) -> Integers:
+        """Of each vote's confidence, by quantile within its source, or -1 where there is none."""
+        votes, found = self.votes, np.full(len(self.votes.rows), -1)
+        sure = np.full(len(found), np.nan) if votes.confidence is None else votes.confidence
+        for source in np.unique(votes.sources[~np.isnan(sure)])[:_MOST_WEIGHED]:
+            ours = (votes.sources == source) & ~np.isnan(sure)
+            edges = np.quantile(sure[ours], np.arange(1, _BANDS) / _BANDS)
+            found[ours] = np.searchsorted(edges, sure[ours])
+        return found
+
+    def terms(self, rows: Positions) -> tuple[Array, Array]:
+        """For a regression: who said each class of each row, and who said what of each row."""
+        votes, classes, said = self.votes, len(self.votes.classes), self.indicators[rows]
+        busiest = np.argsort(-self._said.reshape(-1, classes).sum(axis=1), kind="stable")[
+            :_MOST_WEIGHED
+        ]
+        tied = (
+            said[:, (np.arange(classes)[:, None] + busiest * classes).ravel()]
+            .toarray()
+            .reshape(len(rows), classes, -1)
+        )
+        common = said[
+            :,
+            np.argsort(-self._said, kind="stable")[
+                : min(_MOST_TERMS, np.count_nonzero(self._said))
+            ],
+        ].toarray()
+        if votes.confidence is None:
+            return tied, common
+        entries, places = votes.entries(rows)
+        is_known, by_band = (
+            self.bands[entries] >= 0,
+            np.zeros((len(rows), classes, _BANDS), np.float32),
+        )
+        np.add.at(by_band, (places, votes.labels[entries], self.bands[entries].clip(0)), is_known)
+        return np.dstack([tied, 2 * by_band]), np.hstack([common, by_band.reshape(len(rows), -1)])
+
+    @cached_property
+    def _said(self) -> Floats:
+        return np.asarray(self.indicators.sum(axis=0), float)
+
+    @cached_property
+    def _copies(self) -> Integers:
+        return np.bincount(self.repeats)[self.repeats]
+
+    @cached_property
+    def _fitted(self) -> tuple[Floats, Floats]:
+        """The logs of the classes' shares, and of each source's labels given each class, by EM."""
+        votes, classes = self.votes, len(self.votes.classes)
+        some = self.indicators[
+            probe_rows(votes.size, 0, votes.size * _MOST_FITTED_VOTES // len(votes.rows))
+        ]
+        some, eye = some[np.flatnonzero(np.diff(some.indptr))], np.eye(classes)
+        usual = _PRIOR_ROWS * (
+            _PRIOR_ACCURACY * eye + (1 - _PRIOR_ACCURACY) * (1 - eye) / (classes - 1)
+        )
+        once = np.repeat(1 / self._copies, classes)[:, None]
+        found = some @ (once * np.tile(eye, (len(votes.names), 1)))
+        found /= found.sum(axis=1, keepdims=True)
+        # A rule gives one label whatever the class, so its labels show nothing of its accuracy.
+        is_learnt = np.count_nonzero(self._said.reshape(-1, classes), axis=1)[:, None, None] > 1
+        is_learnt |= self._said.reshape(-1, classes).sum(axis=1)[:, None, None] > _COPY * votes.size
+        for _ in range(_ROUNDS):
+            counts = (
+                is_learnt * (some.T @ found).reshape(-1, classes, classes) + usual
+            )  # by source, label and class
+            confusions = np.log(counts / counts.sum(axis=1, keepdims=True)).reshape(-1, classes)
+            prior = np.log((found.sum(axis=0) + 1) / (len(found) + classes))
+            found = np.exp(log_softmax(prior + some @ (once * confusions), axis=1))
+        return prior, confusions
