@@ -89,7 +89,5 @@ def load(name, folder, cache):
         groups.astype("category"),
         keys=keys,
     )
-    counts = votes.counts()
-    majority = (counts + 0.5 * counts.sum(axis=0) / counts.sum()).argmax(axis=1)
-    table = replace(rows.take(ids[:size]), labels=majority, votes=votes)
+    table = replace(rows.take(ids[:size]), labels=votes.likeliest(), votes=votes)
     return Set(name, frame[:size], table, true[:size], rows.take(ids[size:]))

@@ -73,10 +73,15 @@ def test_a_seed_fixes_the_weights(cli, tables, tmp_path):
     assert a == b != c
 
 
-def test_without_test_rows_the_report_says_so(cli, tables, tmp_path):
-    assert (
-        "come from the holdout" in cli("train", *tables, *QUICK, "--out", tmp_path / "run").stdout
-    )
+def test_a_holdout_that_steered_gives_no_figure_and_one_that_did_not_does(cli, tables, tmp_path):
+    assert "nothing shows how well" in cli("train", *tables, *QUICK, "--out", tmp_path / "a").stdout
+    cli("decide", tmp_path / "a", "--recall", 0.8)
+    steered = json.loads((tmp_path / "a/metrics.json").read_text())
+    assert steered["measured_on"] is steered["accuracy"]["value"] is None
+    assert {group["tpr"]["low"] for group in steered["groups"]} == {None}
+    said = cli("train", *tables, *QUICK, "--guide", "uniform", "--out", tmp_path / "b").stdout
+    assert "come from the holdout" in said
+    assert "has no figures" in cli("compare", tmp_path / "a", tmp_path / "b", status=2).stderr
 
 
 def test_scores_are_in_input_order_and_single_out_wrong_labels(cli, tables, tmp_path):

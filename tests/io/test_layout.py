@@ -220,7 +220,7 @@ def test_ids_and_copies_of_the_label_are_pointed_out(make_table, caplog):
 
 def test_a_split_is_stratified_and_loses_no_row():
     table = pd.DataFrame({"g": ["a"] * 900 + ["b"] * 100, "y": [0, 1] * 500})
-    sets = Sets(table, label="y", groups=["g"], split=(0.1, 0.2))
+    sets = Sets(table, labels=["y"], groups=["g"], split=(0.1, 0.2))
     counts = table.assign(split=sets.split_table["split"]).value_counts(["split", "g", "y"])
     assert sets.split_table["row"].tolist() == list(range(1000))
     for name, share in {"train": 0.7, "holdout": 0.1, "test": 0.2}.items():

@@ -66,13 +66,14 @@ def test_clean_labels_mostly_stand(people, columns):
 def test_a_rule_is_undone_and_a_skewed_holdout_starves_no_class(held, clusters):
     inputs, true = clusters([500] * 3, 0)
     given = np.where((true == 2) & (inputs[:, 0] > -0.3), 0, true)
-    reference = hf.fit_labels(LogisticRegression(), (inputs, given), clusters(held, 1))
+    drawn = "by-class" if 0 in held else None  # unstated, rows of the missing class are left alone
+    reference = hf.fit_labels(LogisticRegression(), (inputs, given), clusters(held, 1), drawn=drawn)
     is_right = reference.values.argmax(axis=1) == true
     assert is_right.mean() > np.mean(given == true) + 0.03
     assert min(is_right[true == each].mean() for each in (0, 1)) > 0.85
     notes = " ".join(reference.details["relabelling"]["notes"])
     assert ("no row of '1'" in notes) == (0 in held)
-    assert ("mix of classes" in notes) == (len(set(held)) > 1)
+    assert ("by class" in notes) == (len(set(held)) > 1)
 
 
 @pytest.mark.parametrize(

@@ -42,16 +42,16 @@ def test_the_command_keeps_its_contract(people, cli, tmp_path):
     assert "The labels of 'south' are biased." in cli("labels", *flags, "--model", "linear").stdout
 
 
-def test_rows_that_were_checked_again_are_counted_exactly(people, columns, caplog):
+def test_rows_that_were_checked_again_say_more_than_a_count_of_them(people, columns, caplog):
     train = people(2000, 0, missed=0.4, invented=0.1)
     again = second_labels(train, np.arange(500))
     check = hf.check_labels(train, again[["hired", "person"]][::-1], **columns)
     south, ours = check.groups[1], train[:500].query("region == 'south'")
     differs = ours["hired"] != ours["true"]
     assert (south.checked_again, south.disagreeing) == (len(ours), differs.sum())
-    missed = binomtest(differs[ours["true"] == 1].sum(), ours["true"].sum())
-    expected = missed.statistic, *missed.proportion_ci()
-    assert tuple(vars(south.missed_positives).values()) == pytest.approx(expected)
+    counted = binomtest(differs[ours["true"] == 1].sum(), ours["true"].sum()).proportion_ci()
+    assert south.missed_positives.high - south.missed_positives.low < counted.high - counted.low
+    assert covers(south.missed_positives, train.query("region == 'south' and true")["hired"] == 0)
     assert check.rows["suggested"][:500].astype(int).tolist() == again["hired"].tolist()
     assert check.rows["rank"][:500].min() == 1501
     assert "same inputs" not in caplog.text
@@ -71,11 +71,12 @@ def test_the_audit_tells_a_second_check_from_a_leak(people):
 
 
 @pytest.mark.parametrize(
-    ("ids", "message"), [(["p0-1", "p9"], "'p9' is not in `train`"), (["p0-1"] * 2, "listed twice")]
+    ("ids", "message"),
+    [(["p0-1", "p9"], "'p9' is not in `train`"), (["p0-1"] * 2, "checked twice")],
 )
 def test_ids_that_cannot_be_looked_up_are_named(ids, message, people, columns):
     with pytest.raises(hf.HoldfairError, match=message):
-        hf.check_labels(people(50, 0), pd.DataFrame({"person": ids, "hired": 1}), **columns)
+        hf.check_labels(people(50, 0), pd.DataFrame({"person": ids, "hired": [0, 1]}), **columns)
 
 
 def test_a_thin_group_is_told_how_many_rows_would_do(people, columns):
@@ -92,7 +93,8 @@ def test_a_thin_group_is_told_how_many_rows_would_do(people, columns):
 def test_planned_checks_find_more_mistakes_and_leave_the_estimate_sound(people, columns):
     train = people(4000, 0, missed=0.2, invented=0.1)
     rows = hf.plan_checks(train, budget=600, **columns).rows
-    assert list(rows) == ["row", "person", "region", "hired"]
+    design = ["inclusion_probability", "round"]
+    assert list(rows) == ["row", "person", "region", "hired", *design, "noise", "score"]
     wrong, is_south = train["hired"] != train["true"], train["region"] == "south"
     assert wrong[rows["row"]].mean() > 1.5 * wrong.mean()
     checked = rows.assign(hired=train["true"][rows["row"]].to_numpy())

@@ -1,21 +1,19 @@
 """Each step of relabelling, against an oracle or a property."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 
-from holdfair.labels import second_checks, transitions
-from holdfair.labels.class_shift import ClassShift
+from holdfair.labels import transitions
+from holdfair.labels.class_shares import ClassShares
 from holdfair.labels.regression import Design, Evidence, Regression
 
 
 def evidence_of(inputs, labels, weights):
     none = np.zeros((len(labels), 3, 0), np.float32)
     design = Design(np.zeros((len(labels), 3), np.float32), none, none, inputs.astype(np.float32))
-    return Evidence(design, labels, weights, np.zeros(3))
+    return Evidence(design, labels, weights)
 
 
 def test_the_regression_is_scikit_learns_at_a_fixed_spread(clusters):
@@ -36,11 +34,11 @@ def test_tuning_shrinks_a_useless_block_and_frees_a_useful_one(clusters):
     assert model.spreads[1] < 0.2 < 0.8 < model.spreads[0]
 
 
-def test_the_table_of_mistakes_is_recovered_and_gives_bayes_rule():
+def test_the_transition_matrix_is_recovered_and_gives_bayes_rule():
     rng, table = np.random.default_rng(0), np.array([[0.9, 0.1, 0], [0, 1, 0], [0.3, 0.1, 0.6]])
     true = softmax(3 * rng.normal(size=(20_000, 3)), axis=1)
     given = rng.multinomial(1, true @ table).argmax(axis=1)
-    np.testing.assert_allclose(transitions.table_of_mistakes(true, given), table, atol=0.03)
+    np.testing.assert_allclose(transitions.transition_matrix(true, given), table, atol=0.03)
     joint = true * table.T[given]
     found = transitions.posteriors(true, true @ table, table, given)
     np.testing.assert_allclose(found, joint / joint.sum(axis=1, keepdims=True), atol=1e-9)
@@ -57,24 +55,6 @@ def test_a_label_that_a_rule_made_counts_for_less():
 def test_the_true_shares_are_found_however_the_holdout_was_drawn(held, is_by_class, clusters):
     (trained, _), (inputs, labels) = clusters([2500, 1500, 1000], 0), clusters(held, 1)
     centre, given = trained.mean(axis=0), np.array([0.7, 0.2, 0.1])
-    shift = ClassShift.of(trained - centre, inputs - centre, labels, given)
-    assert shift.is_by_class == is_by_class
+    counts = np.array(held) * (not is_by_class)
+    shift = ClassShares.of(trained - centre, inputs - centre, labels, given, counts)
     assert shift.shares == pytest.approx([0.5, 0.3, 0.2], abs=0.05)
-
-
-def test_strata_are_weighted_to_their_shares_unless_one_was_never_checked():
-    strata, groups = np.tile(np.repeat([0, 3], [800, 200]), 2), np.repeat([0, 1], 1000)
-    checked = np.r_[0:20, 800:880, 1800:1850]
-    assert not second_checks.are_random(strata, groups, checked, np.ones(150))
-    assert second_checks.are_random(strata, groups, np.arange(0, 2000, 10), np.ones(200))
-    weights = second_checks.stratum_weights(strata, groups, checked)
-    np.testing.assert_allclose(weights, np.repeat([4, 0.25, 0], [20, 80, 50]))
-
-
-def test_an_adjustment_takes_the_draw_out_of_the_bias():
-    labels, weights = np.repeat([0, 1, 2], [700, 200, 100]), np.ones(1000)
-    evidence = evidence_of(weights[:, None], labels, weights)
-    blank = Regression.of_no_effect(evidence.design, np.zeros(1, int), np.array([10.0]))
-    adjusted = blank.fitted(replace(evidence, adjustment=np.log([7, 2, 1])))
-    assert softmax(blank.fitted(evidence).weights[0]) == pytest.approx([0.7, 0.2, 0.1], abs=2e-3)
-    assert softmax(adjusted.weights[0]) == pytest.approx(1 / 3, abs=2e-3)

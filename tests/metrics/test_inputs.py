@@ -2,9 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from holdfair import group_metrics
 from holdfair.core.errors import HoldfairError
 from holdfair.metrics.classes import positive_class
-from holdfair.metrics.classification import group_metrics
 
 GROUPS = list("aabb")
 BINARY = [1, 0, 1, 0]

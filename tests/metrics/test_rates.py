@@ -10,7 +10,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from sklearn.metrics import confusion_matrix
 
-from holdfair.metrics.classification import group_metrics
+from holdfair import group_metrics
 
 UNDEFINED = {"value": None, "low": None, "high": None}
 

@@ -86,9 +86,7 @@ def audit_sets(sets: Sets) -> Audit:
     inputs = train.input_names(label, names)
     contents = _contents(list(splits.values()), inputs)
     keys = dict(zip(splits, contents.keys, strict=True)) if inputs or train.pictures else {}
-    first = (
-        sets.checks["holdout"].sampling.get("original", pd.Series([-1] * len(holdout))).to_numpy()
-    )
+    first = sets.checks["holdout"].sampling["original"].to_numpy()
     excused = {("train", "holdout"): first >= 0}
     if (twice := first >= 0).any():
         differs = np.zeros(len(holdout), bool)

@@ -18,6 +18,9 @@ from holdfair.core.objects import TEXT, is_frame, require_whole_set, to_array, t
 from holdfair.core.options import Names
 from holdfair.core.split import Split
 from holdfair.core.values import as_categories, id_hashes, name_of, places_among
+from holdfair.io.checks import PROBABILITY, ROUND, recorded
+from holdfair.io.rows import Rows
+from holdfair.io.votes import Votes, read_votes
 from holdfair.labels.data import LabelledData
 from holdfair.model.estimator import Estimator
 
@@ -26,9 +29,12 @@ def estimator_data(
     model: Any, sets: tuple[Any, Any], groups: tuple[Any, Any], seed: int
 ) -> tuple[Estimator, Split, Split]:
     """Each pair has the training rows first. The groups default to the classes."""
-    sets = with_matched_class_ids(sets)
+    sets, votes = with_matched_class_ids(sets), None
+    if isinstance(sets[0], tuple) and is_several(sets[0][1]):
+        likeliest, votes = _voted(sets[0][1])
+        sets = (sets[0][0], likeliest), sets[1]
     (inputs, labels), (held, held_labels) = map(_checked, sets, ("train", "holdout"))
-    classes = np.unique(labels)
+    classes = np.unique(labels) if votes is None else np.unique(sets[0][1].cat.categories)
     held_labels = _spelled_like(classes, held_labels)
     learner = Estimator(model, classes, seed)
     if strays := set(held_labels.tolist()) - set(classes.tolist()):
@@ -47,7 +53,44 @@ def estimator_data(
         )
         for x, y, g in sides
     )
-    return learner, train, holdout
+    if votes:
+        votes = votes.among(tuple(map(name_of, classes)))
+    return learner, replace(train, votes=votes and replace(votes, classes=train.classes)), holdout
+
+
+def is_several(labels: Any) -> bool:
+    """Whether labels are a frame with a column for each source."""
+    return is_frame(labels) and (
+        to_frame(labels, "y").shape[1] > 1 or to_frame(labels, "y").isna().any(axis=None)
+    )
+
+
+def _voted(sources: Any) -> tuple[pd.Series, Votes]:
+    """Each row's commonest label, as the user's own value."""
+    frame = to_frame(sources, "y").rename(columns=str).reset_index(drop=True).convert_dtypes()
+    votes = read_votes(Rows("`y`", frame), list(frame), None, {}, ())[1]
+    values = {
+        name_of(value): value for name in frame for value in frame[name].dropna().unique().tolist()
+    }
+    return pd.Series(
+        pd.Categorical.from_codes(votes.likeliest(), [values[name] for name in votes.classes])
+    ), votes
+
+
+def sampling_of(
+    rows: int, inclusion_probability: Any, round: Any, drawn: str | None
+) -> pd.DataFrame:
+    """The record of how some rows were checked, from a user's arguments."""
+    given = {PROBABILITY: inclusion_probability, ROUND: round}
+    columns = {
+        name: to_column(each, name).array for name, each in given.items() if each is not None
+    }
+    if {len(each) for each in columns.values()} - {rows}:
+        raise HoldfairError(f"Give {listing(columns)} for each of the {rows:,} rows.")
+    return recorded(
+        Rows("the holdout", pd.DataFrame(columns, index=range(rows)).rename(columns=str)),
+        drawn or "",
+    )
 
 
 def with_ids(data: LabelledData, ids: Any, holdout_ids: Any) -> LabelledData:

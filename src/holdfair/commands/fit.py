@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from holdfair.commands.inputs import fitting_inputs, labelled_data
 from holdfair.core.draws import Positions
+from holdfair.core.objects import to_array
 from holdfair.core.options import FitOptions, Location, Names
 from holdfair.core.progress import log
 from holdfair.io.sets import Sets
@@ -18,6 +19,8 @@ from holdfair.labels.cross_fitting import cross_fitted
 from holdfair.labels.data import TrainingSet
 from holdfair.labels.label_model import fit_label_model
 from holdfair.labels.rates import with_findings
+from holdfair.model.estimator import as_estimator
+from holdfair.model.learner import Fitted
 from holdfair.runs.folder import WORK
 from holdfair.runs.inputs import RunInputs
 from holdfair.runs.pages import reported
@@ -35,6 +38,7 @@ def fit_model(
     out: Location,
     label: str | None = None,
     group: Names = (),
+    probabilities: Any = None,
     **options: Unpack[FitOptions],
 ) -> Run:
     """Train the best model that these labels allow into the folder `out`, as `holdfair fit` does.
@@ -48,10 +52,18 @@ def fit_model(
     if "holdout" not in sets.rows:
         log.warning("Without a --holdout of trusted rows, no label can be corrected.")
     run = fitting_inputs(sets, given)
-    return reported(trained_once(run, Path(out), partial(_fit, run)))
+    if probabilities is not None:
+        run = replace(
+            run, own=run.own | {"probabilities": to_array(probabilities, "probabilities")}
+        )
+    fitted: list[Fitted] = []
+    done = reported(trained_once(run, Path(out), lambda folder: fitted.append(_fit(run, folder))))
+    return (
+        replace(done, estimator=as_estimator(fitted[0])) if fitted and "model" in run.own else done
+    )
 
 
-def _fit(run: RunInputs, folder: Path) -> None:
+def _fit(run: RunInputs, folder: Path) -> Fitted:
     check_measurable(run)
     run, started = run.with_recipe(folder / WORK).as_model_reads(), time.perf_counter()
     data, learner = labelled_data(run, folder / WORK / "fit")
@@ -59,7 +71,9 @@ def _fit(run: RunInputs, folder: Path) -> None:
     if "split" in run.sources:  # its holdout has the table's own labels, and so checks nothing
         given = TrainingSet(data.both if run.test else data.train)
     elif run.holdout or data.train.votes:
-        found = fit_label_model(data, learner, run.settings.seed, run.target)
+        found = fit_label_model(
+            data, learner, run.settings.seed, run.target, run.own.get("probabilities")
+        )
         reference = kept_reference(
             "chosen_label", data.train, data.holdout, "none", partial(with_findings, found)
         )
@@ -83,3 +97,4 @@ def _fit(run: RunInputs, folder: Path) -> None:
     weights = given.weights if len(given.rows) >= len(run.train) else data.is_labelled.astype(float)
     outcome = Outcome.of_one_fit(run, model, weights, predicted, reference, seconds)
     replace(outcome, minds_rare_class=True).save(run, folder)
+    return model

@@ -14,7 +14,7 @@ from holdfair.audit.result import Finding
 from holdfair.core.attributes import warn_of_other_spellings
 from holdfair.core.errors import HoldfairError, counted, listing
 from holdfair.core.progress import log
-from holdfair.core.settings import OF_INPUTS, Settings
+from holdfair.core.settings import ESTIMATOR, OF_INPUTS, Settings
 from holdfair.core.split import Split
 from holdfair.guided.job import Job, learner_for, require_trainable, settings_read
 from holdfair.io.checks import input_hashes, originals
@@ -23,8 +23,10 @@ from holdfair.io.targets import stated_target
 from holdfair.labels.data import LabelledData
 from holdfair.metrics.framing import is_set
 from holdfair.model.encoding import Encoding
+from holdfair.model.estimator import Estimator, is_estimator
 from holdfair.model.folds import families
 from holdfair.model.learner import Learner
+from holdfair.model.predictions import callers_classes
 from holdfair.runs.deciding import OPTIONS
 from holdfair.runs.inputs import RunInputs, settings_of_model
 from holdfair.runs.reference import KINDS_OF_SOFT_LABEL
@@ -62,6 +64,8 @@ def fitting_inputs(sets: Sets, given: Mapping[str, Any]) -> RunInputs:
     deciding, given = _apart(given)
     if given.get("guide", "best") != "best":
         raise HoldfairError("The guide is chosen for you here. To name one, use `train`.")
+    own = {"model": given["model"]} if is_estimator(given.get("model")) else {}
+    given |= {"model": ESTIMATOR} if own else {}
     has_images = sets.rows["train"].pictures is not None
     is_table = not (sets.layout.text or has_images or given.get("encoder"))
     implied: dict[str, Any] = {"model": "trees" if is_table else "linear", "guide": "best"}
@@ -71,7 +75,7 @@ def fitting_inputs(sets: Sets, given: Mapping[str, Any]) -> RunInputs:
     if settings.generates:
         raise HoldfairError(f"{settings.model!r} is no classifier. To train it, use `train`.")
     _warn_of(set(given) - {*settings_of_model(settings)}, f"--model {settings.model}")
-    return _encoded(RunInputs, sets, settings, deciding)
+    return replace(_encoded(RunInputs, sets, settings, deciding), own=own)
 
 
 def _apart(given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -187,7 +191,12 @@ def labelled_data(run: RunInputs, work: Path | None = None) -> tuple[LabelledDat
     """As its learner reads it. Without a holdout, no row has been checked."""
     run.require_labels()
     run = run.as_model_reads()
-    learner = learner_for(run.settings, run.train, work)
+    learner: Learner
+    if "model" in run.own:
+        classes = callers_classes(run.encoding.classes, run.encoding.text_classes).to_numpy()
+        learner = Estimator(run.own["model"], classes, run.settings.seed)
+    else:
+        learner = learner_for(run.settings, run.train, work)
     train = learner.prepared(run.train)
     holdout = (
         learner.prepared(run.holdout)

@@ -1,11 +1,12 @@
 """The command `labels`, for Python."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Unpack
 
-from holdfair.commands.estimator_data import estimator_data, with_ids
+from holdfair.commands.estimator_data import estimator_data, sampling_of, with_ids
 from holdfair.commands.inputs import fitting_inputs, labelled_data
 from holdfair.core.errors import HoldfairError
 from holdfair.core.options import Names, ReferenceOptions
@@ -29,6 +30,7 @@ def check_labels(
     group: Names = (),
     interval_width: float | None = None,
     max_error: float | None = None,
+    probabilities: Any = None,
     **options: Unpack[ReferenceOptions],
 ) -> LabelCheck:
     """Estimate whose training labels are wrong, and which, as `holdfair labels` does.
@@ -48,7 +50,7 @@ def check_labels(
         )
     width, run = Framing(interval_width=interval_width).interval_width, fitting_inputs(sets, given)
     positive = run.positive_id
-    found = fit_label_model(*labelled_data(run), run.settings.seed)
+    found = fit_label_model(*labelled_data(run), run.settings.seed, probabilities=probabilities)
     return label_check(found, str(sets.label), positive, width, max_error)
 
 
@@ -62,6 +64,9 @@ def fit_labels(
     holdout_groups: Any = None,
     ids: Any = None,
     holdout_ids: Any = None,
+    inclusion_probability: Any = None,
+    round: Any = None,
+    drawn: str | None = None,
     steps: int = 1000,
     batch_size: int = 32,
     learning_rate: float = 1e-3,
@@ -79,7 +84,7 @@ def fit_labels(
     learner: Learner
     if is_estimator(make_model):
         learner, *splits = estimator_data(make_model, sets, both, seed)
-        data = LabelledData(*splits)
+        data = LabelledData.of(*splits)
     else:
         from holdfair.commands.own_data import users_network
         from holdfair.guided.references.user_data import flat_inputs, matched, network_splits
@@ -90,7 +95,10 @@ def fit_labels(
         learner = network = users_network(make_model, settings, device)
         pair = network_splits(network, sets, both, collate_fn, saved)
         data = LabelledData(*pair, flat_inputs(matched(sets)))
-    data = with_ids(data, ids, holdout_ids)
+    sampling = sampling_of(len(data.holdout), inclusion_probability, round, drawn)
+    data = with_ids(
+        replace(data, holdout=replace(data.holdout, sampling=sampling)), ids, holdout_ids
+    )
 
     def fit() -> Values:
         return with_findings(fit_label_model(data, learner, seed), corrected=True)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from holdfair.core.errors import HoldfairError
 from holdfair.core.options import DecisionOptions, Location
+from holdfair.core.settings import ESTIMATOR
 from holdfair.core.split import Split
 from holdfair.io.layout import Layout
 from holdfair.model.learner import FittedClassifier
@@ -27,6 +28,11 @@ def load(run: Run | Location) -> Model:
     record, settings = run.record, run.record.settings
     if settings.generates:
         raise HoldfairError(f"{run.folder} holds a generator. Use `holdfair sample` with it.")
+    if settings.model == ESTIMATOR:
+        raise HoldfairError(
+            f"{run.folder} was fitted with your own estimator, which only a pickle could store. "
+            "Keep the `estimator` of the run that `fit_model` returns."
+        )
     inputs = settings.input_form, settings.encoder, record.encoder_recipe
     return Model(record.encoding, _stored_classifier(run), *inputs, record.decision)
 

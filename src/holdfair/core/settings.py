@@ -85,6 +85,8 @@ MODELS = {
 }
 # A head on frozen features that is only a reference: few steps, and large ones.
 _ON_FEATURES = _network(steps=400, batch_size=128, learning_rate=3e-3)
+ESTIMATOR = "estimator"  # a user's own, which only Python can give
+_EVERY_MODEL = MODELS | {ESTIMATOR: ModelSpec((), library="scikit-learn", bins_numbers=True)}
 REFERENCE_MODELS = MODELS | {"head": _ON_FEATURES, "patches": _ON_FEATURES}
 
 
@@ -162,7 +164,7 @@ class Settings:
                 raise HoldfairError(f"{each.name} is {value}, and must be {span}.")
         if self.width % 8:
             raise HoldfairError(f"width is {self.width}, and must be a multiple of 8.")
-        for model, known in (self.model, MODELS), (self.reference_model, REFERENCE_MODELS):
+        for model, known in (self.model, _EVERY_MODEL), (self.reference_model, REFERENCE_MODELS):
             if model is not None and model not in known:
                 raise HoldfairError(f"Unknown model {model!r}. {suggestion(model, known)}")
 
@@ -195,7 +197,7 @@ class Settings:
 
     @property
     def declared(self) -> ModelSpec:
-        return MODELS[self.model]
+        return _EVERY_MODEL[self.model]
 
     @property
     def input_form(self) -> InputForm:

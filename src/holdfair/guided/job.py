@@ -6,7 +6,7 @@ from typing import Any
 
 from holdfair.core.errors import HoldfairError
 from holdfair.core.launch import launched_processes
-from holdfair.core.settings import Settings
+from holdfair.core.settings import ESTIMATOR, Settings
 from holdfair.core.split import Split
 from holdfair.guided.guides import guide_named, settings_read_by, shipped_guides
 from holdfair.guided.guides.weightings import WEIGHTINGS
@@ -63,6 +63,8 @@ def learner_for(settings: Settings, train: Split, work: Path | None = None) -> L
         return Trees(seed, criterion, settings.learning_rate, settings.rounds, settings.leaves)
     if settings.model == "linear":
         return Linear(seed, criterion, settings.penalty)
+    if settings.model == ESTIMATOR:
+        raise HoldfairError("Give your own estimator from Python, as `fit_model(model=estimator)`.")
     from holdfair.guided.network_learner import Network
 
     return Network.for_run(settings, train, work)

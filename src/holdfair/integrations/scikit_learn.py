@@ -18,16 +18,17 @@ from holdfair.commands.estimator_data import (
     estimator_data,
     estimator_inputs,
     estimator_labels,
+    sampling_of,
     with_ids,
 )
 from holdfair.core.attributes import attribute_frame
 from holdfair.core.errors import HoldfairError
-from holdfair.core.objects import is_sparse, to_array, to_column
+from holdfair.core.objects import is_frame, is_sparse, to_array, to_column, to_frame
 from holdfair.labels.data import LabelledData
 from holdfair.labels.label_model import fit_label_model
 from holdfair.labels.rates import with_findings
 from holdfair.model.estimator import Estimator
-from holdfair.runs.reference import kept_reference
+from holdfair.runs.reference import Reference, kept_reference
 
 
 class HoldoutClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
@@ -41,13 +42,29 @@ class HoldoutClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # 
     has the labels that it was trained on, and in its `details` what was tried.
     """
 
+    reference_: Reference | None
+
     def __init__(
-        self, estimator: Any = None, *, target: Any = "auto", random_state: int = 0
+        self,
+        estimator: Any = None,
+        *,
+        target: Any = "auto",
+        random_state: int = 0,
+        drawn: str | None = None,
     ) -> None:
+        self.drawn = drawn
         self.estimator, self.target, self.random_state = estimator, target, random_state
 
     def fit(
-        self, X: Any, y: Any, trusted: Any = None, sensitive_features: Any = None, ids: Any = None
+        self,
+        X: Any,
+        y: Any,
+        trusted: Any = None,
+        sensitive_features: Any = None,
+        ids: Any = None,
+        *,
+        truth: Any = None,
+        inclusion_probability: Any = None,
     ) -> Self:
         """`trusted` is true for the rows of the holdout. Without any, this is a plain fit.
 
@@ -55,6 +72,10 @@ class HoldoutClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # 
         others. `sensitive_features` gives each row's group. A row that was checked again is in `X`
         twice, once with each label, and has the same entry of `ids` both times.
         """
+        if truth is not None:
+            return self._fit_on_checks(
+                _readable(X), y, truth, sensitive_features, inclusion_probability
+            )
         labels = column_or_1d(_readable(y), warn=True)
         check_classification_targets(labels)
         labels = estimator_labels(labels, "y") if len(labels) else labels
@@ -71,7 +92,35 @@ class HoldoutClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # 
             self.estimator_ = self._learner.clone().fit(X, self.classes_.searchsorted(labels))
             return self
         sides = np.flatnonzero(is_trusted == 0), np.flatnonzero(is_trusted)
-        data = self._labelled(X, labels, sensitive_features, ids, sides)
+        chances = (
+            None
+            if inclusion_probability is None
+            else to_array(inclusion_probability, "inclusion_probability")[sides[1]]
+        )
+        return self._fit(self._labelled(X, labels, sensitive_features, ids, sides), chances)
+
+    def _fit_on_checks(self, X: Any, y: Any, truth: Any, groups: Any, chances: Any) -> Self:
+        truth, y = (
+            to_column(truth, "truth"),
+            to_frame(y, "y") if is_frame(y) else to_column(y, "y").to_frame(),
+        )
+        if len(truth) != len(y) or not len(known := np.flatnonzero(truth.notna())):
+            raise HoldfairError(
+                "`truth` needs an entry for each row, blank where it is unchecked, and not all "
+                "blank."
+            )
+        frame, ids = None if groups is None else attribute_frame(groups, len(y)), np.arange(len(y))
+        sets = (X, y), (_safe_indexing(indexable(X)[0], known), truth.iloc[known].convert_dtypes())
+        both = frame, None if frame is None else frame.iloc[known]
+        learner, train, holdout = estimator_data(self._model, sets, both, self.random_state)
+        self.classes_, data = learner.labels, with_ids(LabelledData.of(train, holdout), ids, known)
+        return self._fit(
+            data, None if chances is None else to_array(chances, "inclusion_probability")[known]
+        )
+
+    def _fit(self, data: LabelledData, chances: Any) -> Self:
+        sampling = sampling_of(len(data.holdout), chances, None, self.drawn)
+        data = replace(data, holdout=replace(data.holdout, sampling=sampling))
         fit = partial(fit_label_model, data, self._learner, self.random_state, self.target)
         sets = data.train, data.holdout
         self.reference_ = kept_reference(

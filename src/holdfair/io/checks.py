@@ -7,14 +7,14 @@ training rows, or -1.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from holdfair.core.draws import Positions
-from holdfair.core.errors import HoldfairError, counted, listing
+from holdfair.core.errors import HoldfairError, counted, listing, suggestion
 from holdfair.core.fingerprint import fingerprint
 from holdfair.core.progress import log
 from holdfair.core.split import Split
@@ -44,7 +44,7 @@ def read_checks(
     rows: Rows, train: Rows, label: str, truth: str, inputs: Sequence[str], drawn: str = ""
 ) -> Checks:
     """Rows of the table become the table's own, with their `truth` in the column `label`."""
-    found = Checks(rows, _recorded(rows, drawn).assign(original=_originals(rows, train, inputs)))
+    found = Checks(rows, recorded(rows, drawn).assign(original=_originals(rows, train, inputs)))
     is_again = (found.sampling["original"] >= 0).to_numpy()
     is_skipped = is_again & (as_categories(rows.grouping(truth)) == BLANK)
     if is_skipped.all():
@@ -76,7 +76,7 @@ def checks_within(train: Rows, label: str, truth: str, drawn: str) -> Checks | N
         return None
     rows = train.take(known).in_memory()
     table = rows.table.assign(**{rows.find(label): rows.column(truth).array})
-    return Checks(replace(rows, table=table), _recorded(rows, drawn).assign(original=known))
+    return Checks(replace(rows, table=table), recorded(rows, drawn).assign(original=known))
 
 
 def together(parts: Sequence[Checks]) -> Checks:
@@ -137,10 +137,12 @@ def input_hashes(first: Split, second: Split) -> tuple[Hashes, Hashes]:
 
 
 def has_column(rows: Rows, name: str) -> bool:
-    return name.casefold() in rows.columns.str.casefold()
+    return any(name.casefold() == each.casefold() for each in rows.columns)
 
 
-def _recorded(rows: Rows, drawn: str) -> pd.DataFrame:
+def recorded(rows: Rows, drawn: str) -> pd.DataFrame:
+    if drawn not in ("", *get_args(Drawn)):
+        raise HoldfairError(f"drawn is {drawn!r}. {suggestion(drawn, get_args(Drawn))}")
     sampling = unrecorded(len(rows), drawn)
     if not has_column(rows, PROBABILITY):
         return sampling

@@ -5,14 +5,14 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self, get_args
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from holdfair.core.attributes import as_groups
 from holdfair.core.draws import shuffled
-from holdfair.core.errors import HoldfairError, counted, suggestion
+from holdfair.core.errors import HoldfairError, counted
 from holdfair.core.objects import is_frame
 from holdfair.core.progress import log
 from holdfair.core.values import BLANK, as_categories, as_text
@@ -20,7 +20,6 @@ from holdfair.io.checks import (
     PROBABILITY,
     ROUND,
     Checks,
-    Drawn,
     checks_within,
     has_column,
     read_checks,
@@ -135,10 +134,6 @@ class Sets:
         own = {name: given.pop(name) for name in _OPTIONS if name in given}
         if not isinstance(split := own.get("split", ()), Sequence):
             own["split"] = USUAL_SHARES if split is True else (split,) if split else ()
-        if own.get("drawn", "random") not in get_args(Drawn):
-            raise HoldfairError(
-                f"drawn is {own['drawn']!r}. {suggestion(str(own['drawn']), get_args(Drawn))}"
-            )
         for name, option in ("labels", "label"), ("groups", "group"), ("unlabelled",) * 2:
             own[name] = np.array(given.pop(option, ()), object).ravel().tolist()
         own["confidence"] = dict(given.pop("confidence", ()))
@@ -198,7 +193,8 @@ class Sets:
                 train, self.split, [*self.groups, *filter(None, [label])], self.split_seed
             )
             found = {
-                role: Checks(rows, unrecorded(len(rows), "split")) for role, rows in drawn.items()
+                role: Checks(rows, unrecorded(len(rows), "split").assign(original=-1))
+                for role, rows in drawn.items()
             }
         if self.test is not None:
             found["test"] = self._read(self.test, "test")
@@ -244,9 +240,7 @@ class Sets:
         layout = replace(rows.layout, ignore=(*rows.layout.ignore, *ignored))
         if len(votes.names) == 1 and len(votes.rows) == len(rows) and not self.confidence:
             return (replace(rows, layout=layout) if ignored else rows), label, None
-        counts, rows = votes.counts(), rows.in_memory()
-        # A tie, or a row with no vote, goes to the commonest class.
-        likeliest = (counts + 0.5 * counts.sum(axis=0) / counts.sum()).argmax(axis=1)
+        rows, likeliest = rows.in_memory(), votes.likeliest()
         table = rows.table.assign(**{label: pd.Categorical.from_codes(likeliest, votes.classes)})
         return replace(rows, table=table, layout=layout), label, votes
 
@@ -268,7 +262,7 @@ class Sets:
     def _read(self, given: Any, role: Role, drawn: str = "") -> Checks:
         (train, label, _), rows = self._table, self._rows_of(given, role)
         if not label:
-            return Checks(rows, unrecorded(len(rows), drawn))
+            return Checks(rows, unrecorded(len(rows), drawn).assign(original=-1))
         inputs = (
             train.input_names(label, train.attribute_names(self.groups, label)) * self.has_inputs
         )

@@ -29,6 +29,7 @@ _ABSTENTIONS = {
     "unclear",
     "cannot tell",
 } - {"none", "-"}
+_BOOLEANS = {"false": "0", "true": "1"}
 _RARE = 0.02  # of the labels
 
 
@@ -49,6 +50,11 @@ class Votes:
         cells = self.rows.astype(np.int64) * len(self.classes) + self.labels
         counts = np.bincount(cells, minlength=self.size * len(self.classes))
         return counts.reshape(self.size, -1).astype(float)
+
+    def likeliest(self) -> Positions:
+        """Each row's commonest label. A tie, or a row with no vote, goes to the commonest class."""
+        counts = self.counts()
+        return (counts + 0.5 * counts.sum(axis=0) / counts.sum()).argmax(axis=1)
 
     def entries(self, rows: Positions) -> tuple[Positions, Positions]:
         """Those of some rows, beside each one's place among those rows."""
@@ -95,9 +101,16 @@ def read_votes(
     """From a column for each source, or with `source`, from a row for each annotation."""
     given = [as_categories(rows.grouping(name)) for name in columns]
     marks = {BLANK, *map(name_of, unlabelled)}
-    classes = pd.Index(
-        in_natural_order({name for each in given for name in each.categories} - marks)
-    )
+    names = {name for each in given for name in each.categories} - marks
+    if names & {"0", "1"} and names & {*_BOOLEANS}:  # sources may spell one pair both ways
+        given, names = (
+            [
+                as_categories([_BOOLEANS.get(n, n) for n in each.categories])[each.codes]
+                for each in given
+            ],
+            {_BOOLEANS.get(n, n) for n in names},
+        )
+    classes = pd.Index(in_natural_order(names))
     if len(classes) > np.iinfo(np.int16).max:
         raise HoldfairError(
             f"{listing(columns)} has {len(classes):,} values. Check that --label names classes."

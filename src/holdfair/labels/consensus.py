@@ -79,7 +79,7 @@ class Consensus:
         busiest = np.sort(np.argsort(-self._said.reshape(-1, classes).sum(axis=1))[:_MOST_COMPARED])
         some = self.indicators[probe_rows(self.votes.size, 0, 20_000)]
         sides = [some[:, busiest * classes + label] for label in range(classes)]
-        alike = sum(each.T @ each for each in sides).toarray()
+        alike = np.sum([(each.T @ each).toarray() for each in sides], axis=0)
         either = np.maximum.outer(alike.diagonal(), alike.diagonal())
         is_copy = (alike >= _COPY * either) & (alike >= _FEWEST_SHARED) | np.eye(
             len(busiest), dtype=bool

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.optimize import brentq
 
 from holdfair.core.draws import Positions
-from holdfair.core.errors import counted
+from holdfair.core.errors import counted, listing
 from holdfair.labels.class_shares import ClassShares
 from holdfair.labels.data import LabelledData
 from holdfair.labels.drift import DOUBT, SCORE, Drift, compared_rows
@@ -24,7 +24,7 @@ from holdfair.metrics.wording import series
 
 FEWEST_CHECKS = 20
 _REFUTED = 6.0  # in chi-square: a reading that fits this much worse than another is 20 to 1 against
-_MORE_DOUBTFUL = 2.5  # standard errors
+_MORE_DOUBTFUL, _APART = 2.5, 3.5  # standard errors
 _LEAST = 0.01  # of a wrong label's weight
 _MOST_UNCOVERED = 0.1  # of the rows, for figures about all of them
 _STATISTICS = 50  # principal components that help to estimate the classes' shares
@@ -211,20 +211,55 @@ def _separate(data: LabelledData, given: OutOfFold, rows: Positions) -> Draw:
     if "" not in drawn:
         note = "The holdout was drawn by class, so it does not show the classes' true shares."
         return Draw(rows, readings, covered, [note], f"{note} {_PLAN}", shift)
+    if (apart := _drawn_apart(drift, weights, by_class)) is not None:
+        is_apart = given.groups[rows] == apart
+        rest, whom = (
+            _separate(data, given, rows[~is_apart]),
+            data.groups_beside_classes[rows[is_apart]],
+        )
+        note = (
+            f"The holdout's rows of {listing(whom.unique(), most=5)} are unlike that group's "
+            "training rows, as if some classes had been favoured. They were not used to judge "
+            "labels."
+        )
+        return replace(rest, notes=[note, *rest.notes], obstacle=f"{note} {_PLAN}")
     raked, within, matched = drift.raked(weights)
     could_be_by_class = misfit(as_given) < misfit(weights) + _REFUTED
     if not (matched or (could_be_by_class and _mix_differs(data, given, rows, as_given))):
         return Draw(rows, [weights], covered)
     odd = f"its share of the class {data.train.classes[np.abs(held - usual).argmax()]!r}"
+    is_by_class = not drift.differing(by_class, drift.traits)
     note = (
-        f"The holdout differs from the training rows in {series(matched or [odd])}. A draw by "
-        "class, a shift of inputs or biased labels could each be behind that, so a correction "
-        "has to help under each reading. If you know how it was drawn, `--drawn random` or "
-        "`--drawn by-class` unlocks the whole correction."
+        "The holdout differs from the training rows in "
+        f"{series([*matched, odd][: len(matched) + is_by_class] or [odd])}. A draw by class, a "
+        "shift of inputs or biased labels could each be behind that, so a correction has to help "
+        "under each reading. If you know how it was drawn, `--drawn random` or `--drawn "
+        "by-class` unlocks the whole correction."
     )
-    if drift.differing(by_class, drift.traits):  # so the classes cannot be the whole of it
+    if not is_by_class:
         return Draw(rows, [raked, by_class], covered & within, [note], note)
     return Draw(rows, [*readings, raked], covered & within, [note], note, shift)
+
+
+def _drawn_apart(drift: Drift, weights: Floats, by_class: Floats) -> int | None:
+    """A group whose classes were drawn otherwise than the other groups', if there is one.
+
+    Its rows would pass for proof that its labels are wrong. Their scores give them away.
+    """
+    groups, score = drift.groups[drift.rows], drift.trait(SCORE)
+
+    def departure(ours: Mask, weights: Floats) -> float:
+        return float(np.abs(drift.among(ours).departures(score, weights[ours])).max())
+
+    judged = np.flatnonzero(np.bincount(groups) >= FEWEST_CHECKS).tolist()
+    worst = max(judged, key=lambda each: departure(groups == each, weights), default=None)
+    if worst is None or np.sum(groups != worst) < FEWEST_CHECKS:
+        return None
+    is_odd = departure(groups == worst, weights) > _APART > departure(groups != worst, weights) + 1
+    is_explained = (
+        max(departure(side, by_class) for side in (groups == worst, groups != worst)) < _APART - 1
+    )
+    return worst if is_odd and not is_explained else None
 
 
 def _mix_differs(data: LabelledData, given: OutOfFold, rows: Positions, as_given: Floats) -> bool:

@@ -1,7 +1,7 @@
 """How checked rows differ from their table, and weights that make up for it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -75,6 +75,9 @@ class Drift:
                 Trait(DOUBT, np.digitize(doubt, _DOUBT_EDGES), doubt[:, None]),
             ]
         return cls(data, given.groups, trained, rows, traits)
+
+    def among(self, ours: Mask) -> Self:
+        return replace(self, rows=self.rows[ours], _centred={})
 
     def departures(self, trait: Trait, weights: Floats) -> Floats:
         """How far the weighted rows' means are from the table's, in standard errors."""

@@ -18,6 +18,7 @@ from scipy.special import softmax
 from holdfair.audit.agreement import contradiction_in, swapped_classes
 from holdfair.core.draws import Positions
 from holdfair.core.errors import HoldfairError, counted, listing
+from holdfair.core.objects import to_array
 from holdfair.core.progress import log
 from holdfair.core.settings import Objective
 from holdfair.io.targets import Target
@@ -36,15 +37,22 @@ Array = NDArray[np.float32]
 
 
 def fit_label_model(
-    data: LabelledData, learner: Learner, seed: int = 0, target: Target = "auto"
+    data: LabelledData,
+    learner: Learner,
+    seed: int = 0,
+    target: Target = "auto",
+    probabilities: Any = None,
 ) -> "LabelModel":
+    """Any out-of-fold `probabilities` of the given labels take the place of the `learner`'s."""
     has_classes = learner.objective is Objective.CLASSES and data.both.labels is not None
     if not has_classes or len(data.train.classes) > _MOST_CLASSES:
         raise HoldfairError(
             f"Relabelling needs rows with a class id, of at most {_MOST_CLASSES:,} classes. "
             "Use RHO-Loss, which works with any loss."
         )
-    if len(np.unique(data.families[data.train_rows[data.has_vote]])) < FEWEST_TRAINING_ROWS:
+    if probabilities is not None:
+        given = OutOfFold.from_probabilities(data, to_array(probabilities, "probabilities"), seed)
+    elif len(np.unique(data.families[data.train_rows[data.has_vote]])) < FEWEST_TRAINING_ROWS:
         given = OutOfFold.uninformed(data, seed)
     else:
         given = OutOfFold.of(data, learner, seed)

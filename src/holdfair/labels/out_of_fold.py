@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from holdfair.core.draws import Positions
+from holdfair.core.errors import HoldfairError, listing
 from holdfair.core.progress import progress
 from holdfair.core.seeds import Stream, derive, probe_rows
 from holdfair.labels.data import LabelledData
@@ -49,6 +50,24 @@ class OutOfFold:
         # A model that is sure of a label must leave the holdout a way to overrule it.
         scores = np.logaddexp(scores, np.float32(np.log(1e-3 / scores.shape[1])))
         return cls(scores, groups, _components(data, seed), seed)
+
+    @classmethod
+    def from_probabilities(cls, data: LabelledData, found: NDArray[Any], seed: int) -> Self:
+        """A user's own, for the training rows."""
+        shape = len(data.train), len(data.train.classes)
+        found = np.column_stack([1 - found, found]) if found.ndim == 1 else found
+        if found.shape != shape or not ((found >= 0) & (found <= 1)).all():
+            raise HoldfairError(
+                f"`probabilities` needs a row for each of the {shape[0]:,} training rows, and a "
+                f"number from 0 to 1 for each of the classes {listing(data.train.classes)}, in "
+                "that order."
+            )
+        if (data.originals < 0).any():
+            raise HoldfairError(
+                "With `probabilities`, the holdout must be training rows, matched by `id`."
+            )
+        rows = np.append(data.train_rows, data.originals)
+        return cls.from_scores(data, np.log(found[rows].astype(np.float32).clip(1e-6)), seed)
 
     @classmethod
     def uninformed(cls, data: LabelledData, seed: int) -> Self:
@@ -100,10 +119,11 @@ def _groups(data: LabelledData) -> Integers:
 
 
 def _components(data: LabelledData, seed: int) -> Callable[[Positions], Features]:
-    """Fitted on rows of both sets alike, or the holdout would seem to differ from the table."""
+    """Fitted on both sets alike, and on no row twice, or the holdout would seem to differ."""
     if not (read := data.read_inputs):
         return lambda rows: np.zeros((len(rows), 0), np.float32)
-    project = components_of(read(probe_rows(len(data.both), seed, _ROWS_FOR_COMPONENTS)))
+    distinct = np.append(data.train_rows, data.holdout_rows[data.originals < 0])
+    project = components_of(read(distinct[probe_rows(len(distinct), seed, _ROWS_FOR_COMPONENTS)]))
     if len(data.both) > _MOST_ROWS_FOR_ALL_FOLDS:
         return lambda rows: project(read(rows))
     parts = np.array_split(np.arange(len(data.both)), len(data.both) // 10_000 + 1)

@@ -1,10 +1,11 @@
 """A user's scikit-learn classifier or pipeline as a learner. Its inputs are passed on untouched."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from holdfair.core.containers import rows_of, stacked
@@ -42,7 +43,13 @@ class Estimator:
 
     @staticmethod
     def prepared(rows: Split) -> Split:
-        return rows
+        """A table that holdfair read becomes a frame of its inputs, or its one text column."""
+        if rows.columns is None:
+            return rows
+        pairs = zip(rows.columns.columns, rows.columns.values, strict=True)
+        frame = pd.DataFrame({column.name: values for column, values in pairs})
+        is_text = rows.columns.texts is not None and frame.shape[1] == 1
+        return replace(rows, source=frame.iloc[:, 0] if is_text else frame)
 
     def require_weights(self, purpose: str) -> None:
         if not self._weight_keyword:
@@ -149,3 +156,8 @@ class _Clone:
             1 if self.model is None else self.model.predict_proba(inputs)
         )
         return np.log(probabilities.clip(_LEAST_PROBABILITY))
+
+
+def as_estimator(fitted: Any) -> Any:
+    """The user's own kind of model, from what `Estimator.fit` gave."""
+    return fitted.predictor.model

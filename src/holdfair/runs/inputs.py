@@ -38,6 +38,7 @@ class RunInputs:
     split_table: pd.DataFrame | None = None  # where each row went, if one table was split
     sources: dict[str, Any] = field(default_factory=dict)
     deciding: dict[str, Any] = field(default_factory=dict)  # which change without training again
+    own: dict[str, Any] = field(default_factory=dict)  # a user's `model` or `probabilities`
     contradiction: Finding | None = None  # between the two sets' labels
     encoder_recipe: EncoderRecipe | None = None  # by default, the encoder's own
 
@@ -95,6 +96,10 @@ class RunInputs:
                 fingerprints[f"{role} design"] = fingerprint(
                     pd.util.hash_pandas_object(record, index=False).to_numpy()
                 )
+        for name, given in self.own.items():
+            fingerprints[name] = fingerprint(
+                given if name == "probabilities" else repr(given.get_params())
+            )
         if votes := self.train.votes:
             fingerprints["sources"] = fingerprint(*vars(votes).values())
         fingerprints["groups"], attributes = fingerprint(*groups), tuple(self.evaluated.groups)

@@ -1,6 +1,6 @@
 """A finished run's folder."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -154,6 +154,9 @@ class Run(Shown):
 
     folder: Path
     record: RunRecord
+    estimator: Any = field(
+        default=None, compare=False
+    )  # a user's own, fitted, which no folder holds
 
     @classmethod
     def open(cls, folder: str | PathLike[str]) -> Self:

@@ -17,7 +17,7 @@ def train_command(run: Run, out: str) -> str:
         record.settings.guide == "best" and "fit" in run.history,
         _departures(record.settings),
     )
-    named = {"label": record.label} | _unsaved(run) | record.sources
+    named = _unsaved(run) | record.sources | {"label": record.sources.get("label", record.label)}
     words = ["holdfair", "fit" if is_fit else "train", *_flags(named)]
     data = {
         "group": [n for n in record.groups if n != record.label or len(record.groups) > 1],

@@ -49,7 +49,11 @@ def training_section(run: Run) -> Section:
             findings.append(_passed_over(attribute, starved))
     if not in_steps:
         chosen = ", ".join(f"{name} = {value:.4g}" for name, (value,) in run.history["fit"].items())
-        return Section("Training", [f"The model was fitted with {chosen}.", *findings], evidence)
+        return Section(
+            "Training",
+            [*[f"The model was fitted with {chosen}."] * bool(chosen), *findings],
+            evidence,
+        )
     column, scale, axis = ("accuracy", 100, "Accuracy (%)")
     if column not in run.history["curve"]:
         column, scale, axis = ("loss", 1, "Training loss")
