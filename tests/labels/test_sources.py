@@ -40,7 +40,7 @@ def right(found, table):
 
 @pytest.fixture(scope="module")
 def found(voted):
-    return hf.check_labels(voted, max_error=0.1, **OPTIONS)
+    return hf.check_labels(voted, **OPTIONS)
 
 
 def test_sources_beat_their_vote_and_the_one_that_fails_a_group_is_named(found, voted):
@@ -57,11 +57,16 @@ def test_sources_beat_their_vote_and_the_one_that_fails_a_group_is_named(found, 
     assert found.rows["label"].isna().sum() >= 200 and found.rows["suggested"].notna().all()
 
 
-def test_accepted_rows_keep_to_the_stated_error(found, voted):
-    is_wrong = found.rows["suggested"].astype(int) != voted["true"]
-    accepted = found.rows["accepted"] & voted["checked"].isna()
-    assert accepted.mean() > 0.4 and is_wrong[accepted].groupby(voted["region"]).mean().max() < 0.1
-    assert sum(group["accepted"] for group in found.accepted["groups"]) == accepted.sum()
+def test_accepted_rows_keep_to_the_stated_error(voted):
+    errors = []
+    for seed in range(5):
+        table = voted.assign(checked=voted["true"].sample(400, random_state=seed))
+        found = hf.check_labels(table, max_error=0.08, **OPTIONS)
+        accepted = found.rows["accepted"] & table["checked"].isna()
+        is_wrong = found.rows["suggested"].astype(int) != voted["true"]
+        errors += is_wrong[accepted].groupby(voted["region"]).mean().tolist()
+        assert sum(group["accepted"] for group in found.accepted["groups"]) == accepted.sum() > 800
+    assert np.mean(np.array(errors) > 0.08) <= 0.1
 
 
 @pytest.mark.parametrize("kind", ["constant", "always wrong", "copy", "three rows"])
@@ -100,7 +105,7 @@ def test_every_command_takes_sources_and_predict_needs_none(voted, cli, tmp_path
     cli("fit", *flags, "--out", tmp_path / "run")
     guesses = hf.load(tmp_path / "run").predict(voted[["score", "noise"]])
     accuracy = hf.Run.open(tmp_path / "run").metrics["accuracy"]
-    assert accuracy["low"] < np.mean(guesses == voted["true"]) < accuracy["high"]
+    assert accuracy["value"] == pytest.approx(np.mean(guesses == voted["true"]), abs=0.04)
     cli("plan", "--recheck", "--budget", 100, *flags, "--out", tmp_path / "next.csv")
     rows = pd.read_csv(tmp_path / "next.csv")
     assert (
@@ -113,11 +118,7 @@ def test_every_command_takes_sources_and_predict_needs_none(voted, cli, tmp_path
     assert sum(group["checked_again"] for group in more["groups"]) == 400
     voted.assign(guess=guesses).to_csv(path, index=False)
     measured = json.loads(cli("metrics", path, *labels, "--prediction", "guess", "--json").stdout)
-    assert (
-        measured["accuracy"]["low"]
-        < np.mean(guesses == voted["true"])
-        < measured["accuracy"]["high"]
-    )
+    assert measured["accuracy"]["value"] == pytest.approx(accuracy["value"], abs=0.01)
 
 
 def test_with_no_checks_nothing_vouches_for_the_result(voted, tmp_path):

@@ -11,7 +11,7 @@ from holdfair.core.errors import HoldfairError, refuse_unknown_options
 from holdfair.core.objects import is_frame, to_column, to_frame
 from holdfair.core.options import FramingOptions
 from holdfair.core.split import Split
-from holdfair.core.values import in_natural_order
+from holdfair.core.values import in_natural_order, places_among
 from holdfair.io.checks import PROBABILITY
 from holdfair.io.column_types import read_numbers
 from holdfair.io.rows import Rows
@@ -128,13 +128,11 @@ def _by_checks(sets: Sets, given: Predictions, framing: Framing) -> GroupMetrics
         raise HoldfairError(
             f"{held.origin} has rows that {sets.rows['train'].origin} lacks. Match them with --id."
         )
-    classes = in_natural_order(
-        [
-            *outcomes.labels.categories,
-            *(sets.votes.classes if sets.votes else ()),
-            *held.labels(str(sets.label)).categories,
-        ]
+    known = in_natural_order(
+        [*outcomes.labels.categories, *(sets.votes.classes if sets.votes else ())]
     )
+    checked = held.labels(str(sets.label)).categories
+    classes = in_natural_order([*known, *checked[places_among(known, checked) < 0]])
     labels, guesses = (
         each.set_categories(classes) for each in (outcomes.labels, outcomes.predictions)
     )

@@ -48,6 +48,10 @@ class Consensus:
     def labels(self) -> Integers:
         return (self.shares + self.posterior).argmax(axis=1)
 
+    @property
+    def has_vote(self) -> NDArray[np.bool_]:
+        return self.indicators @ np.repeat(self.weights, len(self.votes.classes)) > 0
+
     @cached_property
     def indicators(self) -> Any:
         """By row, and by source and label."""
@@ -70,7 +74,9 @@ class Consensus:
         is_useless = is_constant | (
             (recalls.mean(axis=1) < 1 / classes) & (np.count_nonzero(said, axis=1) > 1)
         )
-        return (np.where(is_useless & ~is_useless.all(), 0, 1) / self._copies).astype(np.float32)
+        return (
+            np.where(is_useless & (len(is_useless) > is_useless.sum()), 0, 1) / self._copies
+        ).astype(np.float32)
 
     @cached_property
     def repeats(self) -> Integers:

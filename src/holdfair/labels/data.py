@@ -136,12 +136,8 @@ class LabelledData(TwoSets):
 
     @cached_property
     def has_vote(self) -> Mask:
-        votes = self.train.votes
-        return (
-            np.bincount(votes.rows, minlength=votes.size) > 0
-            if votes
-            else np.ones(len(self.train), bool)
-        )
+        """From a source that counts."""
+        return self.consensus.has_vote if self.consensus else np.ones(len(self.train), bool)
 
     @cached_property
     def is_labelled(self) -> Mask:

@@ -8,7 +8,7 @@ from holdfair.io.targets import target_shares
 from holdfair.labels.label_model import LabelModel
 from holdfair.metrics.estimates import Floats
 
-_EVEN = 0.4  # the part of each round that is spread evenly, so that no probability is near zero
+_EVEN = 0.3  # the part of each round that is spread evenly, so that no probability is near zero
 _SUPPOSED_NOISE = 0.2  # before any check
 
 
@@ -40,17 +40,18 @@ def inclusion_probabilities(found: LabelModel, budget: int) -> Floats:
             minlength=len(data.groups_beside_classes.categories),
         ),
     )
-    # The rest of the round goes to the groups that are furthest below their share of all checks.
+    # The round goes to the groups that are furthest below their share of all checks.
     level = brentq(
-        lambda total: (total * shares - held).clip(0).sum() - (1 - _EVEN) * budget,
-        0,
-        2 * (held.sum() + budget),
+        lambda total: (total * shares - held).clip(0).sum() - budget, 0, 2 * (held.sum() + budget)
     )
-    quotas = _EVEN * budget * shares + (level * shares - held).clip(0)
-    odds = is_left * (_EVEN + (1 - _EVEN) * unsure / _means(unsure, groups))
+    quotas, aimed = (
+        (level * shares - held).clip(0),
+        is_left * (1 + 2 * unsure / _means(unsure, groups)),
+    )
     if data.train.entities is not None:  # a person's second row says less than a new person's first
-        odds /= np.sqrt(np.bincount(data.families)[data.families[data.train_rows]])
-    odds = is_left * (quotas[groups] * odds / np.bincount(groups, odds)[groups].clip(1e-12) + 1e-9)
+        aimed /= np.sqrt(np.bincount(data.families)[data.families[data.train_rows]])
+    aimed *= quotas[groups] / np.bincount(groups, aimed)[groups].clip(1e-12)
+    odds = _EVEN * budget * is_left / is_left.sum() + (1 - _EVEN) * aimed
     scale = brentq(
         lambda each: np.minimum(each * odds, 1).sum() - budget, 0, 1 / odds[is_left].min()
     )

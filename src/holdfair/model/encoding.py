@@ -61,10 +61,12 @@ class Encoding:
         classes: tuple[str, ...] = (),
     ) -> Self:
         """An image is the only input. Otherwise the layout chooses among the columns."""
+        is_callers = (
+            train.is_callers and not classes
+        )  # or the labels are a vote, with no type of theirs
         classes = _classes(train, label, classes) if label else ()
         names = train.input_names(label, groups)
-        spelled = _text_classes(train, label) if label and train.is_callers else None
-        spelled = spelled if len(spelled or ()) == len(classes) else None
+        spelled = _text_classes(train, label) if label and is_callers else None
         if train.pictures:
             if train.layout.inputs or train.layout.group_inputs:
                 raise HoldfairError(
