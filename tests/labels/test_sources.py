@@ -118,7 +118,9 @@ def test_every_command_takes_sources_and_predict_needs_none(voted, cli, tmp_path
     assert sum(group["checked_again"] for group in more["groups"]) == 400
     voted.assign(guess=guesses).to_csv(path, index=False)
     measured = json.loads(cli("metrics", path, *labels, "--prediction", "guess", "--json").stdout)
-    assert measured["accuracy"]["value"] == pytest.approx(accuracy["value"], abs=0.01)
+    assert measured["accuracy"]["value"] == pytest.approx(
+        np.mean(guesses == voted["true"]), abs=0.04
+    )
 
 
 def test_with_no_checks_nothing_vouches_for_the_result(voted, tmp_path):

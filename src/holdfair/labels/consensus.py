@@ -36,10 +36,9 @@ class Consensus:
 
     @cached_property
     def posterior(self) -> Array:
-        """A copy of a source is no second opinion, so copies share one's weight."""
         prior, confusions = self._fitted
         logits = self.indicators @ (
-            confusions / np.repeat(self._copies, len(prior))[:, None]
+            confusions * np.repeat(self._parts, len(prior))[:, None]
         ).astype(np.float32)
         found = log_softmax(prior + logits, axis=1)
         return np.logaddexp(found, np.log(0.02 / len(prior))).astype(np.float32)
@@ -70,13 +69,9 @@ class Consensus:
         prior, confusions = self._fitted
         classes, said = len(prior), self._said.reshape(-1, len(prior))
         recalls = np.exp(confusions).reshape(-1, classes, classes).diagonal(axis1=1, axis2=2)
-        is_constant = said.max(axis=1) > _COPY * self.votes.size
-        is_useless = is_constant | (
-            (recalls.mean(axis=1) < 1 / classes) & (np.count_nonzero(said, axis=1) > 1)
-        )
-        return (
-            np.where(is_useless & (len(is_useless) > is_useless.sum()), 0, 1) / self._copies
-        ).astype(np.float32)
+
+        is_useless = (recalls.mean(axis=1) < 1 / classes) & (np.count_nonzero(said, axis=1) > 1)
+        return (self._parts * ~(is_useless & ~is_useless.all())).astype(np.float32)
 
     @cached_property
     def repeats(self) -> Integers:
@@ -136,8 +131,12 @@ class Consensus:
         return np.asarray(self.indicators.sum(axis=0), float)
 
     @cached_property
-    def _copies(self) -> Integers:
-        return np.bincount(self.repeats)[self.repeats]
+    def _parts(self) -> Floats:
+        """How much of an opinion each source is. Copies share one, and a constant has none."""
+        is_constant = (
+            self._said.reshape(-1, len(self.votes.classes)).max(axis=1) > _COPY * self.votes.size
+        )
+        return ~(is_constant & ~is_constant.all()) / np.bincount(self.repeats)[self.repeats]
 
     @cached_property
     def _fitted(self) -> tuple[Floats, Floats]:
@@ -146,16 +145,15 @@ class Consensus:
         some = self.indicators[
             probe_rows(votes.size, 0, votes.size * _MOST_FITTED_VOTES // len(votes.rows))
         ]
-        some, eye = some[np.flatnonzero(np.diff(some.indptr))], np.eye(classes)
+        once, eye = np.repeat(self._parts, classes)[:, None], np.eye(classes)
+        some = some[np.flatnonzero(some @ once)]
         usual = _PRIOR_ROWS * (
             _PRIOR_ACCURACY * eye + (1 - _PRIOR_ACCURACY) * (1 - eye) / (classes - 1)
         )
-        once = np.repeat(1 / self._copies, classes)[:, None]
         found = some @ (once * np.tile(eye, (len(votes.names), 1)))
         found /= found.sum(axis=1, keepdims=True)
         # A rule gives one label whatever the class, so its labels show nothing of its accuracy.
         is_learnt = np.count_nonzero(self._said.reshape(-1, classes), axis=1)[:, None, None] > 1
-        is_learnt |= self._said.reshape(-1, classes).sum(axis=1)[:, None, None] > _COPY * votes.size
         for _ in range(_ROUNDS):
             counts = (
                 is_learnt * (some.T @ found).reshape(-1, classes, classes) + usual
