@@ -97,7 +97,7 @@ def drawn(known, design, again, seed, checks=None):
     return label_model(known, np.append(rows, appeals), pd.concat(kinds))
 
 
-def in_rounds(known, checks, seed, rounds=3):
+def in_rounds(known, checks, seed, rounds=3, label_model=label_model):
     rows, sampling = np.arange(0), unrecorded(0)
     for number in range(1, rounds + 1):
         found = label_model(known, rows, sampling)

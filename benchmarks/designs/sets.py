@@ -92,13 +92,15 @@ def kinds_of_labels(name):
 
 def load(name, labels, folder, cache):
     if not (path := cache / f"{name}.pickle").exists():  # the benchmark's own file
-        read = _table if name in TABLES else _images if name in IMAGES else _texts
+        read = _table if name in (*TABLES, "readmission") else _images if name in IMAGES else _texts
         path.write_bytes(pickle.dumps(read(name, folder)))
     inputs, frame, size, pooled = pickle.loads(path.read_bytes())
     true, classes = pd.factorize(frame["clean"], sort=True)
     given, wronged = (
         true[:size].copy(),
-        {"adult": "Female", "bank": "single"}.get(name.split("-")[0]),
+        {"adult": "Female", "bank": "single", "readmission": "AfricanAmerican"}.get(
+            name.split("-")[0]
+        ),
     )
     chance, ours = (
         np.random.default_rng(0).random(size),
@@ -117,8 +119,8 @@ def load(name, labels, folder, cache):
     rows = Split(
         inputs, ids, pd.util.hash_array(marks), true, tuple(map(str, classes)), groups, keys=marks
     )
-    learner = Trees() if name in TABLES else Linear()
-    checks = 600 if name in TABLES else (TEXTS | IMAGES)[name]
+    learner = Linear() if name in (*TEXTS, *IMAGES) else Trees()
+    checks = (TEXTS | IMAGES).get(name, 600)
     pool, test = ids[size : size + pooled], ids[size + pooled :]
     return Set(name, rows, given, pool, test, learner, checks, frame["site"].to_numpy(), wronged)
 
@@ -169,6 +171,13 @@ def _table(name, folder):
         files = [(folder / "adult/adult.data", 0), (folder / "adult/adult.test", 1)]
         read = {"names": ADULT.split(), "skipinitialspace": True}
         frame, group = pd.concat([pd.read_csv(p, skiprows=n, **read) for p, n in files]), "sex"
+    elif name == "readmission":
+        frame = pd.read_parquet(folder / "more/readmission.parquet").drop_duplicates("patient_nbr")
+        frame = frame[frame["race"].isin(["AfricanAmerican", "Caucasian"])].rename(
+            columns={"payer_code": "job"}
+        )
+        frame, group = frame.assign(y=(frame["readmitted"] == "<30").astype(str)), "race"
+        frame = frame.drop(columns=["readmitted", "encounter_id", "patient_nbr"])
     else:
         frame, group = pd.read_csv(folder / "bank/bank-full.csv", sep=";"), "marital"
     frame = frame.sample(frac=1, random_state=0)[: TABLE_ROWS + POOL_ROWS + 12_000].reset_index(
@@ -180,7 +189,7 @@ def _table(name, folder):
     known = pd.DataFrame(
         {"clean": frame["y"].str.rstrip("."), "group": frame[group], "site": sites}
     )
-    return inputs.astype(kinds), known, TABLE_ROWS, POOL_ROWS
+    return inputs.astype(kinds), known, TABLE_ROWS, POOL_ROWS * (name != "readmission")
 
 
 def _with_sites(frame, inputs):

@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -86,7 +86,7 @@ def write_decided(
 class _Revised(Run):
     """A run as it will be, once the files in `stage` have moved into its folder."""
 
-    stage: Path
+    stage: Path = field(kw_only=True)
 
     def file(self, name: str) -> Path:
         return self.stage / name if (self.stage / name).exists() else super().file(name)
@@ -104,7 +104,7 @@ def decide_again(run: Run, options: Mapping[str, Any], out: Path | None = None) 
         for name in run.record.checksums if out else ():
             shutil.copyfile(run.file(name), stage / name)
         (record := write_decided(run.record, options, run.file, stage)).save(stage)
-        write_page(run_page(_Revised(out or run.folder, record, stage)), stage / REPORT)
+        write_page(run_page(_Revised(out or run.folder, record, stage=stage)), stage / REPORT)
         write_receipt((out or run.folder) / REPORT, stage / REPORT)
     return Run.open(out or run.folder)
 

@@ -159,6 +159,13 @@ class Reference(Shown):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a Parquet file that any tool can read. Its metadata holds the provenance."""
+        if Path(path).is_file():
+            try:
+                self.load(path)
+            except HoldfairError:
+                raise HoldfairError(
+                    f"{path} is there already, and is no reference. Give another name."
+                ) from None
         frame = self.to_frame()
         if self.labels is not None:
             frame["label_id"] = self.labels
