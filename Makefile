@@ -60,7 +60,7 @@ gpu: .venv/.installed-dev
 	touch $@
 
 .venv/.installed: pyproject.toml | .venv/.torch
-	$(call install,--editable ".[diffusers,transformers]")
+	$(call install,--editable ".[diffusers,encoders,transformers]")
 	touch $@
 
 .venv/.installed-dev: pyproject.toml | .venv/.torch

@@ -50,7 +50,7 @@ def _needs(options: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         if isinstance(name, str) and (model := REFERENCE_MODELS.get(name)) and model.in_steps:
             yield "diffusers" if model.objective is Objective.IMAGES else "torch", option
     if "encoder" in options:
-        yield "transformers" if options.get("text") else "torch", "encoder"
+        yield "encoders" if options.get("text") else "torch", "encoder"
     if options.get("scorer", "ngram") not in ("ngram", "dsir"):
         yield "transformers", "scorer"
     if isinstance(options.get("tokenizer"), str | PathLike):

@@ -148,7 +148,7 @@ def test_names_stay_text_in_notebooks(staff):
     [
         ("openpyxl", ["--target", "rows.xlsx"], "excel"),
         ("torch.utils.tensorboard", ["--tensorboard", "events"], "tensorboard"),
-        ("transformers", ["--text", "sector", "--encoder", "some/encoder"], "transformers"),
+        ("transformers", ["--text", "sector", "--encoder", "some/encoder"], "encoders"),
     ],
 )
 def test_a_missing_extra_is_named(cli, staff, tmp_path, monkeypatch, module, flags, extra):

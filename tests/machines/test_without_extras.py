@@ -26,7 +26,7 @@ import importlib.machinery, sys
 class Hiding(importlib.machinery.PathFinder):
     @classmethod
     def find_spec(cls, name, *rest):
-        hidden = "torch transformers diffusers lightning trl sentence_transformers onnxruntime"
+        hidden = "torch transformers diffusers lightning trl sentence_transformers"
         return None if name in hidden.split() else super().find_spec(name, *rest)
 
 sys.meta_path[sys.meta_path.index(importlib.machinery.PathFinder)] = Hiding
@@ -146,7 +146,7 @@ def test_a_command_names_its_extra_before_it_reads_or_writes(commands, tmp_path)
         f"score {DATA} --out scores.csv": "torch",
         f"repair {DATA} --out run": "torch",
         f"fit {DATA} --model mlp --out run": "torch",
-        f"fit {DATA} --text note --encoder some/encoder --out run": "transformers",
+        f"fit {DATA} --text note --encoder some/encoder --out run": "encoders",
         f"audit {DATA} --forecast --out run": "torch",
         f"{select} --scorer some/model": "transformers",
         f"{select} --tokenizer some/model": "transformers",

@@ -11,6 +11,7 @@ import transformers
 
 import holdfair as hf
 from holdfair.model.encoders import EncoderRecipe, features
+from holdfair.model.encoders.hub import pinned
 from holdfair.model.encoders.sentences import SentenceEncoder
 from holdfair.runs.saving import Outcome
 
@@ -79,7 +80,9 @@ def test_no_recipe_means_the_mean_of_256_tokens_whatever_the_settings(with_setti
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
     tokens = tokenizer(text, truncation=True, max_length=256, return_tensors="pt")
     mean = transformers.AutoModel.from_pretrained(name)(**tokens)[0].mean(dim=1)
-    torch.testing.assert_close(SentenceEncoder(name, EncoderRecipe())([text]), mean / mean.norm())
+    vectors, cut = SentenceEncoder(pinned(name), EncoderRecipe())([text])
+    torch.testing.assert_close(vectors, mean / mean.norm())
+    assert cut == 1
 
 
 @pytest.mark.parametrize("model", ["head", "linear"])

@@ -10,6 +10,7 @@ from typing import Any, Self
 EXTRAS = {
     "torch": ("torch",),
     "transformers": ("transformers", "torch"),
+    "encoders": ("sentence_transformers", "transformers", "torch"),
     "diffusers": ("diffusers", "torch"),
     "lightning": ("lightning", "torch"),
     "trl": ("trl", "torch"),

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 Pooling = Literal["cls", "max", "mean", "mean_sqrt_len_tokens", "weightedmean", "lasttoken"]
+Layer = Literal["Dense", "LayerNorm", "Normalize", "Dropout"]
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,9 @@ class EncoderRecipe:
     prompt: str = ""
     pools_prompt: bool = True
     lower_case: bool = False
-    layers: tuple[tuple[Literal["Dense", "Normalize"], str], ...] = ()  # each with its subfolder
+    layers: tuple[tuple[Layer, str], ...] = ()  # each with its subfolder
+    dimensions: int | None = None  # how many of the first are kept, if not all
+    message_format: str | None = None  # if a text goes through the model's chat template
+    tokenizer_options: str = "{}"  # sentence-transformers' `processing_kwargs`, as JSON
     whole_patches: bool = False  # whether an image is resized to leave no pixel outside a patch
     least_side: int | None = None  # smaller images are enlarged

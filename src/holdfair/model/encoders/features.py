@@ -9,6 +9,7 @@ require("torch", "An encoder")
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -23,9 +24,11 @@ from holdfair.core.progress import log, progress
 from holdfair.core.split import Split
 from holdfair.core.structure import plain
 from holdfair.model.encoders import EncoderRecipe
-from holdfair.model.encoders.hub import local_key
+from holdfair.model.encoders.hub import local_key, pinned
 from holdfair.model.encoders.images import load_encoder
-from holdfair.model.encoders.sentences import SentenceEncoder, sentence_recipe
+
+if TYPE_CHECKING:
+    from holdfair.model.encoders.sentences import SentenceEncoder
 
 _CHUNK = 64
 
@@ -85,24 +88,29 @@ def _of_texts(split: Split, encoder: str, recipe: EncoderRecipe) -> Iterator[Pie
     """Shortest first, which wastes the least on padding. Other input columns go alongside."""
     network = _sentence_encoder(encoder, local_key(encoder), recipe)
     texts = split.columns.texts[split.ids]
-    network.cut = 0
+    cut = 0
     for positions in _chunks(np.argsort([len(text) for text in texts], kind="stable")):
-        features = network(texts[positions]).cpu().numpy()
-        yield positions, np.hstack([features, split.inputs(positions)])
-    if network.cut:
-        texts_cut = counted(network.cut, "text")
+        features, newly_cut = network(texts[positions])
+        cut += newly_cut
+        yield positions, np.hstack([features.cpu().numpy(), split.inputs(positions)])
+    if cut:
+        texts_cut = counted(cut, "text")
         log.warning("The encoder stopped at token %d in %s.", network.most_tokens, texts_cut)
 
 
 @lru_cache(maxsize=1)
 def _sentence_recipe(name: str, version: str) -> EncoderRecipe:
-    return sentence_recipe(name)
+    from holdfair.model.encoders.sentences import sentence_recipe
+
+    return sentence_recipe(pinned(name))
 
 
 @lru_cache(maxsize=1)
-def _sentence_encoder(name: str, version: str, recipe: EncoderRecipe) -> SentenceEncoder:
+def _sentence_encoder(name: str, version: str, recipe: EncoderRecipe) -> "SentenceEncoder":
     """Loaded once for all of a run's splits."""
-    return SentenceEncoder(name, recipe).eval().to(best_device())
+    from holdfair.model.encoders.sentences import SentenceEncoder
+
+    return SentenceEncoder(pinned(name), recipe).to(best_device())
 
 
 def _chunks(positions: NDArray[np.int64]) -> list[NDArray[np.int64]]:

@@ -64,7 +64,7 @@ def load_encoder(name: str, whole_patches: bool = True, revision: str | None = N
 
 
 def _transformer(model: Snapshot, kind: str, whole_patches: bool) -> Encoder:
-    transformers = optional("transformers", "transformers", f"The encoder {model.name!r}")
+    transformers = optional("transformers", "encoders", f"The encoder {model.name!r}")
     scaling = read_json(model.file("preprocessor_config.json"))
     network = transformers.AutoModel.from_pretrained(
         model.folder, dtype=torch.float32, use_safetensors=True, trust_remote_code=False

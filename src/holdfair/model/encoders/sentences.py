@@ -1,207 +1,170 @@
-"""Frozen sentence encoders, used as their sentence-transformers settings say."""
+"""Frozen text encoders, which sentence-transformers runs.
 
-from collections.abc import Sequence
-from typing import Any
+The library reads a model's settings once, when a run begins. After that the model is built from
+the run's recipe, so that a change to those settings cannot change the run's features.
+"""
+
+# ruff: noqa: E402 (the extra is checked for before its packages are imported)
+
+from holdfair.core.errors import HoldfairError, require
+
+require("encoders", "A text encoder")
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, get_args
 
 import torch
 import torch.nn.functional as F
-from safetensors import SafetensorError
-from safetensors.torch import load_file
+from sentence_transformers import SentenceTransformer
+from sentence_transformers.sentence_transformer import modules
 from torch import Tensor, nn
 
-from holdfair.core.errors import HoldfairError, optional
 from holdfair.core.formats import read_json
-from holdfair.core.progress import log
 from holdfair.core.structure import structure
-from holdfair.model.encoders import EncoderRecipe, Pooling
-from holdfair.model.encoders.hub import pinned, unavailable
+from holdfair.model.encoders import EncoderRecipe, Layer
+from holdfair.model.encoders.hub import Snapshot
 
-# Older files have a switch for each pooling. This is the order in which their results are joined.
-_SWITCHES = {
-    "cls_token": "cls",
-    "max_tokens": "max",
-    "mean_tokens": "mean",
-    "mean_sqrt_len_tokens": "mean_sqrt_len_tokens",
-    "weightedmean_tokens": "weightedmean",
-    "lasttoken": "lasttoken",
-}
-_TOKENS_AT_ONCE = 64 * 256
 _USUAL_POSITIONS = 512  # for a model that states no limit
-_ACTIVATIONS = {name: getattr(nn, name) for name in ("Identity", *nn.modules.activation.__all__)}
+_NO_LIMIT = 10**9  # a tokenizer without a limit states a far larger number
+_ACTIVATIONS = "Identity", *nn.modules.activation.__all__
+_PROBES = ["The film was dull.", "A second, longer Text: was it SUPERB, or clever?"]
+_WEIGHTS = {"dtype": torch.float32, "use_safetensors": True}
+_LOCAL = {"local_files_only": True, "trust_remote_code": False}
 
 
-# That library is not used to read them, because installing it would upgrade a user's transformers.
-
-
-def sentence_recipe(name: str) -> EncoderRecipe:
-    if not (modules := optional_json(name, "modules.json")):
-        log.info("No modules.json was found for %r, so a text's token vectors are averaged.", name)
-        return EncoderRecipe(most_tokens=None)
-    origin = f"the settings of the encoder {name!r}"
-    try:
-        found = _of_text(name) | _of_modules(name, modules)
-    except (KeyError, TypeError, AttributeError) as error:
-        raise HoldfairError(
-            f"Cannot understand {origin} ({error!r}). Save it again with sentence-transformers."
-        ) from None
-    return structure(found, EncoderRecipe, origin)
-
-
-def _of_text(name: str) -> dict[str, Any]:
-    tokens = optional_json(name, "sentence_bert_config.json")
-    model = optional_json(name, "config_sentence_transformers.json")
-    default = model.get("default_prompt_name")
-    return {
-        "stated_tokens": tokens.get("max_seq_length"),
-        "most_tokens": None,
-        "lower_case": tokens.get("do_lower_case", False),
-        "prompt": (default and model["prompts"][default]) or "",
-    }
-
-
-def _of_modules(name: str, modules: list[dict[str, str]]) -> dict[str, Any]:
-    found: dict[str, Any] = {"layers": []}
-    for module in modules:
-        kind, folder = module["type"].rpartition(".")[2], module["path"]
-        if kind == "Pooling":
-            config = read_json(pinned(name).file(f"{folder}/config.json"))
-            found |= {"pooling": _modes(config), "pools_prompt": config.get("include_prompt", True)}
-        elif kind == "Normalize" or (kind == "Dense" and _has_safetensors(name, folder)):
-            found["layers"].append((kind, folder))
-        elif kind != "Transformer":
-            log.warning(
-                f"The encoder {name!r} has a {kind} module, which is unknown here or has no "
-                "safetensors. It is left out, so the features differ from sentence-transformers'."
-            )
-    return found
-
-
-def _modes(config: dict[str, Any]) -> list[str]:
-    switched = [mode for switch, mode in _SWITCHES.items() if config.get(f"pooling_mode_{switch}")]
-    modes = config.get("pooling_mode") or switched or "mean"
-    return [modes] if isinstance(modes, str) else modes
-
-
-def optional_json(name: str, file: str) -> Any:
-    return read_json(path) if (path := pinned(name).find(file)) else {}
-
-
-def _has_safetensors(name: str, folder: str) -> bool:
-    return pinned(name).find(f"{folder}/model.safetensors") is not None
+def sentence_recipe(model: Snapshot) -> EncoderRecipe:
+    """A model is refused unless its recipe gives the library's own embedding."""
+    with _loading(model):
+        layers = _layers_of(model)
+        saved = SentenceTransformer(
+            str(model.folder), device="cpu", model_kwargs=dict(_WEIGHTS), **_LOCAL
+        )
+        reader, pooling = saved[0], saved[1]
+        modes, message = pooling.pooling_mode, reader.modality_config.get("message")
+        found = {
+            "pooling": [modes] if isinstance(modes, str) else modes,
+            "stated_tokens": reader.max_seq_length if reader.max_seq_length < _NO_LIMIT else None,
+            "most_tokens": None,
+            "prompt": saved.prompts.get(saved.default_prompt_name) or "",
+            "pools_prompt": pooling.include_prompt,
+            "lower_case": reader.do_lower_case,
+            "layers": layers,
+            "dimensions": saved.truncate_dim,
+            "message_format": message and message.get("format", "auto"),
+            "tokenizer_options": json.dumps(reader.processing_kwargs),
+        }
+        recipe = structure(found, EncoderRecipe, f"the settings of the encoder {model.name!r}")
+        expected = saved.encode(_PROBES, normalize_embeddings=True, convert_to_tensor=True)
+        del saved, reader  # so that two copies of the weights are never held
+        if not torch.allclose(SentenceEncoder(model, recipe)(_PROBES)[0], expected, atol=1e-4):
+            raise ValueError("It has a setting that a run cannot record.")
+    return recipe
 
 
 class SentenceEncoder(nn.Module):
     """Texts to the vectors that sentence-transformers gives, at unit length."""
 
-    def __init__(self, name: str, recipe: EncoderRecipe) -> None:
+    def __init__(self, model: Snapshot, recipe: EncoderRecipe) -> None:
         super().__init__()
-        transformers = optional("transformers", "transformers", f"The encoder {name!r}")
-        folder = pinned(name).folder
-        try:
-            self.tokenizer = transformers.AutoTokenizer.from_pretrained(
-                folder, trust_remote_code=False
-            )
-            self.network = transformers.AutoModel.from_pretrained(
-                folder, dtype=torch.float32, use_safetensors=True, trust_remote_code=False
-            )
-        except Exception as error:  # the Hub client lets its HTTP library's own errors through
-            raise unavailable(name, "the tokenizer and weights", error) from None
-        if self.tokenizer.pad_token is None or self.network.config.is_encoder_decoder:
-            raise HoldfairError(
-                f"{name!r} is no sentence encoder. Try sentence-transformers/all-MiniLM-L6-v2."
-            )
+        with _loading(model):
+            self.reader = _reader(model, recipe)
+            width = self.reader.get_embedding_dimension()
+            pooling = modules.Pooling(width, recipe.pooling, recipe.pools_prompt)
+            self.rest = nn.Sequential(pooling, *(_layer(model, *each) for each in recipe.layers))
         self.recipe = recipe
-        self.layers = nn.Sequential(*(_layer(name, *each) for each in recipe.layers))
-        self.most_tokens = _most_tokens(recipe, self.tokenizer, self.network)
-        self.unpooled = 0 if recipe.pools_prompt else self._prompt_tokens()
-        self.cut = 0  # texts that reached the limit
+        stated = self.reader.processing_kwargs.get("text", {}).get("max_length")
+        self.most_tokens: int = stated or self.reader.max_seq_length
+        self.eval()
 
     @torch.no_grad()
-    def forward(self, texts: Sequence[str]) -> Tensor:
-        tokens = self._tokens(texts).to(self.network.device)
-        mask = tokens["attention_mask"]
-        self.cut += int((mask.sum(dim=1) == self.most_tokens).sum())
-        pooled = []
-        for rows in torch.arange(len(mask)).split(max(_TOKENS_AT_ONCE // mask.shape[1], 1)):
-            vectors = self.network(**{key: each[rows] for key, each in tokens.items()})[0].float()
-            places = mask[rows].cumsum(dim=1) * mask[rows]  # which holds if padding comes first
-            places *= places > self.unpooled
-            modes = self.recipe.pooling
-            pooled.append(torch.cat([_pool(vectors, places, mode) for mode in modes], dim=1))
-        return F.normalize(self.layers(torch.cat(pooled)))
-
-    def _tokens(self, texts: Sequence[str]) -> Any:
-        prompted = [self.recipe.prompt + text for text in texts]
-        return self.tokenizer(
-            [text.lower() for text in prompted] if self.recipe.lower_case else prompted,
-            padding=True,
-            truncation=True,
-            max_length=self.most_tokens,
-            return_tensors="pt",
-        )
-
-    def _prompt_tokens(self) -> int:
-        """With any mark that opens a text, and without one that closes it."""
-        if not self.recipe.prompt:
-            return 0
-        ids = self._tokens([""])["input_ids"][0].tolist()
-        return len(ids) - (ids[-1] in self.tokenizer.all_special_ids)
+    def forward(self, texts: Sequence[str]) -> tuple[Tensor, int]:
+        """With the number of texts that reached the limit."""
+        device = self.reader.model.device
+        inputs = self.reader.preprocess(list(texts), prompt=self.recipe.prompt or None)
+        inputs = {k: v.to(device) if isinstance(v, Tensor) else v for k, v in inputs.items()}
+        cut = int((inputs["attention_mask"].sum(dim=1) >= self.most_tokens).sum())
+        vectors = self.rest(self.reader(inputs))["sentence_embedding"]
+        return F.normalize(vectors[:, : self.recipe.dimensions].float()), cut
 
 
-def _pool(vectors: Tensor, places: Tensor, mode: Pooling) -> Tensor:
-    """`places` counts each text's tokens from 1, and is 0 at those that are left out."""
-    kept, rows = (places > 0).int(), torch.arange(len(vectors), device=vectors.device)
-    if mode in ("cls", "lasttoken"):
-        return vectors[rows, (kept if mode == "cls" else places).argmax(dim=1)]
-    if mode == "max":
-        return vectors.masked_fill(kept[..., None] == 0, -1e9).amax(dim=1)
-    weights = (places if mode == "weightedmean" else kept)[..., None]
-    total = weights.sum(dim=1).clamp(min=1)
-    return (vectors * weights).sum(dim=1) / (total.sqrt() if "sqrt" in mode else total)
+@contextmanager
+def _loading(model: Snapshot) -> Iterator[None]:
+    try:
+        yield
+    except HoldfairError:
+        raise
+    except Exception as error:  # the libraries raise many kinds for files that they cannot use
+        cause = (str(error).strip() or repr(error)).splitlines()[0]
+        raise HoldfairError(
+            f"Cannot use {model.name!r} as a text encoder: {cause}\nCopy it again, or use another, "
+            "such as sentence-transformers/all-MiniLM-L6-v2."
+        ) from None
 
 
-def _most_tokens(recipe: EncoderRecipe, tokenizer: Any, network: Any) -> int:
+def _layers_of(model: Snapshot) -> list[tuple[str, str]]:
+    """What follows the pooling. The library would import any class that the files name."""
+    if not (listed := model.find("modules.json")):
+        return []
+    for settings in "sentence_bert_config.json", "config_sentence_transformers.json":
+        model.find(settings)  # which fails if it is not known whether the model has one
+    found = []
+    for place, module in enumerate(read_json(listed)):
+        package, _, kind = module["type"].rpartition(".")
+        allowed = [("Transformer",), ("Pooling",), get_args(Layer)][min(place, 2)]
+        if package.partition(".")[0] != "sentence_transformers" or kind not in allowed:
+            raise ValueError(f"Its module {module['type']} is not supported at that place.")
+        _check_files(model, kind, module["path"])
+        found.append((kind, module["path"]))
+    return found[2:]
+
+
+def _check_files(model: Snapshot, kind: str, folder: str) -> None:
+    """Fetch a module's files. Left to itself, the library would load a pickle or run code."""
+    if kind in ("Transformer", "Normalize"):
+        return
+    config = read_json(model.file(f"{folder}/config.json"))
+    if kind in ("Dense", "LayerNorm") and not model.find(f"{folder}/model.safetensors"):
+        raise ValueError(f"Its module {folder} has no safetensors, and pickles are never loaded.")
+    activation = config.get("activation_function", "torch.nn.Tanh")
+    if not activation.startswith("torch.nn.") or activation.split(".")[-1] not in _ACTIVATIONS:
+        raise ValueError(f"Its activation {activation} is not one of torch's.")
+
+
+def _layer(model: Snapshot, kind: str, folder: str) -> nn.Module:
+    if kind == "Normalize":
+        return modules.Normalize()
+    _check_files(model, kind, folder)
+    return getattr(modules, kind).load(str(model.folder), subfolder=folder, local_files_only=True)
+
+
+def _reader(model: Snapshot, recipe: EncoderRecipe) -> Any:
+    """The tokenizer and the network, which give a vector for each token."""
+    model.find("tokenizer_config.json")
+    output = {"method": "forward", "method_output_name": "last_hidden_state"}
+    inputs = {"text": output}
+    if recipe.message_format:
+        inputs["message"] = output | {"format": recipe.message_format}
+    reader = modules.Transformer(
+        str(model.folder),
+        model_kwargs=_WEIGHTS | _LOCAL,
+        processor_kwargs=dict(_LOCAL),
+        config_kwargs=dict(_LOCAL),
+        processing_kwargs=json.loads(recipe.tokenizer_options),
+        modality_config=inputs,
+        module_output_name="token_embeddings",
+        do_lower_case=recipe.lower_case,
+    )
+    reader.max_seq_length = _most_tokens(recipe, reader.max_seq_length, reader.model)
+    return reader
+
+
+def _most_tokens(recipe: EncoderRecipe, of_tokenizer: int, network: Any) -> int:
     positions = getattr(network.config, "max_position_embeddings", -1)
     # RoBERTa and its kin number their positions from after the padding token's id.
     positions -= getattr(getattr(network, "embeddings", None), "padding_idx", -1) + 1
     if recipe.stated_tokens:
         return min(recipe.stated_tokens, positions) if positions > 0 else recipe.stated_tokens
-    most = min(tokenizer.model_max_length, positions if positions > 0 else _USUAL_POSITIONS)
+    most = min(of_tokenizer, positions if positions > 0 else _USUAL_POSITIONS)
     return min(most, recipe.most_tokens or most)
-
-
-class _Normalize(nn.Module):
-    def forward(self, features: Tensor) -> Tensor:
-        return F.normalize(features)
-
-
-class _Dense(nn.Module):
-    def __init__(self, config: dict[str, Any]) -> None:
-        super().__init__()
-        shape = config["in_features"], config["out_features"]
-        self.linear = nn.Linear(*shape, bias=config.get("bias", True))
-        # The file names a class to import. Only torch's activations are looked up.
-        kind = config.get("activation_function", "Tanh").rpartition(".")[2]
-        self.activation = _ACTIVATIONS[kind]()
-        self.residual: nn.Module | None = None
-        if config.get("use_residual"):
-            self.residual = nn.Identity() if len(set(shape)) == 1 else nn.Linear(*shape, bias=False)
-
-    def forward(self, features: Tensor) -> Tensor:
-        output = self.activation(self.linear(features))
-        return output if self.residual is None else output + self.residual(features)
-
-
-def _layer(name: str, kind: str, folder: str) -> nn.Module:
-    if kind == "Normalize":
-        return _Normalize()
-    config = read_json(pinned(name).file(f"{folder}/config.json"))
-    try:
-        layer = _Dense(config)
-        layer.load_state_dict(load_file(pinned(name).file(f"{folder}/model.safetensors")))
-    except (KeyError, TypeError, RuntimeError, SafetensorError) as error:
-        raise HoldfairError(
-            f"Cannot build {folder} of the encoder {name!r} ({error!r}). Copy it again, or use "
-            "another encoder."
-        ) from None
-    return layer
