@@ -2,7 +2,9 @@
 
 import json
 import shutil
+from pathlib import Path
 
+import huggingface_hub
 import numpy as np
 import pandas as pd
 import pytest
@@ -120,3 +122,54 @@ def test_a_studys_later_seeds_get_the_features_of_its_first(
         hf.Run.open(each).record.encoder_recipe.pooling for each in study("seeds=[0,1]").folder
     ]
     assert poolings == [("mean",) if is_old else ("cls",)] * 2
+
+
+def with_other_weights(name):
+    """As when a model's makers train it again."""
+    transformers.BertModel(transformers.AutoConfig.from_pretrained(name)).save_pretrained(name)
+    return name
+
+
+def test_a_run_and_the_cache_outlive_a_move_of_main(hub, with_settings, train, rows):
+    first = hub.push(with_settings())
+    run = train(hub.name, model="linear")
+    second = hub.push(with_other_weights(with_settings()))
+    later = train(hub.name, "later", model="linear")
+    assert [each.record.encoder_recipe.revision for each in (run, later)] == [first, second]
+    assert not np.allclose(trained_on(run), trained_on(later), atol=1e-3)
+    hub.new_process()
+    predicted = hf.predict(run, rows[::-1].reset_index(drop=True))  # which no cache holds
+    np.testing.assert_allclose(predicted["confidence"][::-1], trained_on(run), 1e-4)
+    assert hub.requests and all(first in path for path in hub.requests)
+
+
+def test_a_run_refuses_a_folder_whose_weights_were_replaced(with_settings, train, rows):
+    run = train(name := with_settings(), model="linear")
+    with_other_weights(name)
+    with pytest.raises(hf.HoldfairError, match="not those that this run was made with"):
+        hf.predict(run, rows)
+
+
+@pytest.mark.parametrize("is_offline", [False, True])
+def test_a_failed_request_for_the_settings_is_an_error(
+    hub, with_settings, train, tmp_path, monkeypatch, is_offline
+):
+    """Another program has cached the weights, and never asked for the settings."""
+    hub.push(with_settings("cls_token"))
+    huggingface_hub.hf_hub_download(hub.name, "model.safetensors")
+    hub.failing = ["modules.json"]
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", is_offline)
+    with pytest.raises(hf.HoldfairError, match="Cannot get"):
+        train(hub.name)
+    assert not (tmp_path / "run").exists()
+
+
+def test_an_encoder_with_only_pickled_weights_is_not_sent_to_be_converted(
+    hub, with_settings, train
+):
+    folder = Path(with_settings())
+    (folder / "model.safetensors").rename(folder / "pytorch_model.bin")
+    hub.push(folder)
+    with pytest.raises(hf.HoldfairError, match="Pickled weights"):
+        train(hub.name)
+    assert hub.requests == [f"/api/models/{hub.name}"]

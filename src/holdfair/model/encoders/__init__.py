@@ -26,3 +26,4 @@ class EncoderRecipe:
     tokenizer_options: str = "{}"  # sentence-transformers' `processing_kwargs`, as JSON
     whole_patches: bool = False  # whether an image is resized to leave no pixel outside a patch
     least_side: int | None = None  # smaller images are enlarged
+    revision: str | None = None  # the Hub's commit, or a digest of a local folder's weights

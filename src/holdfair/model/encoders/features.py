@@ -24,7 +24,7 @@ from holdfair.core.progress import log, progress
 from holdfair.core.split import Split
 from holdfair.core.structure import plain
 from holdfair.model.encoders import EncoderRecipe
-from holdfair.model.encoders.hub import local_key, pinned
+from holdfair.model.encoders.hub import Snapshot, pinned
 from holdfair.model.encoders.images import load_encoder
 
 if TYPE_CHECKING:
@@ -34,16 +34,19 @@ _CHUNK = 64
 
 
 def own_recipe(split: Split, encoder: str, least_side: int | None = None) -> EncoderRecipe:
-    """What the encoder's own settings ask for, on rows like these."""
-    if _has_text(split, encoder):
-        return _sentence_recipe(encoder, local_key(encoder))
-    return EncoderRecipe(whole_patches=True, least_side=least_side)
+    """What the encoder's own settings ask for now, on rows like these."""
+    has_text, model = _has_text(split, encoder), pinned(encoder)
+    recipe = EncoderRecipe(whole_patches=True, least_side=least_side)
+    if has_text:
+        recipe = _sentence_recipe(model, model.key)
+    return replace(recipe, revision=model.revision)
 
 
 def embedded(split: Split, encoder: str, recipe: EncoderRecipe | None = None) -> Split:
     """The same rows, with the encoder's features in place of their pixels or their text."""
     has_text, recipe = _has_text(split, encoder), recipe or own_recipe(split, encoder)
-    parts = [VERSIONS["cache"], encoder, local_key(encoder), plain(recipe)]
+    model = pinned(encoder, recipe.revision)
+    parts = [VERSIONS["cache"], encoder, model.key, plain(recipe)]
     parts += [split.shape, split.ids, split.digests]
     if has_text:  # the other columns' scaling depends on the training rows
         parts.append(split.inputs(slice(1000)))
@@ -52,7 +55,7 @@ def embedded(split: Split, encoder: str, recipe: EncoderRecipe | None = None) ->
         """Laid out by row id, like the pixels. Rows outside the split stay holes."""
         encode = _of_texts if has_text else _of_images
         with progress("Features", len(split), "row") as bar:
-            for positions, features in encode(split, encoder, recipe):
+            for positions, features in encode(split, model, recipe):
                 yield split.ids[positions], features
                 bar.update(len(positions))
 
@@ -70,12 +73,14 @@ def _has_text(split: Split, encoder: str) -> bool:
             f"The encoder {encoder!r} reads images or text. Name a column of text with --text; "
             "for a plain table, use --model mlp and no encoder."
         )
+    if has_text:
+        require("encoders", "A text encoder")
     return has_text
 
 
-def _of_images(split: Split, encoder: str, recipe: EncoderRecipe) -> Iterator[Piece]:
+def _of_images(split: Split, model: Snapshot, recipe: EncoderRecipe) -> Iterator[Piece]:
     device = best_device()
-    network = load_encoder(encoder, recipe.whole_patches).eval().to(device)
+    network = load_encoder(model.name, recipe.whole_patches, recipe.revision).eval().to(device)
     if recipe.least_side:
         network.sides = recipe.least_side, max(recipe.least_side, network.sides[1])
     for positions in _chunks(np.arange(len(split))):
@@ -84,9 +89,9 @@ def _of_images(split: Split, encoder: str, recipe: EncoderRecipe) -> Iterator[Pi
         yield positions, features.float().cpu().numpy()
 
 
-def _of_texts(split: Split, encoder: str, recipe: EncoderRecipe) -> Iterator[Piece]:
+def _of_texts(split: Split, model: Snapshot, recipe: EncoderRecipe) -> Iterator[Piece]:
     """Shortest first, which wastes the least on padding. Other input columns go alongside."""
-    network = _sentence_encoder(encoder, local_key(encoder), recipe)
+    network = _sentence_encoder(model, model.key, recipe)
     texts = split.columns.texts[split.ids]
     cut = 0
     for positions in _chunks(np.argsort([len(text) for text in texts], kind="stable")):
@@ -99,18 +104,18 @@ def _of_texts(split: Split, encoder: str, recipe: EncoderRecipe) -> Iterator[Pie
 
 
 @lru_cache(maxsize=1)
-def _sentence_recipe(name: str, version: str) -> EncoderRecipe:
+def _sentence_recipe(model: Snapshot, key: str) -> EncoderRecipe:
     from holdfair.model.encoders.sentences import sentence_recipe
 
-    return sentence_recipe(pinned(name))
+    return sentence_recipe(model)
 
 
 @lru_cache(maxsize=1)
-def _sentence_encoder(name: str, version: str, recipe: EncoderRecipe) -> "SentenceEncoder":
+def _sentence_encoder(model: Snapshot, key: str, recipe: EncoderRecipe) -> "SentenceEncoder":
     """Loaded once for all of a run's splits."""
     from holdfair.model.encoders.sentences import SentenceEncoder
 
-    return SentenceEncoder(pinned(name), recipe).to(best_device())
+    return SentenceEncoder(model, recipe).to(best_device())
 
 
 def _chunks(positions: NDArray[np.int64]) -> list[NDArray[np.int64]]:

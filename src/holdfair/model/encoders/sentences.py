@@ -4,12 +4,6 @@ The library reads a model's settings once, when a run begins. After that the mod
 the run's recipe, so that a change to those settings cannot change the run's features.
 """
 
-# ruff: noqa: E402 (the extra is checked for before its packages are imported)
-
-from holdfair.core.errors import HoldfairError, require
-
-require("encoders", "A text encoder")
-
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -21,6 +15,7 @@ from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer import modules
 from torch import Tensor, nn
 
+from holdfair.core.errors import HoldfairError
 from holdfair.core.formats import read_json
 from holdfair.core.structure import structure
 from holdfair.model.encoders import EncoderRecipe, Layer
