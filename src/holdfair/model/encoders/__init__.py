@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 Pooling = Literal["cls", "max", "mean", "mean_sqrt_len_tokens", "weightedmean", "lasttoken"]
+Route = Literal["bfloat16", "winograd", "float32"]
 Layer = Literal["Dense", "LayerNorm", "Normalize", "Dropout"]
 
 
@@ -27,3 +28,6 @@ class EncoderRecipe:
     whole_patches: bool = False  # whether an image is resized to leave no pixel outside a patch
     least_side: int | None = None  # smaller images are enlarged
     revision: str | None = None  # the Hub's commit, or a digest of a local folder's weights
+    # How the features were computed. A machine that lacks the route uses float32. Without one,
+    # texts were read in float32, and images in bfloat16 where the machine had it.
+    route: Route | None = None

@@ -15,7 +15,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from holdfair.core.devices import as_model_input, autocast, best_device, sent
+from holdfair.core.devices import as_model_input, autocast, best_device, has_bfloat16, sent
 from holdfair.core.disk import Piece, open_rows, write_rows
 from holdfair.core.files import cache_folder, made_once
 from holdfair.core.fingerprint import fingerprint
@@ -23,14 +23,18 @@ from holdfair.core.formats import VERSIONS
 from holdfair.core.progress import log, progress
 from holdfair.core.split import Split
 from holdfair.core.structure import plain
-from holdfair.model.encoders import EncoderRecipe
+from holdfair.model.encoders import EncoderRecipe, Route
 from holdfair.model.encoders.hub import Snapshot, pinned
-from holdfair.model.encoders.images import load_encoder
+from holdfair.model.encoders.images import Encoder, is_resnet18, load_encoder
+from holdfair.model.encoders.resnet import ResNet18, fuse
 
 if TYPE_CHECKING:
     from holdfair.model.encoders.sentences import SentenceEncoder
 
-_CHUNK = 64
+_IMAGES_ON_CPU, _IMAGES_ON_GPU = 32, 64
+# One core is at full speed by 512 tokens. A larger batch only adds padding, and misses its cache.
+_TOKENS_A_CORE, _TOKENS_ON_GPU = 512, 16_384
+_TEXTS_SORTED_TOGETHER = 8192
 
 
 def own_recipe(split: Split, encoder: str, least_side: int | None = None) -> EncoderRecipe:
@@ -39,13 +43,16 @@ def own_recipe(split: Split, encoder: str, least_side: int | None = None) -> Enc
     recipe = EncoderRecipe(whole_patches=True, least_side=least_side)
     if has_text:
         recipe = _sentence_recipe(model, model.key)
-    return replace(recipe, revision=model.revision)
+    route = _routes(best_device(), winograd=not has_text and is_resnet18(model))[0]
+    return replace(recipe, revision=model.revision, route=route)
 
 
 def embedded(split: Split, encoder: str, recipe: EncoderRecipe | None = None) -> Split:
     """The same rows, with the encoder's features in place of their pixels or their text."""
     has_text, recipe = _has_text(split, encoder), recipe or own_recipe(split, encoder)
     model = pinned(encoder, recipe.revision)
+    if recipe.route and recipe.route not in _routes(best_device()):
+        recipe = replace(recipe, route="float32")
     parts = [VERSIONS["cache"], encoder, model.key, plain(recipe)]
     parts += [split.shape, split.ids, split.digests]
     if has_text:  # the other columns' scaling depends on the training rows
@@ -78,29 +85,61 @@ def _has_text(split: Split, encoder: str) -> bool:
     return has_text
 
 
+def _routes(device: torch.device, *, winograd: bool = True) -> list[Route]:
+    """Those that are fast on this machine, the fastest first."""
+    has_avx2_only = device.type == "cpu" and torch.backends.cpu.get_cpu_capability() == "AVX2"
+    fast: dict[Route, bool] = {
+        "bfloat16": has_bfloat16(device),
+        "winograd": winograd and has_avx2_only,
+        "float32": True,
+    }
+    return [route for route in fast if fast[route]]
+
+
+def _precision(recipe: EncoderRecipe, otherwise: str) -> str:
+    return otherwise if recipe.route is None else recipe.route.replace("winograd", "float32")
+
+
 def _of_images(split: Split, model: Snapshot, recipe: EncoderRecipe) -> Iterator[Piece]:
     device = best_device()
-    network = load_encoder(model.name, recipe.whole_patches, recipe.revision).eval().to(device)
-    if recipe.least_side:
-        network.sides = recipe.least_side, max(recipe.least_side, network.sides[1])
-    for positions in _chunks(np.arange(len(split))):
-        with torch.no_grad(), autocast(device, "auto"):
+    network = _image_encoder(model, model.key, recipe, device)
+    rows = _IMAGES_ON_CPU if device.type == "cpu" else _IMAGES_ON_GPU
+    for positions in _chunks(np.arange(len(split)), rows):
+        with torch.no_grad(), autocast(device, _precision(recipe, "auto")):
             features = network(as_model_input(sent(split.inputs(positions), device)))
         yield positions, features.float().cpu().numpy()
 
 
 def _of_texts(split: Split, model: Snapshot, recipe: EncoderRecipe) -> Iterator[Piece]:
-    """Shortest first, which wastes the least on padding. Other input columns go alongside."""
-    network = _sentence_encoder(model, model.key, recipe)
-    texts = split.columns.texts[split.ids]
-    cut = 0
-    for positions in _chunks(np.argsort([len(text) for text in texts], kind="stable")):
-        features, newly_cut = network(texts[positions])
-        cut += newly_cut
-        yield positions, np.hstack([features.cpu().numpy(), split.inputs(positions)])
+    """Other input columns go alongside."""
+    device, texts, cut = best_device(), split.columns.texts[split.ids], 0
+    network = _sentence_encoder(model, model.key, recipe, device)
+    tokens = _TOKENS_A_CORE * torch.get_num_threads() if device.type == "cpu" else _TOKENS_ON_GPU
+    for window in _chunks(np.arange(len(split)), _TEXTS_SORTED_TOGETHER):
+        for batch in _by_length(network.lengths(texts[window]), tokens):
+            with autocast(device, _precision(recipe, "float32")):
+                features, newly_cut = network(texts[positions := window[batch]])
+            cut += newly_cut
+            yield positions, np.hstack([features.cpu().numpy(), split.inputs(positions)])
     if cut:
         texts_cut = counted(cut, "text")
         log.warning("The encoder stopped at token %d in %s.", network.most_tokens, texts_cut)
+
+
+def _by_length(lengths: list[int], tokens: int) -> Iterator[NDArray[np.int64]]:
+    """Batches of texts of like length, so that little is spent on padding."""
+    order = np.argsort(lengths, kind="stable")[::-1]
+    while len(order):
+        rows = max(tokens // max(lengths[order[0]], 1), 1)
+        yield order[:rows]
+        order = order[rows:]
+
+
+def _chunks(positions: NDArray[np.int64], size: int) -> list[NDArray[np.int64]]:
+    return np.split(positions, range(size, len(positions), size))
+
+
+# Each of these is made once for all of a run's splits. The `key` changes with a folder's files.
 
 
 @lru_cache(maxsize=1)
@@ -111,12 +150,21 @@ def _sentence_recipe(model: Snapshot, key: str) -> EncoderRecipe:
 
 
 @lru_cache(maxsize=1)
-def _sentence_encoder(model: Snapshot, key: str, recipe: EncoderRecipe) -> "SentenceEncoder":
-    """Loaded once for all of a run's splits."""
+def _sentence_encoder(
+    model: Snapshot, key: str, recipe: EncoderRecipe, device: torch.device
+) -> "SentenceEncoder":
     from holdfair.model.encoders.sentences import SentenceEncoder
 
-    return SentenceEncoder(model, recipe).to(best_device())
+    return SentenceEncoder(model, recipe).to(device)
 
 
-def _chunks(positions: NDArray[np.int64]) -> list[NDArray[np.int64]]:
-    return np.split(positions, range(_CHUNK, len(positions), _CHUNK))
+@lru_cache(maxsize=1)
+def _image_encoder(
+    model: Snapshot, key: str, recipe: EncoderRecipe, device: torch.device
+) -> Encoder:
+    encoder = load_encoder(model.name, recipe.whole_patches, recipe.revision).eval()
+    if recipe.least_side:
+        encoder.sides = recipe.least_side, max(recipe.least_side, encoder.sides[1])
+    if recipe.route and isinstance(encoder.network, ResNet18):
+        fuse(encoder.network, winograd=recipe.route == "winograd")
+    return encoder.to(device)

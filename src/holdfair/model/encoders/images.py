@@ -52,15 +52,19 @@ class Encoder(nn.Module):
 
 def load_encoder(name: str, whole_patches: bool = True, revision: str | None = None) -> Encoder:
     model = pinned(name, revision)
-    config = read_json(model.file("config.json"))
-    if config.get("architecture") == "resnet18":
+    if is_resnet18(model):
         return _resnet18(model)
+    config = read_json(model.file("config.json"))
     if config.get("model_type") in _TRANSFORMERS:
         return _transformer(model, config["model_type"], whole_patches)
     raise HoldfairError(
         f"The encoder {name!r} is of an unknown kind. Use a timm ResNet-18, or a transformers "
         f"model of the type {' or '.join(_TRANSFORMERS)}, such as facebook/dinov2-small."
     )
+
+
+def is_resnet18(model: Snapshot) -> bool:
+    return read_json(model.file("config.json")).get("architecture") == "resnet18"
 
 
 def _transformer(model: Snapshot, kind: str, whole_patches: bool) -> Encoder:

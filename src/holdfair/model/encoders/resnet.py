@@ -1,6 +1,23 @@
 """ResNet-18 (He et al., 2016). Parameters are named as in timm, whose weights load as they are."""
 
+from itertools import pairwise
+
+import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
+
+# The transforms of F(4x4, 3x3) in Lavin and Gray (2016), along one axis.
+_OF_TILE = [
+    [4, 0, -5, 0, 1, 0],
+    [0, -4, -4, 1, 1, 0],
+    [0, 4, -4, -1, 1, 0],
+    [0, -2, -1, 2, 1, 0],
+    [0, 2, -1, -2, 1, 0],
+    [0, 4, 0, -5, 0, 1],
+]
+_OF_KERNEL = [[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]  # times 24
+_OF_PRODUCT = [[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]]
+_WIDTH_FOR_WINOGRAD = 128  # with fewer channels, copying the tiles costs what they save
 
 
 class Block(nn.Module):
@@ -17,8 +34,8 @@ class Block(nn.Module):
             self.downsample.append(nn.BatchNorm2d(after))
 
     def forward(self, x: Tensor) -> Tensor:
-        residual = self.bn2(self.conv2(self.bn1(self.conv1(x)).relu()))
-        return (self.downsample(x) + residual).relu()
+        residual = self.bn2(self.conv2(self.bn1(self.conv1(x)).relu_()))
+        return (self.downsample(x) + residual).relu_()
 
 
 class ResNet18(nn.Module):
@@ -38,7 +55,7 @@ class ResNet18(nn.Module):
 
     def stages(self, images: Tensor) -> list[Tensor]:
         """Each stage's output, averaged over the image."""
-        x = self.pool(self.bn1(self.conv1(images)).relu())
+        x = self.pool(self.bn1(self.conv1(images)).relu_())
         pooled = []
         for layer in (self.layer1, self.layer2, self.layer3, self.layer4):
             x = layer(x)
@@ -47,6 +64,45 @@ class ResNet18(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         return self.fc(self.stages(images)[-1])
+
+
+class Winograd(nn.Module):
+    """A frozen 3x3 convolution of stride 1, with a quarter of the multiplications.
+
+    torch's own is already at the limit of an AVX2 processor's arithmetic.
+    """
+
+    def __init__(self, direct: nn.Conv2d) -> None:
+        super().__init__()
+        assert direct.bias is not None
+        self.direct, self.bias = direct, direct.bias
+        axes = (torch.tensor(each).float() for each in (_OF_TILE, _OF_KERNEL, _OF_PRODUCT))
+        self.of_tile, of_kernel, self.of_product = (torch.kron(each, each) for each in axes)
+        kernels = direct.weight.detach().permute(2, 3, 1, 0).reshape(9, -1)
+        self.kernels = (of_kernel / 24**2 @ kernels).view(36, direct.in_channels, -1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        count, channels, height, width = x.shape
+        if height < 4:  # most of a tile would be padding
+            return self.direct(x)
+        padded = F.pad(x.permute(0, 2, 3, 1), (0, 0, 1, 1 + -width % 4, 1, 1 + -height % 4))
+        tiles = padded.unfold(1, 6, 4).unfold(2, 6, 4).permute(4, 5, 0, 1, 2, 3)
+        down, across = tiles.shape[3:5]
+        products = (self.of_tile @ tiles.reshape(36, -1)).view(36, -1, channels) @ self.kernels
+        outputs = (self.of_product @ products.view(36, -1)).view(4, 4, count, down, across, -1)
+        joined = outputs.permute(2, 3, 0, 4, 1, 5).reshape(count, 4 * down, 4 * across, -1)
+        return joined[:, :height, :width].add_(self.bias).permute(0, 3, 1, 2)
+
+
+def fuse(network: ResNet18, *, winograd: bool) -> None:
+    """Fold each BatchNorm into the convolution before it. The network can then only predict."""
+    for parent in list(network.eval().modules()):
+        for (name, conv), (next_name, norm) in pairwise(list(parent.named_children())):
+            if isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
+                fused = nn.utils.fuse_conv_bn_eval(conv, norm)
+                suits = conv.stride == (1, 1) and conv.in_channels >= _WIDTH_FOR_WINOGRAD
+                setattr(parent, name, Winograd(fused) if winograd and suits else fused)
+                setattr(parent, next_name, nn.Identity())
 
 
 def cifar_resnet18(sample: Tensor, classes: int) -> nn.Module:

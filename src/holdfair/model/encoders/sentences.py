@@ -7,6 +7,7 @@ the run's recipe, so that a change to those settings cannot change the run's fea
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from threading import Lock
 from typing import Any, get_args
 
 import torch
@@ -27,6 +28,7 @@ _ACTIVATIONS = "Identity", *nn.modules.activation.__all__
 _PROBES = ["The film was dull.", "A second, longer Text: was it SUPERB, or clever?"]
 _WEIGHTS = {"dtype": torch.float32, "use_safetensors": True}
 _LOCAL = {"local_files_only": True, "trust_remote_code": False}
+_TOKENIZING = Lock()  # a tokenizer keeps the padding and the length of its latest call
 
 
 def sentence_recipe(model: Snapshot) -> EncoderRecipe:
@@ -73,11 +75,18 @@ class SentenceEncoder(nn.Module):
         self.most_tokens: int = stated or self.reader.max_seq_length
         self.eval()
 
+    def lengths(self, texts: Sequence[str]) -> list[int]:
+        """About how many tokens of each text are read."""
+        with _TOKENIZING:
+            read = self.reader.tokenizer(list(texts), truncation=True, max_length=self.most_tokens)
+        return [len(ids) for ids in read["input_ids"]]
+
     @torch.no_grad()
     def forward(self, texts: Sequence[str]) -> tuple[Tensor, int]:
         """With the number of texts that reached the limit."""
         device = self.reader.model.device
-        inputs = self.reader.preprocess(list(texts), prompt=self.recipe.prompt or None)
+        with _TOKENIZING:
+            inputs = self.reader.preprocess(list(texts), prompt=self.recipe.prompt or None)
         inputs = {k: v.to(device) if isinstance(v, Tensor) else v for k, v in inputs.items()}
         cut = int((inputs["attention_mask"].sum(dim=1) >= self.most_tokens).sum())
         vectors = self.rest(self.reader(inputs))["sentence_embedding"]
