@@ -1,6 +1,7 @@
 import json
 import re
 import shutil
+import socket
 import time
 from hashlib import sha1
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -144,7 +145,7 @@ class _Answer(BaseHTTPRequestHandler):
 @pytest.fixture
 def hub(tmp_path, monkeypatch):
     """The Hub's client talks only to this server, from an empty cache, and never waits to retry."""
-    from huggingface_hub import constants, hf_api
+    from huggingface_hub import constants, file_download, hf_api
     from huggingface_hub.utils import _http
 
     with Hub() as server:
@@ -158,8 +159,17 @@ def hub(tmp_path, monkeypatch):
             "HF_HUB_OFFLINE": False,
         }.items():
             monkeypatch.setattr(constants, name, value)
+            monkeypatch.setattr(file_download, name, value, raising=False)  # older ones copy it
         monkeypatch.setattr(hf_api.api, "endpoint", address)
         monkeypatch.setattr(_http, "time", SimpleNamespace(**vars(time) | {"sleep": abs}))
+        look_up = socket.getaddrinfo
+
+        def only_this_server(host, port, *rest, **options):
+            if (host, port) != server.server_address:
+                pytest.fail(f"A request for {host} was stopped.")
+            return look_up(host, port, *rest, **options)
+
+        monkeypatch.setattr(socket, "getaddrinfo", only_this_server)
         Thread(target=server.serve_forever, args=[0.01]).start()
         yield server
         server.shutdown()

@@ -72,9 +72,11 @@ def test_so_are_the_settings_of_its_later_releases(with_settings, tmp_path, sett
     assert usual.shape != ours(name).shape or not np.allclose(usual, ours(name), atol=1e-3)
 
 
-def test_a_t5_model_is_read_by_its_encoder(with_settings):
+def test_a_t5_model_is_read_by_its_encoder(bert, with_settings):
     config = transformers.T5Config(vocab_size=13, d_model=16, d_kv=8, d_ff=8, num_layers=1)
     transformers.T5EncoderModel(config).save_pretrained(name := with_settings())
+    as_t5s = {"model_input_names": ["input_ids", "attention_mask"]}
+    transformers.AutoTokenizer.from_pretrained(bert, **as_t5s).save_pretrained(name)
     np.testing.assert_allclose(ours(name), theirs(name), atol=1e-5)
 
 
