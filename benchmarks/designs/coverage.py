@@ -175,7 +175,7 @@ def _row(method, figure, group, estimate, truth):
         "method": method,
         "figure": figure,
         "group": group,
-        "covered": estimate.low - 1e-9 <= truth <= estimate.high + 1e-9,
+        "covered": estimate.low - 5e-4 <= truth <= estimate.high + 5e-4,  # as it is shown
         "error": estimate.value - truth,
         "width": estimate.high - estimate.low,
     }

@@ -16,7 +16,7 @@ from holdfair.core.errors import HoldfairError
 from holdfair.core.files import atomic
 from holdfair.labels.rates import LabelRates
 
-FIRST_SEED = 100  # the design was settled on lower ones
+FIRST_SEED = 200  # the design was settled on lower ones
 
 
 def results(known, labels, seed):

@@ -92,7 +92,13 @@ def kinds_of_labels(name):
 
 def load(name, labels, folder, cache):
     if not (path := cache / f"{name}.pickle").exists():  # the benchmark's own file
-        read = _table if name in (*TABLES, "readmission") else _images if name in IMAGES else _texts
+        read = (
+            _table
+            if name in (*TABLES, "readmission", "adult-minority")
+            else _images
+            if name in IMAGES
+            else _texts
+        )
         path.write_bytes(pickle.dumps(read(name, folder)))
     inputs, frame, size, pooled = pickle.loads(path.read_bytes())
     true, classes = pd.factorize(frame["clean"], sort=True)
@@ -102,6 +108,7 @@ def load(name, labels, folder, cache):
             name.split("-")[0]
         ),
     )
+    wronged = "minority" if name == "adult-minority" else wronged
     chance, ours = (
         np.random.default_rng(0).random(size),
         (frame["group"] == wronged).to_numpy()[:size],
@@ -171,6 +178,8 @@ def _table(name, folder):
         files = [(folder / "adult/adult.data", 0), (folder / "adult/adult.test", 1)]
         read = {"names": ADULT.split(), "skipinitialspace": True}
         frame, group = pd.concat([pd.read_csv(p, skiprows=n, **read) for p, n in files]), "sex"
+        if name == "adult-minority":  # a tenth of the rows
+            frame["sex"] = np.where(frame["race"] == "Black", "minority", "majority")
     elif name == "readmission":
         frame = pd.read_parquet(folder / "more/readmission.parquet").drop_duplicates("patient_nbr")
         frame = frame[frame["race"].isin(["AfricanAmerican", "Caucasian"])].rename(

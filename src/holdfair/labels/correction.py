@@ -73,6 +73,14 @@ class Correction:
     def has_second_step(self) -> bool:
         return self._second_step is not None
 
+    def withheld(self) -> Array:
+        """The training rows' probabilities if the given labels err only at random."""
+        rows, labels = self.trained[self.data.has_vote[self.trained]], self.data.labels
+        expected = np.exp(self.given.scores[: len(self.data.train)].astype(float))
+        matrix = transitions.transition_matrix(expected[rows], labels[rows])
+        found = transitions.posteriors(expected, expected, matrix, labels[: len(expected)])
+        return np.where(self.data.has_vote[:, None], found, expected).astype(np.float32)
+
     def for_new_rows(self, rows: Positions) -> Floats:
         """What a model of the corrected labels would predict, for some rows of either set.
 
@@ -161,6 +169,8 @@ class Correction:
     def _aligned(self, found: Array) -> Array:
         """Shrunk terms leave the classes' shares short of the estimated ones, so move them on."""
         draw = max(self.design.draws, key=lambda each: (not each.by_class, len(each.rows)))
+        if draw.is_raked:  # shares are estimated on the premise that only the classes shifted
+            return found
         if not (estimate := draw.by_class):
             weights = self.fitting_weights(draw)
             size = round(weights.sum() ** 2 / np.square(weights).sum())

@@ -46,6 +46,8 @@ class Draw:
     by_class: ClassShares | None = None  # the shares to aim at, if the rows' own may mislead
     chance: Floats | None = None  # each row's weight for its true label's part in its being chosen
 
+    is_raked: bool = False  # whether its weights make up for a difference that nobody recorded
+
     @property
     def weights(self) -> Floats:
         return self.readings[0]
@@ -187,7 +189,7 @@ def _unrecorded(data: LabelledData, given: OutOfFold, rows: Positions) -> Draw:
         "none, say `--drawn random`."
     )
     readings = [drift.raked(weights * chance)[0], raked]
-    return Draw(rows, readings, covered & within, [note], note, chance=chance)
+    return Draw(rows, readings, covered & within, [note], note, chance=chance, is_raked=True)
 
 
 def _separate(data: LabelledData, given: OutOfFold, rows: Positions) -> Draw:
@@ -237,7 +239,7 @@ def _separate(data: LabelledData, given: OutOfFold, rows: Positions) -> Draw:
         "by-class` unlocks the whole correction."
     )
     if not is_by_class:
-        return Draw(rows, [raked, by_class], covered & within, [note], note)
+        return Draw(rows, [raked, by_class], covered & within, [note], note, is_raked=True)
     return Draw(rows, [*readings, raked], covered & within, [note], note, shift)
 
 
@@ -294,7 +296,7 @@ def _weighted(rows: Positions, weights: Floats, covered: Mask, matched: list[str
             "as they are."
         )
         obstacle = f"{note} {_PLAN}"
-    return Draw(rows, [weights], covered, [note], obstacle)
+    return Draw(rows, [weights], covered, [note], obstacle, is_raked=True)
 
 
 def _by_group(

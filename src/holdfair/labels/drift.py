@@ -1,7 +1,8 @@
 """How checked rows differ from their table, and weights that make up for it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -21,6 +22,7 @@ _INPUTS = "the inputs"
 _ALPHA = 0.005  # for the columns together, and again for each of the three above
 _MOST_COLUMNS, _MOST_LEVELS, _BINS, _COMPONENTS = 100, 50, 5, 8
 _MOST_COMPARED, _FEWEST_OF_A_GROUP = 20_000, 1500
+_NEIGHBOURS, _MOST_NEIGHBOURS, _OVERLAP_COMPONENTS, _NEAR = 5, 1000, 32, 0.95
 _DOUBT_EDGES = 0.1, 0.5, 0.9
 # A level is bare if it has under this share of the checks that are its due, and too few to judge.
 _BARE, _ENOUGH = 0.1, 10
@@ -54,6 +56,7 @@ class Drift:
     trained: Positions
     rows: Positions
     traits: list[Trait]
+    components: Callable[[Positions], NDArray[np.float32]]
     _centred: dict[Trait, tuple[Floats, Floats]] = field(default_factory=dict)
 
     @classmethod
@@ -74,7 +77,7 @@ class Drift:
                 Trait(LABEL, labels),
                 Trait(DOUBT, np.digitize(doubt, _DOUBT_EDGES), doubt[:, None]),
             ]
-        return cls(data, given.groups, trained, rows, traits)
+        return cls(data, given.groups, trained, rows, traits, given.components)
 
     def among(self, ours: Mask) -> Self:
         return replace(self, rows=self.rows[ours], _centred={})
@@ -139,7 +142,35 @@ class Drift:
                 wanted = np.bincount(levels[:size], covered + 1e-6, levels.max() + 1) + 1e-6
                 ours = levels[self.rows]
                 weights = weights * wanted[ours] / np.bincount(ours, weights)[ours]
+        if any(each.name not in (LABEL, DOUBT) for each in matched):
+            covered &= self._overlap
         return weights, covered, list(dict.fromkeys(each.name for each in matched))
+
+    @cached_property
+    def _overlap(self) -> Mask:
+        """The training rows that have checks as near as the checked rows themselves have.
+
+        One column at a time can miss a gap, as between topics. Distances are set against those
+        to as many random rows, since some regions are sparse for everyone.
+        """
+        some = probe_rows(len(self.rows), 0, _MOST_NEIGHBOURS)
+        anchors = self.rows[some], self.trained[probe_rows(len(self.trained), 1, len(some))]
+        points = [self.components(rows)[:, :_OVERLAP_COMPONENTS] for rows in anchors]
+        if not points[0].size or len(some) <= _NEIGHBOURS:
+            return np.ones(len(self.data.train), bool)
+
+        def remoteness(rows: Positions) -> Floats:
+            ours, found = self.components(rows)[:, :_OVERLAP_COMPONENTS], []
+            for among, theirs in zip(anchors, points, strict=True):
+                squares = np.square(theirs).sum(axis=1) - 2 * ours @ theirs.T
+                squares[self.data.families[rows, None] == self.data.families[among]] = np.inf
+                nearest = np.partition(squares, _NEIGHBOURS)[:, :_NEIGHBOURS].mean(axis=1)
+                found.append(nearest + np.square(ours).sum(axis=1) + 1e-6)
+            return found[0] / found[1]
+
+        parts = np.array_split(self.data.train_rows, len(self.data.train) // 10_000 + 1)
+        limit = np.quantile(remoteness(anchors[0]), _NEAR)
+        return np.concatenate([remoteness(rows) <= limit for rows in parts])
 
     def trait(self, name: str) -> Trait:
         return next(each for each in self.traits if each.name == name)

@@ -112,7 +112,10 @@ class LabelModel:
         """Of each training row's true class, from everything but its own check."""
         if not self.correction:
             return self.uncorrected
-        covered = self.design.covered[:, None]
+        covered, draws = self.design.covered[:, None], self.design.draws
+        is_guessed = any(draw.is_raked or len(draw.readings) > 1 for draw in draws)
+        if is_guessed and not self.design.rechecked and self.trial and self.trial.gain < 0:
+            return self.correction.withheld()  # it does harm under some reading
         return np.where(covered, self.correction.probabilities, self.uncorrected)
 
     @cached_property

@@ -69,8 +69,9 @@ class Trial:
             }
             return cls(gain, float(error), margin, tried)
 
+        is_direct = correction.has_second_step and not any(draw.is_raked for draw in draws)
         first, *others = product(*(draw.readings for draw in draws))
-        own = under(first, _MARGIN_IF_RECHECKED if correction.has_second_step else _MARGIN)
+        own = under(first, _MARGIN_IF_RECHECKED if is_direct else _MARGIN)
         lost = (trial for each in others if not (trial := under(each, 0)).is_won)
         return next(lost, own) if own.is_won else own
 

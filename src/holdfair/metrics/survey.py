@@ -20,6 +20,7 @@ from holdfair.metrics.estimates import Floats, Integers
 _UNSEEN_ERRORS = 1.0
 _TRUST = 10  # how many checks it takes to begin to overrule the model
 USUAL_WIDTH = 0.2  # of an interval, where the user asks for none
+_RARE = 0.05  # of the rows that the model expects
 _MOST_ROWS = 1e9  # stands for a census
 
 Values = tuple[Any, ...]  # what a row adds to a total if it is of the class, and if it is not
@@ -100,13 +101,16 @@ class Survey:
             return np.bincount(codes, each, grouping.size).astype(float)
 
         counted = np.array([sampled(weights * each) for each in seen])
-        missed = np.array(
-            [grouping.total(inside * e) - sampled(weights * e[rows]) for e in expected]
-        )
+        modelled_totals = np.array([grouping.total(inside * each) for each in expected])
+        missed = modelled_totals - [sampled(weights * each[rows]) for each in expected]
 
         def solved(trust: Any) -> tuple[Floats, Floats, Floats, Floats]:
             """The ratio, its denominator, and the residuals that were seen and are expected."""
             totals = counted + trust * missed
+            # Where the checks happen to hold none of a rare kind of row, the model stands in.
+            totals = np.where(
+                totals[1] < _RARE * modelled_totals[1], _RARE * modelled_totals + counted, totals
+            )
             size = np.maximum(totals[1], sampled(seen[1]))
             value = np.where(size > 1e-9, totals[0] / size.clip(1e-9), np.nan)
             at = np.nan_to_num(value).clip(values[0].min(), values[0].max())[grouping.codes]
@@ -127,9 +131,11 @@ class Survey:
         observed = ours.sum_of_squares(np.sqrt(factors) * residuals)
         # A group that drew fewer checks than its share is less certain than its weights suggest.
         thinness = (grouping.total(inside) / sampled(weights).clip(1)).clip(1)
-        variance = (
-            np.maximum(observed, (observed + sampled(factors * doubt[rows])) / 2) * thinness**2
+        # A few checks may show no disagreement, so what the model expects is a floor.
+        floor = np.minimum(
+            (observed + sampled(factors * doubt[rows])) / 2, sampled(factors * own**2)
         )
+        variance = np.maximum(observed, floor) * thinness**2
         relevance = (seen[1] + expected[1][rows]) / (1 + is_modelled) + 1e-6
         typical = sampled(factors * relevance) / sampled(weights * relevance).clip(1e-12)
         typical *= thinness * ours.sum_of_squares(np.sqrt(factors)) / sampled(factors).clip(1e-12)
