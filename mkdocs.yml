@@ -26,6 +26,8 @@ nav:
       - how-to/generation.md
   - Results:
       - results/index.md
+      - results/checks.md
+      - results/sources.md
       - results/real-noise.md
       - results/learners.md
       - results/audit.md

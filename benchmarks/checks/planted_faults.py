@@ -90,9 +90,9 @@ FAULTS = [
     ),
     Fault(
         "a stored threshold that `predict` ignores",
-        "commands/train.py",
-        "split.classes, chosen))",
-        "split.classes))",
+        "commands/predict.py",
+        "record.decision)",
+        "None)",
         "tests/verdicts/test_thresholds.py",
     ),
     Fault(
@@ -106,8 +106,8 @@ FAULTS = [
     Fault(
         "a holdout row's own label seen by its trial",
         "labels/correction.py",
-        "        found[sample.held] = unseen\n",
-        "",
+        "softmax(fit.unseen(seen), axis=1)",
+        "found[rows]",
         "tests/labels",
     ),
     Fault(
@@ -119,18 +119,32 @@ FAULTS = [
     ),
     Fault(
         "test rows used to choose a threshold",
-        "guided/predictions.py",
+        "runs/predictions.py",
         "scored[role] = rows, predict(role, rows)",
-        'seen = role == "holdout" and job.test\n'
-        "            scored[role] = rows, probabilities[rows] if seen else predict(role, rows)",
+        'role_seen = "test" if role == "holdout" and run.test else role\n'
+        "            scored[role] = rows, predict(role_seen, rows % len(run.splits[role_seen]))",
         "tests/verdicts/test_thresholds.py",
     ),
     Fault(
-        "groups' tables of mistakes swapped",
+        "groups' transition matrices swapped",
         "labels/correction.py",
-        "enumerate(self._tables)",
-        "enumerate(self._tables[::-1])",
+        "enumerate(self._matrices)",
+        "enumerate(self._matrices[::-1])",
         "tests/labels",
+    ),
+    Fault(
+        "a row's own check reaching its prediction",
+        "labels/cross_fitting.py",
+        "found.without(np.flatnonzero(folds[size:] == fold))",
+        "found",
+        "tests/labels/test_figures.py",
+    ),
+    Fault(
+        "checks counted without their probabilities",
+        "metrics/survey.py",
+        "1 / probabilities[own]",
+        "np.full(len(own), 2.0)",
+        "tests/labels/test_figures.py",
     ),
     Fault(
         "a selected row altered",

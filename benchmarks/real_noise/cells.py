@@ -8,14 +8,14 @@ import pandas as pd
 from sklearn.metrics import average_precision_score
 
 from benchmarks.real_noise import rivals
-from holdfair.commands.labels import label_check
 from holdfair.core.files import atomic
 from holdfair.core.fingerprint import fingerprint
-from holdfair.guided.guides.weightings import relabelled
 from holdfair.guided.references.fitting import problem_of
-from holdfair.labels import Relabelling
+from holdfair.io.checks import unrecorded
+from holdfair.labels.data import LabelledData
+from holdfair.labels.label_model import fit_label_model
 from holdfair.labels.out_of_fold import out_of_fold
-from holdfair.runs.reference import Reference
+from holdfair.labels.result import label_check
 from holdfair.study.plan import plan, read_source
 
 CONTROLLED = "representative", "skewed"  # the holdouts that are also tried with clean labels
@@ -63,38 +63,41 @@ def _results(recipe, name, seed, folder):
             learner = learner or Remembering(problem.learner)
             problem = replace(problem, given_learner=learner)
             cell = {"data": name, "seed": seed, "labels": labels, "holdout": holdout}
-            found = Relabelling.of(problem)
+            drawn = "by-class" if "skewed" in holdout and problem.groups_are_labels else "random"
+            found = _label_model(problem, drawn)
             test = learner.prepared(job.test)
-            for method, logits in _methods(found, with_rivals=labels != "clean").items():
+            for method, logits in _methods(problem, found, with_rivals=labels != "clean").items():
                 yield (
                     cell
                     | {"method": method}
                     | _measured(logits(test).argmax(axis=1), job, experiment)
                 )
-            yield cell | {"method": "labels"} | _checked(found, truth, job.positive_id)
+            yield cell | {"method": "labels"} | _checked(problem, found, truth, job.positive_id)
             if holdout in CONTROLLED:
-                again = Relabelling.of(_checked_again(problem, truth, seed))
+                again = _label_model(_checked_again(problem, truth, seed), drawn)
                 yield (
                     cell
                     | {"method": "labels, checked again"}
-                    | _checked(again, truth, job.positive_id)
+                    | _checked(problem, again, truth, job.positive_id)
                 )
 
 
-def _methods(found, with_rivals):
-    problem = found.problem
+def _label_model(problem, drawn):
+    holdout = replace(problem.holdout, sampling=unrecorded(len(problem.holdout), drawn))
+    data = LabelledData(problem.train, holdout)
+    return fit_label_model(data, problem.learner, problem.settings.seed, problem.target)
+
+
+def _methods(problem, found, with_rivals):
     learner, train, holdout = problem.learner.learner, problem.train, problem.holdout
-    values, details = found.labels()
-    given = relabelled(
-        train, holdout, Reference("soft_label", values, "", "", train.labels, details)
-    )
+    given = found.data.training_set(*found.stored(corrected=True))
     methods = {
         "plain": problem.learner.fit(train).log_probabilities,
         "relabel": learner.fit(
             given.rows, targets=given.targets, weights=given.weights
         ).log_probabilities,
     }
-    methods["fit"] = methods[found.trial["better"] if found.trial else "plain"]
+    methods["fit"] = methods["relabel" if found.trial and found.trial.is_won else "plain"]
     if with_rivals:
         gold = rivals.gold_loss_correction(learner, methods["plain"], train, holdout)
         methods |= {
@@ -110,7 +113,9 @@ def _methods(found, with_rivals):
 
 
 def _probabilities(problem):
-    return np.exp(out_of_fold(problem)[problem.train_rows].astype(float))
+    data = LabelledData(problem.train, problem.holdout)
+    scores = out_of_fold(data, problem.learner, problem.settings.seed)
+    return np.exp(scores[problem.train_rows].astype(float))
 
 
 def _measured(guesses, job, experiment):
@@ -129,10 +134,10 @@ def _measured(guesses, job, experiment):
     return figures
 
 
-def _checked(found, truth, positive):
+def _checked(problem, found, truth, positive):
     from cleanlab.rank import get_label_quality_scores
 
-    problem, check = found.problem, label_check(found, positive)
+    check = label_check(found, "label", positive)
     names = problem.groups[problem.train_rows]
     is_wrong, covered, widths = problem.train.labels != truth, [], []
     for group in check.groups:

@@ -72,7 +72,7 @@ def _fitted(learner, rows, likelihoods, offset, checked_from=(0,)):
         seen = joint.sum(axis=1, keepdims=True)
         return -np.log(seen).sum(dtype=float), probabilities - joint / seen, probabilities
 
-    is_aside = fold_of_each(rows, 5, learner.settings.seed) == 0
+    is_aside = fold_of_each(rows, 5, learner.seed) == 0
     rest, aside = np.flatnonzero(~is_aside), np.flatnonzero(is_aside)
     checks = [aside[aside >= first] for first in checked_from]
     if isinstance(learner, Linear):

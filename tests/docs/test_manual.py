@@ -178,6 +178,12 @@ def files(make_table, make_bars, tmp_path, monkeypatch):
     people = make_table(600, 0).assign(applicant=range(600), age=np.arange(600) % 60 + 18, notes="")
     for name in "people.csv", "new.csv":
         people.to_csv(name, index=False)
+    flips = {f"by_{name}": people["hired"] ^ 1 * (rng.random(600) < 0.2) for name in "abc"}
+    votes = people.assign(**flips, checked=people["hired"][:100], predicted=flips["by_a"])
+    votes.drop(columns=["hired", "notes", "applicant", "predicted"]).to_csv(
+        "votes.csv", index=False
+    )
+    votes.to_csv("judged.csv", index=False)
     for name, rows in ("corpus", 60), ("trusted", 10):
         words = rng.choice(["ba", "kito", "mune", "sola", "derin", "wu"], (rows, 30))
         texts = [{"text": " ".join(each), "meta": {"language": each[0]}} for each in words]

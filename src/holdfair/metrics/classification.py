@@ -165,7 +165,7 @@ def measure(
 
     of_gaps = gap_verdict(levels, contrasts, disparities, framing, absent)
     needed = more_checks(levels[-1], survey, framing) if survey else {}
-    if survey and of_gaps.tone is not Tone.CLEAR:
+    if survey and (of_gaps.tone is not Tone.CLEAR or framing.interval_width):
         of_gaps = with_checks_needed(of_gaps, levels[-1], needed, framing)
     is_named = chosen and convention(classes) and outcomes.label_name != "label"
     names = {str(chosen): outcomes.label_name} if is_named else {}  # which says more than "1"

@@ -9,7 +9,7 @@ from holdfair.core.errors import counted
 from holdfair.core.verdict import Tone, Verdict
 from holdfair.metrics.breakdown import Group
 from holdfair.metrics.disparities import Contrast, Disparity, Level
-from holdfair.metrics.estimates import Estimate
+from holdfair.metrics.estimates import Estimate, Floats
 from holdfair.metrics.framing import Framing
 from holdfair.metrics.outcomes import FINDS_LITTLE, Skill
 from holdfair.metrics.survey import USUAL_WIDTH, Survey, checks_to_narrow
@@ -283,12 +283,19 @@ def whole_verdict(
     return replace(verdict, reasons=reasons)
 
 
+def _wanted_width(level: Level, framing: Framing) -> tuple[Floats, float]:
+    """The widths of the groups' recalls, and the one asked for, or else the next worth reaching."""
+    low, high = level.confusion.tpr.interval()
+    widest = np.nanmax(high - low, initial=0)
+    usual = next((each for each in (USUAL_WIDTH, 2 * SMALL) if each < widest), SMALL)
+    return high - low, framing.interval_width or usual
+
+
 def more_checks(level: Level, survey: Survey, framing: Framing) -> dict[str, int]:
     """For each group, how many more would bring the interval of its recall to the wanted width."""
-    low, high = level.confusion.tpr.interval()
     checked = np.bincount(level.grouping.codes[survey.rows], minlength=level.grouping.size)
     rows = level.grouping.rows if survey.probabilities is not None else np.inf
-    needed = checks_to_narrow(high - low, framing.interval_width or USUAL_WIDTH, checked, rows)
+    needed = checks_to_narrow(*_wanted_width(level, framing), checked, rows)
     return {name: count for name, count in zip(level.names, needed.tolist(), strict=True) if count}
 
 
@@ -299,7 +306,7 @@ def with_checks_needed(
     largest = sorted(needed, key=lambda name: -level.grouping.rows[level.names.get_loc(name)])
     if not (counts := [f"{needed[name]:,} of {quoted(name)}" for name in largest[:MOST_NAMED]]):
         return verdict
-    points = number(framing.interval_width or USUAL_WIDTH, digits=0)
+    points = number(_wanted_width(level, framing)[1], digits=0)
     action = (
         f"To narrow each group's recall to a range of {points} points, check more rows: about "
         f"{series(counts)}. The next round of the plan chooses them.\n`holdfair plan --recheck`"
