@@ -133,6 +133,8 @@ def of_rivals(case, rows, guesses):
     is_checked = np.isin(np.arange(len(guesses)), rows)
     for name, of in ("accuracy", guesses), ("share of 1", 1):
         true, proxy = (1.0 * (each == of) for each in (case.truth, case.best_source))
+        if not np.ptp(proxy[is_checked]):  # glide-py refuses such a draw
+            continue
         low, high = np.ravel(
             ppi_mean_ci(true[is_checked], proxy[is_checked], proxy[~is_checked], alpha=0.05)
         )

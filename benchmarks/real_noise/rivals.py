@@ -17,7 +17,7 @@ from holdfair.model.trees import _by_class
 
 
 def stopped_on_holdout(learner, train, holdout):
-    exact = replace(learner, settings=replace(learner.settings, reference_criterion="loss"))
+    exact = replace(learner, criterion="loss")
     return exact.fit(train, check_on=holdout).log_probabilities
 
 

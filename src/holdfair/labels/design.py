@@ -240,6 +240,10 @@ def _separate(data: LabelledData, given: OutOfFold, rows: Positions) -> Draw:
     )
     if not is_by_class:
         return Draw(rows, [raked, by_class], covered & within, [note], note, is_raked=True)
+    if within.mean() < 1 - _MOST_UNCOVERED:
+        # A draw by class leaves few rows unlike every check. Aim between the two readings' shares.
+        shifted = np.bincount(labels, raked, classes) / raked.sum()
+        shift = replace(shift, shares=(shift.shares + shifted) / 2)
     return Draw(rows, [*readings, raked], covered & within, [note], note, shift)
 
 

@@ -18,7 +18,7 @@ from holdfair.metrics.estimates import ALPHA, Estimate, Integers
 from holdfair.metrics.survey import Survey
 
 _MOST_VOTES, _MOST_CELLS = 400_000, 20_000  # that are summed over, and of source by group or class
-_CUTS = 20
+_CUTS, _RISK = 20, 0.1  # the chance that any group's accepted rows exceed the stated error
 
 
 @dataclass(frozen=True)
@@ -126,14 +126,15 @@ def accepted(found: LabelModel, error: float) -> tuple[Mask, dict[str, Any]]:
     )
     grouping, sure = rates.grouping, pd.Series(found.probabilities.max(axis=1))
     ranks = sure.groupby(grouping.codes).rank(ascending=False, method="max", pct=True).to_numpy()
-    cuts = np.zeros(grouping.size)
+    is_checked, cuts = np.isin(data.train_rows, data.originals), np.zeros(grouping.size)
+    is_wrong = is_checked & (found.soft_labels().argmax(axis=1) != suggested)
+    alpha = 2 * min(ALPHA, _RISK / np.count_nonzero(grouping.rows))  # only the upper end counts
     for cut in np.arange(1, _CUTS + 1) / _CUTS:
         within = ranks <= cut
-        high = survey.counts(grouping, suggested, (0, within), (within, within)).interval(
-            2 * ALPHA
-        )[1]
-        cuts[high <= error] = cut
-    is_checked = np.isin(data.train_rows, data.originals)
+        high = survey.counts(grouping, suggested, (0, within), (within, within)).interval(alpha)[1]
+        # The promise is about the unchecked rows, which hold all the mistakes that were not found.
+        hidden = high * grouping.total(within) - grouping.total(within & is_wrong)
+        cuts[hidden <= error * grouping.total(within & ~is_checked)] = cut
     is_accepted = (ranks <= cuts[grouping.codes]) & ~is_checked
     taken, left = grouping.total(is_accepted), grouping.total(~is_accepted & ~is_checked)
     groups = [
