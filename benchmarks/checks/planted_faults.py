@@ -149,8 +149,8 @@ FAULTS = [
     Fault(
         "a selected row altered",
         "corpus/writing.py",
-        "stream.write(_as_lines(block, places))",
-        'stream.write(_as_lines(block, places).replace(b"a ", b"e ", 1))',
+        "stream.write(content)",
+        'stream.write(content.replace(b"a ", b"e ", 1))',
         "tests/corpus/test_files.py",
     ),
 ]

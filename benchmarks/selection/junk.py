@@ -1,7 +1,10 @@
 """Kinds of junk. Each takes a good passage, and gives junk of about its length to put in its place.
 
-The kinds in `UNSEEN` were fixed before the method was designed, and only the final run plants them.
+The kinds in `UNSEEN` were fixed before the filter was designed, and only the final run plants them.
+`MIXED_SEEN` and `MIXED_UNSEEN` play the same parts for its rules on code, maths and tables.
 """
+
+from base64 import b64encode
 
 import numpy as np
 
@@ -89,6 +92,70 @@ def bad_scan(text, rng):
     return "".join(letters)
 
 
+def stray_symbols(text, rng):
+    """One character in four is followed by a symbol."""
+    symbols = rng.choice(list("#$%&*+/<=>@^_|~0123456789"), len(text))
+    symbols[rng.random(len(text)) > 1 / 4] = ""
+    return "".join(map("".join, zip(text, symbols, strict=True)))
+
+
+def base_64(text, rng):
+    return _filled(text, lambda: b64encode(rng.bytes(57)).decode(), "\n")
+
+
+def links(text, rng):
+    def link():
+        host, page = rng.choice(words, 2)
+        return f"https://www.{host}.com/{rng.choice(_ROUTES)}/{page}?id={rng.integers(99_999)}"
+
+    words = [word.lower() for word in text.split() if word.isalpha()] or _STYLES
+    return _filled(text, link, "\n")
+
+
+def random_numbers(text, rng):
+    return _filled(text, lambda: str(round(rng.exponential(500), rng.integers(4))))
+
+
+def keyword_stuffing(text, rng):
+    """A few of the passage's words, again and again in any order."""
+    words = rng.choice(text.split(), 8)
+    return _filled(text, lambda: rng.choice(words), ", ")
+
+
+def hex_dump(text, rng):
+    def line():
+        return f"{rng.integers(1 << 20) * 16:08x}: {rng.bytes(16).hex(' ', 2)}"
+
+    return _filled(text, line, "\n")
+
+
+def emoji_spam(text, rng):
+    def piece():
+        return f"#{rng.choice(words)} " + chr(rng.integers(0x1F600, 0x1F640)) * int(
+            rng.integers(1, 6)
+        )
+
+    words = text.split()
+    return _filled(text, piece)
+
+
+def ascii_art(text, rng):
+    def line():
+        return "".join(np.repeat(rng.choice(list(" _/\\|.-#"), 15), rng.integers(1, 6, 15)))
+
+    return _filled(text, line, "\n")
+
+
+def minified_script(text, rng):
+    def statement():
+        form = rng.choice(["var {}={}({})", "{}&&{}.push({})", "!function({}){{{}[{}]=0}}()"])
+        return form.format(*rng.choice(list("abcdefghijklmnopqrstuvwxyz"), 3))
+
+    return _filled(text, statement, ";")
+
+
 SEEN = shuffled_letters, shuffled_words, repeated_phrase, hexadecimal, boilerplate, markup
 SEEN += (near_copy,)
 UNSEEN = server_log, bad_scan
+MIXED_SEEN = (*SEEN, *UNSEEN, stray_symbols, base_64, links, random_numbers, keyword_stuffing)
+MIXED_UNSEEN = hex_dump, emoji_spam, ascii_art, minified_script

@@ -231,6 +231,7 @@ def test_an_endless_record_is_refused_before_it_is_read_to_its_end(select, monke
         (["--group=Lang"], "Did you mean 'lang'?"),
         (["--prompt=ask"], "No field 'ask' is found"),
         (["--keep=50"], "--keep-rows"),
+        (["--junk=symbol"], "Did you mean 'symbols'?"),
         (["--keep=nan"], "a share above 0"),
         (["--keep-rows=5"], "one of --keep"),
         (["--subset=train.jsonl"], "Drop --keep"),
@@ -246,3 +247,65 @@ def test_an_endless_record_is_refused_before_it_is_read_to_its_end(select, monke
 )
 def test_a_mistaken_flag_gets_its_remedy(select, flags, remedy):
     assert remedy in select(*flags, status=2).stderr
+
+
+@pytest.mark.parametrize("name", ["array.json", "array.json.gz"])
+def test_a_json_array_is_read_and_written(select, rows, expected, name):
+    with pa.output_stream(name) as stream:
+        stream.write(json.dumps(rows, indent=2, ensure_ascii=False).encode("utf-8-sig"))
+    for out in "kept.jsonl", "kept.json":
+        select("--train", name, "--group=lang", "--out", out)
+    assert read("kept.jsonl") == json.loads(Path("kept.json").read_bytes()) == expected
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [('[{"text": "a"}, 7]', "Item 2 of"), ('[{"text": "a"},', "bad.json is not JSON")],
+)
+def test_a_malformed_array_is_named(select, content, cause):
+    Path("bad.json").write_text(content)
+    assert cause in select("--train=bad.json", status=2).stderr
+
+
+def test_nan_is_written_as_null_and_infinity_is_refused(trusted, tmp_path):
+    nan, out = float("nan"), tmp_path / "kept.jsonl"
+    hf.select_text(pa.table({"text": ["NaN"], "x": [[nan, 1.5]]}), trusted, keep=1, out=out)
+    assert out.read_text() == '{"text": "NaN", "x": [null, 1.5]}\n'
+    with pytest.raises(hf.HoldfairError, match="infinite"):
+        hf.select_text(pa.table({"text": ["a"], "x": [1e999]}), trusted, keep=1, out=out)
+
+
+def test_the_default_partition_is_a_blank(select, rows):
+    blanked = [row | {"lang": None} if row["lang"] == "hau" else row for row in rows]
+    pq.write_to_dataset(pa.Table.from_pylist(blanked), "parts", partition_cols=["lang"])
+    result = select("--train=parts", "--group=lang", "--out=kept.parquet", "--json")
+    assert groups_in(result) == {"eng": 80, "(blank)": 40, "rus": 40, "zho": 40}
+    assert all(row == blanked[row["id"]] for row in read("kept.parquet"))
+
+
+def test_a_dictionary_column_keeps_only_the_kept_rows_values(select, rows):
+    mail = pa.array([f"person{row['id']}@example.org" for row in rows]).dictionary_encode()
+    table = pa.Table.from_pylist(rows).append_column("mail", mail)
+    table = table.append_column("meta", pa.StructArray.from_arrays([mail], ["mail"]))
+    pq.write_table(table, "coded.parquet")
+    select("--train=coded.parquet", "--keep=0.1", "--out=kept.parquet")
+    kept = pq.read_table("kept.parquet")
+    assert kept.schema == pq.read_schema("coded.parquet")
+    for column in kept["mail"], kept.flatten()["meta.mail"]:
+        stored = {value for chunk in column.chunks for value in chunk.dictionary.to_pylist()}
+        assert stored == {f"person{row}@example.org" for row in kept["id"].to_pylist()}
+
+
+def test_a_long_zstd_window_is_named(select):
+    line = b'{"text": "a"}\n'
+    block = (len(line) << 3 | 1).to_bytes(3, "little") + line  # the last, and not compressed
+    for name, window_bits in ("short.jsonl.zst", 20), ("long.jsonl.zst", 31):
+        Path(name).write_bytes(b"\x28\xb5\x2f\xfd\0" + bytes([window_bits - 10 << 3]) + block)
+    select("--train=short.jsonl.zst")
+    assert "zstd -d --long=31" in select("--train=long.jsonl.zst", status=2).stderr
+
+
+def test_a_shard_that_cannot_be_unpacked_is_not_passed_over(select, rows, write_lines):
+    write_lines("shards/0.jsonl", rows)
+    Path("shards/1.jsonl.xz").write_bytes(b"")
+    assert "Cannot read '1.jsonl.xz'" in select("--train=shards", status=2).stderr

@@ -57,9 +57,18 @@ def test_users_text_stays_text(select, rows, write_lines):
     assert "&lt;script&gt;alert(1)&lt;/script&gt; [bold]$\\frac{$ {{ 7 * 7 }}" in page
     assert "\x1b" not in printed
     stored = json.loads(Path("report/selection.json").read_text())
-    assert (stored["format"], stored["groups"][0]["group"]) == (1, markup)
+    assert (stored["format"], stored["groups"][0]["group"]) == (2, markup)
 
 
 def test_another_commands_report_is_not_replaced(select):
     Path("report.html").write_text("of a run")
     assert "has another report" in select("--report=.", status=2).stderr
+
+
+@pytest.mark.parametrize("quotes", [True, False])
+def test_the_report_says_that_it_quotes_rows_or_holds_none(select, rows, write_lines, quotes):
+    write_lines("train.jsonl", [row | {"text": f"555-0199 {row['text']}"} for row in rows])
+    printed = select("--report=report", *["--no-examples"] * (not quotes)).stdout
+    page, stored = (Path("report", name).read_text() for name in ("report.html", "selection.json"))
+    assert ["555-0199" in each for each in (printed, page, stored)] == [quotes] * 3
+    assert ("This report quotes rows" in page) == quotes

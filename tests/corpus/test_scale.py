@@ -7,12 +7,15 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
 from holdfair.core.files import cache_folder
 from holdfair.corpus import census, selecting
+from holdfair.corpus.reading import Corpus
 from holdfair.corpus.scoring import Scoring
+from holdfair.corpus.store import RayEngine
 from holdfair.study.ray_engine import loopback_only
 
 CLUSTER = """
@@ -160,3 +163,12 @@ def test_ray_on_this_machine_finishes_a_killed_selection(large, monkeypatch):
     kill_while_scoring()
     assert "Scoring: an earlier run did" in finish("--engine=ray", "--workers=2")
     assert Path("kept.jsonl").read_bytes() == large
+
+
+def test_a_cluster_with_no_cpus_yet_is_given_the_work(rows):
+    ray = Mock(cluster_resources=dict)
+    done = {"shard": 0, "block": 0, "content": b"scores", "refusal": ""}
+    ray.data.from_items.return_value.flat_map.return_value.iter_rows.return_value = [done]
+    results = RayEngine(ray, 0).run(len, Corpus.open(rows, "the corpus", "text"), ["text"], ())
+    assert list(results) == [((0, 0), b"scores")]
+    assert ray.data.from_items.call_args.args == ([{"shard": 0, "first": 0, "step": 1}],)

@@ -1,19 +1,30 @@
 """Each scorer against an independent version of its method."""
 
+import json
 import subprocess
 import sys
 from collections import Counter
 from math import log2
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from data_selection import HashedNgramDSIR
 from tokenizers import Tokenizer, models, pre_tokenizers
-from transformers import GPT2Config, GPT2LMHeadModel, PreTrainedTokenizerFast
+from transformers import (
+    BertConfig,
+    BertForMaskedLM,
+    BertModel,
+    GPT2Config,
+    GPT2LMHeadModel,
+    PreTrainedTokenizerFast,
+)
 
 import holdfair as hf
 from holdfair.corpus.characters import Characters
+from holdfair.corpus.fields import Fields
+from holdfair.corpus.reading import Lines
 from holdfair.corpus.scorers import language_model
 from holdfair.corpus.scorers.dsir import fit_dsir
 from holdfair.corpus.scorers.ngram import NgramModel
@@ -127,5 +138,41 @@ def test_a_tokenizer_counts_the_budget(rows, trusted, tiny_model):
     assert 0 <= 20_000 - sizes[kept].sum() < cheapest_left
 
 
-def test_a_folder_without_a_model_is_named(select, tmp_path):
-    assert "'ngram', 'dsir' or a causal" in select("--scorer", tmp_path, status=2).stderr
+def test_a_folder_without_a_safe_model_is_refused(select):
+    Path("model").mkdir()
+    Path("model/pytorch_model.bin").write_bytes(b"a pickle")
+    assert "Pickled weights can run code" in select("--scorer=model", status=2).stderr
+    Path("model/model.safetensors").write_bytes(b"cut short")
+    assert "'ngram', 'dsir' or a causal" in select("--scorer=model", status=2).stderr
+
+
+def test_a_model_that_reads_both_ways_is_refused(tmp_path):
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_attention_heads": 1}
+    config = BertConfig(vocab_size=9, num_hidden_layers=1, **sizes)
+    for kind in BertModel, BertForMaskedLM:  # without a head, and with one
+        kind(config).save_pretrained(tmp_path / kind.__name__)
+        with pytest.raises(hf.HoldfairError, match="not trained to predict the next token"):
+            language_model.load(str(tmp_path / kind.__name__))
+
+
+def test_tool_calls_and_thoughts_are_rendered_by_the_template(tiny_model):
+    tokenizer, model = language_model.load(tiny_model)
+    tokenizer.chat_template = (
+        "{% for m in messages %}<{{ m.role[0] }}>"
+        "{{ m.content if loop.last else m.content.split('</think>')[-1] }}"
+        "{% for c in m.tool_calls %}{{ c.function.name }}({{ c.function.arguments.n }}){% endfor %}"
+        ";{% endfor %}"
+    )
+    call = {"function": {"name": "root", "arguments": '{"n": 49}'}}
+    messages = [
+        {"role": "user", "content": "?"},
+        {"role": "assistant", "content": "<think>hidden</think>Wait ", "tool_calls": [call]},
+        {"role": "tool", "content": [{"type": "text", "text": "7"}]},
+        {"role": "assistant", "content": "<think>so</think>Seven"},
+    ]
+    block = Lines("a chat", {}, 1, json.dumps({"text": messages}).encode())
+    texts, _, _ = Fields("text", None, ()).read(block)
+    ((ids, labels),) = language_model.labelled(tokenizer, model, texts)
+    assert ids == tokenizer("<u>?;<a>Wait root(49);<t>7;<a><think>so</think>Seven;")["input_ids"]
+    scored = tokenizer("Wait root(49<think>so</think>Seven")["input_ids"]
+    assert [label for label in labels if label >= 0] == scored

@@ -20,7 +20,7 @@ _BUDGET, _METHOD, _SCALE = map(Heading, ["Other budgets", "The method", "Large c
     "--train",
     type=options.PATH,
     required=True,
-    help="The corpus: a file, a folder or a quoted pattern, of JSON Lines or Parquet.",
+    help="The corpus: a file, a folder or a quoted pattern, of JSON or Parquet.",
 )
 @click.option("--holdout", type=options.PATH, required=True, help="Trusted text.")
 @click.option(
@@ -42,6 +42,12 @@ _BUDGET, _METHOD, _SCALE = map(Heading, ["Other budgets", "The method", "Large c
 @_BUDGET.option("--keep-rows", type=int, metavar="N", help="Keep this many rows.")
 @_BUDGET.option("--keep-tokens", type=int, metavar="N", help="Keep at most this many tokens.")
 @_BUDGET.option("--tokenizer", metavar="NAME|DIR", help="Count tokens as this model does.")
+@_METHOD.option(
+    "--exclude",
+    type=options.PATH,
+    multiple=True,
+    help="Drop rows that overlap this evaluation set. It may be repeated.",
+)
 @_METHOD.option("--subset", type=options.PATH, help="Audit these rows, which another tool chose.")
 @_METHOD.option(
     "--scorer",
@@ -61,8 +67,17 @@ _BUDGET, _METHOD, _SCALE = map(Heading, ["Other budgets", "The method", "Large c
 @_METHOD.option("--seed", type=click.IntRange(0), default=0, help="Fixes the draw; 0 by default.")
 @options.out("A .parquet or .jsonl[.gz|.zst|.bz2] file for the kept rows.", required=False)
 @click.option("--report", type=options.PATH, help="A folder for report.html and selection.json.")
+@click.option("--examples/--no-examples", default=True, help="Quote some rows, or none.")
 @click.option(
-    "--check", is_flag=True, help="Exit with status 3 if a group is starved or junk is kept."
+    "--check",
+    is_flag=True,
+    help="Exit with status 3 if a group is starved, rows are dropped in bulk, or junk is kept.",
+)
+@click.option(
+    "--junk",
+    metavar="REASON",
+    multiple=True,
+    help="Let --check pass when rows are dropped in bulk for this reason. It may be repeated.",
 )
 @options.as_json
 @_SCALE.option("--engine", type=click.Choice(["local", "ray"]), default="local", show_default=True)
@@ -76,15 +91,16 @@ _BUDGET, _METHOD, _SCALE = map(Heading, ["Other budgets", "The method", "Large c
 )
 @options.config
 def select(report: Path | None, check: bool, as_json: bool, **flags: Any) -> None:
-    """Choose text for a language model, with no language left out."""
+    """Choose text for a language model, with no language or kind of text left out."""
     from holdfair.core.files import outputs
     from holdfair.corpus.page import selection_page
     from holdfair.corpus.selecting import select_text
 
+    inputs = [flags["train"], flags["holdout"], flags["subset"], *flags["exclude"]]
     if report:
-        _require_room_for_report(report, [flags[name] for name in ("train", "holdout", "subset")])
+        _require_room_for_report(report, inputs)
     if flags["out"]:
-        check_output(flags["out"], flags["train"], flags["holdout"], flags["subset"])
+        check_output(flags["out"], *inputs)
     record = report and report / _RECORD
     with outputs(flags["out"], *report_files(record)):
         selection = select_text(**flags)

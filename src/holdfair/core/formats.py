@@ -9,7 +9,7 @@ from holdfair.core.errors import HoldfairError
 Kind = Literal[
     "run", "reference", "study", "recipe", "checkpoint", "samples", "cache", "selection", "receipt"
 ]
-VERSIONS: dict[Kind, int] = {**dict.fromkeys(get_args(Kind), 1), "run": 2}
+VERSIONS: dict[Kind, int] = {**dict.fromkeys(get_args(Kind), 1), "run": 2, "selection": 2}
 
 
 def check_format(document: Any, kind: Kind, origin: object) -> None:

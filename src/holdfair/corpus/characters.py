@@ -15,7 +15,7 @@ Hashes = NDArray[np.uint32]
 ORDER = 4  # the longest n-gram that is counted
 SPACE = np.uint32(ord(" "))
 _GAP = " " * (ORDER - 1)
-_SHINGLE, _SHINGLE_ODDS = 4 * ORDER, 4
+_SHINGLE, _SHINGLE_ODDS = 16, 4
 _ODD = np.uint32(0x9E3779B1)
 _CHARTED = 0x20001  # the characters from here on are ideographs
 
@@ -25,7 +25,8 @@ class Characters:
 
     def __init__(self, texts: Texts, rows: Ints) -> None:
         joined = _GAP + _GAP.join([texts.excerpts[row] for row in rows.tolist()]) + _GAP
-        self.codes: Hashes = _chart()[0].take(code_points(joined), mode="wrap")
+        self._written = code_points(joined)
+        self.codes: Hashes = _chart()[0].take(self._written, mode="wrap")
         self.lengths = texts.lengths[rows]
         self.ends = np.cumsum(self.lengths + len(_GAP))
         self.starts = self.ends - self.lengths
@@ -43,9 +44,13 @@ class Characters:
 
     @cached_property
     def shingles(self) -> tuple[Ints, Hashes]:
-        """Rows and hashes of a quarter of the 16-grams, chosen by hash and not by place."""
-        half = paired(np.roll(self.grams[-1], ORDER), self.grams[-1])
-        whole = paired(np.roll(half, 2 * ORDER), half)
+        """Rows and hashes of a quarter of the 16-grams, chosen by hash and not by place.
+
+        They keep their digits, or two tables of numbers would be duplicates of each other.
+        """
+        whole = mixed(self._written + _ODD)
+        for length in 1, 2, 4, 8:
+            whole = paired(np.roll(whole, length), whole)
         places = np.flatnonzero(whole < np.uint32(2**32 // _SHINGLE_ODDS))
         rows = self.rows_at(places)
         is_inside = (places >= (self.starts + _SHINGLE - 1)[rows]) & (places < self.ends[rows])

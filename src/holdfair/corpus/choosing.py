@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from holdfair.core.errors import HoldfairError
 from holdfair.corpus.census import Census
 from holdfair.corpus.duplicates import BANDS, find_duplicates
-from holdfair.corpus.quality_filter import REASONS, cells_of
+from holdfair.corpus.quality_filter import DUPLICATE, OVERLAP, cells_of
 from holdfair.corpus.store import Parts
 from holdfair.corpus.texts import Floats, Ints, Mask
 from holdfair.io.targets import Target, target_shares
@@ -34,21 +34,25 @@ class Candidates:
     costs: NDArray[Any]  # in the budget's unit
 
     @classmethod
-    def of(cls, census: Census, scored: Parts, clusters: int, in_tokens: bool) -> Self:
+    def of(cls, census: Census, scored: Parts, names: list[str], in_tokens: bool) -> Self:
         doubts, reasons = scored.column("doubt"), scored.column("reason")
         is_duplicate = find_duplicates(map(scored.column, BANDS), doubts)
         reasons[doubts < 1] = PASSING
-        reasons[is_duplicate & (doubts < 1)] = REASONS.index("copy")
+        reasons[is_duplicate & (doubts < 1)] = DUPLICATE
         costs = census.parts.column("tokens") if in_tokens else np.ones(len(census), np.int8)
         if census.fields.groups:
             return cls(census, scored, census.groups, census.attributes, reasons, costs)
-        names = [f"cluster {number + 1}" for number in range(clusters)]
         attributes = pd.DataFrame({"cluster": pd.Categorical(names, names)}, names)
         return cls(census, scored, scored.column("cluster"), attributes, reasons, costs)
 
     @property
     def is_passing(self) -> Mask:
         return (self.reasons == PASSING) & self.census.has_text
+
+    @property
+    def is_eligible(self) -> Mask:
+        """The other rows are never kept, whatever the budget."""
+        return (self.reasons != OVERLAP) & self.census.has_text
 
     def spent(self, is_counted: Mask) -> Floats:
         return totals(self.groups, self.costs, is_counted, len(self.attributes))
@@ -62,7 +66,6 @@ class Candidates:
 
     def repaired(self, shares: Floats, budget: int, rng: np.random.Generator) -> Mask:
         """Each group's share of the budget, drawn from its passing rows first."""
-        has_text = self.census.has_text
         cells = cells_of(self.census.groups, self.scored.column("cluster"))
         keys, tilts = _resampled(self.scored.column("score"), rng), self.scored.column("tilt")
         if self.census.fields.groups or not tilts.any():
@@ -71,24 +74,24 @@ class Candidates:
             keys = partly_tilted(cells, keys, tilts, self.is_passing)
         places = queue_places(cells, keys, self.scored.column("doubt"), self.is_passing, rng)
         del cells, keys, tilts
-        places[~has_text] = np.inf
+        places[~self.is_eligible] = np.inf
         least: Floats = np.zeros(len(shares))
         if self.census.fields.groups:
-            is_duplicate = self.reasons == REASONS.index("copy")
-            undoubted = self.spent(self.is_passing | is_duplicate & has_text)
-            least = least_quotas(undoubted, self.spent(has_text), shares, budget)
+            is_duplicate = self.reasons == DUPLICATE
+            undoubted = self.spent(self.is_passing | is_duplicate & self.is_eligible)
+            least = least_quotas(undoubted, self.spent(self.is_eligible), shares, budget)
         return by_quota(places, self.costs, self.groups, shares, budget, least)
 
     def as_published(self, resamples: bool, budget: int, rng: np.random.Generator) -> Mask:
         scores = self.scored.column("score")
         scores = _resampled(scores, rng) if resamples else scores
-        return by_score(scores, self.costs, self.census.has_text, budget)
+        return by_score(scores, self.costs, self.is_eligible, budget)
 
 
-def by_score(scores: Floats, costs: Ints, has_text: Mask, budget: int) -> Mask:
+def by_score(scores: Floats, costs: Ints, is_eligible: Mask, budget: int) -> Mask:
     """The published methods take the top of the whole corpus."""
     kept, order = np.zeros(len(scores), bool), np.argsort(-scores, kind="stable")
-    kept[_affordable(order[has_text[order]], costs, budget)] = True
+    kept[_affordable(order[is_eligible[order]], costs, budget)] = True
     return kept
 
 

@@ -9,12 +9,22 @@ from typing import Any
 from holdfair.core.errors import HoldfairError, suggestion
 from holdfair.corpus import reading
 from holdfair.corpus.reading import Block, Record, too_large
-from holdfair.corpus.texts import RESPONDER, Ints, Messages, Texts, encoded, well_formed
+from holdfair.corpus.texts import (
+    RESPONDER,
+    Ints,
+    Message,
+    Messages,
+    Texts,
+    encoded,
+    text_of,
+    well_formed,
+)
 
 Group = tuple[str | None, ...]  # a value for each of the group fields
 
 _ABSENT = object()
 _ROLES = {"human": "user", "gpt": RESPONDER, "model": RESPONDER, "bot": RESPONDER}
+_ROLES |= {"function_call": RESPONDER, "observation": "tool"}
 
 
 @dataclass(frozen=True)
@@ -53,7 +63,7 @@ class Fields:
         if isinstance(text, str) and not prompt:
             return text, None
         chat = _messages(self.prompt, prompt, "user") + _messages(self.text, text, RESPONDER)
-        return "\n".join(each["content"] for each in chat if each["role"] == RESPONDER), chat
+        return "\n".join(text_of(each) for each in chat if each["role"] == RESPONDER), chat
 
 
 def missing(field: str, where: str, block: Block) -> HoldfairError:
@@ -93,21 +103,43 @@ def _group(name: str, value: Any) -> str | None:
 
 
 def _messages(name: str | None, value: Any, role: str) -> Messages:
-    """A chat as OpenAI or ShareGPT lays it out. A text is one message in the given role."""
+    """A chat as OpenAI, Anthropic or ShareGPT lays it out. A text is one message in `role`."""
     if value is None or isinstance(value, str):
         return [{"role": role, "content": value}] if value else []
     try:
         return [_message(each) for each in ([value] if isinstance(value, dict) else value)]
-    except (TypeError, AttributeError):
+    except (TypeError, AttributeError, KeyError):
         raise TypeError(
             f"{name!r} holds {str(value)[:60]!r}, which is neither text nor a list of messages "
             "with a role and content. Correct it, or name another field."
         ) from None
 
 
-def _message(given: Record) -> dict[str, str]:
-    role = (given.get("role") or given.get("from")).lower()  # type: ignore[union-attr]
+def _message(given: Any) -> Message:
+    role = (given.get("role") or given.get("from")).lower()
     content = given.get("content") or given.get("value") or ""
-    if not isinstance(content, str):  # parts, of which some are images
-        content = "".join(part.get("text") or "" for part in content)
-    return {"role": _ROLES.get(role, role), "content": content}
+    parts = [] if isinstance(content, str) else [p for p in content if isinstance(p, dict)]
+    calls = [*(given.get("tool_calls") or ()), *filter(None, [given.get("function_call")])]
+    calls += [part for part in parts if part.get("type") == "tool_use"]
+    thoughts = [given.get("reasoning_content"), *(each.get("thinking") for each in [given, *parts])]
+    extras = {name: given.get(name) for name in ("name", "tool_call_id")}
+    extras["tool_calls"] = [_tool_call(call) for call in calls]
+    extras["reasoning_content"] = "".join(filter(None, thoughts))
+    message = {"role": _ROLES.get(role, role), "content": _text_in(content)}
+    return message | {name: value for name, value in extras.items() if value}
+
+
+def _text_in(content: Any) -> str:
+    """Content is text, or a list of typed parts. An image has no text, and a tool's result does."""
+    if isinstance(content, dict):
+        return _text_in(content.get("text") or content.get("refusal") or content.get("content"))
+    return content if isinstance(content, str) else "".join(map(_text_in, content or ()))
+
+
+def _tool_call(given: Record) -> Record:
+    function = given.get("function") or given
+    arguments: Any = function.get("arguments") or function.get("input") or {}
+    with suppress(TypeError, ValueError, RecursionError):  # OpenAI gives them as JSON in a string
+        arguments = json.loads(arguments)
+    call = {"type": "function", "function": {"name": function["name"], "arguments": arguments}}
+    return call | {"id": given["id"]} if given.get("id") else call

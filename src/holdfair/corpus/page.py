@@ -5,19 +5,12 @@ from typing import Any
 
 from holdfair.core.errors import counted
 from holdfair.core.verdict import Verdict
+from holdfair.corpus.result import DROPS
 from holdfair.metrics.wording import number, shortened
 from holdfair.report import charts
 from holdfair.report.page import Chart, Evidence, Page, Section, Table
 
-_DOUBTS = {
-    "symbols": "Too many digits and symbols",
-    "repeats": "Repeats itself",
-    "boilerplate": "Made of phrases that many rows have",
-    "letter_order": "Letters in no usual order",
-    "spelling": "Spelt unlike the rest of its cluster",
-    "word_order": "Words in no usual order",
-    "copy": "A copy or near-copy of another row",
-}
+_DOUBTS = {reason: words.capitalize() for reason, (words, _) in DROPS.items()}
 _GLIMPSE = 36  # characters
 
 Entry = Mapping[str, Any]
@@ -29,13 +22,19 @@ def selection_page(selection: Entry, command: str | None = None) -> Page:
     notes = [f"{counted(empty, 'row')} without text cannot be kept."] if empty else []
     if not settings["group"]:
         notes.append(
-            "No --group was given, so the groups are clusters of texts that are spelt alike."
+            "No --group was given, so rows are grouped by their layout and their spelling."
+        )
+    if selection["examples"]:
+        notes.append(
+            "This report quotes rows of the corpus, with any personal details that they hold. "
+            "To leave them out, add --no-examples."
         )
     evidence: list[Evidence] = [_chart(groups, settings["unit"]), _shares(selection, groups)]
     sections = [Section("What each group keeps", [*notes, *selection["notes"]], evidence)]
     if any(counts["rows"] for counts in selection["doubted"].values()):
         sections.append(Section("What looks like junk", evidence=_doubted(selection)))
-    sections.append(Section("Examples", evidence=_examples(selection["examples"], groups)))
+    if selection["examples"]:
+        sections.append(Section("Examples", evidence=_examples(selection["examples"], groups)))
     verdict = Verdict.from_dict(selection["verdict"])
     return Page("Selected text", sections, verdict, [command] if command else [])
 
@@ -60,7 +59,7 @@ def _chart(groups: Sequence[Entry], unit: str) -> Chart:
 
 def _shares(selection: Entry, groups: Sequence[Entry]) -> Table:
     names = {"Group": [group["group"] for group in groups]}
-    if not selection["settings"]["group"]:
+    if selection["examples"] and not selection["settings"]["group"]:
         sound = {e["group"]: e["text"] for e in reversed(selection["examples"]) if not e["doubt"]}
         names["Example"] = [sound.get(name, "")[:_GLIMPSE] for name in names["Group"]]
     counts = {"Rows": "rows", "Sound": "sound_rows", "Holdout": "holdout_rows", "Kept": "kept_rows"}
@@ -82,10 +81,11 @@ def _doubted(selection: Entry) -> list[Evidence]:
         for name in found
         for example in [e for e in selection["examples"] if e["doubt"] == name][:2]
     ]
-    return [
+    tables: list[Evidence] = [
         Table("Doubted rows, by the first sign that they show", ["Sign", "Rows", "Kept"], rows),
         Table("Some of them", ["Sign", "Text", "Row"], shown, "Rows count from 0.", 2),
     ]
+    return tables if shown else tables[:1]
 
 
 def _examples(examples: Sequence[Entry], groups: Sequence[Entry]) -> list[Evidence]:

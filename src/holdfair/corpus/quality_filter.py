@@ -8,11 +8,14 @@ from numpy.typing import NDArray
 
 from holdfair.corpus import clusters, duplicates
 from holdfair.corpus.characters import Characters, gathered
+from holdfair.corpus.layouts import LAYOUTS, PROSE, TABLE, layouts_of
 from holdfair.corpus.quality_signals import Limits, Norm, SignalModel, pooled
 from holdfair.corpus.scorers.ngram import NgramModel
 from holdfair.corpus.texts import Arrays, Floats, Ints, Texts, prompt_digests
 
-REASONS = "symbols", "repeats", "boilerplate", "letter_order", "spelling", "word_order", "copy"
+SIGNALS = "letter_order", "symbols", "boilerplate", "repeats", "spelling", "word_order"
+REASONS = *SIGNALS, "copy", "overlap"
+DUPLICATE, OVERLAP = REASONS.index("copy"), REASONS.index("overlap")
 _FEWEST_ROWS = 12  # for a cell to have a norm of its own
 
 
@@ -54,8 +57,16 @@ class QualityFilter:
         }
         usual = {cell: (limits.widened(held), Norm.fit(held)) for cell, held in cells.items()}
         made = cls(signals, centres, model, usual)
-        is_passing = made._judged(found, groups)["doubt"] < 1
+        is_passing = made._judged(found, groups, np.full(len(rows), PROSE, np.int8))["doubt"] < 1
         return made, rows[is_passing], found["cluster"][is_passing]
+
+    @property
+    def cluster_names(self) -> list[str]:
+        """Each layout is a cluster too, after those that were found."""
+        return [*(f"cluster {number + 1}" for number in range(len(self.centres))), *LAYOUTS]
+
+    def clusters_of(self, texts: Texts) -> Ints:
+        return self._clusters(clusters.nearest_to(texts, self.centres), layouts_of(texts))
 
     def of(self, texts: Texts, groups: Ints) -> Arrays:
         """Each row's `cluster`, `doubt`, `reason` and `score`, and the keys of its duplicates."""
@@ -63,29 +74,36 @@ class QualityFilter:
             return {
                 name: one[:0] for name, one in self.of(Texts.of([""]), np.zeros(1, int)).items()
             }
-        prompts = prompt_digests(texts.chats)
+        prompts, layouts = prompt_digests(texts.chats), layouts_of(texts)
 
         def judged(fold: int, rows: Ints, characters: Characters) -> Arrays:
             signals = self.signals.of(characters, fold)
             signals |= _cluster_and_loss(characters, fold, self.centres, self.model)
             keys = duplicates.keys(characters, texts.digests[rows], prompts[rows])
-            return self._judged(signals, groups[rows]) | keys
+            return self._judged(signals, groups[rows], layouts[rows]) | keys
 
         return gathered(texts, judged)
 
-    def _judged(self, signals: Arrays, groups: Ints) -> Arrays:
+    def _judged(self, signals: Arrays, groups: Ints, layouts: NDArray[np.int8]) -> Arrays:
         known, cells = self.usual, zip(groups.tolist(), signals["cluster"].tolist(), strict=True)
         by_row = [known.get(cell) or known.get((-1, cell[1])) or known[-1, -1] for cell in cells]
         limits, norms = (np.array(each).T for each in zip(*by_row, strict=True))
         by_name = Limits(*limits).doubts(signals) | Norm(*norms).doubts(signals)
-        doubts = np.array([by_name[name] for name in REASONS[:-1]], np.float32)
+        doubts = np.array([by_name[name] for name in SIGNALS], np.float32)
+        is_prose = layouts == PROSE
+        # Of these signals, only letter order suits a layout, and a table's cells need not be words.
+        doubts[0] *= layouts != TABLE
+        doubts[1:] *= is_prose
         return {
-            "cluster": signals["cluster"],
-            "score": Norm(*norms).log_weights(signals).astype(np.float32),
+            "cluster": self._clusters(signals["cluster"], layouts),
+            "score": Norm(*norms).log_weights(signals).astype(np.float32) * is_prose,
             "doubt": doubts.max(axis=0),
             # The first reason that holds is the most telling: junk of any kind is oddly spelt.
             "reason": (doubts >= 1).argmax(axis=0).astype(np.int8),
         }
+
+    def _clusters(self, nearest: NDArray[Any], layouts: NDArray[np.int8]) -> NDArray[Any]:
+        return np.where(layouts == PROSE, nearest, len(self.centres) + layouts)
 
 
 def cells_of(groups: NDArray[Any], members: NDArray[Any]) -> NDArray[Any]:
@@ -100,7 +118,7 @@ def _rows_to_fit(
 
     Junk that is too short to fail alone forms clusters, which fail when their rows are pooled.
     """
-    is_within = limits.allow(signals)
+    is_within = limits.allow(signals) & (layouts_of(sample) == PROSE)
     rows = np.flatnonzero(is_within | ~is_within.any())
     centres = clusters.find_centres(sample.take(rows), rng)
     members = clusters.nearest_to(sample.take(rows), centres)

@@ -27,6 +27,10 @@ _CONVINCING = 2  # a log likelihood ratio
 _CAUTION = 10  # a 10% chance of being shuffled divides a row's weight by e
 _MARGINS = {"symbols": 0.15, "repeats": 0.2, "boilerplate": 0.25}
 _LETTER_ORDER = 0.2  # alphabets reach 0.6 or more, and random letters 0
+_NO_LETTERS = 0.8  # the share of symbols from which letter order shows nothing
+_SYMBOL_ORDER = 0.45  # code and maths reach 0.6 or more, and stray symbols 0.25
+_LOOSE, _RIGID = 0.15, 0.8  # word order: about 0.5 in code and maths, 0.9 in logs and markup
+_MOJIBAKE = 0.05  # of characters in U+0080 to U+00BF, where UTF-8 read as Latin-1 puts its bytes
 _FEWEST_ROWS = 5
 
 
@@ -57,11 +61,16 @@ class SignalModel:
         rows, keys = _distinct_shingles(characters)
         distinct = np.bincount(rows, minlength=size)
         common = np.bincount(rows, looked_up(self.is_common[fold], keys), size)
+        gains = _order_gains(characters, self.letters[fold])
+        codes = characters.codes
+        is_symbol = ~characters.is_letter() & (codes != SPACE)
         totals = {
-            "symbols": (printed - characters.sums(characters.is_letter()), printed),
+            "symbols": (characters.sums(is_symbol), printed),
+            "mojibake": (characters.sums((codes >= 0x80) & (codes < 0xC0)), printed),
             "repeats": (shingles - distinct, shingles),
             "boilerplate": (common, distinct),
-            "letter_order": _letter_order(characters, self.letters[fold]),
+            "letter_order": _order(characters, gains),
+            "symbol_order": _order(characters, gains * np.roll(is_symbol, 1)),
             "word_order": _word_order(characters, self.words[fold]),
         }
         signals = {name: total / np.maximum(trials, 1) for name, (total, trials) in totals.items()}
@@ -91,7 +100,7 @@ def _distinct_shingles(characters: Characters) -> tuple[Ints, Hashes]:
     return both >> 32, both.astype(np.uint32)
 
 
-def _letter_order(characters: Characters, log_counts: NDArray[np.uint8]) -> tuple[Floats, Floats]:
+def _order_gains(characters: Characters, log_counts: NDArray[np.uint8]) -> Floats:
     """How much more familiar each pair and triple is than with its first two letters swapped."""
     single, double, triple, _ = characters.grams
     swapped = paired(single, np.roll(single, 1))
@@ -99,6 +108,10 @@ def _letter_order(characters: Characters, log_counts: NDArray[np.uint8]) -> tupl
     gains -= looked_up(log_counts, swapped)
     gains += looked_up(log_counts, triple)
     gains -= looked_up(log_counts, paired(np.roll(swapped, 1), single))
+    return gains
+
+
+def _order(characters: Characters, gains: Floats) -> tuple[Floats, Floats]:
     return _effect(*(characters.sums(each, skip=2) for each in (gains, gains**2, gains != 0)))
 
 
@@ -220,11 +233,28 @@ class Limits(NamedTuple):
     def doubts(self, signals: Arrays) -> Arrays:
         """Each signal as a multiple of its limit, so that a row fails from 1."""
         doubts = {name: _at_least(signals, name) / getattr(self, name) for name in _MARGINS}
+        doubts["symbols"] = np.minimum(doubts["symbols"], _unlike_notation(signals))
         shortfall = self.letter_order - _at_most(signals, "letter_order")
-        return doubts | {"letter_order": 1 + 2 * shortfall / _LETTER_ORDER}
+        has_letters = signals["symbols"] < _NO_LETTERS
+        return doubts | {"letter_order": has_letters * (1 + 2 * shortfall / _LETTER_ORDER)}
 
     def allow(self, signals: Arrays) -> Mask:
         return np.max(list(self.doubts(signals).values()), axis=0) < 1
+
+
+def _unlike_notation(signals: Arrays) -> Floats:
+    """Under 1 where the symbols are notation, as in code and maths, so that any number may pass.
+
+    Such symbols come in a usual order. So do the words, though not as rigidly as in a template.
+    Both must hold beyond chance, since a few lucky rows would found a cluster and widen its limit.
+    """
+    excesses = [
+        _SYMBOL_ORDER - signals["symbol_order"],
+        _LOOSE - _at_least(signals, "word_order"),
+        signals["word_order"] + 1 / np.sqrt(signals["word_order_n"] + 1) - _RIGID,
+        signals["mojibake"] - _MOJIBAKE,
+    ]
+    return 1 + np.max(excesses, axis=0)
 
 
 def _at_least(signals: Arrays, name: str) -> Floats:

@@ -1,4 +1,4 @@
-"""A corpus, read a block of rows at a time from JSON Lines, Parquet or a table in memory."""
+"""A corpus, read a block of rows at a time from JSON, Parquet or a table in memory."""
 
 import glob
 import json
@@ -25,16 +25,20 @@ from holdfair.core.progress import log
 from holdfair.corpus.texts import Ints
 
 BLOCK_BYTES = 2 << 20
-MOST_RECORD_BYTES = 16 << 20
-FORMATS = ".parquet, or .jsonl with or without .gz, .zst or .bz2"
+MOST_RECORD_BYTES, MOST_ARRAY_BYTES = 16 << 20, 4 << 30
+FORMATS = ".parquet, or .jsonl or .json with or without .gz, .zst or .bz2"
 
 _CODECS = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd", ".bz2": "bz2"}
 _LINES = ".jsonl", ".ndjson", ".json"
 _ABOUT_THE_DATA = re.compile(r"README(\.md)?|LICEN[CS]E(\.txt)?|(dataset_infos?|state)\.json")
+_PACKED_OTHERWISE = re.compile(r"\.(jsonl?|ndjson)\.(xz|lz4|br|zip)$")
+_NO_KEY = "__HIVE_DEFAULT_PARTITION__"
+_ARRAY = re.compile(rb"(\xef\xbb\xbf)?\s*\[\s*[{\]]")
 _READ_ROWS = 256
 _FOR_VIEWS = {"string_view": pa.large_string(), "binary_view": pa.large_binary()}
 
 Record = dict[str, Any]
+Partition = dict[str, str | None]
 
 
 @dataclass(frozen=True)
@@ -42,9 +46,10 @@ class Lines:
     """A block of JSON Lines. Rows are parsed on demand, so that workers do the parsing."""
 
     origin: str
-    partition: dict[str, str]
+    partition: Partition
     first: int  # the number of its first line
     content: bytes
+    unit: str = "Line"
 
     @cached_property
     def _numbered(self) -> list[tuple[int, bytes]]:
@@ -56,7 +61,7 @@ class Lines:
         return len(self._numbered)
 
     def place(self, number: int) -> str:
-        return f"Line {number:,} of {self.origin}"
+        return f"{self.unit} {number:,} of {self.origin}"
 
     def records(self, rows: Ints | None = None) -> Iterator[tuple[int, Record]]:
         for number, line in self._numbered if rows is None else (self._numbered[r] for r in rows):
@@ -76,8 +81,8 @@ class Lines:
 
     def _malformed(self, number: int, cause: str) -> HoldfairError:
         return HoldfairError(
-            f"{self.place(number)} {cause}. Each line must be one JSON object, in UTF-8. "
-            "Correct the line, or remove it."
+            f"{self.place(number)} {cause}. Each {self.unit.lower()} must be one JSON object, in "
+            "UTF-8. Correct it, or remove it."
         )
 
 
@@ -108,7 +113,7 @@ class Rows:
             ) from None
 
     def table(self, rows: Ints) -> pa.Table:
-        return self.held.take(rows)
+        return _compact(self.held.take(rows))
 
 
 Block = Lines | Rows
@@ -119,7 +124,7 @@ class File:
     """One shard on disk. `partition` has the fields that folders such as `a=b` give its rows."""
 
     path: Path
-    partition: dict[str, str]
+    partition: Partition
 
     @property
     def size(self) -> int:
@@ -129,7 +134,31 @@ class File:
         """The same blocks each time. They may leave out columns that hold none of `fields`."""
         if is_parquet(self.path):
             return _as_blocks(str(self.path), self._tables(fields))
-        return self._lines()
+        return self._items() if self.is_array() else self._lines()
+
+    def is_array(self) -> bool:
+        return not is_parquet(self.path) and bool(_ARRAY.match(next(self._reads())))
+
+    def _items(self) -> Iterator[Lines]:
+        """An array is parsed whole, and then handed on as lines."""
+        content = bytearray()
+        for read in self._reads():
+            content += read
+            if len(content) > MOST_ARRAY_BYTES:
+                raise HoldfairError(
+                    f"{self.path} is a JSON array of over {MOST_ARRAY_BYTES >> 30} GiB. "
+                    "Save it as JSON Lines, which is streamed."
+                )
+        try:
+            items = json.loads(content)
+        except (ValueError, RecursionError) as error:
+            raise HoldfairError(f"{self.path} {_cause(error)}. Correct it.") from None
+        lines = [json.dumps(item, ensure_ascii=False) for item in items]
+        step = max(len(lines) * BLOCK_BYTES // len(content), 1)
+        for at in range(0, len(lines), step):
+            # A lone surrogate is escaped again, as JSON spells it.
+            joined = "\n".join(lines[at : at + step]).encode(errors="backslashreplace")
+            yield Lines(str(self.path), self.partition, at + 1, joined, "Item")
 
     def _lines(self) -> Iterator[Lines]:
         first, unfinished = 1, b""
@@ -151,6 +180,11 @@ class File:
                 while len(read := stream.read(BLOCK_BYTES)) == BLOCK_BYTES:
                     yield read
             except OSError as error:
+                if "too much memory" in str(error):
+                    raise HoldfairError(
+                        f"{self.path} was packed with a window of over 128 MB, as by "
+                        "`zstd --long=31`. Unpack it with `zstd -d --long=31`."
+                    ) from None
                 raise HoldfairError(
                     f"{self.path} is damaged ({error}). Restore it, or fetch it again."
                 ) from None
@@ -163,11 +197,10 @@ class File:
                 names = file.schema_arrow.names
                 columns = _columns_for(names, fields)
                 for batch in file.iter_batches(_READ_ROWS, columns=columns, use_threads=False):
-                    table = _without_views(pa.table(batch))
+                    table = _compact(pa.table(batch))
                     for name in (name for name in self.partition if name not in names):
-                        table = table.append_column(
-                            name, pa.repeat(self.partition[name], len(table))
-                        )
+                        value = pa.scalar(self.partition[name], pa.string())
+                        table = table.append_column(name, pa.repeat(value, len(table)))
                     yield table
         except (pa.ArrowException, OSError) as error:
             raise HoldfairError(
@@ -190,7 +223,7 @@ class HeldTable:
         table = self.table.select(_columns_for(self.table.column_names, fields))
         places = np.arange(len(table))
         # A slice would bring the whole table with it to another process.
-        parts = (_without_views(table.slice(at, _READ_ROWS)) for at in places[::_READ_ROWS])
+        parts = (_compact(table.slice(at, _READ_ROWS)) for at in places[::_READ_ROWS])
         return _as_blocks(self.name, (part.take(places[: len(part)]) for part in parts))
 
 
@@ -285,6 +318,8 @@ def _find_files(source: str | PathLike[str]) -> list[File]:
     found = [each for each in matches if each.is_file() and _is_data(each.relative_to(root))]
     if not (files := sorted(filter(is_known, found), key=_in_natural_order)):
         raise HoldfairError(f"There is no corpus at {source}. Give files of {FORMATS}.")
+    if packed := [each.name for each in found if _PACKED_OTHERWISE.search(each.name)]:
+        raise HoldfairError(f"Cannot read {listing(packed)} in {source}. Give files of {FORMATS}.")
     if others := sorted(each.name for each in found if not is_known(each)):
         log.warning(
             "In %s, these are of no corpus format, and are not read: %s.", source, listing(others)
@@ -304,9 +339,9 @@ def _in_natural_order(path: Path) -> list[str | int]:
     return [*(int(piece) if at % 2 else piece for at, piece in enumerate(pieces)), -1, str(path)]
 
 
-def _partition(path: Path) -> dict[str, str]:
+def _partition(path: Path) -> Partition:
     pairs = (folder.split("=", 1) for folder in path.parts[:-1] if "=" in folder)
-    return {name: unquote(value) for name, value in pairs}
+    return {name: None if value == _NO_KEY else unquote(value) for name, value in pairs}
 
 
 def _as_arrow(source: Any, role: str, text: str) -> pa.Table:
@@ -341,19 +376,28 @@ def _columns_for(columns: Sequence[str], fields: Sequence[str] | None) -> list[s
     return [column for column in columns if any(holds(column, field) for field in fields)]
 
 
-def _without_views(table: pa.Table) -> pa.Table:
-    """polars holds text as views, from which Arrow cannot take rows."""
+def _compact(table: pa.Table) -> pa.Table:
+    """Without views, which Arrow cannot take rows from, or dictionary values that no row uses."""
+    decoded, encoded = (
+        pa.schema((_plain(field, decodes) for field in table.schema), table.schema.metadata)
+        for decodes in (True, False)
+    )
+    return table if decoded == table.schema else table.cast(decoded).cast(encoded)
 
-    def plain(field: pa.Field) -> pa.Field:
-        kind = field.type
-        if pa.types.is_struct(kind):
-            return field.with_type(pa.struct(map(plain, kind)))
-        if pa.types.is_large_list(kind):
-            return field.with_type(pa.large_list(plain(kind.value_field)))
-        return field.with_type(_FOR_VIEWS.get(str(kind), kind))
 
-    schema = pa.schema(map(plain, table.schema), table.schema.metadata)
-    return table if schema == table.schema else table.cast(schema)
+def _plain(field: pa.Field, decodes: bool) -> pa.Field:
+    kind = field.type
+    if pa.types.is_struct(kind):
+        return field.with_type(pa.struct(_plain(each, decodes) for each in kind))
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        make = pa.list_ if pa.types.is_list(kind) else pa.large_list
+        return field.with_type(make(_plain(kind.value_field, decodes)))
+    if pa.types.is_dictionary(kind) and re.search("string|binary", str(kind.value_type)):
+        values = _FOR_VIEWS.get(str(kind.value_type), kind.value_type)
+        # The values of an ordered dictionary define its order, so they stay.
+        if not kind.ordered:
+            return field.with_type(values if decodes else pa.dictionary(kind.index_type, values))
+    return field.with_type(_FOR_VIEWS.get(str(kind), kind))
 
 
 def _as_blocks(origin: str, tables: Iterator[pa.Table]) -> Iterator[Rows]:

@@ -1,5 +1,6 @@
 """What a selection kept of each group, its verdict on that, and how both are counted."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
@@ -21,6 +22,22 @@ from holdfair.metrics.wording import SMALL, leading, named, number, quoted, shor
 
 _FEWEST_DUE = 5  # rows; a smaller share can be missed by chance
 _EXAMPLES, _EXAMPLE_CHARACTERS, _MOST_GROUPS_SHOWN = 2, 160, 60
+
+# Why a row is dropped, and the share of the corpus from which such a drop fails the check. It is
+# low for what good text of an unknown kind often shows, and higher for what is nearly always junk.
+_SUSPECT, _PLAIN = 0.03, 0.2
+_NAMED, _FEWEST_NAMED = 0.01, 10  # a share and a number of rows, from which a drop is listed
+DROPS = {
+    "empty": ("no text", _SUSPECT),
+    "letter_order": ("letters in no usual order", _PLAIN),
+    "symbols": ("too many digits and symbols", _SUSPECT),
+    "boilerplate": ("phrases that many rows have", _SUSPECT),
+    "repeats": ("text that repeats itself", _PLAIN),
+    "spelling": ("spelling unlike that of similar rows", _SUSPECT),
+    "word_order": ("words in no usual order", _PLAIN),
+    "copy": ("the same text as another row, or nearly", _PLAIN),
+    "overlap": ("text from the evaluation set", _PLAIN),
+}
 
 
 @dataclass(frozen=True)
@@ -76,15 +93,23 @@ class Selection(Shown):
 
     @property
     def verdict(self) -> Verdict:
-        """Whether a group is starved, or much of what is kept looks like junk."""
-        parts = [self._starved(), self._junk(), self._doubted_whole(), self._exhausted()]
+        """Whether a group is starved, rows are dropped in bulk, or junk is kept."""
+        parts = [self._starved(), self._leaked(), self._junk(), self._dropped_in_bulk()]
+        parts += [self._doubted_whole(), self._exhausted()]
         kept = f"{len(self.kept):,} of {counted(self.rows, 'row')} are kept."
         clear = Verdict(
             Tone.CLEAR, "No group is shown to be starved, and little that is kept looks like junk."
         )
         verdict = Verdict.combined([part for part in parts if part] or [clear])
+        dropped = [
+            f"{rows:,} rows ({rows / self.rows:.0%}) are dropped for having {DROPS[reason][0]}."
+            for reason, rows in self._bulk().items()
+        ]
         return replace(
-            verdict, reasons=[*verdict.reasons, kept], actions=[*dict.fromkeys(verdict.actions)]
+            verdict,
+            reasons=[*verdict.reasons, kept],
+            affected=[*verdict.affected, *dropped],
+            actions=[*dict.fromkeys(verdict.actions)],
         )
 
     def to_frame(self) -> pd.DataFrame:
@@ -144,6 +169,39 @@ class Selection(Shown):
             actions=["Find more text of those groups, or keep less."],
         )
 
+    def _bulk(self) -> dict[str, int]:
+        """The rows dropped for each reason that drops many, the most first."""
+        dropped = {name: each["rows"] - each["kept_rows"] for name, each in self._doubted.items()}
+        ranked = Counter(dropped | {"empty": self.empty_rows}).most_common()
+        least = max(_NAMED * self.rows, _FEWEST_NAMED)
+        return {reason: rows for reason, rows in ranked if rows >= least}
+
+    def _dropped_in_bulk(self) -> Verdict | None:
+        unsettled = {
+            reason: rows
+            for reason, rows in self._bulk().items()
+            if rows >= DROPS[reason][1] * self.rows and reason not in self._settings["junk"]
+        }
+        if not unsettled:
+            return None
+        flags = " ".join(f"--junk {reason}" for reason in unsettled)
+        return Verdict(
+            Tone.PROBLEM,
+            f"{counted(sum(unsettled.values()), 'row')} are dropped in bulk, and may be good text.",
+            [f"They have {', or '.join(DROPS[reason][0] for reason in unsettled)}."],
+            actions=[
+                _NAME_TEXT if [*unsettled] == ["empty"] else _TRUST,
+                f"If they should go, say so with {flags}.",
+            ],
+        )
+
+    def _leaked(self) -> Verdict | None:
+        """Only another tool's subset can hold such rows."""
+        if not (rows := self._doubted["overlap"]["kept_rows"]):
+            return None
+        headline = f"The evaluation set overlaps {counted(rows, 'kept row')}."
+        return Verdict(Tone.PROBLEM, headline, actions=["Select again, with --exclude."])
+
     def _junk(self) -> Verdict | None:
         share = 1 - sum(group.kept_sound_rows for group in self.groups) / len(self.kept)
         if share <= SMALL:
@@ -184,7 +242,11 @@ class Selection(Shown):
 
 
 _REPAIR = "Select with --repair auto, which gives each group its share and takes sound rows first."
-_TRUST = "Read the examples of doubted rows. If they are good, add some like them to the holdout."
+_TRUST = (
+    "Read the examples of doubted rows. If they are good, give them a --group of their own, and "
+    "add some like them to the holdout."
+)
+_NAME_TEXT = "If those rows have their text in another field, move it to the one that --text names."
 
 
 def _is_exhausted(group: KeptGroup) -> bool:
@@ -220,7 +282,7 @@ def summarise(
         int((~candidates.census.has_text).sum()),
         tuple(notes),
         _reasons(candidates, kept),
-        tuple(_draw_examples(candidates, kept, shares, rng)),
+        tuple(_draw_examples(candidates, kept, shares, rng) if settings["examples"] else ()),
         settings,
     )
 

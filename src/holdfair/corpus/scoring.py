@@ -11,7 +11,8 @@ import numpy as np
 from holdfair.corpus import clusters
 from holdfair.corpus.census import Census
 from holdfair.corpus.fields import Fields, Group
-from holdfair.corpus.quality_filter import QualityFilter, cells_of
+from holdfair.corpus.overlap import EvaluationSet
+from holdfair.corpus.quality_filter import OVERLAP, QualityFilter, cells_of
 from holdfair.corpus.reading import Block
 from holdfair.corpus.scorers.dsir import FEWEST_WORDS, Dsir, fit_dsir
 from holdfair.corpus.scorers.ngram import fit_ngrams
@@ -122,6 +123,7 @@ class Scoring:
     quality_filter: QualityFilter
     published: Scorer | None
     preference: Preference | None
+    excluded: EvaluationSet | None = None
 
     def __call__(self, block: Block) -> Arrays:
         texts, names, _ = self.fields.read(block)
@@ -134,6 +136,9 @@ class Scoring:
             is_scored &= found["doubt"] < 1
             cells = cells_of(groups, found["cluster"])[is_scored]
             found["tilt"][is_scored] = self.preference.log_weights(texts.take(is_scored), cells)
+        if self.excluded:
+            overlaps = self.excluded.overlaps(texts.whole())
+            found["doubt"][overlaps], found["reason"][overlaps] = np.inf, OVERLAP
         return found
 
 
@@ -165,7 +170,7 @@ def fit_scoring(
         if learner and not repairs:
             published = learner(trusted, train.sample(scorers_rng)[1])
     quality_filter, passing, members = fitting.result()
-    trusted_clusters = clusters.nearest_to(trusted, quality_filter.centres)
+    trusted_clusters = quality_filter.clusters_of(trusted)
     if learner and repairs:
         _, firsts = np.unique(sample.digests[passing], return_index=True)
         new = np.sort(firsts[~np.isin(sample.digests[passing[firsts]], trusted.digests)])
@@ -178,7 +183,7 @@ def fit_scoring(
     if train.fields.groups:
         counts = np.bincount(trusted_groups[trusted_groups >= 0], minlength=len(train.attributes))
     else:
-        counts = np.bincount(trusted_clusters, minlength=len(quality_filter.centres))
+        counts = np.bincount(trusted_clusters, minlength=len(quality_filter.cluster_names))
     scoring = Scoring(train.fields, train.codes, quality_filter, published, preference)
     return scoring, counts * holdout.has_text.sum() / len(trusted)
 

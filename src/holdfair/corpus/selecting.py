@@ -1,7 +1,7 @@
 """A selection from start to end: check the request, count, fit, score, choose and write."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from numbers import Integral, Real
 from os import PathLike
@@ -12,17 +12,19 @@ import numpy as np
 
 from holdfair.core.errors import HoldfairError, counted, suggestion
 from holdfair.core.files import atomic
-from holdfair.core.fingerprint import files_key, fingerprint
+from holdfair.core.fingerprint import fingerprint
 from holdfair.corpus.census import Census, Counting
 from holdfair.corpus.choosing import Candidates, matched, shares_of
 from holdfair.corpus.fields import Fields
-from holdfair.corpus.reading import Corpus, unchanging
-from holdfair.corpus.result import Selection, summarise
+from holdfair.corpus.overlap import EvaluationSet
+from holdfair.corpus.reading import Corpus, is_known, unchanging
+from holdfair.corpus.result import DROPS, Selection, summarise
 from holdfair.corpus.scoring import COUNTING, FEWEST_ROWS, fit_scoring, learner_named
 from holdfair.corpus.store import Store, engine_named, store_for
 from holdfair.corpus.texts import BYTES_A_TOKEN, load_tokenizer
 from holdfair.corpus.writing import check_output, write_rows
 from holdfair.io.targets import RULES, Target
+from holdfair.model.encoders.hub import pinned
 
 _REPAIRS = "auto", "none"
 _PREFERENCE = (
@@ -47,6 +49,9 @@ def select_text(
     keep_tokens: int | None = None,
     tokenizer: str | PathLike[str] | None = None,
     subset: Any = None,
+    exclude: Any = None,
+    junk: str | Sequence[str] = (),
+    examples: bool = True,
     scorer: str | PathLike[str] = "ngram",
     repair: str = "auto",
     target: Target = "auto",
@@ -61,7 +66,7 @@ def select_text(
     Give one of `keep`, `keep_rows` and `keep_tokens`, or else a `subset` to audit.
 
     Args:
-        train: The corpus: a file, a folder or a pattern of JSON Lines or Parquet, or a data
+        train: The corpus: a file, a folder or a pattern of JSON or Parquet, or a data
             frame, a Hugging Face data set, or a list of records or of texts.
         holdout: Trusted text, in any of the same forms.
         text: The field of the text, the response or the chat's messages.
@@ -72,6 +77,9 @@ def select_text(
         keep_tokens: The most tokens to keep.
         tokenizer: The name or folder of a model whose tokenizer counts the tokens.
         subset: Rows that another tool chose, to report on in place of choosing any.
+        exclude: An evaluation set, or a list of files of several. Rows that overlap it are dropped.
+        junk: Reasons for which rows may be dropped in bulk without failing the check.
+        examples: Whether the result quotes some rows.
         scorer: `"ngram"`, `"dsir"`, or the name or folder of a causal language model.
         repair: `"auto"` filters junk and keeps each group's share. `"none"` runs the scorer as
             it was published.
@@ -97,21 +105,25 @@ def select_text(
     groups = (group,) if isinstance(group, str) else tuple(dict.fromkeys(group or ()))
     budget = keep, keep_rows, keep_tokens
     models = str(tokenizer) if tokenizer else None, str(scorer) if subset is None else None
-    request = Request(Fields(text, prompt, groups), *budget, *models, repair, target, seed)
+    reasons = (junk,) if isinstance(junk, str) else tuple(junk)
+    fields = Fields(text, prompt, groups)
+    request = Request(fields, *budget, *models, repair, target, seed, reasons, examples)
     _require_whole("--workers", workers, least=1)
     corpora = [Corpus.open(train, "the corpus", text), Corpus.open(holdout, "the holdout", text)]
     if subset is not None:
         corpora.append(Corpus.open(subset, "the subset", text))
+    excluded = [Corpus.open(each, "the evaluation set", text) for each in _sources(exclude)]
+    inputs = corpora + excluded
     if out:
-        check_output(Path(out), corpora)
-    is_stored = all(corpus.paths for corpus in corpora)
-    key = request.key(" ".join(corpus.key() for corpus in corpora)) if is_stored else None
+        check_output(Path(out), inputs)
+    is_stored = all(corpus.paths for corpus in inputs)
+    key = request.key(" ".join(corpus.key() for corpus in inputs)) if is_stored else None
     with (
         engine_named(engine, workers, ray_address, request.is_neural) as chosen,
         store_for(key, chosen) as store,
-        unchanging(corpora) as require_unchanged,
+        unchanging(inputs) as require_unchanged,
     ):
-        selection = _selected(request, store, *corpora)
+        selection = _selected(request, store, excluded, *corpora)
         if out:
             # The scratch file has a fixed name, so a rerun replaces one that a kill left.
             with atomic(Path(out), key and f"unfinished-{key}") as scratch:
@@ -133,6 +145,8 @@ class Request:
     repair: str
     target: Target
     seed: int
+    junk: tuple[str, ...]
+    examples: bool
 
     def __post_init__(self) -> None:
         self._check_budget()
@@ -140,6 +154,8 @@ class Request:
         if self.repair not in _REPAIRS:
             advice = suggestion(self.repair, _REPAIRS)
             raise HoldfairError(f"A selection has no repair {self.repair!r}. {advice}")
+        for reason in set(self.junk) - set(DROPS):
+            raise HoldfairError(f"No row is dropped for {reason!r}. {suggestion(reason, DROPS)}")
         if not (self.fields.groups or (isinstance(self.target, str) and self.target in RULES)):
             raise HoldfairError("A target that names groups needs their field. Give --group.")
 
@@ -161,11 +177,11 @@ class Request:
 
     def key(self, of_inputs: str) -> str:
         """A fingerprint of what the scores depend on, which is not the budget or the target."""
-        names = filter(None, [self.scorer, self.tokenizer_name])
-        models = [(name, files_key(sorted(Path(name).glob("*.*")))) for name in names]
+        names = filter(None, [self.scorer if self.is_neural else None, self.tokenizer])
+        models = [(name, pinned(name, weights=False).key) for name in names]
         versions = version("holdfair"), np.__version__
         return fingerprint(
-            of_inputs, vars(self.fields), models, self.repair, int(self.seed), versions
+            of_inputs, vars(self.fields), self.scorer, models, self.repair, int(self.seed), versions
         )
 
     def settings(self) -> dict[str, Any]:
@@ -176,6 +192,8 @@ class Request:
             "unit": "tokens" if self.keep_tokens else "rows",
             "tokenizer": self.tokenizer_name,
             "seed": int(self.seed),
+            "junk": list(self.junk),
+            "examples": self.examples,
         }
 
     def _check_budget(self) -> None:
@@ -198,12 +216,27 @@ class Request:
             _require_whole(flag, number, least=1)
 
 
+def _sources(given: Any) -> Sequence[Any]:
+    """A list that names a file is of several sources. Any other holds the rows of one."""
+    if isinstance(given, list | tuple):
+        names = (Path(each) for each in given if isinstance(each, str))
+        if all(isinstance(each, PathLike) for each in given) or any(map(is_known, names)):
+            return given
+    return [] if given is None else [given]
+
+
 def _selected(
-    request: Request, store: Store, train: Corpus, holdout: Corpus, subset: Corpus | None = None
+    request: Request,
+    store: Store,
+    excluded: Sequence[Corpus],
+    train: Corpus,
+    holdout: Corpus,
+    subset: Corpus | None = None,
 ) -> Selection:
     fields, tokenizer = request.fields, request.tokenizer_name
     learner = learner_named(request.scorer, request.seed) if request.scorer else None
     counting = Counting(fields, load_tokenizer(tokenizer) if tokenizer else None)
+    evaluation = EvaluationSet.fit(excluded) if excluded else None
 
     def census_of(corpus: Corpus, title: str) -> Census:
         return Census.of(corpus, fields, store.through(title, counting, corpus, fields.names))
@@ -216,14 +249,18 @@ def _selected(
         sizes = np.bincount(census.groups).astype(float)
         shares_of(request.target, census.attributes, sizes, 0 * sizes)
     scoring, trusted_rows = fit_scoring(census, trusted, learner, request.repairs, request.seed)
+    scoring = replace(scoring, excluded=evaluation)
     scored = store.through("Scoring", scoring, train, fields.names, len(census.parts.paths))
 
     candidates = Candidates.of(
-        census, scored, len(scoring.quality_filter.centres), bool(request.keep_tokens)
+        census, scored, scoring.quality_filter.cluster_names, bool(request.keep_tokens)
     )
     shares = candidates.target_shares(request.target, trusted_rows)
     budget, rng = request.budget(len(census)), np.random.default_rng([request.seed, 1])
     notes = list(_on_the_holdout(census, trusted))
+    if evaluation and evaluation.unmatchable:
+        rows = counted(evaluation.unmatchable, "row")
+        notes.append(f"The evaluation set has {rows} too short or too alike to be looked for.")
     if given:
         kept, strays = matched(census, given)
         if strays:

@@ -58,7 +58,8 @@ class RayEngine:
     def run(
         self, work: Work, corpus: Corpus, fields: Sequence[str], done: Collection[BlockId]
     ) -> Results:
-        cores, total = self.ray.cluster_resources()["CPU"], sum(s.size for s in corpus.shards)
+        cores = self.ray.cluster_resources().get("CPU", 0)  # a cluster may scale up from none
+        total = sum(shard.size for shard in corpus.shards)
         parts = [
             {"shard": number, "first": first, "step": step}
             for number, shard in enumerate(corpus.shards)

@@ -11,11 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from holdfair.core.errors import HoldfairError, optional
+from holdfair.model.encoders.hub import pinned
 
 Ints = NDArray[np.int64]
 Floats = NDArray[np.floating[Any]]
 Mask = NDArray[np.bool_]
-Messages = list[dict[str, str]]
+Message = dict[str, Any]  # as transformers' chat templates take it
+Messages = list[Message]
 Arrays = dict[str, NDArray[Any]]
 
 RESPONDER = "assistant"
@@ -68,13 +70,13 @@ class Texts:
     def whole(self) -> list[str]:
         """The texts with their prompts, as a model would be trained on them."""
         return [
-            "\n".join(message["content"] for message in chat) if chat else body
+            "\n".join(map(text_of, chat)) if chat else body
             for body, chat in zip(self.bodies, self.chats, strict=True)
         ]
 
     @cached_property
     def excerpts(self) -> list[str]:
-        """Each body, or evenly spaced parts of a long one, so that no row needs much memory."""
+        """Each body with single spaces. A long one is cut to evenly spaced parts, for memory."""
         return [_excerpted(body) for body in self.bodies]
 
     @cached_property
@@ -90,9 +92,18 @@ class Texts:
             yield from ((fold, batch) for batch in np.split(rows, ends) if len(batch))
 
 
+def text_of(message: Message) -> str:
+    """All that a message says: its reasoning, its content and its tool calls."""
+    calls = (call["function"] for call in message.get("tool_calls", ()))
+    written = (json.dumps(call, ensure_ascii=False, default=str) for call in calls)
+    return "\n".join(filter(None, [message.get("reasoning_content"), message["content"], *written]))
+
+
 def prompt_digests(chats: Sequence[Messages | None]) -> NDArray[np.uint64]:
     prompts = ([each for each in chat or () if each["role"] != RESPONDER] for chat in chats)
-    return np.array([_digest(json.dumps(each)) if each else 0 for each in prompts], np.uint64)
+    return np.array(
+        [_digest(json.dumps(each, default=str)) if each else 0 for each in prompts], np.uint64
+    )
 
 
 def encoded(text: str) -> bytes:
@@ -104,10 +115,10 @@ def _digest(text: str) -> int:
 
 
 def _excerpted(body: str) -> str:
-    if len(body) <= _EXCERPTS * _EXCERPT:
-        return body
-    starts = (len(body) * place // _EXCERPTS for place in range(_EXCERPTS))
-    return " ".join(body[start : start + _EXCERPT] for start in starts)
+    if len(body) > _EXCERPTS * _EXCERPT:
+        starts = (len(body) * place // _EXCERPTS for place in range(_EXCERPTS))
+        body = " ".join(body[start : start + _EXCERPT] for start in starts)
+    return " ".join(body.split())  # indentation and padding are not repetition
 
 
 def count_tokens(texts: Sequence[str], tokenizer: Any | None) -> Ints:
@@ -124,9 +135,10 @@ def well_formed(text: str) -> str:
 
 def load_tokenizer(name: str) -> Any:
     transformers = optional("transformers", "transformers", f"The tokenizer {name!r}")
+    folder = pinned(name, weights=False).folder
     try:
-        return transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-    except Exception as error:  # the Hub client lets its HTTP library's own errors through
+        return transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+    except Exception as error:  # each kind of tokenizer fails in its own way
         raise unavailable("--tokenizer", name, "a model that has a tokenizer", error) from None
 
 

@@ -16,7 +16,9 @@ from holdfair.corpus.reading import (
     FORMATS,
     Block,
     Corpus,
+    File,
     Lines,
+    Record,
     Rows,
     codec_of,
     is_known,
@@ -43,9 +45,15 @@ def check_output(out: Path, inputs: Sequence[Corpus]) -> None:
 
 def write_rows(corpus: Corpus, rows: Ints, path: Path) -> None:
     if not is_parquet(path):
+        blocks: Iterator[bytes] = (
+            _as_lines(block, places) for block, places in _kept(corpus, rows)
+        )
+        is_json = Path(path.stem if codec_of(path) else path).suffix.lower() == ".json"
+        if is_json and all(isinstance(each, File) and each.is_array() for each in corpus.shards):
+            blocks = _as_array(blocks)
         with pa.output_stream(path, codec_of(path)) as stream:
-            for block, places in _kept(corpus, rows):
-                stream.write(_as_lines(block, places))
+            for content in blocks:
+                stream.write(content)
         return
     try:
         _write_parquet(corpus, rows, path)
@@ -66,9 +74,25 @@ def _kept(corpus: Corpus, rows: Ints) -> Iterator[tuple[Block, Ints]]:
 def _as_lines(block: Block, places: Ints) -> bytes:
     if isinstance(block, Lines):
         return block.lines(places)
-    records = (record for _, record in block.records(places))
-    lines = (json.dumps(each, ensure_ascii=False, default=_as_text) for each in records)
-    return "".join(f"{line}\n" for line in lines).encode()
+    return "".join(f"{_as_json(record)}\n" for _, record in block.records(places)).encode()
+
+
+def _as_array(blocks: Iterator[bytes]) -> Iterator[bytes]:
+    for at, lines in enumerate(blocks):
+        yield (b",\n" if at else b"[\n") + lines[:-1].replace(b"\n", b",\n")
+    yield b"\n]\n"
+
+
+def _as_json(record: Record) -> str:
+    line = json.dumps(record, ensure_ascii=False, default=_as_text)
+    if "NaN" in line or "Infinity" in line:  # which Python writes, and JSON does not allow
+        line = json.dumps(json.loads(line, parse_constant=_as_null), ensure_ascii=False)
+    return line
+
+
+def _as_null(constant: str) -> None:
+    if constant != "NaN":
+        raise HoldfairError("JSON cannot hold an infinite number. Give --out a .parquet file.")
 
 
 def _as_text(value: object) -> str:

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
+from itertools import pairwise
+from os.path import commonprefix
 from typing import Any, ClassVar
 
 import jinja2
@@ -17,12 +19,15 @@ from holdfair.core.progress import progress
 from holdfair.corpus.texts import (
     RESPONDER,
     Floats,
+    Message,
     Messages,
     Texts,
     load_tokenizer,
+    text_of,
     unavailable,
     well_formed,
 )
+from holdfair.model.encoders.hub import pinned
 
 MOST_TOKENS = 1024
 _BATCH_TOKENS, _TUNING_ROWS, _MOST_STEPS, _LEARNING_RATE = 1024, 8, 1000, 1e-4
@@ -53,15 +58,32 @@ class TunedDifference:
 
 def load(name: str) -> tuple[Any, nn.Module]:
     transformers = optional("transformers", "transformers", f"The scorer {name!r}")
+    folder = str(pinned(name).folder)
     try:
-        model = transformers.AutoModelForCausalLM.from_pretrained(
-            name, dtype=torch.float32, use_safetensors=True, trust_remote_code=False
+        model, loaded = transformers.AutoModelForCausalLM.from_pretrained(
+            folder,
+            dtype=torch.float32,
+            use_safetensors=True,
+            trust_remote_code=False,
+            output_loading_info=True,
         )
-    except Exception as error:  # the Hub client lets its HTTP library's own errors through
+    except Exception as error:  # each architecture fails in its own way
         raise unavailable(
             "--scorer", name, "'ngram', 'dsir' or a causal language model", error
         ) from None
-    return load_tokenizer(name), model.eval()
+    if loaded["missing_keys"] or _reads_ahead(model.eval()):
+        raise HoldfairError(
+            f"{name!r} was not trained to predict the next token, so its loss means nothing. "
+            "Give --scorer 'ngram', 'dsir' or a causal language model, such as GPT-2."
+        )
+    return load_tokenizer(folder), model
+
+
+@torch.no_grad()
+def _reads_ahead(model: nn.Module) -> bool:
+    """transformers loads encoders such as BERT as causal models too."""
+    first, second = (model(input_ids=torch.tensor([[1, last]])).logits[0, 0] for last in (2, 3))
+    return not torch.allclose(first, second, atol=1e-4)
 
 
 def fit_language_model(
@@ -121,24 +143,39 @@ def labelled(tokenizer: Any, model: Any, texts: Texts) -> list[Labelled]:
 
 
 def _rendered(tokenizer: Any, chat: Messages) -> list[str]:
-    """The chat under the model's template, in pieces of which every second one is a response."""
-    responses = [each["content"] for each in chat if each["role"] == RESPONDER]
-    marked = [
-        each
-        | {"content": _MARK if each["role"] == RESPONDER else each["content"].replace(_MARK, "")}
-        for each in chat
-    ]
+    """The chat under the model's template, in pieces of which every second one is a response.
+
+    A template may rewrite a response, so its place is where the text changes when it is masked.
+    """
+    whole, edges = _laid_out(tokenizer, chat), [0]
+    for at in (at for at, each in enumerate(chat) if each["role"] == RESPONDER):
+        masked = _laid_out(tokenizer, [*chat[:at], _masked(chat[at]), *chat[at + 1 :]])
+        start = max(_shared(whole, masked), edges[-1])
+        edges += start, len(whole) - _shared(whole[start:][::-1], masked[::-1])
+    return [whole[start:end] for start, end in pairwise([*edges, len(whole)])]
+
+
+def _shared(first: str, second: str) -> int:
+    return len(commonprefix([first, second]))  # noqa: RUF071 (they are not paths)
+
+
+def _masked(message: Message) -> Message:
+    """It keeps its shape, since a template may refuse a tool's result that follows no call."""
+    blank = {"function": {"name": _MARK, "arguments": {}}}
+    masks: Message = {"content": _MARK, "reasoning_content": _MARK}
+    masks |= {"tool_calls": [call | blank for call in message.get("tool_calls", ())]}
+    return {name: value and masks.get(name, value) for name, value in message.items()}
+
+
+def _laid_out(tokenizer: Any, chat: Messages) -> str:
+    if not tokenizer.chat_template:
+        return "\n".join(map(text_of, chat))
     try:
-        if tokenizer.chat_template:
-            frame = tokenizer.apply_chat_template(marked, tokenize=False)
-        else:
-            frame = "\n".join(each["content"] for each in marked)
-        *between, last = frame.split(_MARK)
-        return [*(piece for pair in zip(between, responses, strict=True) for piece in pair), last]
-    except (jinja2.TemplateError, ValueError) as error:
+        return tokenizer.apply_chat_template(chat, tokenize=False)
+    except (jinja2.TemplateError, TypeError, ValueError) as error:
         raise HoldfairError(
-            f"The model's chat template cannot lay out the chat whose response starts "
-            f"{responses[0][:60]!r}: {error}. Correct its roles, or choose another --scorer."
+            f"The model's chat template cannot lay out the chat that starts "
+            f"{text_of(chat[0])[:60]!r}: {error}. Correct its roles, or choose another --scorer."
         ) from None
 
 
