@@ -309,3 +309,10 @@ def test_a_shard_that_cannot_be_unpacked_is_not_passed_over(select, rows, write_
     write_lines("shards/0.jsonl", rows)
     Path("shards/1.jsonl.xz").write_bytes(b"")
     assert "Cannot read '1.jsonl.xz'" in select("--train=shards", status=2).stderr
+
+
+def test_python_replaces_no_file_that_holdfair_did_not_write(rows, trusted, tmp_path):
+    (out := tmp_path / "kept.jsonl").write_text("mine")
+    with pytest.raises(hf.HoldfairError, match=r"kept\.jsonl"):
+        hf.select_text(rows, trusted, keep=0.5, out=out)
+    assert out.read_text() == "mine"

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from holdfair.core.errors import HoldfairError, counted, suggestion
-from holdfair.core.files import atomic
+from holdfair.core.files import atomic, outputs
 from holdfair.core.fingerprint import fingerprint
 from holdfair.corpus.census import Census, Counting
 from holdfair.corpus.choosing import Candidates, matched, shares_of
@@ -119,6 +119,7 @@ def select_text(
     is_stored = all(corpus.paths for corpus in inputs)
     key = request.key(" ".join(corpus.key() for corpus in inputs)) if is_stored else None
     with (
+        outputs(Path(out) if out else None),
         engine_named(engine, workers, ray_address, request.is_neural) as chosen,
         store_for(key, chosen) as store,
         unchanging(inputs) as require_unchanged,
