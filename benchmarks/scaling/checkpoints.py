@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 import holdfair
-from holdfair.guided.checkpoints import Checkpoint
+from holdfair.core.checkpoints import Checkpoint
 
 STEPS = {"cnn": 2000, "resnet18": 400}
 SAVE = Checkpoint.save

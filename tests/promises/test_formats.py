@@ -10,8 +10,8 @@ import pandas as pd
 import pytest
 
 import holdfair as hf
+from holdfair.core.checkpoints import Checkpoint
 from holdfair.core.disk import open_rows
-from holdfair.guided.checkpoints import Checkpoint
 from holdfair.study.plan import plan, read_source
 from holdfair.study.recipe import load_recipe
 from holdfair.study.stored import Study

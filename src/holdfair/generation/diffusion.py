@@ -14,6 +14,12 @@ from torch import nn
 
 from holdfair.core import process_group
 from holdfair.core.attributes import groups_of
+from holdfair.core.checkpoints import (
+    checkpoints_in,
+    load_weights,
+    save_weights,
+    share_like_other_files,
+)
 from holdfair.core.draws import resampled
 from holdfair.core.errors import HoldfairError
 from holdfair.core.files import cache_folder, made_once
@@ -27,12 +33,6 @@ from holdfair.generation.tiw import fit_noised_classifier
 from holdfair.generation.unet import Denoising, build_scheduler, build_unet, class_plan, generate
 from holdfair.generation.weights import weight_repair
 from holdfair.guided import loop
-from holdfair.guided.checkpoints import (
-    checkpoints_in,
-    load_weights,
-    save_weights,
-    share_like_other_files,
-)
 from holdfair.guided.feeds import SplitFeed, class_probabilities
 from holdfair.guided.guides.baselines import Uniform
 from holdfair.guided.job import Job

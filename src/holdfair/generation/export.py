@@ -8,6 +8,7 @@ from typing import Any, Unpack
 import pandas as pd
 
 from holdfair.core import process_group
+from holdfair.core.checkpoints import load_weights
 from holdfair.core.devices import best_device
 from holdfair.core.errors import HoldfairError, suggestion
 from holdfair.core.files import write_json
@@ -17,7 +18,6 @@ from holdfair.core.progress import log
 from holdfair.core.settings import Settings
 from holdfair.core.structure import plain
 from holdfair.generation.unet import build_unet, class_plan, generate
-from holdfair.guided.checkpoints import load_weights
 from holdfair.io.pixels import as_image
 from holdfair.io.tables import write_table
 from holdfair.runs.folder import WORK, require_same, staged

@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from holdfair.core.checkpoints import Checkpoint
 from holdfair.core.devices import seeded
 from holdfair.core.draws import resampled
 from holdfair.core.errors import HoldfairError
@@ -18,7 +19,6 @@ from holdfair.core.seeds import Stream, derive
 from holdfair.core.settings import Settings
 from holdfair.generation.unet import Denoising, Noised
 from holdfair.guided.batch import Batch
-from holdfair.guided.checkpoints import Checkpoint
 from holdfair.guided.feeds import Feed, Ids, on_host
 from holdfair.guided.guides.base import Guide, Workbench
 from holdfair.guided.holdout import Holdout, drawn_beside

@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import nn
 
+from holdfair.core.checkpoints import load_weights, save_weights
 from holdfair.core.devices import autocast, best_device
 from holdfair.core.seeds import probe_rows
 from holdfair.core.split import Split
 from holdfair.guided import loop, tally
-from holdfair.guided.checkpoints import load_weights, save_weights
 from holdfair.guided.feeds import SplitFeed, class_probabilities
 from holdfair.guided.losses import cross_entropy
 from holdfair.guided.networks import build_classifier

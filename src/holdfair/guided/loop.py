@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
 from holdfair.core import process_group, stopping
+from holdfair.core.checkpoints import Checkpoint, Parts
 from holdfair.core.devices import autocast, compiled, seeded, sent
 from holdfair.core.errors import HoldfairError
 from holdfair.core.progress import log, progress
@@ -19,7 +20,6 @@ from holdfair.core.seeds import Stream, derive, rows_at, step_seed
 from holdfair.core.settings import Settings
 from holdfair.guided import ddp_group
 from holdfair.guided.batch import Shortlist
-from holdfair.guided.checkpoints import Checkpoint, Parts
 from holdfair.guided.data_parallel import DataParallelModel
 from holdfair.guided.feeds import Feed
 from holdfair.guided.guides.base import Guide

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from holdfair.core import process_group
+from holdfair.core.checkpoints import Checkpoint, checkpoints_in, save_weights
 from holdfair.core.devices import autocast, best_device, seeded
 from holdfair.core.draws import resampled, shuffled
 from holdfair.core.seeds import probe_rows
@@ -22,7 +23,6 @@ from holdfair.core.settings import Objective, Settings
 from holdfair.core.split import Split
 from holdfair.guided import loop
 from holdfair.guided.batch import Batch
-from holdfair.guided.checkpoints import Checkpoint, checkpoints_in, save_weights
 from holdfair.guided.feeds import Feed, Feeds, Ids, map_rows
 from holdfair.guided.guides.baselines import Uniform
 from holdfair.guided.losses import LossFn, classify, cross_entropy, objective_of, row_losses

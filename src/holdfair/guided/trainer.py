@@ -12,10 +12,10 @@ import pandas as pd
 from numpy.typing import NDArray
 from torch import nn
 
+from holdfair.core.checkpoints import Checkpoint
 from holdfair.core.devices import best_device, describe, seeded
 from holdfair.core.errors import HoldfairError
 from holdfair.guided import loop
-from holdfair.guided.checkpoints import Checkpoint
 from holdfair.guided.feeds import Feeds
 from holdfair.guided.guides import guide_named
 from holdfair.guided.guides.base import Guide

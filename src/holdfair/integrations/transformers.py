@@ -17,8 +17,8 @@ from torch import Tensor, nn
 from transformers import Trainer
 
 from holdfair.commands.metrics import group_metrics
+from holdfair.core.checkpoints import save_tensors
 from holdfair.guided.batch import Batch, ShortlistCollator, as_dataset, indexed
-from holdfair.guided.checkpoints import save_tensors
 from holdfair.guided.guides.base import Guide
 from holdfair.guided.losses import sequence_loss as sequence_loss
 from holdfair.guided.selecting import Selecting
