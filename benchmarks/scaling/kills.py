@@ -18,7 +18,7 @@ from sklearn.datasets import load_digits
 
 from holdfair.commands.inputs import job_of
 from holdfair.commands.runner import run_job
-from holdfair.guided import checkpoints
+from holdfair.core import checkpoints
 from holdfair.guided.guides import shipped_guides
 from holdfair.io.sets import Sets
 

@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 import pytest
 
 import holdfair as hf
-from holdfair.guided import checkpoints
+from holdfair.core import checkpoints
 from holdfair.guided.guides import shipped_guides
 from holdfair.guided.tally import Guard
 
