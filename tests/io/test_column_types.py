@@ -180,10 +180,10 @@ def test_aligned_predictions_can_be_assigned_to_a_shuffled_frame(tmp_path, class
     table = separable(200, 0).assign(y=lambda rows: np.array(classes)[rows["y"]])
     run = trained(table, tmp_path / "run")
     shuffled = table.sample(frac=1, random_state=0)
-    shuffled["guess"] = hf.predict(run, shuffled.drop(columns="y"), aligned=True)["prediction"]
+    shuffled["guess"] = hf.predict(run, shuffled.drop(columns="y"))["prediction"]
     assert (shuffled["guess"] == shuffled["y"]).mean() > 0.95
     assert shuffled["guess"].dtype.kind == shuffled["y"].dtype.kind
-    assert hf.predict(run, shuffled).index.tolist() == list(range(200))
+    assert hf.predict(run, shuffled, aligned=False).index.tolist() == list(range(200))
 
 
 def test_metrics_reads_back_a_class_that_a_spreadsheet_would_run(tmp_path, cli):

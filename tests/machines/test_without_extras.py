@@ -126,6 +126,10 @@ given = np.where(X[:, 1] > 0.5, 0, true)
 sets = (X[:400], given[:400]), (X[400:], true[400:])
 corrected = holdfair.fit_labels(LogisticRegression(), *sets).values.argmax(axis=1)
 assert (corrected == true[:400]).mean() > (given == true)[:400].mean() + 0.05
+for options in {}, {"repair": "auto"}, {"repair": "cross-fit"}, {"repair": "quotas"}:
+    losses = holdfair.fit_reference(LogisticRegression(), *sets, **options).values
+    assert losses[(given != true)[:400]].mean() > losses[(given == true)[:400]].mean()
+assert holdfair.fit_reference(LogisticRegression(), *sets, by_group=True).values.shape == (400, 2)
 """
     python(program)
 

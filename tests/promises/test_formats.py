@@ -25,7 +25,7 @@ def stored(tmp_path):
 def test_a_run_predicts_what_it_did(stored, cli):
     run = hf.Run.open(stored / "run")
     was, rows = pd.read_parquet(run.file("predictions.parquet")), stored / "rows.csv"
-    now = hf.predict(run, rows).set_index("row").loc[was["row"]]
+    now = hf.predict(run, rows, aligned=False).set_index("row").loc[was["row"]]
     np.testing.assert_allclose(now["confidence"], was["confidence"], atol=1e-5)
     assert "Report:" in cli("report", run.folder).stdout
 
@@ -84,7 +84,11 @@ def test_a_recipe_still_plans_the_runs_that_its_study_has(stored):
 def test_a_fitted_run_keeps_its_predictions_and_its_soft_labels(model):
     run = hf.Run.open(Path(__file__).with_name("format-1-learners") / model)
     was = pd.read_parquet(run.file("predictions.parquet"))
-    now = hf.predict(run, run.folder.with_name("rows.csv")).set_index("row").loc[was["row"]]
+    now = (
+        hf.predict(run, run.folder.with_name("rows.csv"), aligned=False)
+        .set_index("row")
+        .loc[was["row"]]
+    )
     np.testing.assert_allclose(now["confidence"], was["confidence"], atol=1e-5)
     written = pd.read_parquet(run.file("reference.parquet")).filter(like="probability_of")
     np.testing.assert_array_equal(hf.Reference.load(run.folder).values, written)
@@ -94,7 +98,7 @@ def test_a_run_keeps_its_thresholds_and_can_choose_them_again(tmp_path):
     stored = Path(__file__).with_name("format-1-learners")
     run = hf.Run.open(stored / "thresholds")
     was = pd.read_parquet(run.file("predictions.parquet"))
-    now = hf.predict(run, stored / "rows.csv").set_index("row").loc[was["row"]]
+    now = hf.predict(run, stored / "rows.csv", aligned=False).set_index("row").loc[was["row"]]
     assert list(now["prediction"]) == list(was["prediction"])
     again = hf.decide(run, recall=0.8, equalise="tpr", out=tmp_path / "again").record
     assert again.decision.by_group == pytest.approx(run.record.decision.by_group)

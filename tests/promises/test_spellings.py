@@ -17,7 +17,11 @@ def stored(tmp_path):
 
 def test_it_predicts_what_it_did_under_the_names_that_it_had(stored):
     was = pd.read_parquet(stored / "run/predictions.parquet")
-    now = hf.predict(stored / "run", stored / "rows.csv").set_index("row").loc[was["row"]]
+    now = (
+        hf.predict(stored / "run", stored / "rows.csv", aligned=False)
+        .set_index("row")
+        .loc[was["row"]]
+    )
     assert list(now["prediction"]) == list(was["prediction"])
     np.testing.assert_allclose(now["probability_of_1.0"], was["probability_of_1.0"], atol=1e-5)
 

@@ -104,7 +104,7 @@ def test_commands_take_any_table(kind, run):
             hf.audit_holdout(hold(TRAIN), TRAIN[:30], label="y", group="city").to_dict(),
             hf.group_metrics("y", "p", ["g", "city"], data=hold(TRAIN)).to_dict(),
             hf.compare_predictions("y", "p", "g", "city", data=hold(TRAIN)).to_dict(),
-            hf.predict(run, hold(HOLDOUT)).to_dict(),
+            hf.predict(run, hold(HOLDOUT), aligned=False).to_dict(),
         )
 
     assert results((FRAMES | PLAIN_TABLES)[kind]) == results(lambda rows: rows)

@@ -80,7 +80,8 @@ def test_the_cost_is_measured_against_one_threshold_and_the_reader_is_told(run, 
 
 def test_predict_follows_the_stored_thresholds(run, sets, caplog):
     test, decided = sets[2], hf.decide(run, equalise="tpr", recall=0.8)
-    found, stored = hf.predict(run, test), pd.read_parquet(decided.file("predictions.parquet"))
+    found = hf.predict(run, test, aligned=False)
+    stored = pd.read_parquet(decided.file("predictions.parquet"))
     assert list(found) == [
         "row",
         "prediction",

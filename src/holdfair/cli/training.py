@@ -115,7 +115,7 @@ def predict(run: Path, path: Path, out: Path, **flags: Any) -> None:
     from holdfair.io.tables import write_table
 
     check_output_table(out, path, run)
-    predictions = predicted(run, path, **flags)
+    predictions = predicted(run, path, aligned=False, **flags)
     if is_first_process():
         write_table(predictions, out)
         click.echo(f"Wrote {len(predictions):,} predictions to {out}")

@@ -29,14 +29,14 @@ def estimator_data(
     model: Any, sets: tuple[Any, Any], groups: tuple[Any, Any], seed: int
 ) -> tuple[Estimator, Split, Split]:
     """Each pair has the training rows first. The groups default to the classes."""
-    sets, votes = with_matched_class_ids(sets), None
-    if isinstance(sets[0], tuple) and is_several(sets[0][1]):
-        likeliest, votes = _voted(sets[0][1])
-        sets = (sets[0][0], likeliest), sets[1]
-    (inputs, labels), (held, held_labels) = map(_checked, sets, ("train", "holdout"))
-    classes = np.unique(labels) if votes is None else np.unique(sets[0][1].cat.categories)
+    train, holdout = with_matched_class_ids(sets)
+    votes = None
+    if isinstance(train, tuple) and len(train) == 2 and are_sources(train[1]):
+        votes, values = _votes_of(train[1])
+        train = train[0], values[votes.likeliest()]
+    (inputs, labels), (held, held_labels) = _checked(train, "train"), _checked(holdout, "holdout")
+    classes = np.unique(values if votes else labels)
     held_labels = _spelled_like(classes, held_labels)
-    learner = Estimator(model, classes, seed)
     if strays := set(held_labels.tolist()) - set(classes.tolist()):
         raise HoldfairError(
             f"The holdout has the classes {listing(strays)}, and the training rows have "
@@ -46,35 +46,31 @@ def estimator_data(
         raise HoldfairError("The training rows have one class. A classifier needs two or more.")
     groups = (labels, held_labels) if all(each is None for each in groups) else groups
     frames = paired_attributes(groups[0], groups[1], len(labels), len(held_labels))
+    names = tuple(map(str, classes))
     sides = zip((inputs, _matched(held, inputs)), (labels, held_labels), frames, strict=True)
     train, holdout = (
-        Split(
-            x, np.arange(len(y)), _digests(x), classes.searchsorted(y), tuple(map(str, classes)), g
-        )
+        Split(x, np.arange(len(y)), _digests(x), classes.searchsorted(y), names, g)
         for x, y, g in sides
     )
-    if votes:
-        votes = votes.among(tuple(map(name_of, classes)))
-    return learner, replace(train, votes=votes and replace(votes, classes=train.classes)), holdout
+    votes = votes and replace(votes.among(tuple(map(name_of, classes))), classes=names)
+    return Estimator(model, classes, seed), replace(train, votes=votes), holdout
 
 
-def is_several(labels: Any) -> bool:
-    """Whether labels are a frame with a column for each source."""
-    return is_frame(labels) and (
-        to_frame(labels, "y").shape[1] > 1 or to_frame(labels, "y").isna().any(axis=None)
-    )
+def are_sources(labels: Any) -> bool:
+    """Whether labels are a frame of several sources, or of one that abstains."""
+    if not is_frame(labels):
+        return False
+    frame = to_frame(labels, "y")
+    return frame.shape[1] > 1 or frame.isna().any(axis=None)
 
 
-def _voted(sources: Any) -> tuple[pd.Series, Votes]:
-    """Each row's commonest label, as the user's own value."""
+def _votes_of(sources: Any) -> tuple[Votes, NDArray[Any]]:
+    """The votes, and the user's own value for each of their classes."""
     frame = to_frame(sources, "y").rename(columns=str).reset_index(drop=True).convert_dtypes()
-    votes = read_votes(Rows("`y`", frame), list(frame), None, {}, ())[1]
-    values = {
-        name_of(value): value for name in frame for value in frame[name].dropna().unique().tolist()
-    }
-    return pd.Series(
-        pd.Categorical.from_codes(votes.likeliest(), [values[name] for name in votes.classes])
-    ), votes
+    _, votes = read_votes(Rows("`y`", frame), list(frame), None, {}, ())
+    given = [value for name in frame for value in frame[name].dropna().unique().tolist()]
+    by_name = {name_of(value): value for value in given}
+    return votes, pd.Index([by_name[name] for name in votes.classes]).to_numpy()
 
 
 def sampling_of(
@@ -87,10 +83,8 @@ def sampling_of(
     }
     if {len(each) for each in columns.values()} - {rows}:
         raise HoldfairError(f"Give {listing(columns)} for each of the {rows:,} rows.")
-    return recorded(
-        Rows("the holdout", pd.DataFrame(columns, index=range(rows)).rename(columns=str)),
-        drawn or "",
-    )
+    frame = pd.DataFrame(columns, index=range(rows)).rename(columns=str)
+    return recorded(Rows("the holdout", frame), drawn or "")
 
 
 def with_ids(data: LabelledData, ids: Any, holdout_ids: Any) -> LabelledData:

@@ -1,34 +1,31 @@
-"""References from a user's own data sets and model."""
+"""References from a user's own data sets and model. Only a network needs torch."""
+
+from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, cast, get_args
-
-import torch
-from torch import nn
+from typing import TYPE_CHECKING, Any, get_args
 
 from holdfair.commands.estimator_data import estimator_data
-from holdfair.core.devices import best_device
 from holdfair.core.errors import HoldfairError, suggestion
 from holdfair.core.progress import log
 from holdfair.core.seeds import Stream, derive
 from holdfair.core.settings import Objective, Repair, Settings
-from holdfair.guided.feeds import Feeds
-from holdfair.guided.holdout import Holdout, holdout_with
-from holdfair.guided.losses import LossFn, cross_entropy, objective_of
-from holdfair.guided.network_learner import Network
 from holdfair.guided.references.fitting import reference_of
 from holdfair.guided.references.problem import Problem
-from holdfair.guided.references.user_data import (
-    dataset_splits,
-    matched,
-    network_splits,
-)
 from holdfair.io.targets import Target
-from holdfair.model.estimator import Estimator, is_estimator
+from holdfair.model.estimator import is_estimator
 from holdfair.runs.reference import Reference
+
+if TYPE_CHECKING:
+    import torch
+    from torch import nn
+
+    from holdfair.guided.holdout import Holdout
+    from holdfair.guided.losses import LossFn
+    from holdfair.guided.network_learner import Network
 
 
 def fit_reference(
@@ -36,7 +33,7 @@ def fit_reference(
     train: Any,
     holdout: Any,
     *,
-    loss_fn: LossFn = cross_entropy,
+    loss_fn: LossFn | None = None,
     collate_fn: Callable[[list[Any]], Any] | None = None,
     repair: str = "none",
     groups: Any = None,
@@ -71,18 +68,16 @@ def fit_reference(
     settings = _settings(repair, steps, batch_size, learning_rate, seed)
     sets, both, saved = (train, holdout), (groups, holdout_groups), Path(path) if path else None
     if is_estimator(make_model):
-        problem = Problem(*estimator_data(make_model, sets, both, seed), settings, target)
+        estimator, train, holdout = estimator_data(make_model, sets, both, seed)
+        problem = Problem(estimator, train, holdout, settings, target)
         if by_group or repair not in ("none", "quotas"):
-            purpose = "`by_group`" if by_group else f"the repair {repair!r}"
-            cast(Estimator, problem.learner).require_weights(purpose)
-        if (loss_fn, collate_fn, device, settings) != (
-            cross_entropy,
-            None,
-            None,
-            Settings(repair=settings.repair, seed=seed),
-        ):
+            estimator.require_weights("`by_group`" if by_group else f"the repair {repair!r}")
+        usual = Settings(repair=settings.repair, seed=seed)
+        if loss_fn or collate_fn or device or settings != usual:
             log.warning("An estimator has no use for a loss, a device or an optimiser's settings.")
     else:
+        from holdfair.guided.references.user_data import network_splits
+
         network = users_network(make_model, settings, device, loss_fn)
         splits = network_splits(network, sets, both, collate_fn, saved)
         problem = Problem(network, *splits, settings, target)
@@ -95,7 +90,7 @@ def repair_holdout(
     train: Any,
     holdout: Any,
     *,
-    loss_fn: LossFn = cross_entropy,
+    loss_fn: LossFn | None = None,
     collate_fn: Callable[[list[Any]], Any] | None = None,
     groups: Any = None,
     holdout_groups: Any = None,
@@ -111,6 +106,9 @@ def repair_holdout(
     Short groups are topped up with training rows whose labels pass vetting. The arguments are
     those of `fit_reference`, and the result's `repair` says what was done.
     """
+    from holdfair.guided.holdout import holdout_with
+    from holdfair.guided.references.user_data import network_splits
+
     settings = _settings("auto", steps, batch_size, learning_rate, seed)
     network = users_network(make_model, settings, device, loss_fn)
     sets = network_splits(network, (train, holdout), (groups, holdout_groups), collate_fn)
@@ -141,6 +139,8 @@ def fit_weights(
     `flatten` raises weights to a power and `clip` caps them. The result's `details` hold the
     effective sample and the implied shares.
     """
+    from holdfair.guided.references.user_data import dataset_splits, matched
+
     tempering: Any = {"sharpen": sharpen, "flatten": flatten, "clip": clip}
     settings = Settings(repair=_known(repair), match_groups=match_groups, seed=seed, **tempering)
     sets = dataset_splits(matched((train, holdout)), (groups, holdout_groups))
@@ -162,11 +162,19 @@ def users_network(
     make_model: Callable[[], nn.Module],
     settings: Settings,
     device: Any,
-    loss_fn: LossFn = cross_entropy,
+    loss_fn: LossFn | None = None,
 ) -> Network:
+    import torch
+
+    from holdfair.core.devices import best_device
+    from holdfair.guided.feeds import Feeds
+    from holdfair.guided.losses import cross_entropy, objective_of
+    from holdfair.guided.network_learner import Network
+
+    loss_fn = loss_fn or cross_entropy
     if is_estimator(make_model):
         raise HoldfairError("Holdout batches are for a network. Give a function that builds one.")
-    if isinstance(make_model, nn.Module):
+    if isinstance(make_model, torch.nn.Module):
         raise HoldfairError("make_model must build a new model. Pass `lambda: Net()`, not `Net()`.")
     settings = replace(settings, seed=derive(settings.seed, Stream.REFERENCE))
     if objective_of(loss_fn) is not Objective.CLASSES:  # the robust loss needs log-likelihoods

@@ -41,7 +41,7 @@ def predict(
     run: Run | Location,
     rows: Any,
     *,
-    aligned: bool = False,
+    aligned: bool = True,
     images: Location | None = None,
     columns: Sequence[str] = (),
     sheet: str | None = None,

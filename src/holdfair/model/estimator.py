@@ -1,6 +1,7 @@
 """A user's scikit-learn classifier or pipeline as a learner. Its inputs are passed on untouched."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from holdfair.core.containers import rows_of, stacked
+from holdfair.core.containers import Chain, rows_of
 from holdfair.core.errors import HoldfairError
 from holdfair.core.settings import Objective
 from holdfair.core.split import Split
@@ -25,21 +26,22 @@ def is_estimator(model: Any) -> bool:
 
 @dataclass(frozen=True)
 class Estimator:
-    """Each fit is of a clone. `labels` has the user's own value for each class."""
+    """Each fit is of a clone. `labels` has the user's own value for each class.
+
+    Every fit gets the `arguments`, and its own rows' entries of the `row_arguments`. For those,
+    a row's id must be its position in them.
+    """
 
     model: Any
     labels: NDArray[Any]
-    seed: int = 0
+    seed: int | None = 0
+    arguments: dict[str, Any] = field(default_factory=dict)
+    row_arguments: dict[str, Any] = field(default_factory=dict)
     objective = Objective.CLASSES
 
     def __post_init__(self) -> None:
         if isinstance(self.model, type):
             raise HoldfairError(f"Give an estimator, not its class: `{self.model.__name__}()`.")
-        if not hasattr(self.model, "predict_proba"):
-            raise HoldfairError(
-                f"{self._name} has no `predict_proba`, and each row's probabilities are needed. "
-                "Wrap it in scikit-learn's CalibratedClassifierCV, or use another classifier."
-            )
 
     @staticmethod
     def prepared(rows: Split) -> Split:
@@ -52,10 +54,12 @@ class Estimator:
         return replace(rows, source=frame.iloc[:, 0] if is_text else frame)
 
     def require_weights(self, purpose: str) -> None:
-        if not self._weight_keyword:
+        from holdfair.model.routing import ignoring_weights
+
+        if lacking := ignoring_weights(self.model):
             raise HoldfairError(
-                f"{self._name} takes no `sample_weight` in `fit`, and {purpose} needs sample "
-                "weights. Use a classifier that takes them."
+                f"{type(lacking[0]).__name__} takes no `sample_weight` in `fit`, and {purpose} "
+                "needs sample weights. Use a classifier that takes them."
             )
 
     def fit(
@@ -72,68 +76,91 @@ class Estimator:
     ) -> FittedClassifier:
         shift = np.zeros(len(rows.classes))
         shift[: 0 if adjustment is None else len(adjustment)] = adjustment
-        inputs, classes, weights = self._copies(Examples.of(rows, targets, weights))
-        present = np.unique(classes)
-        model = None if len(present) == 1 else self._fit(inputs, classes, weights)  # or it refuses
+        rows, weights = self._copies(Examples.of(rows, targets, weights))
+        model, present = None, np.unique(np.asarray(rows.labels))
+        if len(present) > 1:  # a classifier refuses a single class
+            model = self._fit(rows, weights)
+            if not self.is_numbered:
+                present = pd.Index(self.labels).get_indexer(model.classes_)
         return FittedClassifier(_Clone(model, present, len(self.labels)), shift)
 
     def fitted_clone(self, rows: Split, targets: Floats | None, weights: Floats | None) -> Any:
         """The user's own kind of model. It has an output for every class."""
-        inputs, classes, weights = self._copies(Examples.of(rows, targets, weights))
+        rows, weights = self._copies(Examples.of(rows, targets, weights))
+        classes = np.asarray(rows.labels)
         if len(lacking := np.setdiff1d(range(len(self.labels)), classes)):
-            inputs = stacked(inputs, rows_of(inputs, 0 * lacking))
-            classes, weights = np.append(classes, lacking), np.append(weights, 0 * lacking + 1e-6)
-        return self._fit(inputs, classes, weights)
+            padded = rows.take(np.append(np.arange(len(rows)), 0 * lacking))
+            rows = replace(padded, labels=np.append(classes, lacking))
+            weights = np.append(weights, 0 * lacking + 1e-6)
+        return self._fit(rows, weights)
 
-    def _copies(self, examples: Examples) -> tuple[Any, Integers, Floats]:
+    def fitted_alone(self, inputs: Any, labels: NDArray[Any]) -> Any:
+        """A clone, fitted as the user would fit it."""
+        labels, arguments = self._as_read(labels, self.arguments | self.row_arguments)
+        return self._clone().fit(inputs, labels, **arguments)
+
+    @cached_property
+    def is_numbered(self) -> bool:
+        """XGBoost takes only the classes 0, 1 and so on, and has no tag that says so."""
+        from holdfair.model.routing import classifiers_in
+
+        kinds = [kind for each in classifiers_in(self.model) for kind in type(each).__mro__]
+        return any(kind.__module__.startswith("xgboost.") for kind in kinds)
+
+    def _copies(self, examples: Examples) -> tuple[Split, Floats]:
         """A soft label becomes a copy of its row for each class, weighted by its probability."""
         if examples.targets is None:
-            return examples.inputs, examples.labels, examples.weights
+            return examples.rows, examples.weights
         chances = np.random.default_rng(self.seed).random(examples.targets.shape)
         copied, classes = np.nonzero(examples.targets > _LEAST_TARGET * chances)
         weights = examples.weights[copied] * examples.targets[copied, classes].clip(_LEAST_TARGET)
-        return rows_of(examples.inputs, copied), classes, weights
+        return replace(examples.rows.take(copied), labels=classes), weights
 
-    def _fit(self, inputs: Any, classes: Integers, weights: Floats) -> Any:
-        options = {}
+    def _fit(self, rows: Split, weights: Floats) -> Any:
+        from holdfair.model.routing import classifiers_in, fit_weighted
+
+        own = {name: rows_of(each, _positions(rows)) for name, each in self.row_arguments.items()}
+        labels, arguments = self._as_read(self.labels[rows.labels], self.arguments | own)
         if np.ptp(weights):
             self.require_weights("this method")
-            options = {str(self._weight_keyword): weights}
-        # XGBoost takes only the numbers from 0, with none left out.
-        is_numbered = np.array_equal(self.labels, np.arange(len(self.labels)))
-        wanted = np.unique(classes).searchsorted(classes) if is_numbered else self.labels[classes]
-        return self.clone().fit(inputs, wanted, **options)
+            model = fit_weighted(self._clone(), rows.inputs(), labels, weights, arguments)
+        else:
+            model = self._clone().fit(rows.inputs(), labels, **arguments)
+        if not hasattr(model, "predict_proba"):  # a stack can only say so once it is fitted
+            lacking = [each for each in classifiers_in(model) if not hasattr(each, "predict_proba")]
+            raise HoldfairError(
+                f"{type(lacking[-1]).__name__} has no `predict_proba`, and each row's "
+                "probabilities are needed. Wrap it in scikit-learn's CalibratedClassifierCV, or "
+                "use another classifier."
+            )
+        return model
 
-    def clone(self) -> Any:
+    def _as_read(self, labels: Any, arguments: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+        """For XGBoost, the classes that are present are numbered, in any `eval_set` too."""
+        if not self.is_numbered:
+            return labels, arguments
+        present = pd.Index(self.labels[np.isin(self.labels, labels)])
+        sets = {
+            name: [(inputs, present.get_indexer(np.asarray(y))) for inputs, y in pairs]
+            for name, pairs in arguments.items()
+            if name.endswith("eval_set") and pairs
+        }
+        return present.get_indexer(labels), arguments | sets
+
+    def _clone(self) -> Any:
         """Seeded, wherever the user left it unseeded."""
         from sklearn.base import clone
 
-        model = clone(self.model)
+        model, seed = clone(self.model), self.seed and self.seed % 2**31
         unseeded = (k for k, v in model.get_params().items() if v is None and "random_state" in k)
-        return model.set_params(**dict.fromkeys(unseeded, self.seed % 2**31))
+        return model.set_params(**dict.fromkeys(unseeded, seed))
 
-    @property
-    def _last_step(self) -> tuple[str, Any]:
-        """The classifier at the end of any pipelines, after the prefix of its parameters."""
-        prefix, model = "", self.model
-        while hasattr(model, "steps"):
-            name, model = model.steps[-1]
-            prefix += f"{name}__"
-        return prefix, model
 
-    @property
-    def _name(self) -> str:
-        return type(self._last_step[1]).__name__
-
-    @property
-    def _weight_keyword(self) -> str | None:
-        from sklearn.utils.validation import has_fit_parameter
-
-        prefix, model = self._last_step
-        if hasattr(model, "refit"):  # a search hands its keywords on
-            inner = Estimator(model.estimator, self.labels)._weight_keyword
-            return inner and prefix + inner
-        return f"{prefix}sample_weight" if has_fit_parameter(model, "sample_weight") else None
+def _positions(rows: Split) -> Integers:
+    """The ids that rows had before any sets were joined."""
+    if not isinstance(joined := rows.source, Chain):
+        return rows.ids
+    return np.append(_positions(joined.first), _positions(joined.second))[rows.ids]
 
 
 @dataclass(frozen=True)
