@@ -41,11 +41,23 @@ def audit_holdout(
 ) -> Audit:
     """Check a holdout's composition against the target, and look for rows that splits share.
 
-    `group` names one column or several, and defaults to the label. `target` is `auto`, `equal`,
-    `train`, a file or a mapping from group to share. `test` is only checked for leaks. Each set
-    is a path, a data frame or a Hugging Face data set. `columns` are named as the flags are:
-    `entity="person"`, `ignore=["notes"]`, `band={"age": [25, 45]}` and so on. Each group is
-    checked for enough rows of the `positive` class, which of two is otherwise the rarer.
+    Args:
+        train: The training rows: a path, a data frame or a Hugging Face data set.
+        holdout: Rows with trusted labels, in any of the same forms.
+        label: The column of classes.
+        group: The column of groups, or several. By default, the classes are the groups.
+        target: The groups' shares to serve: `"auto"`, `"equal"`, `"train"`, a file or a mapping.
+        test: Rows that are only checked for leaks.
+        **columns: The flags on columns, such as `entity="person"` or `band={"age": [25, 45]}`. Each
+            group is checked for enough rows of the `positive` class, by default the rarer of two.
+
+    Returns:
+        The audit, with its `groups`, `findings` and `verdict`.
+
+    Examples:
+        >>> northern = checks[checks["region"] == "north"]
+        >>> hf.audit_holdout(people, northern, **columns).passed
+        False
     """
     sets, strays = Sets.of(train, holdout, test=test, label=label, group=group, **columns)
     Layout.of(strays)  # which refuses them

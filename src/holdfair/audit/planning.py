@@ -73,10 +73,25 @@ def plan_holdout(
     seed: int = 0,
     **columns: Unpack[ColumnOptions],
 ) -> Plan:
-    """Spend `budget` labels on a new holdout, or on the one given. With a `pool`, choose the rows.
+    """Spend a budget of labels on a new holdout, or on the one given, as `holdfair plan` does.
 
-    `train` stands for the population; without it, the pool does. Within a group, the chosen rows
-    keep the pool's mix of `label`. `columns` are those of `audit_holdout`.
+    Args:
+        pool: The rows to choose from. Without it, only numbers of rows are planned.
+        budget: The number of rows to label.
+        group: The column of groups, or several. By default, the classes are the groups.
+        label: A column whose mix the chosen rows keep, within each group.
+        target: The groups' shares to serve: `"auto"`, `"equal"`, `"train"`, a file or a mapping.
+        holdout: The holdout to add to.
+        train: Rows that stand for the population. Without them, the pool does.
+        seed: Fixes every draw.
+        **columns: The flags on columns and files, such as `id="person"` or `ignore=["notes"]`.
+
+    Returns:
+        The plan, with what to add to each of its `groups`, and the chosen `rows`.
+
+    Examples:
+        >>> hf.plan_holdout(people, budget=60, group="region").groups["add"].tolist()
+        [30, 30]
     """
     images, layout, splits = columns.pop("images", None), Layout.of(columns), {}
     for name, given in ("train", train), ("pool", pool), ("holdout", holdout):

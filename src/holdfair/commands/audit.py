@@ -187,13 +187,26 @@ def forecast_harm(
     holdout_groups: Any = None,
     **options: Unpack[ReferenceOptions],
 ) -> Audit:
-    """An audit with each group's expected change in recall, as `holdfair audit --forecast` gives.
+    """Forecast each group's change in recall under guidance, as `holdfair audit --forecast` does.
 
-    The arguments are those of `train_model`, and describe the run to forecast.
+    `model` may be a scikit-learn classifier, which gets its inputs untouched, and has a use for
+    `positive`, `target` and `seed`. Each set is then a data frame, or a pair `(X, y)`.
 
-    `model` may also be a scikit-learn classifier, which gets its inputs untouched. Each set
-    is then a data frame with the column `label`, or a pair `(X, y)` whose rows' groups are in
-    `groups` and `holdout_groups`. It has a use for `positive`, `target` and `seed`.
+    Args:
+        train: The training rows: a path, a data frame or a Hugging Face data set.
+        holdout: Rows with trusted labels, in any of the same forms.
+        label: The column of classes.
+        group: The column of groups, or several. By default, the classes are the groups.
+        groups: For a pair `(X, y)`, each training row's group.
+        holdout_groups: The same for the holdout.
+        **options: Those of `train_model`, which describe the run to forecast.
+
+    Returns:
+        An audit, in which each group has a `forecast`.
+
+    Examples:
+        >>> audit = hf.forecast_harm(people[120:], checks, model="linear", **columns)
+        >>> change = audit.groups[0].forecast
     """
     if is_estimator(options.get("model")):
         pairs = as_pairs(train, holdout, label, group, (groups, holdout_groups))
@@ -213,7 +226,24 @@ def find_regions(
     encoder: str | None = None,
     **columns: Unpack[ColumnOptions],
 ) -> Audit:
-    """An audit with the `regions` that the holdout leaves bare, as `holdfair audit --regions`."""
+    """Find the kinds of rows that the holdout lacks, as `holdfair audit --regions` does.
+
+    Args:
+        train: The training rows: a path, a data frame or a Hugging Face data set.
+        holdout: Rows with trusted labels, in any of the same forms.
+        label: The column of classes.
+        group: The column of groups, or several. By default, the classes are the groups.
+        encoder: A frozen image or text encoder, by whose features rows are compared.
+        **columns: The flags on columns and files, such as `id="person"` or `ignore=["notes"]`.
+
+    Returns:
+        An audit, with the `regions` that the holdout leaves bare.
+
+    Examples:
+        >>> audit = hf.find_regions(people, checks[checks["score"] < 0], **columns)
+        >>> len(audit.regions) > 0
+        True
+    """
     sets, given = Sets.of(train, holdout, label=label, group=group, encoder=encoder, **columns)
     return full_audit(sets, given, regions=True)[0]
 

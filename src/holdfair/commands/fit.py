@@ -41,12 +41,30 @@ def fit_model(
     probabilities: Any = None,
     **options: Unpack[FitOptions],
 ) -> Run:
-    """Train the best model that these labels allow into the folder `out`, as `holdfair fit` does.
+    """Train the best model that these labels allow, as `holdfair fit` does.
 
-    The learner is `trees` for a table, and `linear` for text and images, unless `model` names one.
-    It trains on labels that the holdout corrected if those do better on the holdout, and plainly
-    otherwise. If a threshold of 0.5 would hardly find a rare class, it chooses a better one.
-    The arguments are those of `train_model`.
+    The learner is `trees` for a table, and `linear` for text and images. It trains on labels that
+    the holdout corrected if those do better on the holdout, and plainly otherwise. If a threshold
+    of 0.5 would hardly find a rare class, it chooses a better one.
+
+    Args:
+        train: The training rows: a path, a data frame or a Hugging Face data set.
+        holdout: Checked rows, in any of the same forms, or a list of such sets.
+        test: Rows to measure on. Without them, the checked rows serve.
+        out: The new folder for the run.
+        label: The column of labels. A list, or a pattern such as `"by_*"`, names several sources.
+        group: The column of groups, or several. By default, the classes are the groups.
+        probabilities: Out-of-fold probabilities of your own, by training row and sorted class.
+        **options: The other flags, such as `truth`, `source`, `confidence`, `unlabelled`, `drawn`
+            and `appeals`. `model` may be a scikit-learn classifier.
+
+    Returns:
+        The run, whose `metrics` has its figures. Its `estimator` is your own `model`, fitted.
+
+    Examples:
+        >>> run = hf.fit_model(people, checks, model="linear", out="run", **columns)
+        >>> run.to_frame()["group"].tolist()
+        ['north', 'south']
     """
     sets, given = Sets.of(train, holdout, test=test, label=label, group=group, **options)
     if "holdout" not in sets.rows:

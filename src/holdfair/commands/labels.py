@@ -35,8 +35,25 @@ def check_labels(
 ) -> LabelCheck:
     """Estimate whose training labels are wrong, and which, as `holdfair labels` does.
 
-    The arguments are those of `fit_model`. With `id`, holdout rows that are training rows with a
-    second label are recognised, and give much narrower intervals.
+    With `id`, holdout rows that are training rows with a second label are recognised, and give
+    much narrower intervals.
+
+    Args:
+        train: The training rows: a path, a data frame or a Hugging Face data set.
+        holdout: Checked rows, in any of the same forms, or a list of such sets.
+        label: The column of labels. A list, or a pattern such as `"by_*"`, names several sources.
+        group: The column of groups, or several. By default, the classes are the groups.
+        interval_width: Say how many more checks would give intervals this wide.
+        max_error: Say which rows can be accepted unchecked, at this share of errors.
+        probabilities: Out-of-fold probabilities of your own, by training row and sorted class.
+        **options: Those of `fit_model`.
+
+    Returns:
+        Each group's error rates, the `biases` and `sources` found, and a verdict on all `rows`.
+
+    Examples:
+        >>> hf.check_labels(people, checks, **columns).biases[0].group
+        'south'
     """
     sets, given = Sets.of(train, holdout, label=label, group=group, **options)
     if sets.split:
@@ -74,11 +91,33 @@ def fit_labels(
     device: Any = None,
     path: str | PathLike[str] | None = None,
 ) -> Reference:
-    """Correct the training labels by the holdout's. The result's `values` are soft labels.
+    """Correct the training labels by the holdout's. Four models are fitted.
 
-    Train on them with `Relabel`, or with any tool that takes probabilities as targets. Where the
-    holdout has training rows that were checked again, give each row's id in `ids` and
-    `holdout_ids`. The other arguments are those of `fit_reference`. Four models are fitted.
+    Args:
+        make_model: Builds a new network, or is a scikit-learn classifier.
+        train: As for `fit_reference`. A classifier's `y` may have a column for each source.
+        holdout: The trusted rows, in the same form.
+        collate_fn: Joins rows into a batch.
+        groups: Each training row's group, or a mapping from several attributes to theirs.
+        holdout_groups: The same for the holdout.
+        ids: Each training row's id, by which rows that were checked again are matched.
+        holdout_ids: The same for the holdout.
+        inclusion_probability: The chance that each checked row had of being checked.
+        round: The round in which each holdout row was checked.
+        drawn: How the holdout was chosen, if it has no `inclusion_probability`.
+        steps: The number of optimiser steps.
+        batch_size: The rows in each step.
+        learning_rate: The optimiser's step size.
+        seed: Fixes every draw.
+        device: Where to train. By default, it is the best at hand.
+        path: A file to save the result in, from which later calls load it.
+
+    Returns:
+        A reference whose `values` are soft labels, for `Relabel` or any tool that takes them.
+
+    Examples:
+        >>> hf.fit_labels(make_model, train, holdout, steps=5).values.shape
+        (280, 2)
     """
     sets, both, saved = (train, holdout), (groups, holdout_groups), Path(path) if path else None
     learner: Learner

@@ -42,15 +42,27 @@ def group_metrics(
 ) -> GroupMetrics:
     """Measure each group's error rates, and the gaps between groups, with 95% intervals.
 
-    With `data`, the first three arguments name its columns, and `group` may be a list. Without
-    it they hold one value for each row, and `group` may be a data frame or a mapping from
-    attribute name to values. With no `group`, the label is the group.
+    Args:
+        label: Each row's class. With `truth`, the doubtful labels, which may be several sources.
+        prediction: Each row's predicted class.
+        group: Each row's group, or a frame or mapping of several. By default, it is the label.
+        data: A table, whose columns the other arguments then name.
+        positive: The positive class, unless it is 1 or true.
+        threshold: Makes the predictions scores, which flag the positive class from this value up.
+        score: Scores beside predicted classes. Any scores add AUC, calibration and Brier's score.
+        entity: Ids of rows that belong together, such as one person's. Intervals allow for them.
+        truth: Trusted labels, blank where unchecked, from which the true rates are estimated.
+        inclusion_probability: The chance that each checked row had of being checked.
+        drawn: Or else how they were chosen: `"random"`, `"by-class"`, `"by-group"` or `"chosen"`.
+        **framing: The report's flags, such as `harm="miss"`, `compare_with` or `class_names`.
 
-    `positive` names the positive class. With `threshold`, the predictions are scores, and a
-    score at or above it predicts that class. `score` gives scores beside predicted classes. Either
-    adds AUC, calibration and the Brier score. With `entity`, the intervals allow for rows that
-    belong together, such as one person's. `framing` is named as the flags are: `harm="miss"`,
-    `compare_with="men"`, `smallest_group=50` and `class_names={1: "readmitted"}`.
+    Returns:
+        The rates of all `groups`, their gaps and a `verdict`.
+
+    Examples:
+        >>> found = hf.group_metrics([1, 1, 1, 1], [1, 1, 1, 0], ["a", "a", "b", "b"])
+        >>> [group.tpr.value for group in found.groups]
+        [1.0, 0.5]
     """
     refuse_unknown_options(framing, vars(Framing()))
     terms = Framing().updated(framing)

@@ -47,23 +47,37 @@ def fit_reference(
     device: torch.device | str | None = None,
     path: str | PathLike[str] | None = None,
 ) -> Reference:
-    """Fit a fresh `make_model()` on the holdout, and record its loss on each training row.
+    """Fit a fresh model on the holdout, and record its loss on each training row.
 
-    Each set is a torch or Hugging Face data set, or a tuple of arrays such as `(inputs, classes)`.
-    Give `train` without random augmentation, since each row is scored once; `holdout` may have it.
     The model can be much smaller than the one that you will train. torch's global generator is
-    left as it was.
+    left as it was. A scikit-learn classifier needs no torch: each set is then `(X, y)`, and `X`
+    reaches its clones as it is. It needs `predict_proba`, and for most repairs `sample_weight`.
 
-    `make_model` may instead be a scikit-learn classifier or pipeline, of which clones are fitted.
-    Each set is then `(X, y)`, and `X` reaches it as it is: a data frame, a sparse matrix, an array
-    or a list of texts. It needs `predict_proba`, and for most repairs `sample_weight`.
+    Args:
+        make_model: Builds a new network, or is a scikit-learn classifier or pipeline.
+        train: A torch or Hugging Face data set, or a tuple of arrays such as `(inputs, classes)`.
+            Each row is scored once, so give it without random augmentation.
+        holdout: The trusted rows, in the same form. They may be augmented.
+        loss_fn: Gives each row's loss from `(model, data)`. The default is cross-entropy.
+        collate_fn: Joins rows into a batch.
+        repair: `"auto"` makes up for what the holdout lacks. The default is the published method.
+        groups: Each training row's group, for a repair. By default, it is the row's class.
+        holdout_groups: The same for the holdout.
+        by_group: Fit a model for each group, for `Reducr`.
+        target: The groups' shares to serve: `"auto"`, `"equal"`, `"train"`, a file or a mapping.
+        steps: The number of optimiser steps.
+        batch_size: The rows in each step.
+        learning_rate: The optimiser's step size.
+        seed: Fixes every draw.
+        device: Where to train. By default, it is the best at hand.
+        path: A file to save the result in. Later calls load it, and refuse one of other data.
 
-    `repair="auto"` makes up for what the holdout lacks; the default is the published method. A
-    repair aims at `target`'s shares of the `groups`, which default to the classes, and the
-    result's `repair` says what was done. `by_group` fits a model for each group, for `Reducr`.
+    Returns:
+        The reference, whose `values` are the losses, and whose `repair` says what was done.
 
-    With `path`, the reference is saved there, and later calls load it instead of fitting. A saved
-    reference that was made from other data, or with another repair, is refused.
+    Examples:
+        >>> hf.fit_reference(make_model, train, holdout, steps=5).values.shape
+        (280,)
     """
     settings = _settings(repair, steps, batch_size, learning_rate, seed)
     sets, both, saved = (train, holdout), (groups, holdout_groups), Path(path) if path else None
@@ -101,10 +115,30 @@ def repair_holdout(
     seed: int = 0,
     device: torch.device | str | None = None,
 ) -> Holdout:
-    """A holdout for `Reweight`, `Forml` or `DivDis`, drawn in `target`'s shares.
+    """Make a holdout for `Reweight`, `Forml` or `DivDis` that is drawn in the target's shares.
 
-    Short groups are topped up with training rows whose labels pass vetting. The arguments are
-    those of `fit_reference`, and the result's `repair` says what was done.
+    Short groups are topped up with training rows whose labels pass vetting.
+
+    Args:
+        make_model: Builds a new network.
+        train: A data set or a tuple of arrays, as for `fit_reference`.
+        holdout: The trusted rows, in the same form.
+        loss_fn: Gives each row's loss from `(model, data)`. The default is cross-entropy.
+        collate_fn: Joins rows into a batch.
+        groups: Each training row's group, or a mapping from several attributes to theirs.
+        holdout_groups: The same for the holdout.
+        target: The groups' shares to serve: `"auto"`, `"equal"`, `"train"`, a file or a mapping.
+        steps: The number of optimiser steps.
+        batch_size: The rows in each step.
+        learning_rate: The optimiser's step size.
+        seed: Fixes every draw.
+        device: Where to train. By default, it is the best at hand.
+
+    Returns:
+        The holdout, whose `repair` says what was done.
+
+    Examples:
+        >>> guide = hf.Reweight(hf.repair_holdout(make_model, train, holdout, steps=5))
     """
     from holdfair.guided.holdout import holdout_with
     from holdfair.guided.references.user_data import network_splits
@@ -133,11 +167,27 @@ def fit_weights(
 ) -> Reference:
     """Estimate how much likelier each training row is in the holdout. No labels are needed.
 
-    `train` and `holdout` are arrays, data frames or data sets, of features or of images with
-    channels first. Given the groups of both, the weights imply the holdout's shares exactly, or
-    `target`'s with `repair="auto"`; with `match_groups=False` the groups are only reported on.
-    `flatten` raises weights to a power and `clip` caps them. The result's `details` hold the
-    effective sample and the implied shares.
+    Args:
+        train: An array, data frame or data set, of features or of images with channels first.
+        holdout: The trusted rows, in the same form.
+        repair: `"auto"` aims at `target`'s shares in place of the holdout's.
+        groups: Each training row's group, or a mapping from several attributes to theirs.
+        holdout_groups: The same for the holdout.
+        target: The groups' shares to serve: `"auto"`, `"equal"`, `"train"`, a file or a mapping.
+        match_groups: Make the weights imply those shares exactly, or else only report on groups.
+        sharpen: In place of balancing, favour the rows that show one hidden group most clearly.
+        flatten: A power to raise the weights to.
+        clip: The largest weight.
+        seed: Fixes every draw.
+
+    Returns:
+        The weights, as a reference whose `details` hold the effective sample and implied shares.
+
+    Examples:
+        >>> scores = people[["score"]]
+        >>> weights = hf.fit_weights(scores, scores[:120] + 1).values
+        >>> bool(weights[scores["score"] > 0].mean() > 1)
+        True
     """
     from holdfair.guided.references.user_data import dataset_splits, matched
 

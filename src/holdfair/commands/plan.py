@@ -34,7 +34,22 @@ def plan_checks(
 
     The groups that are furthest below their target get rows first, and within a group, doubtful
     labels are favoured. Once their labels are corrected, the chosen `rows` are a holdout as they
-    are. The arguments are those of `fit_model`, and `id` is needed.
+    are.
+
+    Args:
+        train: The training rows: a path, a data frame or a Hugging Face data set.
+        holdout: The rows that were checked so far, if any.
+        budget: The number of rows to check.
+        label: The column of labels. A list, or a pattern such as `"by_*"`, names several sources.
+        group: The column of groups, or several. By default, the classes are the groups.
+        **options: Those of `fit_model`. `id` is needed.
+
+    Returns:
+        The plan, with the `rows` to check and each one's `inclusion_probability`.
+
+    Examples:
+        >>> len(hf.plan_checks(people, budget=50, **columns).rows)
+        50
     """
     sets, given = Sets.of(train, holdout, label=label, group=group, **options)
     if not sets.layout.id:

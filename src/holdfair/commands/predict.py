@@ -23,7 +23,19 @@ from holdfair.runs.run import Run
 
 
 def load(run: Run | Location) -> Model:
-    """The model of a finished classifier run, with its encoding and its thresholds."""
+    """Load the model of a finished classifier run.
+
+    Args:
+        run: A finished run, or its folder.
+
+    Returns:
+        The model, with its encoding and its thresholds.
+
+    Examples:
+        >>> run = hf.fit_model(people, checks, model="linear", out="run", **columns)
+        >>> hf.load("run").classes_
+        array([0, 1])
+    """
     run = run if isinstance(run, Run) else Run.open(run)
     record, settings = run.record, run.record.settings
     if settings.generates:
@@ -48,13 +60,28 @@ def predict(
     encoding: str | None = None,
     missing: Any = None,
 ) -> pd.DataFrame:
-    """A run's `prediction`, its `confidence` and each class's probability for each row, in order.
+    """Predict with a run, as `holdfair predict` does.
 
-    `rows` is a path, a data frame or a data set. Labels are not needed, and nor are groups, unless
-    the run has a threshold for each. The file is read as the run's were, unless you say otherwise.
+    Labels are not needed, and nor are groups, unless the run has a threshold for each. A file is
+    read as the run's were, unless you say otherwise.
 
-    With `aligned`, the result can be assigned to your frame. It has that frame's index, and
-    classes that are numbers or booleans come as such. Otherwise classes are names, as text.
+    Args:
+        run: A finished run, or its folder.
+        rows: A path, a data frame or a data set.
+        aligned: Keep your frame's index and your classes' type, so that the result can be assigned
+            to the frame. If false, rows are numbered from 0 and classes are text.
+        images: The folder or archive of a table's images.
+        columns: The columns of a file without a header.
+        sheet: The sheet to read, in a workbook of several.
+        encoding: That of a file that is not UTF-8.
+        missing: A value that means none, or several.
+
+    Returns:
+        Each row's `prediction`, its `confidence` and each class's probability, in order.
+
+    Examples:
+        >>> run = hf.fit_model(people, checks, model="linear", out="run", **columns)
+        >>> people["predicted"] = hf.predict(run, people)["prediction"]
     """
     model = load(run)
     stated = {"columns": columns, "sheet": sheet, "encoding": encoding, "missing": missing}
@@ -70,9 +97,19 @@ def decide(
 ) -> Run:
     """Change a run's threshold, or its report's terms, without training, as `holdfair decide` does.
 
-    Give a `threshold`, or a `flag_rate`, `recall` or `cost_ratio` to choose one for.
-    `equalise="tpr"`, `equalise="fpr"` or `min_recall` gives each group its own. The other options
-    are the `framing` of `group_metrics`. With `out`, the run stays as it is, and a copy changes.
+    Args:
+        run: A finished run, or its folder.
+        out: A new folder for a changed copy, so that the run stays as it is.
+        **options: A `threshold`, or a `flag_rate`, `recall` or `cost_ratio` to choose one for.
+            `equalise` or `min_recall` gives each group its own. The rest are `group_metrics`'s
+            `framing`.
+
+    Returns:
+        The changed run.
+
+    Examples:
+        >>> run = hf.fit_model(people, checks, model="linear", out="run", **columns)
+        >>> cautious = hf.decide(run, threshold=0.9, out="cautious")
     """
     run = run if isinstance(run, Run) else Run.open(run)
     return decide_again(run, options, None if out is None else Path(out))

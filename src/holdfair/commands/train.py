@@ -37,11 +37,26 @@ def train_model(
     tensorboard: Location | None = None,
     **options: Unpack[TrainOptions],
 ) -> Run:
-    """Train under a holdout's guidance, into the folder `out`, as `holdfair train` does.
+    """Train under a holdout's guidance, as `holdfair train` does.
 
-    Each set is a path, a data frame or a Hugging Face data set. `options` are named as the flags
-    are: `split=(0.1, 0.2)`, `positive="yes"`, `ignore=["notes"]`, `guide="uniform"` and so on.
     Under `torchrun`, every process must make this call, and they train one model together.
+
+    Args:
+        train: The training rows: a path, a data frame or a Hugging Face data set.
+        holdout: Rows with trusted labels, in any of the same forms.
+        test: Rows to measure on.
+        out: The new folder for the run.
+        label: The column of classes.
+        group: The column of groups, or several. By default, the classes are the groups.
+        reference: A stored reference to reuse, or a new file in which to store it.
+        tensorboard: A folder for TensorBoard's events.
+        **options: The other flags, such as `split=(0.1, 0.2)` or `guide="uniform"`.
+
+    Returns:
+        The finished run.
+
+    Examples:
+        >>> run = hf.train_model(people[120:], checks, out="run", steps=5, **columns)
     """
     sets, given = Sets.of(train, holdout, test=test, label=label, group=group, **options)
     saved, events = (Path(each) if each else None for each in (reference, tensorboard))
@@ -62,10 +77,23 @@ def score_rows(
     repair: str | None = "none",
     **options: Unpack[ReferenceOptions],
 ) -> Reference:
-    """What the holdout says about each training row, as `holdfair score` gives it.
+    """Say what the holdout makes of each training row, as `holdfair score` does.
 
-    That is its irreducible loss, with `guide="fairgen"` its weight, and with `guide="relabel"` its
-    soft label.
+    Args:
+        train: The training rows: a path, a data frame or a Hugging Face data set.
+        holdout: Rows with trusted labels, in any of the same forms.
+        label: The column of classes.
+        group: The column of groups, or several. By default, the classes are the groups.
+        repair: How to make up for what the holdout lacks, such as `"auto"` or `"none"`.
+        **options: The command's other flags, by their names.
+
+    Returns:
+        Each row's irreducible loss, its weight for `guide="fairgen"`, or its soft label for
+            `guide="relabel"`.
+
+    Examples:
+        >>> len(hf.score_rows(people[120:], checks, model="linear", **columns).to_frame())
+        280
     """
     sets, given = Sets.of(train, holdout, label=label, group=group, **options)
     return score_job(job_of(sets, given, {"repair": repair or "none"}))
@@ -81,7 +109,24 @@ def repair_reference(
     repair: str | None = "auto",
     **options: Unpack[ReferenceOptions],
 ) -> Reference:
-    """Fit a repaired reference into the new folder `out`, with a report, as `holdfair repair`."""
+    """Fit a repaired reference, with a report, as `holdfair repair` does.
+
+    Args:
+        train: The training rows: a path, a data frame or a Hugging Face data set.
+        holdout: Rows with trusted labels, in any of the same forms.
+        out: The new folder for both.
+        label: The column of classes.
+        group: The column of groups, or several. By default, the classes are the groups.
+        repair: How to make up for what the holdout lacks, such as `"auto"` or `"none"`.
+        **options: The command's other flags, by their names.
+
+    Returns:
+        The reference, whose `repair` says what was done.
+
+    Examples:
+        >>> hf.repair_reference(people[120:], checks, out="new", steps=5, **columns).kind
+        'irreducible_loss'
+    """
     folder = Path(out)
     process_group.from_first(lambda: require_unused(folder))
     sets, given = Sets.of(train, holdout, label=label, group=group, **options)

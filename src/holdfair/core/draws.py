@@ -51,12 +51,25 @@ class Composition:
 def draw_holdout(
     groups: Any, shares: Mapping[Any, float], rows: int, *, seed: int = 0, stratify: Any = None
 ) -> Positions:
-    """The positions of `rows` rows of a pool, with each group at its share.
+    """Draw rows of a pool, with each group at its share.
 
-    `groups` gives each pool row's group. With a data frame, groups are intersections, named like
-    `Female & Asian`. Within a group, the values of `stratify` keep their proportions. Draws with
-    one seed are nested: a group's smaller draw is part of its larger one, so two holdouts differ
-    in their composition and in nothing else.
+    Draws with one seed are nested: a group's smaller draw is part of its larger one, so two
+    holdouts differ in their composition and in nothing else.
+
+    Args:
+        groups: Each row's group. A data frame gives intersections, named like `Female & Asian`.
+        shares: Each group's share, by its name.
+        rows: The number of rows to draw.
+        seed: Fixes every draw.
+        stratify: A value for each row. They keep their proportions within a group.
+
+    Returns:
+        The drawn rows' positions.
+
+    Examples:
+        >>> drawn = hf.draw_holdout(people["region"], {"north": 0.9, "south": 0.1}, 50)
+        >>> people["region"].iloc[drawn].value_counts().tolist()
+        [45, 5]
     """
     groups = groups_of(attribute_frame(groups))
     if rows < 1:

@@ -18,7 +18,13 @@ EXTRAS = {
 
 
 class HoldfairError(ValueError):
-    """Input that holdfair cannot use. The message gives the cause, then the remedy."""
+    """Input that holdfair cannot use. The message gives the cause, then the remedy.
+
+    Examples:
+        >>> hf.load("nowhere")
+        Traceback (most recent call last):
+        holdfair.core.errors.HoldfairError: nowhere is not a finished run: ...
+    """
 
 
 class MissingExtraError(HoldfairError, ImportError):

@@ -34,7 +34,27 @@ def sample_images(
     only_class: str | None = None,
     **options: Unpack[SamplingOptions],
 ) -> None:
-    """Write PNG files, and a `samples.csv` that names them, as `holdfair sample` does."""
+    """Write PNG files, and a `samples.csv` that names them, as `holdfair sample` does.
+
+    Args:
+        run: A generator's run, or its folder.
+        count: The number of images.
+        out: The new folder for them.
+        only_class: The one class to draw, from a conditional model.
+        **options: `seed`, `solver`, `sampling_steps` and `temperature`.
+
+    Returns:
+        Nothing.
+
+    Examples:
+        >>> from PIL import Image
+        >>> Path("greys").mkdir()
+        >>> for grey in range(20):
+        ...     Image.new("L", (8, 8), grey).save(f"greys/{grey}.png")
+        >>> tiny = {"steps": 1, "width": 8, "samples": 20, "sampling_steps": 1}
+        >>> run = hf.train_model("greys", "greys", out="run", model="unet", guide="uniform", **tiny)
+        >>> hf.sample_images(run, 2, out="drawn")
+    """
     run, folder = run if isinstance(run, Run) else Run.open(run), Path(out)
     shape, classes = run.record.encoding.image, run.record.encoding.classes
     if not run.record.settings.generates or shape is None:

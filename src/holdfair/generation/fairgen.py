@@ -21,8 +21,15 @@ class FairGen(Guide):
 
     Weights have mean 1 over the data set and never over a batch, so gradient accumulation is exact.
 
-    Given the `holdout`, the model also trains on its rows, at weight 1, as in the paper. They
-    take the place of as large a share of each batch as they are of all the rows.
+    Args:
+        reference: The weights of `fit_weights`.
+        holdout: Rows to train on too, at weight 1, as in the paper. They take the place of as large
+            a share of each batch as they are of all the rows.
+        loss_fn: Gives each row's loss from `(model, data)`, as in `Guide`.
+        groups: Each training row's group, for the tally.
+
+    Examples:
+        >>> model = train_under(hf.FairGen(hf.fit_weights(train, holdout)))
     """
 
     reference_kind = "weight"

@@ -36,7 +36,16 @@ _SEARCHED_SHARE = 1 / 16  # of a shuffled data set, which then holds about 16 ma
 
 
 class Batch(NamedTuple):
-    """Row ids, beside whatever the data set gave: a tensor, a tuple or a dict."""
+    """Row ids, beside whatever the data set gave.
+
+    Args:
+        rows: Each row's position in the data set.
+        data: A tensor, a tuple or a dict.
+
+    Examples:
+        >>> hf.Batch(torch.tensor([7, 3]), torch.zeros(2, 5)).take(slice(1)).rows
+        tensor([7])
+    """
 
     rows: Tensor
     data: Any
@@ -133,7 +142,18 @@ def _map_columns(function: Callable[..., Any], data: Any, *others: Any) -> Any:
 
 
 def indexed(dataset: Any) -> Dataset[Batch]:
-    """Wrap a data set so that its batches carry the row ids that a guide looks values up by."""
+    """Wrap a data set so that its batches carry the row ids that a guide looks values up by.
+
+    Args:
+        dataset: A torch or Hugging Face data set, or a tuple of arrays.
+
+    Returns:
+        A data set for a loader of your own, whose rows are each a `Batch`.
+
+    Examples:
+        >>> next(iter(torch.utils.data.DataLoader(hf.indexed(train), batch_size=3))).rows
+        tensor([0, 1, 2])
+    """
     return _Indexed(as_dataset(dataset))
 
 

@@ -37,6 +37,10 @@ class Holdout:
     """A source of holdout batches for a guide. `Holdout.of` and `repair_holdout` make one.
 
     Each row is drawn in proportion to its weight, by a rule of the seed and the step alone.
+
+    Examples:
+        >>> len(hf.Holdout.of(holdout).draw(0, 8, torch.device("cpu")).rows)
+        8
     """
 
     load: Callable[[NDArray[np.int64]], Batch] = field(repr=False)

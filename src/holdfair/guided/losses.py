@@ -134,6 +134,18 @@ def sequence_loss(model: nn.Module, batch: Mapping[str, Tensor]) -> Tensor:
     """A causal language model's mean loss on each sequence's tokens. Padding does not count.
 
     Where a mixture of experts gives its router's loss, that is added to every sequence's.
+
+    Args:
+        model: A causal language model.
+        batch: `input_ids`, and any `attention_mask` and `labels`.
+
+    Returns:
+        One loss for each sequence.
+
+    Examples:
+        >>> from holdfair.integrations.transformers import sequence_loss
+        >>> sequence_loss(make_language_model(), {"input_ids": torch.tensor([[1, 2, 3]])}).shape
+        torch.Size([1])
     """
     losses, counted, router_loss = token_losses(model, batch)
     return losses.sum(dim=1) / counted.sum(dim=1).clamp(min=1) + router_loss

@@ -21,8 +21,19 @@ _PREDICTIONS = ("epsilon", "v_prediction", "sample")
 def denoising_loss(scheduler: Any, *, conditional: bool = False) -> LossFn:
     """The squared error in whatever `scheduler` has the model predict, at a random noise level.
 
-    Rows are images from -1 to 1: alone, first in a tuple, or in a dict. If `conditional`, their
-    class ids go to the model as `class_labels`.
+    Rows are images from -1 to 1: alone, first in a tuple, or in a dict.
+
+    Args:
+        scheduler: A diffusers scheduler that has `betas`.
+        conditional: Give the rows' class ids to the model as `class_labels`.
+
+    Returns:
+        A `loss_fn` for a guide.
+
+    Examples:
+        >>> from diffusers import DDPMScheduler
+        >>> from holdfair.integrations.diffusers import denoising_loss
+        >>> guide = hf.Uniform(loss_fn=denoising_loss(DDPMScheduler()))
     """
     predicted = scheduler.config.get("prediction_type")
     if predicted not in _PREDICTIONS or not hasattr(scheduler, "betas"):

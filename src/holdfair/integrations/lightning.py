@@ -24,8 +24,16 @@ from holdfair.integrations.predictions import predicted_classes
 class GuideCallback(Callback):  # type: ignore[misc]
     """Logs each group's share of the selected rows, and keeps the guide's state in checkpoints.
 
-    Given `validation_groups`, the group of each row of the validation set, it also logs the
-    groups' rates. For that, `validation_step` returns the logits or the predicted classes.
+    Args:
+        guide: The guide whose `loss` your `training_step` returns.
+        validation_groups: Each validation row's group, to log the groups' rates too. For that,
+            `validation_step` returns the logits or the predicted classes.
+        positive: The id of the positive class.
+
+    Examples:
+        >>> import lightning
+        >>> from holdfair.integrations.lightning import GuideCallback
+        >>> trainer = lightning.Trainer(callbacks=[GuideCallback(hf.Uniform(groups=regions))])
     """
 
     def __init__(

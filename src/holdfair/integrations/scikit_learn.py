@@ -49,9 +49,9 @@ class HoldoutClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # 
         drawn: How the trusted rows were chosen, if they have no `inclusion_probability`.
 
     Examples:
-        >>> model = hf.HoldoutClassifier(LogisticRegression())
-        >>> model = model.fit(people[["score"]], people["hired"], truth=people["checked"])
-        >>> model.method_
+        >>> from sklearn.linear_model import LogisticRegression
+        >>> model, truth = hf.HoldoutClassifier(LogisticRegression()), true.where(true.index < 120)
+        >>> model.fit(people[["score"]], people["hired"], truth=truth).method_
         'relabel'
     """
 

@@ -33,6 +33,18 @@ class GuidedTrainer(Trainer):  # type: ignore[misc]
     The batch size counts candidates, of which the guide keeps its share. Where one batch is too
     small for that, it selects among all those of an optimiser step. Pick shares are logged with
     the loss, and the guide's state is kept in checkpoints.
+
+    Args:
+        *args: The `Trainer`'s own.
+        guide: The guide that gives the training loss.
+        **options: Likewise.
+
+    Examples:
+        >>> from transformers import TrainingArguments
+        >>> from holdfair.integrations.transformers import GuidedTrainer, sequence_loss
+        >>> given = make_language_model(), TrainingArguments("out", max_steps=1)
+        >>> guide = hf.Uniform(loss_fn=sequence_loss)
+        >>> trainer = GuidedTrainer(*given, train_dataset=texts, guide=guide)
     """
 
     data_collator: Any
@@ -127,7 +139,21 @@ class GuidedTrainer(Trainer):  # type: ignore[misc]
 
 
 def metrics_by_group(groups: Any, positive: int | None = None) -> Callable[[Any], dict[str, float]]:
-    """A `compute_metrics` for a classifier, from each evaluation row's group, in order."""
+    """Have a `Trainer` measure a classifier in each group.
+
+    Args:
+        groups: Each evaluation row's group, in order.
+        positive: The id of the positive class.
+
+    Returns:
+        A `compute_metrics`.
+
+    Examples:
+        >>> from transformers import EvalPrediction
+        >>> from holdfair.integrations.transformers import metrics_by_group
+        >>> metrics_by_group(["a", "b"])(EvalPrediction(np.eye(2), np.arange(2)))["accuracy"]
+        1.0
+    """
 
     def compute(evaluation: Any) -> dict[str, float]:
         outputs = evaluation.predictions

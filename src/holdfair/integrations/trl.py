@@ -19,8 +19,21 @@ from holdfair.integrations.transformers import GuidedTrainer
 class GuidedSFTTrainer(GuidedTrainer, SFTTrainer):  # type: ignore[misc]
     """An `SFTTrainer` whose training loss is the `guide`'s, as in `GuidedTrainer`.
 
-    The guide is `Rho1`, or has `loss_fn=sequence_loss`. Options that join or reorder rows are
-    refused, since a guide knows a row by its position.
+    Options that join or reorder rows are refused, since a guide knows a row by its position.
+
+    Args:
+        *args: The `SFTTrainer`'s own.
+        guide: `Rho1`, or a guide with `loss_fn=sequence_loss`.
+        **options: Likewise.
+
+    Examples:
+        >>> from datasets import Dataset
+        >>> from trl import SFTConfig
+        >>> from holdfair.integrations.trl import GuidedSFTTrainer
+        >>> reference = hf.fit_token_reference(make_language_model, texts, texts[:8], steps=2)
+        >>> given = make_language_model(), SFTConfig("out", max_steps=1, bf16=False)
+        >>> data = {"train_dataset": Dataset.from_list(texts), "processing_class": tokenizer}
+        >>> trainer = GuidedSFTTrainer(*given, guide=hf.Rho1(reference), **data)
     """
 
     def _check_set_up(self) -> None:

@@ -159,14 +159,28 @@ def generative_metrics(
     group_size: int | None = None,
     seed: int = 0,
 ) -> dict[str, Any]:
-    """Distances, precision, recall, group shares and gaps from two feature matrices, as JSON.
+    """Compare samples with real rows, overall and in each group, from their features.
 
-    The guesses are an attribute classifier's, for real rows that it did not train on and for the
-    samples. Both sides are grouped by guess, so that both pass the same filter. `real_groups`,
-    the truth, corrects the shares and matches each group's strays on the two sides.
+    Both sides are grouped by an attribute classifier's guess, so that both pass the same filter.
 
-    All groups are compared at `group_size` rows; fix it to compare models. The default is the
-    most that every group can supply, leaving out those that cannot supply 10.
+    Args:
+        real: The real rows' features.
+        generated: The samples' features.
+        real_groups: The true groups, which correct the shares and match each group's strays.
+        real_guesses: The classifier's guesses for the real rows, which it did not train on.
+        generated_guesses: Its guesses for the samples.
+        target: The share that each group should have.
+        distance_name: What to call the Fréchet distance, which depends on the features.
+        group_size: The rows at which all groups are compared; fix it to compare models. The default
+            is the most that every group can supply, leaving out those that cannot supply 10.
+        seed: Fixes every draw.
+
+    Returns:
+        Distances, precision, recall, group shares and gaps, as JSON's types.
+
+    Examples:
+        >>> real, generated = np.random.default_rng(0).normal(size=(2, 200, 3))
+        >>> found = hf.generative_metrics(real, generated + 1, distance_name="FD")
     """
     real, generated = as_features(real, generated)
     if group_size is not None and group_size < 2:

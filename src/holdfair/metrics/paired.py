@@ -109,10 +109,27 @@ def compare_predictions(
     threshold: float | None = None,
     entity: Any = None,
 ) -> Comparison:
-    """Each group's change in TPR and FPR, with 95% intervals. Arguments are `group_metrics`'s.
+    """Measure each group's change in TPR and FPR between two models, with 95% intervals.
 
     Only rows on which the two disagree bring uncertainty, so these intervals are far narrower than
     the two sides' own.
+
+    Args:
+        label: Each row's class.
+        before: One model's predictions.
+        after: The other's, for the same rows.
+        group: Each row's group, or a frame or mapping of several. By default, it is the label.
+        data: A table, whose columns the other arguments then name.
+        positive: The positive class, unless it is 1 or true.
+        threshold: Makes the predictions scores, which flag the positive class from this value up.
+        entity: Ids of rows that belong together, such as one person's. Intervals allow for them.
+
+    Returns:
+        Both sides' metrics, and each group's `changes`.
+
+    Examples:
+        >>> hf.compare_predictions([1, 1, 0], [1, 0, 0], [1, 1, 0]).after.accuracy.value
+        1.0
     """
     data = table_of(data, label, before, after)
     options = {"data": data, "positive": positive, "threshold": threshold, "entity": entity}

@@ -29,6 +29,11 @@ class Model:
 
     Its methods take a data frame, a list of records, one record, or a file's path. Labels are not
     needed, and nor are groups, unless the run has a threshold for each.
+
+    Examples:
+        >>> model = hf.load(hf.fit_model(people, checks, model="linear", out="run", **columns))
+        >>> model.predict({"score": 2.0})
+        array([1])
     """
 
     _encoding: Encoding

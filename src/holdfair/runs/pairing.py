@@ -35,6 +35,25 @@ def compare_runs(
 
     Labels and groups are read from `before`. A run knows its groups, its positive class and its
     entities.
+
+    Args:
+        before: A run's folder, or a file of predictions.
+        after: Another, for the same rows.
+        label: A file's column of classes.
+        prediction: A file's column of predictions.
+        group: The column of groups, or several.
+        positive: The positive class, unless it is 1 or true.
+        threshold: Makes the predictions scores, which flag the positive class from this value up.
+        **columns: The flags on columns and files, such as `id="person"` or `ignore=["notes"]`.
+
+    Returns:
+        Both sides' metrics, and each group's `changes`.
+
+    Examples:
+        >>> checks.assign(prediction=1).to_csv("old.csv", index=False)
+        >>> checks.assign(prediction=checks["hired"]).to_csv("new.csv", index=False)
+        >>> hf.compare_runs("old.csv", "new.csv", label="hired").after.accuracy.value
+        1.0
     """
     before, after, layout = Path(before), Path(after), Layout.of(columns)
     runs = [Run.open(path) for path in (before, after) if (path / RECORD).is_file()]

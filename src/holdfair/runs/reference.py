@@ -65,6 +65,10 @@ class Reference(Shown):
     For `token_loss`, a row's value is its mean, and `tokens` holds each token's.
     `labels` lets a guide notice a batch from other data.
     `details` holds what the fit measured, such as the checkpoint chosen or the effective sample.
+
+    Examples:
+        >>> hf.Reference.from_losses([0.5, 2.0]).values.tolist()
+        [0.5, 2.0]
     """
 
     kind: str

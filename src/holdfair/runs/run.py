@@ -150,7 +150,13 @@ def group_column(name: str) -> str:
 
 @dataclass(frozen=True)
 class Run(Shown):
-    """A finished run, as `train_model` returns it. `record` holds what `run.json` does."""
+    """A finished run, as `train_model` returns it. `record` holds what `run.json` does.
+
+    Examples:
+        >>> run = hf.fit_model(people, checks, model="linear", out="run", **columns)
+        >>> hf.Run.open("run").metrics["measured_on"]
+        'checked rows'
+    """
 
     folder: Path
     record: RunRecord

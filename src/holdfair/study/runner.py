@@ -57,10 +57,25 @@ def run_study(
     ray_address: str | None = None,
     runs_per_gpu: int | None = None,
 ) -> pd.DataFrame:
-    """Train a recipe's grid into `out`, as `holdfair study` does, and list its runs' folders.
+    """Train a recipe's grid, as `holdfair study` does. Failures are raised once the rest is done.
 
-    Each of the `overrides` is a line of TOML. Failures are raised once the other runs are done.
-    `write_report` makes the study's page.
+    Args:
+        recipe: A recipe's name, or its TOML file.
+        out: The study's folder, of which `write_report` makes a page.
+        data: Where the recipe's data is.
+        overrides: Lines of TOML that change the recipe.
+        engine: `"local"` or `"ray"`.
+        workers: The number of runs at a time.
+        ray_address: The Ray cluster to join.
+        runs_per_gpu: How many runs share a GPU on Ray. The default is 4.
+
+    Returns:
+        A table of the runs, with their folders.
+
+    Examples:
+        >>> brief = ["seeds=[0]", "settings={steps=1, reference_steps=1}"]
+        >>> brief += ["experiments.digits={audited_seeds=0, guides=['uniform']}"]
+        >>> runs = hf.run_study("demo", out="study", overrides=brief, workers=1)
     """
     if engine != "ray" and (ray_address or runs_per_gpu):
         raise HoldfairError("--ray-address and --runs-per-gpu are for Ray. Add --engine ray.")

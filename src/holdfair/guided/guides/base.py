@@ -32,6 +32,12 @@ class Workbench(Protocol):
 
     Beside the members below, it has the run's `settings`, its `loss_fn`, and the training rows'
     `groups`.
+
+    Examples:
+        >>> class Plain(hf.Uniform):
+        ...     @classmethod
+        ...     def for_run(cls, bench):
+        ...         return cls(loss_fn=bench.loss_fn, groups=bench.groups)
     """
 
     settings: Settings
@@ -67,12 +73,22 @@ class Workbench(Protocol):
 class Guide(Stateful, ABC):
     """Turns a batch into the loss to train on. The model and the optimiser stay the caller's.
 
-    `loss_fn(model, data)` gives one loss for each row; the default is cross-entropy on rows of
-    `(inputs, class_id)`. `groups` gives each training row's group, or maps several attributes to
-    theirs. It feeds `tally`, and a `guard` that warns once if a group is being starved.
-
     A subclass writes `for_run` and `batch_loss`. It lists in `saved` the attributes that change,
     and sets `reads_holdout = False` if it needs no holdout.
+
+    Args:
+        loss_fn: Gives each row's loss from `(model, data)`. The default is cross-entropy on rows of
+            `(inputs, class_id)`.
+        groups: Each training row's group, or a mapping from several attributes to theirs. It feeds
+            `tally`, and a `guard` that warns once if a group is being starved.
+        reference: A value for each training row, against which batches are checked.
+        keep: The share of each batch to train on.
+        repair: What a repair did, for the guard, if there is no reference.
+
+    Examples:
+        >>> guide, model = hf.Uniform(groups=regions), make_model()
+        >>> for batch in guide.loader(train, batch_size=40):
+        ...     guide.loss(model, batch).backward()
     """
 
     reference_kind: ClassVar[str | None] = None  # what `holdfair score` writes for this guide

@@ -21,7 +21,18 @@ _STEP_SIZE = 0.01
 
 
 class Uniform(Guide):
-    """Ordinary training: every row counts once. The baseline, and the way references are fitted."""
+    """Ordinary training: every row counts once. The baseline, and the way references are fitted.
+
+    Args:
+        loss_fn: Gives each row's loss from `(model, data)`, as in `Guide`.
+        groups: Each training row's group, for the tally.
+        reference: A value for each training row, against which batches are checked.
+        keep: The share of each batch to train on.
+        repair: What a repair did, for the guard, if there is no reference.
+
+    Examples:
+        >>> model = train_under(hf.Uniform(groups=regions))
+    """
 
     reads_holdout = False
     trains = ("classifier", "generator")
@@ -78,6 +89,14 @@ class Balanced(Guide):
 
     It needs each training row's group and no holdout, and a step costs a uniform one. Under its own
     `loader` it draws the rows. A batch from another loader is weighted instead, which is noisier.
+
+    Args:
+        groups: Each training row's group.
+        loss_fn: Gives each row's loss from `(model, data)`, as in `Guide`.
+        seed: Fixes every draw.
+
+    Examples:
+        >>> model = train_under(hf.Balanced(regions))
     """
 
     reads_holdout = False
@@ -140,6 +159,15 @@ class GroupDro(Balanced):
     A group that a batch lacks counts with its last loss, and its rows make up for their rarity
     when they come. So it gets the same weight under any loader that shuffles, at any batch size.
     Unlike the paper, there is no adjustment for group size.
+
+    Args:
+        groups: Each training row's group.
+        strength: How fast the groups' weights move.
+        loss_fn: Gives each row's loss from `(model, data)`, as in `Guide`.
+        seed: Fixes every draw.
+
+    Examples:
+        >>> model = train_under(hf.GroupDro(regions))
     """
 
     saved = ("_log_weights", "_last_losses")

@@ -27,7 +27,16 @@ class DivDis(Guide):
     class frequencies toward the training rows'. `finished` then reads the labels of the 32 holdout
     rows that the heads dispute most, and keeps the best head. A step adds a pass over 128 rows.
 
-    Both penalties have the weight `strength`. The paper's 10 harms a task with only one rule.
+    Args:
+        holdout: The trusted rows: a `Holdout`, a data set or a tuple of arrays.
+        classes: The number of classes.
+        heads: The number of heads.
+        strength: The weight of both penalties. The paper's 10 harms a task with only one rule.
+        groups: Each training row's group, for the tally.
+
+    Examples:
+        >>> guide = hf.DivDis(holdout, classes=2)
+        >>> model = guide.finished(train_under(guide, torch.nn.Sequential(torch.nn.Linear(1, 4))))
     """
 
     reference_kind = "borrowed"

@@ -31,6 +31,17 @@ class Forml(Guide):
     Three choices here are ours. Inequality is the groups' mean distance from their mean loss,
     not the largest gap. Running losses say which side of the mean a group is on, since one draw
     has few rows of each. And the logits move by 0.1 times `strength`, at the root mean square.
+
+    Args:
+        holdout: The trusted rows with their groups, as a `Holdout`.
+        groups: Each training row's group.
+        strength: How fast the logits move.
+        positive: The id of the class whose rows are compared.
+        loss_fn: Gives each row's loss from `(model, data)`, as in `Guide`.
+
+    Examples:
+        >>> trusted = hf.Holdout.of(holdout, checks["region"])
+        >>> model = train_under(hf.Forml(trusted, groups=regions))
     """
 
     reference_kind = "borrowed"

@@ -35,6 +35,18 @@ class Reducr(Selecting):
 
     Unlike the paper's, the references are short fine-tunings of one model, and the holdout losses
     are measured on a draw of rows every 50 steps.
+
+    Args:
+        reference: From `fit_reference` with `by_group=True`.
+        holdout: The trusted rows with their groups, as a `Holdout`.
+        keep: The share of each batch to train on.
+        strength: How fast the priorities move.
+        loss_fn: Gives each row's loss from `(model, data)`, as in `Guide`.
+        groups: Each training row's group, for the tally.
+
+    Examples:
+        >>> reference = hf.fit_reference(make_model, train, holdout, by_group=True, steps=5)
+        >>> model = train_under(hf.Reducr(reference, hf.Holdout.of(holdout, holdout[1])))
     """
 
     reference_kind = "group_loss"

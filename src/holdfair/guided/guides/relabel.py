@@ -16,11 +16,18 @@ from holdfair.runs.reference import Reference
 
 
 class Relabel(Guide):
-    """Cross-entropy against the soft labels of `fit_labels`, in place of the given ones.
+    """Cross-entropy against corrected labels, in place of the given ones.
 
-    Selection can only pass over a wrong label, and this mends it. Given the `holdout`, a few of its
-    rows join each batch, so that each counts as much as a training row. A step costs about what a
+    Selection can only pass over a wrong label, and this mends it. A step costs about what a
     uniform one does.
+
+    Args:
+        reference: The soft labels of `fit_labels`.
+        holdout: Trusted rows, a few of which join each batch. Each counts as a training row does.
+        groups: Each training row's group, for the tally.
+
+    Examples:
+        >>> model = train_under(hf.Relabel(hf.fit_labels(make_model, train, holdout, steps=5)))
     """
 
     reference_kind = "soft_label"

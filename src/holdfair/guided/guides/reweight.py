@@ -16,10 +16,17 @@ class Reweight(Guide):
     """Learning to reweight (Ren et al., 2018): train on rows as far as they help the holdout.
 
     A row's weight is the positive part of its gradient's product with the holdout's, scaled to
-    mean 1 in the batch. It needs a clean, labelled holdout, of which each step draws `strength`
-    times the batch size. A step adds a pass over those rows, and a forward-mode pass.
+    mean 1 in the batch. The paper's look-ahead step at zero weights gives the same products. A
+    step adds a pass over some holdout rows, and a forward-mode pass.
 
-    The paper differentiates through a look-ahead step at zero weights, which gives these products.
+    Args:
+        holdout: Clean, labelled rows: a `Holdout`, a data set or a tuple of arrays.
+        strength: How many of them each step draws, as a multiple of the batch size.
+        loss_fn: Gives each row's loss from `(model, data)`, as in `Guide`.
+        groups: Each training row's group, for the tally.
+
+    Examples:
+        >>> model = train_under(hf.Reweight(holdout))
     """
 
     reference_kind = "borrowed"

@@ -23,8 +23,15 @@ class Rho1(Guide):
     the reference's, which `fit_token_reference` stored. A step costs what a uniform one does. In
     the tally, a row counts as the share of its tokens that were selected.
 
-    If the reference was repaired with groups, the guide needs those `groups`, and each keeps a
-    least share of its tokens in every batch.
+    Args:
+        reference: From `fit_token_reference`.
+        keep: The share of the tokens to train on.
+        groups: Each training row's group. If the reference was repaired with groups, they are
+            needed, and each keeps a least share of its tokens in every batch.
+
+    Examples:
+        >>> reference = hf.fit_token_reference(make_language_model, texts, texts[:8], steps=2)
+        >>> model = train_under(hf.Rho1(reference), make_language_model(), texts)
     """
 
     reference_kind = "token_loss"

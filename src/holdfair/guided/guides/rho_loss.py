@@ -21,13 +21,21 @@ class RhoLoss(Selecting):
     of a model fitted on the holdout. That passes over rows already learned and rows with wrong
     labels. It also passes over groups that the holdout lacks, which look just as unlearnable.
 
-    `scoring="exact"` is the published method: a forward pass over the whole batch, in pieces of
-    `scoring_chunk` rows, then an ordinary step on the picks. The model stays in the mode it is in,
-    so BatchNorm sees the candidates too. `scoring="lazy"` has no such pass, and ranks each row by
-    its loss when it was last trained on. It needs many epochs, so that rows come round.
+    Args:
+        reference: The irreducible losses of `fit_reference`.
+        keep: The share of each batch to train on.
+        scoring: `"exact"` is the published method: a forward pass over the whole batch, then a step
+            on the picks. The model stays in its mode, so BatchNorm sees the candidates too.
+            `"lazy"` ranks each row by its loss when it was last trained on, and needs many epochs.
+        scoring_chunk: How many rows to score at a time, if not all.
+        loss_fn: Gives each row's loss from `(model, data)`, as in `Guide`.
+        groups: Each training row's group, for the tally.
+        steer: From 0 to 1, and not in the paper: trades accuracy for lagging groups' recall.
+        positive: The id of the class of that recall. With two classes, it defaults to 1.
 
-    `steer`, from 0 to 1, is not in the paper: it trades accuracy for the recall of the `groups`
-    that are behind. Recall is over the class `positive`; with two classes, that defaults to 1.
+    Examples:
+        >>> reference = hf.fit_reference(make_model, train, holdout, steps=5)
+        >>> model = train_under(hf.RhoLoss(reference, keep=0.25))
     """
 
     reference_kind = "irreducible_loss"

@@ -53,12 +53,30 @@ def fit_token_reference(
 ) -> Reference:
     """Fit a causal language model on the holdout, and record its loss on each training token.
 
-    Rows are dicts with `input_ids`, from the tokenizer of the model that you will train. The
-    result is for `Rho1`. The default is the published method. `repair="cross-fit"` scores each
-    half of the training rows by a model that also learned from the other half, and `"quotas"`
-    keeps the same share of every group's tokens. Given `groups`, `"auto"` cross-fits on only the
-    better half of each group's rows, and gives each group a floor. The other arguments are those
-    of `fit_reference`.
+    Args:
+        make_model: Builds a new causal language model.
+        train: Dicts with `input_ids`, from the tokenizer of the model that you will train.
+        holdout: The trusted rows, in the same form.
+        collate_fn: Joins rows into a batch.
+        repair: `"cross-fit"` scores each half of the rows by a model that also learned from the
+            other, and `"quotas"` keeps the same share of every group's tokens. Given `groups`,
+            `"auto"` cross-fits on the better half of each group's rows, and gives each group a
+            floor. The default is the published method.
+        groups: Each training row's group, or a mapping from several attributes to theirs.
+        holdout_groups: The same for the holdout.
+        steps: The number of optimiser steps.
+        batch_size: The rows in each step.
+        learning_rate: The optimiser's step size.
+        seed: Fixes every draw.
+        device: Where to train. By default, it is the best at hand.
+        path: A file to save the result in, from which later calls load it.
+
+    Returns:
+        A reference for `Rho1`.
+
+    Examples:
+        >>> hf.fit_token_reference(make_language_model, texts[8:], texts[:8], steps=2).kind
+        'token_loss'
     """
     if repair not in _FLOORS:
         raise HoldfairError(f"Tokens have no repair {repair!r}. {suggestion(str(repair), _FLOORS)}")

@@ -31,7 +31,19 @@ _SEEDS_NOTE = (
 
 
 def write_report(folder: Location) -> Path:
-    """Write the report of a run, a study or a folder of runs, as `holdfair report` does."""
+    """Write the report of a run, a study or a folder of runs, as `holdfair report` does.
+
+    Args:
+        folder: The folder to report on, and to write in.
+
+    Returns:
+        The page's path.
+
+    Examples:
+        >>> run = hf.fit_model(people, checks, model="linear", out="run", **columns)
+        >>> hf.write_report("run").name
+        'report.html'
+    """
     write_page(page_of(Path(folder)), report := Path(folder, run_files.REPORT))
     return report
 
