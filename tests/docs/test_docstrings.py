@@ -28,6 +28,8 @@ def faults(call, is_whole=True):
     """Unless it must be whole, a docstring need only be right about any parameters it lists."""
     parsed = griffe.Docstring(inspect.cleandoc(call.__doc__ or "")).parse("google", warnings=False)
     sections = {section.kind.value: section.value for section in parsed}
+    if hasattr(call, "_fields"):  # a named tuple's attributes are its parameters
+        sections["parameters"] = sections.get("attributes", ())
     if call.__name__ not in HANDED and (is_whole or "parameters" in sections):
         described = {each.name.lstrip("*") for each in sections.get("parameters", ())}
         taken = set(inspect.signature(call).parameters) - {"self", "cls"}

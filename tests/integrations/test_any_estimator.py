@@ -90,6 +90,8 @@ def test_what_takes_weights_learns_the_corrected_labels(model, is_routed):
 def test_weights_reach_each_classifier_and_the_users_own_requests_stand():
     inner = corrected(ensemble.VotingClassifier(pair(Spy()), voting="soft")).estimator_
     assert np.ptp(inner.estimators_[1].seen_[1]) > 0.5
+    inner = corrected(CalibratedClassifierCV(scaled(Spy()), cv=2), sample_weight=np.ones(300))
+    assert np.ptp(inner.estimator_.calibrated_classifiers_[0].estimator[-1].seen_[1]) > 0.5
     with config_context(enable_metadata_routing=True):
         scaler = StandardScaler().set_fit_request(sample_weight=True)
         model = make_pipeline(scaler, Spy().set_fit_request(note=True))
@@ -126,6 +128,18 @@ def test_boosting_gets_its_eval_set(library):
     fitted = corrected(model, eval_set=[(X[TRUSTED], Y[TRUSTED])])
     (losses,) = next(iter(fitted.estimator_.evals_result_.values())).values()
     assert losses[-1] < 0.5 and fitted.score(X, CLASSES["text"][TRUE]) > 0.8
+
+
+@pytest.mark.parametrize("library", ["scikit-learn", "xgboost"])
+def test_classes_whose_names_sort_otherwise_keep_their_own_probabilities(library, tmp_path):
+    model = LogisticRegression()
+    if library == "xgboost":
+        model = pytest.importorskip("xgboost").XGBClassifier(n_estimators=3, max_depth=2)
+    labels = np.array([-7, 2, 10])[X[:, 0].astype(int) // 2]
+    assert hf.HoldoutClassifier(model).fit(X, labels, TRUSTED).score(X, labels) == 1
+    table = {"x": X[:, 0], "y": labels}
+    run = hf.fit_model(table, test=table, label="y", model=model, out=tmp_path / "run")
+    assert run.metrics["accuracy"]["value"] == 1
 
 
 def test_a_frozen_model_is_left_as_it_was_and_a_kernel_is_refused():

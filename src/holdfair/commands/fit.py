@@ -60,6 +60,7 @@ def fit_model(
 
     Returns:
         The run, whose `metrics` has its figures. Its `estimator` is your own `model`, fitted.
+            XGBoost takes only classes from 0, so it predicts their places in sorted order.
 
     Examples:
         >>> run = hf.fit_model(people, checks, model="linear", out="run", **columns)

@@ -38,7 +38,7 @@ _SEARCHED_SHARE = 1 / 16  # of a shuffled data set, which then holds about 16 ma
 class Batch(NamedTuple):
     """Row ids, beside whatever the data set gave.
 
-    Args:
+    Attributes:
         rows: Each row's position in the data set.
         data: A tensor, a tuple or a dict.
 

@@ -36,7 +36,7 @@ def fit_weighted(model: Any, inputs: Any, labels: Any, weights: Any, given: dict
     Many meta-estimators take weights only under metadata routing, so it is used where it can be.
     Arguments that a user wrote for a fit without it, such as `step__name`, rule it out.
     """
-    may_route = get_config()["enable_metadata_routing"] or not given
+    may_route = get_config()["enable_metadata_routing"] or given.keys() <= {WEIGHT}
     with config_context(enable_metadata_routing=True):
         is_routed = may_route and _request_weights(model)
     keyword = WEIGHT if is_routed else _unrouted_keyword(model)
