@@ -60,8 +60,8 @@ def test_trees_are_lightgbms_own_file_and_load_no_torch(tables, tmp_path):
     words = ["train", *tables, "--model", "trees", "--out", tmp_path / "run"]
     subprocess.run([sys.executable, "-c", script, *words], check=True)
     booster = lightgbm.Booster(model_file=tmp_path / "run/model.txt")
-    assert booster.feature_name() == ["0_income", "1_noise", "2_sector"]
-    assert hf.Run.open(tmp_path / "run").history["fit"] == {"rounds": [booster.num_trees()]}
+    assert booster.feature_name() == ["0_income", "1_noise", "2_sector~0"]
+    assert hf.Run.open(tmp_path / "run").history["fit"]["rounds"] == [booster.num_trees()]
 
 
 def test_linear_reads_words_and_their_misspellings(tmp_path):
@@ -115,7 +115,7 @@ def test_an_unused_setting_is_accepted_with_a_warning(cli, tables, tmp_path):
     words = "--model", "trees", "--steps", 5, "--solver", "ddpm", "--rounds", 7
     said = cli("train", *tables, *words, "--out", tmp_path / "run").stderr
     assert "--model trees with --guide uniform has no use for --steps, --solver." in said
-    assert hf.Run.open(tmp_path / "run").history["fit"] == {"rounds": [7]}
+    assert hf.Run.open(tmp_path / "run").history["fit"]["rounds"] == [7]
     assert "--rounds 7" in (tmp_path / "run/report.html").read_text().replace("<code>", "")
 
 

@@ -43,3 +43,13 @@ def test_its_tf_idf_is_scikit_learns():
         theirs = vectoriser.fit(texts[:3]).transform(texts)
         products += (theirs @ theirs.T).toarray() / 2
     np.testing.assert_allclose((ours @ ours.T).toarray(), products, atol=1e-6)
+
+
+def test_soft_labels_that_are_almost_hard_get_the_penalty_of_hard_ones():
+    rng, ids = np.random.default_rng(0), np.arange(3000)
+    inputs = np.float32(rng.normal(size=(3000, 60)))
+    labels = (inputs[:, :3] + 2.5 * rng.normal(size=(3000, 3))).argmax(axis=1)
+    rows = Split(inputs, ids, ids.astype("u8"), labels, tuple("abc"), pd.DataFrame(index=ids))
+    soft = Linear().fit(rows, targets=0.999 * np.eye(3)[labels] + 0.001 / 3)
+    assert soft.details == Linear().fit(rows).details
+    assert soft.details["penalty"] < 10  # the weakest that is always tried

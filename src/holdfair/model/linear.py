@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from safetensors.numpy import load_file, save
 from scipy import sparse
-from scipy.special import log_softmax
+from scipy.special import entr, log_softmax
 
 from holdfair.core.lbfgs import lbfgs
 from holdfair.core.seeds import probe_rows
@@ -27,7 +27,8 @@ _FILE = "model.safetensors"
 _PENALTIES = np.logspace(2, -3, 11)  # on the summed loss, like scikit-learn's 1 / C
 _UNCHECKED_PENALTY = 0.1
 # Soft labels are a model's outputs, and ever weaker penalties gain a little by copying its errors.
-_LEAST_GAIN_ON_SOFT_LABELS = 0.04
+# So a gain must reach this share of their entropy, of which hard labels have none.
+_LEAST_GAIN_ON_SOFT_LABELS = 0.05
 # Rows x features x classes. A penalty on the summed loss is a prior, so a sample can choose it.
 _MOST_SEARCHED, _FEWEST_SEARCHED_ROWS = 1e9, 10_000
 
@@ -163,14 +164,14 @@ class Linear(WholeSet):
     def _searched(self, examples: Examples, scaling: Scaling, check: Check) -> Coefficients:
         """From strong penalties to weak ones, each from the last one's weights, until one harms."""
         solver, checked = RidgeSolver.of(scaling(examples.inputs)), scaling(check.examples.inputs)
-        least_gain = 0 if examples.targets is None else _LEAST_GAIN_ON_SOFT_LABELS
+        entropy = 0 if examples.targets is None else entr(examples.targets.clip(0)).sum(1).mean()
+        least_gain = _LEAST_GAIN_ON_SOFT_LABELS * entropy
         best, lowest, weights = None, np.inf, None
         for penalty in [self.penalty] if self.penalty else _PENALTIES.tolist():
             weights = _solved(solver, examples, penalty, weights)
             loss = check.loss(_logits(checked, weights))
-            if (
-                best and loss > lowest * (1 - least_gain) and penalty < 10
-            ):  # under the strongest, all are near chance
+            # Under the strongest penalties, all models are near chance.
+            if best and loss > lowest - least_gain and penalty < 10:
                 break
             best, lowest = Coefficients(scaling, weights, penalty), loss
         assert best

@@ -8,36 +8,47 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from safetensors.numpy import load_file, save
 from scipy.special import softmax
 
 from holdfair.core.errors import HoldfairError
 from holdfair.core.split import Split
 from holdfair.metrics.estimates import Floats
 from holdfair.model.learner import Check, Examples, WholeSet
+from holdfair.model.target_encoding import MARK, Effects, encoded, features_of
 
-_FILE = "model.txt"
+_FILE, _EFFECTS = "model.txt", "categories.safetensors"
 _MOST_ROUNDS, _UNCHECKED_ROUNDS, _PATIENCE = 1000, 50, 20
-_LEAVES, _ROWS_IN_LEAF = 31, 20
+# With fewer rows, the best split point is mostly noise, and so is an early sign to stop.
+_FEW_ROWS = 1000
 
 
 @dataclass(frozen=True)
 class Forest:
     booster: Any
+    effects: Effects
 
     @property
     def details(self) -> dict[str, Any]:
-        return {"rounds": self.booster.best_iteration or self.booster.current_iteration()}
+        rounds = self.booster.best_iteration or self.booster.current_iteration()
+        return {"rounds": rounds} | (
+            {"extra_trees": 1} if self.booster.params["extra_trees"] else {}
+        )
 
     def logits(self, inputs: Any) -> Floats:
-        return _by_class(self.booster.predict(inputs, raw_score=True, **_threads()))
+        features = features_of(inputs, self.effects)
+        return _by_class(self.booster.predict(features, raw_score=True, **_threads()))
 
     def save(self, folder: Path) -> None:
         (folder / _FILE).write_text(self.booster.model_to_string(), encoding="utf-8")
+        if self.effects:
+            (folder / _EFFECTS).write_bytes(save(self.effects))
 
 
 @dataclass(frozen=True)
 class Trees(WholeSet):
-    """Categories and missing values are split on as they are. Boosting stops early."""
+    """Categories are target-encoded, and missing values are split on. Boosting stops early."""
 
     learning_rate: float = 0.1
     rounds: int | None = None  # the most
@@ -55,53 +66,104 @@ class Trees(WholeSet):
 
     @staticmethod
     def load(file: Callable[[str], Path]) -> Forest:
-        return Forest(_lightgbm().Booster(model_str=file(_FILE).read_text(encoding="utf-8")))
+        booster = _lightgbm().Booster(model_str=file(_FILE).read_text(encoding="utf-8"))
+        has_effects = any(MARK in name for name in booster.feature_name())
+        return Forest(booster, load_file(file(_EFFECTS)) if has_effects else {})
 
     def chosen(self, examples: Examples, check: Check) -> Forest:
-        def loss(scores: Floats, _: Any) -> tuple[str, float, bool]:
-            is_raw = examples.targets is not None and examples.classes > 2
-            return "loss", check.loss(scores if is_raw else _logits_of(scores)), False
-
-        lightgbm, data = _lightgbm(), self._data(examples)
-        booster = lightgbm.train(
-            self._parameters(examples),
-            data,
-            self.rounds or _MOST_ROUNDS,
-            valid_sets=[data.create_valid(check.examples.inputs, check.examples.labels)],
-            feval=loss,
-            callbacks=[lightgbm.early_stopping(_PATIENCE, verbose=False)],
-        )
-        return Forest(booster)
+        most, are_few = self.rounds or _MOST_ROUNDS, len(examples.rows) < _FEW_ROWS
+        found, least = self._boosted(examples, most, are_few, check), min(most, _UNCHECKED_ROUNDS)
+        if are_few and found.details["rounds"] < least:
+            return self._boosted(examples, least, are_few)
+        return found
 
     def fitted(self, examples: Examples, details: dict[str, Any]) -> Forest:
         rounds = details.get("rounds") or self.rounds or _UNCHECKED_ROUNDS
-        return Forest(_lightgbm().train(self._parameters(examples), self._data(examples), rounds))
+        are_few = "extra_trees" in details if details else len(examples.rows) < _FEW_ROWS
+        return self._boosted(examples, rounds, are_few)
 
-    def _data(self, examples: Examples) -> Any:
-        is_soft = examples.targets is not None and examples.classes == 2
-        labels = examples.soft_labels[:, 1].clip(0, 1) if is_soft else examples.labels
+    def _boosted(
+        self, examples: Examples, rounds: int, are_few: bool, check: Check | None = None
+    ) -> Forest:
+        lightgbm, (effects, own) = _lightgbm(), encoded(examples, self.seed)
+        features = features_of(examples.inputs, effects, own)
+        parameters, prior = self._parameters(len(features), features.shape[1], are_few), None
+        is_soft, labels = examples.targets is not None, examples.labels
+        if examples.classes == 2:
+            parameters["objective"] = "cross_entropy" if is_soft else "binary"
+            labels = examples.soft_labels[:, 1].clip(0, 1)
+        else:
+            parameters |= {"objective": "multiclass", "num_class": examples.classes}
+            if is_soft:  # LightGBM starts from the classes' shares only under its own objectives
+                prior = np.log(np.average(examples.soft_labels, 0, examples.weights).clip(1e-6))
+
+        def start(rows: int) -> dict[str, Any]:
+            return {"init_score": None if prior is None else np.tile(prior, (rows, 1))}
+
         weights = None if np.ptp(examples.weights) == 0 else examples.weights
-        return _lightgbm().Dataset(examples.inputs, labels, weight=weights)
+        given = _naming(examples.inputs, effects) | start(len(labels))
+        data = lightgbm.Dataset(features, labels, weight=weights, params=parameters, **given)
+        bins = map(data.construct().feature_num_bin, range(features.shape[1]))
+        # Another objective fails where no column can be split, and is then not needed.
+        if is_raw := prior is not None and any(bins):
+            parameters = parameters | {"objective": partial(_soft_multiclass, examples)}
+        stopping = {}
+        if check:
+            checked, rows = features_of(check.examples.inputs, effects), len(check.examples.rows)
 
-    def _parameters(self, examples: Examples) -> dict[str, Any]:
-        is_binary = examples.classes == 2
-        objective: Any = "binary" if is_binary else "multiclass"
-        if examples.targets is not None:
-            objective = "cross_entropy" if is_binary else partial(_soft_multiclass, examples)
+            def loss(scores: Floats, _: Any) -> tuple[str, float, bool]:
+                return "loss", check.loss(scores if is_raw else _logits_of(scores)), False
+
+            stopping = {
+                "valid_sets": [data.create_valid(checked, check.examples.labels, **start(rows))],
+                "feval": loss,
+                "callbacks": [lightgbm.early_stopping(_PATIENCE, verbose=False)],
+            }
+        booster = lightgbm.train(parameters, data, rounds, **stopping)
+        if prior is not None:
+            _add_to_first_trees(booster, prior)
+        return Forest(booster, effects)
+
+    def _parameters(self, rows: int, features: int, are_few: bool) -> dict[str, Any]:
+        """Small trees, each from a sample of the rows or of the columns, chase less noise."""
+        in_leaf = int(np.clip(rows // 50, 1, 20))
         return _threads() | {
-            "objective": objective,
-            "num_class": 1 if is_binary else examples.classes,
+            "extra_trees": are_few,  # which draws each column's split point at random
+            "bagging_fraction": np.clip(50 / rows, 0.6, 1) if are_few else 1,
+            "bagging_freq": 1,
+            "feature_fraction": 1 if are_few else np.clip(8 / features, 0.5, 1),
             "metric": "none",
             "learning_rate": self.learning_rate,
-            "num_leaves": self.leaves or _LEAVES,
-            # A holdout may be too small for LightGBM's usual leaves.
-            "min_data_in_leaf": int(np.clip(len(examples.rows) // 20, 1, _ROWS_IN_LEAF)),
-            "lambda_l2": 1.0,  # or a rare class's leaves take enormous steps
+            "num_leaves": self.leaves or int(np.clip(rows // 800, 12, 31)),
+            "min_data_in_leaf": in_leaf,
+            "min_data_per_group": 5 * in_leaf,  # these two are for categories that are not encoded
+            "cat_smooth": in_leaf / 2,
+            # Without this, a rare class's leaves take enormous steps.
+            "lambda_l2": np.clip(rows / 20, 1, 10) if are_few else 3,
             "seed": self.seed % 2**31,
             "deterministic": True,
             "force_col_wise": True,
             "verbosity": -1,
         }
+
+
+def _naming(inputs: Any, effects: Effects) -> dict[str, Any]:
+    """The names of a table's features, and which of them are codes of categories."""
+    if not isinstance(inputs, pd.DataFrame):
+        return {}
+    names = []
+    for name in inputs:
+        encodings = range(effects[name].shape[1]) if name in effects else ()
+        names += [f"{name}{MARK}{place}" for place in encodings] or [name]
+    codes = [name for name in inputs.select_dtypes("category") if name not in effects]
+    return {"feature_name": names, "categorical_feature": codes}
+
+
+def _add_to_first_trees(booster: Any, scores: Floats) -> None:
+    for place, tree in enumerate(booster.dump_model(num_iteration=1)["tree_info"]):
+        for leaf in range(tree["num_leaves"]):
+            output = booster.get_leaf_output(place, leaf) + scores[place]
+            booster.set_leaf_output(place, leaf, output)
 
 
 def _soft_multiclass(examples: Examples, logits: Floats, _: Any) -> tuple[Floats, Floats]:
