@@ -51,6 +51,8 @@ def _needs(options: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
             yield "diffusers" if model.objective is Objective.IMAGES else "torch", option
     if "encoder" in options:
         yield "encoders" if options.get("text") else "torch", "encoder"
+    if options.get("quality") == "best" and options.get("text"):
+        yield "encoders", "quality"
     if options.get("scorer", "ngram") not in ("ngram", "dsir"):
         yield "transformers", "scorer"
     if isinstance(options.get("tokenizer"), str | PathLike):

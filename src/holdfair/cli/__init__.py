@@ -22,6 +22,18 @@ from holdfair.core.launch import is_first_process, launched_processes, typed_com
 from holdfair.core.stopping import interruptible
 from holdfair.extras import guarded, naming_extras
 
+_HEADINGS = {
+    "Everyday commands, in the order of the job": (plan, labels, fit, decide, predict),
+    "Measuring": (metrics, compare, report),
+    "Guiding a network by a holdout": (audit, score, repair, train, sample, study),
+    "More": (select, demo),
+}
+_DIFFERENCES = """\
+`fit` chooses the model and the correction for you, and measures the result from the checked rows.
+`train` runs the method that you name, such as RHO-Loss, and needs test rows.
+
+`labels` judges the table's labels. `audit` judges the holdout: whom it leaves out. `score` writes
+the value that a method gives each row, for a training loop of your own."""
 _SHARED_AMONG_PROCESSES = train, score, repair, predict, sample
 _STAND_INS = {"▲": "!", "◆": "?", "●": "*", "→": ">", "†": "+", "\u00a0": " "}
 
@@ -62,6 +74,11 @@ class _Commands(click.Group):
         # On Windows click would expand `shards/*.parquet` or `?`, even between quotes.
         return super().main(*args, **{"windows_expand_args": False, **options})
 
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for heading, commands in _HEADINGS.items():
+            with formatter.section(heading):
+                formatter.write_dl([(str(c.name), c.get_short_help_str(200)) for c in commands])
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         earlier = typed_command.set(shlex.join(["holdfair", *args]))
         ctx.call_on_close(partial(typed_command.reset, earlier))
@@ -89,26 +106,14 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[
-        demo,
-        fit,
-        labels,
-        decide,
-        metrics,
-        audit,
-        plan,
-        select,
-        compare,
-        study,
-        report,
-        *_SHARED_AMONG_PROCESSES,
-    ],
+    commands=[command for commands in _HEADINGS.values() for command in commands],
+    epilog=_DIFFERENCES,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="holdfair")
 @click.pass_context
 def main(context: click.Context) -> None:
-    """Train under a holdout's guidance, and see what its composition does to each group."""
+    """From doubtful labels and a few hundred checks, a model that is measured for every group."""
     log = logging.getLogger("holdfair")
     log.handlers = [_Messages()]
     log.setLevel(logging.INFO if is_first_process() else logging.ERROR)

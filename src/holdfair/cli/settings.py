@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import Field, fields
 from typing import Any, get_args
 
+import click
+
 from holdfair.cli.options import Command, Heading, together
 from holdfair.core.settings import GENERATION, LEARNER_ONLY, MODELS, Settings
 from holdfair.guided.guides import SHIPPED
@@ -44,4 +46,12 @@ def flags(*names: str) -> Callable[[Command], Command]:
 
 every = flags(*_FIELDS)
 reference = flags(*(name for name in _FIELDS if name not in (*LEARNER_ONLY, *GENERATION)))
-learner = flags("model", "encoder", "image_size", "encoder_size", "steps", "seed")
+learner = together(
+    Heading("The model").option(
+        "--quality",
+        type=click.Choice(["fast", "best"]),
+        default="fast",
+        help="`best` takes minutes, and a pretrained encoder for text, for a better model.",
+    ),
+    flags("model", "encoder", "image_size", "encoder_size", "steps", "seed"),
+)

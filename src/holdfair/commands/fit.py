@@ -1,6 +1,7 @@
 """The command `fit`: one table of doubtful labels and some checks in, one model out."""
 
 import time
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -14,17 +15,25 @@ from holdfair.core.draws import Positions
 from holdfair.core.objects import to_array
 from holdfair.core.options import FitOptions, Location, Names
 from holdfair.core.progress import log
+from holdfair.core.settings import BLEND
 from holdfair.io.sets import Sets
-from holdfair.labels.cross_fitting import cross_fitted
+from holdfair.labels.cross_fitting import Fold, cross_fitted
 from holdfair.labels.data import TrainingSet
-from holdfair.labels.label_model import fit_label_model
+from holdfair.labels.label_model import LabelModel, fit_label_model
 from holdfair.labels.rates import with_findings
+from holdfair.labels.stacking import stacked
+from holdfair.model.blend import members_for
 from holdfair.model.estimator import as_estimator
-from holdfair.model.learner import Fitted
+from holdfair.model.learner import Fitted, Learner
 from holdfair.runs.folder import WORK
 from holdfair.runs.inputs import RunInputs
 from holdfair.runs.pages import reported
-from holdfair.runs.predictions import check_measurable, write_cross_fitted, write_predictions
+from holdfair.runs.predictions import (
+    Predict,
+    check_measurable,
+    write_cross_fitted,
+    write_predictions,
+)
 from holdfair.runs.reference import kept_reference
 from holdfair.runs.run import Run
 from holdfair.runs.saving import Outcome, trained_once
@@ -38,6 +47,7 @@ def fit_model(
     out: Location,
     label: str | None = None,
     group: Names = (),
+    quality: str = "fast",
     probabilities: Any = None,
     **options: Unpack[FitOptions],
 ) -> Run:
@@ -54,6 +64,7 @@ def fit_model(
         out: The new folder for the run.
         label: The column of labels. A list, or a pattern such as `"by_*"`, names several sources.
         group: The column of groups, or several. By default, the classes are the groups.
+        quality: `"best"` takes minutes, and a pretrained encoder for text, for a better model.
         probabilities: Out-of-fold probabilities of your own, by training row and sorted class.
         **options: The other flags, such as `truth`, `source`, `confidence`, `unlabelled`, `drawn`
             and `appeals`. `model` may be a scikit-learn classifier.
@@ -70,7 +81,7 @@ def fit_model(
     sets, given = Sets.of(train, holdout, test=test, label=label, group=group, **options)
     if "holdout" not in sets.rows:
         log.warning("Without a --holdout of trusted rows, no label can be corrected.")
-    run = fitting_inputs(sets, given)
+    run = fitting_inputs(sets, {**given, "quality": quality})
     if probabilities is not None:
         run = replace(
             run, own=run.own | {"probabilities": to_array(probabilities, "probabilities")}
@@ -82,14 +93,14 @@ def fit_model(
     )
 
 
-def _fit(run: RunInputs, folder: Path) -> Fitted:
+def _fit(run: RunInputs, folder: Path) -> Any:
     check_measurable(run)
     run, started = run.with_recipe(folder / WORK).as_model_reads(), time.perf_counter()
     data, learner = labelled_data(run, folder / WORK / "fit")
-    found = reference = None
-    if "split" in run.sources:  # its holdout has the table's own labels, and so checks nothing
+    is_blend, found, reference = run.settings.model == BLEND, None, None
+    if "split" in run.sources and not is_blend:  # that holdout has the table's own labels
         given = TrainingSet(data.both if run.test else data.train)
-    elif run.holdout or data.train.votes:
+    elif run.holdout or data.train.votes or is_blend:
         found = fit_label_model(
             data, learner, run.settings.seed, run.target, run.own.get("probabilities")
         )
@@ -100,20 +111,39 @@ def _fit(run: RunInputs, folder: Path) -> Fitted:
     else:
         given = TrainingSet(data.train)
     labelled = time.perf_counter()
-    model = learner.fit(given.rows, targets=given.targets, weights=given.weights)
+    if found and is_blend:
+        model, predict, folds = _blend(run, found, folder / WORK / "fine-tuning")
+    else:
+        model = learner.fit(given.rows, targets=given.targets, weights=given.weights)
+        predict = partial(_probabilities, run, learner, model)
+        folds = cross_fitted(found, learner, model.details) if found else ()
     seconds = {"reference": labelled - started, "train": time.perf_counter() - labelled}
     model.save(folder)
-
-    def predict(role: str, rows: Positions) -> NDArray[np.float32]:
-        return np.exp(model.log_probabilities(learner.prepared(run.splits[role]).take(rows)))
-
     predicted = write_predictions(run, predict, reference, given.targets is not None, folder)
     if found and not run.test and run.holdout:
         predicted = replace(predicted, obstacle=found.obstacle)
         if not found.obstacle:
-            write_cross_fitted(run, found, cross_fitted(found, learner, model.details), folder)
+            write_cross_fitted(run, found, folds, folder)
             predicted = replace(predicted, evaluated_on="checks")
     weights = given.weights if len(given.rows) >= len(run.train) else data.is_labelled.astype(float)
     outcome = Outcome.of_one_fit(run, model, weights, predicted, reference, seconds)
     replace(outcome, minds_rare_class=True).save(run, folder)
     return model
+
+
+def _probabilities(
+    run: RunInputs, learner: Learner, model: Fitted, role: str, rows: Positions
+) -> NDArray[np.float32]:
+    return np.exp(model.log_probabilities(learner.prepared(run.splits[role]).take(rows)))
+
+
+def _blend(run: RunInputs, found: LabelModel, work: Path) -> tuple[Any, Predict, Iterable[Fold]]:
+    learners = members_for(run.settings.seed, run.encoder, run.encoder_recipe, work)
+    model, out_of_fold, folds = stacked(found, learners)
+
+    def predict(role: str, rows: Positions) -> NDArray[np.float32]:
+        if role == "test":
+            return np.exp(model.log_probabilities(run.splits[role].take(rows)))
+        return out_of_fold[rows + len(run.train) * (role == "holdout")]
+
+    return model, predict, folds

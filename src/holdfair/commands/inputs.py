@@ -14,7 +14,8 @@ from holdfair.audit.result import Finding
 from holdfair.core.attributes import warn_of_other_spellings
 from holdfair.core.errors import HoldfairError, counted, listing
 from holdfair.core.progress import log
-from holdfair.core.settings import ESTIMATOR, OF_INPUTS, Settings
+from holdfair.core.seeds import probe_rows
+from holdfair.core.settings import BLEND, ESTIMATOR, OF_INPUTS, Settings
 from holdfair.core.split import Split
 from holdfair.guided.job import Job, learner_for, require_trainable, settings_read
 from holdfair.io.checks import input_hashes, originals
@@ -22,6 +23,7 @@ from holdfair.io.sets import Sets
 from holdfair.io.targets import stated_target
 from holdfair.labels.data import LabelledData
 from holdfair.metrics.framing import is_set
+from holdfair.model.blend import encoder_for, members_for
 from holdfair.model.encoding import Encoding
 from holdfair.model.estimator import Estimator, is_estimator
 from holdfair.model.folds import families
@@ -35,6 +37,7 @@ Inputs = TypeVar("Inputs", bound=RunInputs)
 # Real tables repeat a few rows by chance; more than this share is a leak.
 _SHARED_BY_CHANCE = 0.2
 _ENCODER_SIZE = 128  # the default encoder gains much up to this side, and little beyond
+_BEST_IMAGE_ENCODER = "facebook/dinov2-small"
 
 
 def job_of(
@@ -71,11 +74,30 @@ def fitting_inputs(sets: Sets, given: Mapping[str, Any]) -> RunInputs:
     implied: dict[str, Any] = {"model": "trees" if is_table else "linear", "guide": "best"}
     if has_images and not (given.get("model") or given.get("encoder")):
         implied["encoder_size"] = _ENCODER_SIZE
+    if (quality := given.pop("quality", "fast")) != "fast":
+        implied |= _best(sets, given, quality)
     settings = Settings.resolve({**implied, **given}, images=has_images)
     if settings.generates:
         raise HoldfairError(f"{settings.model!r} is no classifier. To train it, use `train`.")
     _warn_of(set(given) - {*settings_of_model(settings)}, f"--model {settings.model}")
     return replace(_encoded(RunInputs, sets, settings, deciding), own=own)
+
+
+def _best(sets: Sets, given: Mapping[str, Any], quality: str) -> dict[str, Any]:
+    """The settings that `--quality best` stands for."""
+    if quality != "best":
+        raise HoldfairError(f"quality is {quality!r}. Give 'fast' or 'best'.")
+    if "model" in given:
+        raise HoldfairError("--quality best chooses the models. Leave it out, or --model.")
+    train = sets.rows["train"]
+    if train.pictures is not None:
+        return {"encoder": _BEST_IMAGE_ENCODER, "encoder_size": _ENCODER_SIZE}
+    if not sets.layout.text or "encoder" in given:
+        return {"model": BLEND}
+    texts = train.typed(sets.layout.text).values.dropna()
+    encoder = encoder_for(texts.iloc[probe_rows(len(texts), 0)])
+    log.info("The encoder is %s. To use another, name it with --encoder.", encoder)
+    return {"model": BLEND, "encoder": encoder}
 
 
 def _apart(given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -195,6 +217,9 @@ def labelled_data(run: RunInputs, work: Path | None = None) -> tuple[LabelledDat
     if "model" in run.own:
         classes = callers_classes(run.encoding.classes, run.encoding.text_classes).to_numpy()
         learner = Estimator(run.own["model"], classes, run.settings.seed)
+    elif run.settings.model == BLEND:
+        recipe = run.encoder_recipe or (run.own_recipe() if run.encoder else None)
+        learner, *_ = members_for(run.settings.seed, run.encoder, recipe).values()
     else:
         learner = learner_for(run.settings, run.train, work)
     train = learner.prepared(run.train)

@@ -30,6 +30,7 @@ def check_labels(
     group: Names = (),
     interval_width: float | None = None,
     max_error: float | None = None,
+    quality: str = "fast",
     probabilities: Any = None,
     **options: Unpack[ReferenceOptions],
 ) -> LabelCheck:
@@ -45,6 +46,7 @@ def check_labels(
         group: The column of groups, or several. By default, the classes are the groups.
         interval_width: Say how many more checks would give intervals this wide.
         max_error: Say which rows can be accepted unchecked, at this share of errors.
+        quality: `"best"` reads text and images with the encoder that `fit_model` then takes.
         probabilities: Out-of-fold probabilities of your own, by training row and sorted class.
         **options: Those of `fit_model`.
 
@@ -65,7 +67,8 @@ def check_labels(
         raise HoldfairError(
             "Labels are judged by a holdout of checked rows. Give --holdout, or --truth."
         )
-    width, run = Framing(interval_width=interval_width).interval_width, fitting_inputs(sets, given)
+    width = Framing(interval_width=interval_width).interval_width
+    run = fitting_inputs(sets, {**given, "quality": quality})
     positive = run.positive_id
     found = fit_label_model(*labelled_data(run), run.settings.seed, probabilities=probabilities)
     return label_check(found, str(sets.label), positive, width, max_error)

@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 
 from holdfair.core.errors import HoldfairError
 from holdfair.core.options import DecisionOptions, Location
-from holdfair.core.settings import ESTIMATOR
+from holdfair.core.settings import BLEND, ESTIMATOR
 from holdfair.core.split import Split
 from holdfair.io.layout import Layout
+from holdfair.model.blend import Blend, members_for
 from holdfair.model.learner import FittedClassifier
 from holdfair.model.linear import Linear
 from holdfair.model.model import Model
@@ -45,7 +46,8 @@ def load(run: Run | Location) -> Model:
             f"{run.folder} was fitted with your own estimator, which only a pickle could store. "
             "Keep the `estimator` of the run that `fit_model` returns."
         )
-    inputs = settings.input_form, settings.encoder, record.encoder_recipe
+    encoder = None if settings.model == BLEND else settings.encoder  # a member applies its own
+    inputs = settings.input_form, encoder, record.encoder_recipe
     return Model(record.encoding, _stored_classifier(run), *inputs, record.decision)
 
 
@@ -120,6 +122,10 @@ def _stored_classifier(run: Run) -> Callable[[Split], NDArray[np.float32]]:
         from holdfair.guided.classification import stored_probabilities
 
         return partial(stored_probabilities, run)
+    if (settings := run.record.settings).model == BLEND:
+        learners = members_for(settings.seed, settings.encoder, run.record.encoder_recipe)
+        blend = Blend.load(run.file, learners)
+        return lambda rows: np.exp(blend.log_probabilities(rows))
     learner = Trees if run.record.settings.model == "trees" else Linear
     fitted = FittedClassifier(learner.load(run.file))
     return lambda rows: np.exp(fitted.log_probabilities(learner.prepared(rows)))

@@ -86,7 +86,11 @@ MODELS = {
 # A head on frozen features that is only a reference: few steps, and large ones.
 _ON_FEATURES = _network(steps=400, batch_size=128, learning_rate=3e-3)
 ESTIMATOR = "estimator"  # a user's own, which only Python can give
-_EVERY_MODEL = MODELS | {ESTIMATOR: ModelSpec((), library="scikit-learn", bins_numbers=True)}
+BLEND = "blend"  # what `fit --quality best` makes of a table or of text
+_EVERY_MODEL = MODELS | {
+    ESTIMATOR: ModelSpec((), library="scikit-learn", bins_numbers=True),
+    BLEND: ModelSpec((), library="scipy", bins_numbers=True),
+}
 REFERENCE_MODELS = MODELS | {"head": _ON_FEATURES, "patches": _ON_FEATURES}
 
 

@@ -6,8 +6,9 @@ out-of-fold predictions, which owe nothing to any check, and the learner's one c
 number of rounds.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -28,23 +29,23 @@ _FOLDS = 5
 class Fold:
     """A `model` that saw none of these `rows`, of either set, and the `labels` that it had."""
 
-    data: LabelledData
     rows: Positions
     model: Fitted
+    predict: Callable[[Positions], NDArray[np.float32]]  # the probabilities of any rows
     labels: NDArray[np.float32]
     saw_holdout: bool
 
-    def predict(self, rows: Positions) -> NDArray[np.float32]:
-        return np.exp(self.model.log_probabilities(self.data[rows]))
 
-
-def cross_fitted(found: LabelModel, learner: Learner, choices: dict[str, Any]) -> Iterator[Fold]:
+def cross_fitted(
+    found: LabelModel, learner: Learner, choices: dict[str, Any], parts: int = _FOLDS
+) -> Iterator[Fold]:
+    """With fewer `parts`, each is made of whole folds."""
     data, size = found.data, len(found.data.train)
     # Each fold gets its share of the checks. What they found has no part in the folds.
     is_checked = np.isin(data.families, data.families[data.holdout_rows])
     strata = found.given.groups * 2 + is_checked
-    folds = dealt(data.families, _FOLDS, derive(found.given.seed, Stream.FOLDS, 1), strata)
-    with progress("Measuring", _FOLDS, "fold") as bar:
+    folds = dealt(data.families, _FOLDS, derive(found.given.seed, Stream.FOLDS, 1), strata) % parts
+    with progress("Measuring", parts, "fold") as bar:
         for fold in np.unique(folds):
             rest = found.without(np.flatnonzero(folds[size:] == fold))
             labels, details = rest.stored()
@@ -52,7 +53,12 @@ def cross_fitted(found: LabelModel, learner: Learner, choices: dict[str, Any]) -
             model = learner.fit(
                 given.rows, targets=given.targets, weights=given.weights, choices=choices
             )
+            predict = partial(_probabilities, model, data)
             yield Fold(
-                data, np.flatnonzero(folds == fold), model, labels, given.targets is not None
+                np.flatnonzero(folds == fold), model, predict, labels, given.targets is not None
             )
             bar.update()
+
+
+def _probabilities(model: Fitted, data: LabelledData, rows: Positions) -> NDArray[np.float32]:
+    return np.exp(model.log_probabilities(data[rows]))

@@ -19,6 +19,7 @@ from holdfair.labels.consensus import Consensus
 from holdfair.metrics.counts import Mask
 from holdfair.metrics.estimates import Floats
 from holdfair.model.folds import families
+from holdfair.model.learner import Learner
 
 
 class TwoSets:
@@ -149,6 +150,13 @@ class LabelledData(TwoSets):
         kept = np.append(self.train_rows, rows + len(self.train))
         flat = None if self.flat_inputs is None else self.flat_inputs[kept]
         return replace(self, holdout=self.holdout.take(rows), flat_inputs=flat)
+
+    def read_by(self, learner: Learner) -> Self:
+        """With the inputs in the form that another learner reads."""
+        train = learner.prepared(self.train)
+        if not len(self.holdout):
+            return replace(self, train=train, holdout=replace(self.holdout, source=train.source))
+        return replace(self, train=train, holdout=learner.prepared(self.holdout))
 
     def with_second_labels(self, soft_labels: NDArray[np.float32]) -> NDArray[np.float32]:
         """Training rows that were checked again take the holdout's label. The array is changed."""

@@ -15,6 +15,7 @@ from holdfair.core.seeds import Stream, derive, probe_rows
 from holdfair.labels.data import LabelledData
 from holdfair.metrics.estimates import Integers
 from holdfair.model.calibration import calibrated
+from holdfair.model.columns import TERMS
 from holdfair.model.dense import dense_encoder
 from holdfair.model.folds import dealt
 from holdfair.model.learner import Learner
@@ -162,7 +163,9 @@ def _tf_idf(sample: Any) -> Callable[[Any], Any]:
             found.data[known],
         )
         values = np.sign(counts) * np.log1p(np.abs(counts)) * idf[columns]
-        values /= np.sqrt(np.bincount(rows, values**2) + 1e-12)[rows]
+        # Any features before a text's terms get unit length apart, or the terms would drown them.
+        blocks = 2 * rows + (found.col[known] < found.shape[1] - TERMS)
+        values /= np.sqrt(np.bincount(blocks, values**2) + 1e-12)[blocks]
         return sparse.csr_array((values, (rows, columns)), (found.shape[0], len(terms)), np.float32)
 
     return encode

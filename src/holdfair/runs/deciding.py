@@ -102,6 +102,7 @@ def decide_again(run: Run, options: Mapping[str, Any], out: Path | None = None) 
     with staged(out, RECORD) if out else revised(run.folder) as stage:
         run = Run.open(run.folder)  # as it is now
         for name in run.record.checksums if out else ():
+            (stage / name).parent.mkdir(exist_ok=True)
             shutil.copyfile(run.file(name), stage / name)
         (record := write_decided(run.record, options, run.file, stage)).save(stage)
         write_page(run_page(_Revised(out or run.folder, record, stage=stage)), stage / REPORT)

@@ -28,6 +28,11 @@ def require_unused(folder: Path) -> None:
         )
 
 
+def own_files(folder: Path) -> list[Path]:
+    """A run's, with those of its subfolders. Hidden ones hold only unfinished work."""
+    return sorted(filter(Path.is_file, [*folder.glob("[!.]*"), *folder.glob("[!.]*/[!.]*")]))
+
+
 def require_same(
     folder: Path, kind: str, stored: Mapping[str, Any], new: Mapping[str, Any]
 ) -> None:
@@ -95,7 +100,7 @@ def staged(
                     shutil.rmtree(stage)
             raise
         if identity:
-            for path in filter(Path.is_file, stage.glob("[!.]*")):
+            for path in own_files(stage):
                 flush(path)
         (stage / _MOVING).touch()  # from here on, what the folder holds is ours
         for path in sorted(stage.glob("[!.]*"), key=lambda path: path.name == last):

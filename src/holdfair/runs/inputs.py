@@ -14,7 +14,7 @@ from holdfair.core.errors import HoldfairError
 from holdfair.core.files import write_json
 from holdfair.core.fingerprint import fingerprint
 from holdfair.core.formats import read_json
-from holdfair.core.settings import OF_EVERY_RUN, OF_INPUTS, Settings
+from holdfair.core.settings import BLEND, OF_EVERY_RUN, OF_INPUTS, Settings
 from holdfair.core.split import Split
 from holdfair.core.structure import plain, structure
 from holdfair.io.checks import Drawn
@@ -155,6 +155,8 @@ class RunInputs:
 
     def as_model_reads(self) -> Self:
         """With a frozen encoder's features in place of pixels, if the settings name one."""
+        if self.settings.model == BLEND:  # whose members each read the rows in their own way
+            return self
         encoded = {name: self.encoded(split, self.encoder) for name, split in self.splits.items()}
         return replace(self, **encoded)  # type: ignore[arg-type]
 

@@ -21,7 +21,7 @@ from holdfair.metrics.estimates import Floats
 from holdfair.metrics.weights import implied_shares
 from holdfair.model.learner import Fitted
 from holdfair.runs.deciding import decide_again, write_decided
-from holdfair.runs.folder import require_same, staged
+from holdfair.runs.folder import own_files, require_same, staged
 from holdfair.runs.inputs import RunInputs
 from holdfair.runs.predictions import Predicted
 from holdfair.runs.reference import Reference
@@ -87,7 +87,7 @@ class Outcome:
             write_table(run.split_table, folder / SPLIT)
         if self.reference:
             self.reference.save(folder / REFERENCE)
-        processes, files = process_group.size(), filter(Path.is_file, folder.glob("[!.]*"))
+        processes, files = process_group.size(), own_files(folder)
         packages = "holdfair", run.settings.declared.library, "numpy"
         record = RunRecord(
             **vars(run.identity),
@@ -101,7 +101,7 @@ class Outcome:
             device=self.device + (f", {processes} processes" if processes > 1 else ""),
             versions={"python": platform.python_version()}
             | {package: version(package) for package in packages},
-            checksums={path.name: file_digest(path) for path in sorted(files)},
+            checksums={path.relative_to(folder).as_posix(): file_digest(path) for path in files},
         )
         if isinstance(found := self.measured, Predicted):
             concerns = [each.to_dict() for each in found.concerns] or None

@@ -114,25 +114,29 @@ def _of_texts(split: Split, model: Snapshot, recipe: EncoderRecipe) -> Iterator[
     """Other input columns go alongside."""
     device, texts, cut = best_device(), split.columns.texts[split.ids], 0
     network = _sentence_encoder(model, model.key, recipe, device)
-    tokens = _TOKENS_A_CORE * torch.get_num_threads() if device.type == "cpu" else _TOKENS_ON_GPU
-    for window in _chunks(np.arange(len(split)), _TEXTS_SORTED_TOGETHER):
-        for batch in _by_length(network.lengths(texts[window]), tokens):
-            with autocast(device, _precision(recipe, "float32")):
-                features, newly_cut = network(texts[positions := window[batch]])
-            cut += newly_cut
-            yield positions, np.hstack([features.cpu().numpy(), split.inputs(positions)])
+    for positions in batches_by_length(network, texts):
+        with autocast(device, _precision(recipe, "float32")):
+            features, newly_cut = network(texts[positions])
+        cut += newly_cut
+        yield positions, np.hstack([features.cpu().numpy(), split.inputs(positions)])
     if cut:
         texts_cut = counted(cut, "text")
         log.warning("The encoder stopped at token %d in %s.", network.most_tokens, texts_cut)
 
 
-def _by_length(lengths: list[int], tokens: int) -> Iterator[NDArray[np.int64]]:
-    """Batches of texts of like length, so that little is spent on padding."""
-    order = np.argsort(lengths, kind="stable")[::-1]
-    while len(order):
-        rows = max(tokens // max(lengths[order[0]], 1), 1)
-        yield order[:rows]
-        order = order[rows:]
+def batches_by_length(
+    network: "SentenceEncoder", texts: NDArray[np.object_]
+) -> Iterator[NDArray[np.int64]]:
+    """Positions of texts of like length, so that little is spent on padding."""
+    on_cpu = best_device().type == "cpu"
+    tokens = _TOKENS_A_CORE * torch.get_num_threads() if on_cpu else _TOKENS_ON_GPU
+    for window in _chunks(np.arange(len(texts)), _TEXTS_SORTED_TOGETHER):
+        lengths = network.lengths(texts[window])
+        order = np.argsort(lengths, kind="stable")[::-1]
+        while len(order):
+            rows = max(tokens // max(lengths[order[0]], 1), 1)
+            yield window[order[:rows]]
+            order = order[rows:]
 
 
 def _chunks(positions: NDArray[np.int64], size: int) -> list[NDArray[np.int64]]:

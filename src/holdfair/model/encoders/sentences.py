@@ -15,6 +15,7 @@ import torch.nn.functional as F
 from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer import modules
 from torch import Tensor, nn
+from transformers.utils import logging
 
 from holdfair.core.errors import HoldfairError
 from holdfair.core.formats import read_json
@@ -83,6 +84,9 @@ class SentenceEncoder(nn.Module):
 
     @torch.no_grad()
     def forward(self, texts: Sequence[str]) -> tuple[Tensor, int]:
+        return self.embed(texts)
+
+    def embed(self, texts: Sequence[str]) -> tuple[Tensor, int]:
         """With the number of texts that reached the limit."""
         device = self.reader.model.device
         with _TOKENIZING:
@@ -94,9 +98,22 @@ class SentenceEncoder(nn.Module):
 
 
 @contextmanager
-def _loading(model: Snapshot) -> Iterator[None]:
+def without_progress_bars() -> Iterator[None]:
+    """transformers draws one for each model that it reads or writes, however quickly."""
+    had_bars = logging.is_progress_bar_enabled()
+    logging.disable_progress_bar()
     try:
         yield
+    finally:
+        if had_bars:
+            logging.enable_progress_bar()
+
+
+@contextmanager
+def _loading(model: Snapshot) -> Iterator[None]:
+    try:
+        with without_progress_bars():
+            yield
     except HoldfairError:
         raise
     except Exception as error:  # the libraries raise many kinds for files that they cannot use

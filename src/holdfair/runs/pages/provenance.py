@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Iterator, Mapping
 
-from holdfair.core.settings import Settings
+from holdfair.core.settings import BLEND, Settings
 from holdfair.core.structure import plain
 from holdfair.io.layout import Layout
 from holdfair.runs.run import Run
@@ -24,6 +24,8 @@ def train_command(run: Run, out: str) -> str:
         "positive": record.positive,
     }
     settings = {k: v for k, v in settings.items() if not is_fit or k != "guide"}
+    if record.settings.model == BLEND:
+        settings |= {"model": None, "quality": "best"}
     words += _flags(data | _columns(record.encoding.layout) | settings)
     words += _flags(vars(record.decision.rule) if record.decision else {})
     if framing := record.framing:

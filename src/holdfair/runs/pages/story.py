@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from holdfair.core.errors import counted
+from holdfair.core.settings import DEFAULT_ENCODER
 from holdfair.metrics.wording import (
     MOST_NAMED,
     leading,
@@ -17,7 +18,7 @@ from holdfair.metrics.wording import (
 from holdfair.report.page import Table
 from holdfair.runs.run import CHECKS, Run
 
-_MOST_TOLD = 3
+_MOST_TOLD, _NEARLY_RIGHT = 3, 0.95
 
 
 def story_of(run: Run) -> dict[str, list[str]]:
@@ -35,6 +36,8 @@ def story_of(run: Run) -> dict[str, list[str]]:
         story["What correcting them changed"] = list(_changes(record, shown, by_label))
     if told := _how_measured(run):
         story["How the figures were measured"] = [told]
+    if advice := _room_to_gain(run):
+        story["How the model could be better"] = [advice]
     return story
 
 
@@ -117,6 +120,21 @@ def _changes(record: dict[str, Any], shown: list[dict[str, Any]], by_label: bool
         )
         was, now = (number(group[key]) for key in ("given_share", "trained_share"))
         yield f"The class {quoted(group['should_be'])} went from {was}% to {now}% of {whose}."
+
+
+def _room_to_gain(run: Run) -> str | None:
+    """A table's default is within a hair of its best, so nothing is said of that."""
+    settings, accuracy = run.record.settings, (run.metrics.get("accuracy") or {}).get("value")
+    if settings.guide != "best" or settings.model != "linear" or (accuracy or 0) > _NEARLY_RIGHT:
+        return None
+    if settings.encoder == DEFAULT_ENCODER:
+        return "A stronger encoder often gains several points. To try one, add `--quality best`."
+    if run.record.encoding.layout.text:
+        return (
+            "Fine-tuning a pretrained encoder often gains several points, unless single words "
+            "decide the class. It takes minutes. To try it, add `--quality best`."
+        )
+    return None
 
 
 def _how_measured(run: Run) -> str | None:

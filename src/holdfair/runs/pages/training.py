@@ -49,11 +49,8 @@ def training_section(run: Run) -> Section:
             findings.append(_passed_over(attribute, starved))
     if not in_steps:
         chosen = ", ".join(f"{name} = {value:.4g}" for name, (value,) in run.history["fit"].items())
-        return Section(
-            "Training",
-            [*[f"The model was fitted with {chosen}."] * bool(chosen), *findings],
-            evidence,
-        )
+        fitted = [f"The model was fitted with {chosen}."] if chosen else []
+        return Section("Training", [*fitted, *findings], evidence)
     column, scale, axis = ("accuracy", 100, "Accuracy (%)")
     if column not in run.history["curve"]:
         column, scale, axis = ("loss", 1, "Training loss")

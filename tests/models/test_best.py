@@ -1,0 +1,137 @@
+"""`fit --quality best`: a blend, whose members the checked rows weigh."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from scipy.special import expit
+
+import holdfair
+from holdfair.core import checkpoints
+from holdfair.core.errors import HoldfairError
+from holdfair.core.split import Split
+from holdfair.labels.stacking import stacking_weights
+from holdfair.model.blend import encoder_for
+from holdfair.model.encoders import EncoderRecipe
+from holdfair.model.fine_tuning import FineTuning
+
+
+def reviews(rows, seed):
+    """A review is good if it has `superb`. Half of the good ones with `query` are labelled bad."""
+    rng = np.random.default_rng(seed)
+    words = rng.choice(["the", "film", "was", "clever", "query", "passage"], (rows, 5))
+    true = rng.choice(["bad", "good"], rows)
+    words[range(rows), rng.integers(5, size=rows)] = np.where(true == "good", "superb", "awful")
+    is_missed = (words == "query").any(axis=1) & (rng.random(rows) < 0.5)
+    texts = [" ".join(each) for each in words]
+    return pd.DataFrame({"text": texts, "label": np.where(is_missed, "bad", true), "true": true})
+
+
+@pytest.fixture(scope="module")
+def table():
+    rows = reviews(400, 0)
+    return rows.assign(true=rows["true"][:80])
+
+
+@pytest.fixture(scope="module")
+def run(table, bert, tmp_path_factory):
+    flags = {"label": "label", "truth": "true", "text": "text", "drawn": "random"}
+    out = tmp_path_factory.mktemp("best") / "run"
+    return holdfair.fit_model(table, quality="best", encoder=str(bert), out=out, **flags)
+
+
+def test_it_is_measured_on_the_checks_and_the_figure_is_true(run):
+    fresh, stated = reviews(500, 1), run.metrics["accuracy"]
+    accuracy = np.mean(holdfair.load(run).predict(fresh) == fresh["true"])
+    assert run.metrics["measured_on"] == "checked rows"
+    assert accuracy > 0.95
+    assert stated["low"] <= accuracy <= stated["high"]
+
+
+def test_the_fine_tuned_encoder_is_a_folder_that_transformers_loads(run, bert):
+    from transformers import AutoModel, AutoTokenizer
+
+    tuned, first = (AutoModel.from_pretrained(each) for each in (run.folder / "fine-tuned", bert))
+    words = AutoTokenizer.from_pretrained(run.folder / "fine-tuned")("superb", return_tensors="pt")
+    assert not torch.allclose(tuned(**words).last_hidden_state, first(**words).last_hidden_state)
+
+
+def test_a_copy_predicts_alike_and_a_changed_member_is_refused(run, tmp_path):
+    copy, rows = holdfair.decide(run, smallest_group=5, out=tmp_path / "copy"), reviews(20, 2)
+    ours, theirs = (holdfair.load(each).predict_proba(rows) for each in (run, copy))
+    np.testing.assert_array_equal(ours, theirs)
+    (copy.folder / "fine-tuned/config.json").write_text("{}")
+    with pytest.raises(HoldfairError, match="wrong checksum"):
+        holdfair.load(copy)
+
+
+def test_the_report_gives_the_command_that_made_it(run):
+    page = (run.folder / "report.html").read_text()
+    assert "--quality best" in page and "--model blend" not in page
+
+
+def test_an_interrupted_fine_tuning_learns_the_task_and_ends_as_a_whole_one_does(
+    bert, tmp_path, monkeypatch
+):
+    rows = reviews(200, 0)
+    ids, labels = np.arange(200), 1 * (rows["true"] == "good").to_numpy()
+    split = Split(rows["text"].to_numpy(object), ids, ids, labels, ("bad", "good"), rows[[]])
+
+    def fitted(work):
+        return FineTuning.of(str(bert), EncoderRecipe(), 0, work).fit(split)
+
+    whole, save, steps = fitted(None).log_probabilities(split), checkpoints.Checkpoint.save, []
+
+    def save_and_stop(self, parts):
+        save(self, parts)
+        steps.append(self.notes["step"])
+        if steps[-1] == 5:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(checkpoints.Checkpoint, "is_due", lambda *_, **__: True)
+    monkeypatch.setattr(checkpoints.Checkpoint, "save", save_and_stop)
+    with pytest.raises(KeyboardInterrupt):
+        fitted(tmp_path / "work")
+    np.testing.assert_array_equal(fitted(tmp_path / "work").log_probabilities(split), whole)
+    assert steps == list(range(1, len(steps) + 1))
+    assert np.mean(whole.argmax(axis=1) == labels) > 0.8
+
+
+def test_a_tables_blend_predicts_what_it_was_measured_on(tmp_path):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"a": rng.normal(size=700), "kind": rng.choice(list("xyz"), 700)})
+    rows["y"] = 1 * (rng.random(700) < expit(3 * rows["a"] + (rows["kind"] == "x")))
+    run = holdfair.fit_model(rows[:500], test=rows[500:], label="y", quality="best", out=tmp_path)
+    stored = pd.read_parquet(tmp_path / "predictions.parquet")["probability_of_1"]
+    np.testing.assert_allclose(holdfair.load(run).predict_proba(rows[500:])[:, 1], stored, 1e-5)
+    assert run.metrics["accuracy"]["value"] > 0.75
+    with pytest.raises(HoldfairError, match="holds another run"):
+        holdfair.fit_model(rows[:500], test=rows[500:], label="y", out=tmp_path)
+
+
+def test_weights_are_even_without_checks_and_follow_them_as_they_grow():
+    rng = np.random.default_rng(0)
+    logits = 2 * rng.normal(size=(2, 3000, 1)) * [0, 1]
+    labels = 1 * (rng.random(3000) < expit(logits[0, :, 1]))
+    scores = {"right": logits[0], "noise": logits[1]}
+    assert stacking_weights(scores, labels, np.arange(0)) == {"right": 0.5, "noise": 0.5}
+    assert 0.5 < stacking_weights(scores, labels, np.arange(8))["right"] < 0.9
+    assert stacking_weights(scores, labels, np.arange(3000)) == {"right": 1.0}
+
+
+@pytest.mark.parametrize(
+    ("text", "is_english"),
+    [
+        ("Stocks fall as the bank raises its rates", True),
+        ("La película no fue de mi gusto, pero los actores eran buenos", False),
+        ("Shugaban kasa ya gana da gwamnoni a Abuja ranar Litinin", False),
+        ("这部电影很好看", False),
+    ],
+)
+def test_the_encoder_suits_the_language(text, is_english):
+    assert ("multilingual" not in encoder_for([text])) == is_english
+
+
+def test_it_is_refused_beside_a_model(table, tmp_path):
+    with pytest.raises(HoldfairError, match="chooses the models"):
+        holdfair.fit_model(table, label="label", quality="best", model="linear", out=tmp_path)
