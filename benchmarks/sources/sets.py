@@ -59,14 +59,19 @@ class Set:
         return LabelModel(data, self.out_of_fold.take(np.append(np.arange(self.size), rows)))
 
 
-def load(name, folder, cache):
+def frames(name, folder):
+    """The table, and the test rows."""
     frame = pd.read_parquet(folder / f"sources/{name}.parquet").sample(frac=1, random_state=0)
     frame = frame.drop(columns=frame.filter(like="by_annotator").columns)  # they made the truth
     is_test = (
         frame["split"] != "train" if "split" in frame else np.arange(len(frame)) < len(frame) // 5
     )
-    frame = pd.concat([frame[~is_test], frame[is_test][:1500]], ignore_index=True)
-    size = int(np.sum(~is_test))
+    return frame[~is_test].reset_index(drop=True), frame[is_test][:1500]
+
+
+def load(name, folder, cache):
+    table, test = frames(name, folder)
+    frame, size = pd.concat([table, test], ignore_index=True), len(table)
     if not (path := cache / f"{name}.pickle").exists():  # the benchmark's own file
         path.write_bytes(pickle.dumps(text_features(frame["text"])))
     sources = list(frame.filter(regex="^by_"))

@@ -48,7 +48,7 @@ class TextClassifier(nn.Module):
         tokens = min(recipe.stated_tokens or _MOST_TOKENS, _MOST_TOKENS)
         bare = replace(recipe, layers=(), dimensions=None, stated_tokens=tokens)
         self.encoder = SentenceEncoder(model, bare)
-        width = self.encoder.rest[0].get_embedding_dimension()
+        width = self.encoder.reader.get_embedding_dimension() * len(recipe.pooling)
         self.head = nn.utils.skip_init(nn.Linear, width, classes)
         for weights in self.head.parameters():
             nn.init.zeros_(weights)

@@ -5,7 +5,7 @@ the run's recipe, so that a change to those settings cannot change the run's fea
 """
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from threading import Lock
 from typing import Any, get_args
@@ -76,7 +76,7 @@ class SentenceEncoder(nn.Module):
         self.most_tokens: int = stated or self.reader.max_seq_length
         self.eval()
 
-    def lengths(self, texts: Sequence[str]) -> list[int]:
+    def lengths(self, texts: Iterable[str]) -> list[int]:
         """About how many tokens of each text are read."""
         with _TOKENIZING:
             read = self.reader.tokenizer(list(texts), truncation=True, max_length=self.most_tokens)

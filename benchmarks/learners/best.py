@@ -1,0 +1,119 @@
+"""`fit --quality best` against the default, on text. It goes on where it stopped.
+
+python -m benchmarks.learners.best DATA RESULTS [SEEDS] [SET ...]
+
+Each run has 200 random checks and no test rows, as a user's would. The test rows only judge it.
+"""
+
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+import torch.nn.functional as F
+
+import holdfair
+from benchmarks.sources.sets import GROUPS, frames
+from benchmarks.tables import publish
+from holdfair.core.files import write_json
+from holdfair.core.formats import read_json
+from holdfair.core.split import Split
+from holdfair.model.encoders.hub import pinned
+from holdfair.model.encoders.sentences import sentence_recipe
+from holdfair.model.fine_tuning import FineTuning
+
+CHECKS, MINILM = 200, "sentence-transformers/all-MiniLM-L6-v2"
+RIVAL = "fine-tuned on the vote, then the checks"
+
+
+def with_checks(table, seed):
+    rows = np.random.default_rng(seed).choice(len(table), CHECKS, replace=False)
+    return table.assign(clean=table["clean"].iloc[rows])
+
+
+def of_fit(name, table, test, quality, seed, out):
+    checked, sources = with_checks(table, seed), list(table.filter(regex="^by_"))
+    sure = {each.replace("confidence", "by"): each for each in table.filter(regex="^confidence_")}
+    flags = {"text": "text", "inputs": "text", "group": GROUPS[name] or (), "confidence": sure}
+    flags |= {"label": sources, "truth": "clean", "drawn": "random", "seed": seed}
+    started = time.perf_counter()
+    run = holdfair.fit_model(checked, quality=quality, out=out, **flags)
+    seconds, stated = time.perf_counter() - started, run.metrics["accuracy"]
+    model = holdfair.load(run)
+    labels = model.classes_[holdfair.Reference.load(out).values.argmax(axis=1)]
+    is_judged = checked["clean"].isna() & table[sources].notna().any(axis=1)
+    return {
+        "accuracy": np.mean(model.predict(test[["text"]]) == test["clean"]),
+        "labels": np.mean((labels == table["clean"])[is_judged]),
+        "seconds": seconds,
+        **{f"stated {end}": stated[end] for end in ("value", "low", "high")},
+    }
+
+
+def of_rival(table, test, seed):
+    classes, rng = pd.Index(sorted(set(table["clean"]))), np.random.default_rng(seed)
+    votes = table.filter(regex="^by_")
+    counts = np.column_stack([votes.eq(each).fillna(False).sum(axis=1) for each in classes])
+    vote, rows = (counts + rng.random(counts.shape)).argmax(axis=1), counts.any(axis=1).nonzero()[0]
+    texts = table["text"].to_numpy(object)
+    voted = Split(texts, rows, rows, vote[rows], tuple(classes), pd.DataFrame(index=rows))
+    learner = FineTuning.of(MINILM, sentence_recipe(pinned(MINILM)), seed, None)
+    network = learner.fit(voted).predictor
+    checked = with_checks(table, seed)["clean"].notna().to_numpy().nonzero()[0]
+    true, optimiser = (
+        classes.get_indexer(table["clean"]),
+        torch.optim.AdamW(network.parameters(), 5e-5),
+    )
+    for _ in range(3):
+        for batch in np.array_split(rng.permutation(checked), CHECKS // 16):
+            logits = network(texts[batch])
+            F.cross_entropy(logits, torch.as_tensor(true[batch], device=logits.device)).backward()
+            optimiser.step()
+            optimiser.zero_grad()
+    guesses = classes[network.logits(test["text"].to_numpy(object)).argmax(axis=1)]
+    return {"accuracy": np.mean(guesses == test["clean"].to_numpy())}
+
+
+def result(name, method, seed, folder, out):
+    if not (path := out / f"best-{name}-{method.split()[0]}-{seed}.json").exists():
+        table, test = frames(name, folder)
+        found = (
+            of_rival(table, test, seed)
+            if method == RIVAL
+            else of_fit(name, table, test, method, seed, path.with_suffix(""))
+        )
+        write_json(path, {"set": name, "method": method} | found)
+    return read_json(path)
+
+
+def tables(found):
+    means = 100 * found.groupby(["method", "set"], sort=False).mean()
+    fast, best = means.loc["fast"], means.loc["best"]
+    table = {
+        "the default": fast["accuracy"],
+        "`best`": best["accuracy"],
+        RIVAL: means.loc[RIVAL, "accuracy"],
+        "`best`'s own estimate": best["stated value"],
+        "right labels, default": fast["labels"],
+        "right labels, `best`": best["labels"],
+    }
+    table = pd.DataFrame(table)
+    table.loc["mean"] = table.mean()
+    publish("best-text", table.round(1).reset_index())
+
+
+def main(folder, out, seeds=3, *names):
+    out.mkdir(parents=True, exist_ok=True)
+    cells = [
+        (name, method, seed)
+        for seed in range(int(seeds))
+        for method in ("fast", "best", RIVAL)
+        for name in names or GROUPS
+    ]
+    tables(pd.DataFrame([result(*cell, folder, out) for cell in cells]))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), Path(sys.argv[2]), *sys.argv[3:])
