@@ -40,6 +40,7 @@ nav:
       - results/intervals.md
       - results/performance.md
       - results/scaling.md
+      - results/data.md
   - Reference:
       - reference/index.md
       - reference/commands.md
