@@ -30,12 +30,12 @@ def job_for(guide, folder):
     digits, settings = load_digits(as_frame=True), {"guide": guide, "reference_steps": 4}
     table = digits.frame[:400].assign(target=digits.target % 2)
     if guide not in ("fairgen", "tiw"):
-        sets = Sets(table.iloc[:, 56:], label="target", split=(0.2, 0.2))
+        sets = Sets(table.iloc[:, 56:], labels=["target"], split=(0.2, 0.2))
         return job_of(sets, settings | {"steps": 12, "scoring": "lazy"})
     for row, pixels in enumerate(digits.images[:150]):
         (place := folder / "images" / str(row % 2)).mkdir(parents=True, exist_ok=True)
         Image.fromarray(np.uint8(15 * pixels)).save(place / f"{row}.png")
-    sets = Sets(folder / "images", label="label", split=(0.2, 0.2))
+    sets = Sets(folder / "images", labels=["label"], split=(0.2, 0.2))
     return job_of(sets, settings | UNET | {"steps": 4, "batch_size": 8, "repair": "none"})
 
 
