@@ -1,7 +1,6 @@
 """Score and train on Parquet shards of four times a memory cap, and report the peak.
 
 python -m benchmarks.scaling.memory_cap table|images    4 GB of data, against a cap of 1 GB
-python -m benchmarks.scaling.memory_cap rows            each further row's cost, on a narrow table
 """
 
 import io
@@ -22,10 +21,6 @@ CAP = 1e9
 
 def wide(rng, rows):
     return {f"x{place}": column for place, column in enumerate(rng.random((500, rows)))}
-
-
-def narrow(rng, rows):
-    return {f"x{place}": column for place, column in enumerate(rng.integers(30, size=(8, rows)))}
 
 
 def images(rng, rows):
@@ -80,9 +75,5 @@ match sys.argv[1:]:
         sys.exit(max(peaks(wide, 40, 25_000)) > CAP)
     case ["images"]:
         sys.exit(max(peaks(images, 41, 2000, "--steps=200")) > CAP)
-    case ["rows"]:
-        few, many = (peaks(narrow, millions, 10**6) for millions in (5, 15))
-        for command, before, after in zip(("score", "train"), few, many, strict=True):
-            print(f"{command}: {(after - before) / 10e6:.0f} bytes for each further row")
     case _:
         sys.exit(__doc__)

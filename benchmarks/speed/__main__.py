@@ -15,7 +15,7 @@ from pathlib import Path
 
 from benchmarks.speed.timing import hardware, peak_gigabytes
 
-PARTS = ("overhead", "steps", "inference", "metrics", "commands", "memory", "lazy")
+PARTS = ("overhead", "steps", "inference", "commands", "lazy")
 
 
 def measure(part, options):

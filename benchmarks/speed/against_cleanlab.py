@@ -15,9 +15,14 @@ from shutil import rmtree
 import numpy as np
 import pandas as pd
 
-from benchmarks.speed.million_rows import OURS, table, timed
+from benchmarks.speed.commands import run
 from benchmarks.tables import publish
 
+OURS = """
+import sys, holdfair.cli
+holdfair.cli.main(standalone_mode=False)
+assert "torch" not in sys.modules
+"""
 CLEANLAB = """
 import sys, pandas as pd
 from cleanlab.classification import CleanLearning
@@ -33,6 +38,20 @@ else:
     model.fit(x, train.y.to_numpy())
     open(sys.argv[4], "w").write(str((model.predict(tested) == test.y).mean()))
 """
+
+
+def table(rows, seed):
+    """15 numbers, some missing, and 5 categories, of which one is the group."""
+    rng = np.random.default_rng(seed)
+    x, kinds = rng.normal(size=(15, rows)).round(4), rng.integers(12, size=(4, rows))
+    signal = x[0] * x[1] + np.sin(2 * x[2]) + x[3:8].sum(axis=0) / 2 + (kinds[0] % 3 - 1) * x[8]
+    x[:3][rng.random((3, rows)) < 0.05] = np.nan
+    columns = {f"x{place}": values for place, values in enumerate(x)}
+    columns |= {
+        f"kind{place}": np.char.add("k", each.astype(str)) for place, each in enumerate(kinds)
+    }
+    labels = 1 * (signal + rng.logistic(size=rows) > 0)
+    return pd.DataFrame(columns).assign(region=rng.choice(["north", "south"], rows), y=labels)
 
 
 def write_tables(folder, rows):
@@ -58,12 +77,12 @@ def main(folder, turns):
     seconds = []
     for _ in range(turns):
         rmtree(runs, ignore_errors=True)
-        seconds.append([timed(*words)[0] for words in arms.values()])
+        seconds.append([run("-c", *words)[0] for words in arms.values()])
     import holdfair as hf
 
     accuracies = {"cleanlab's fit": float((folder / "accuracy").read_text())}
-    for name, run in ("fit", "fit"), ("fit, for 100 rounds", "short"):
-        accuracies[name] = hf.Run.open(runs / run).metrics["accuracy"]["value"]
+    for name, kept in ("fit", "fit"), ("fit, for 100 rounds", "short"):
+        accuracies[name] = hf.Run.open(runs / kept).metrics["accuracy"]["value"]
     rows = [
         (name, f"{median:.1f}", f"{100 * accuracies[name]:.1f}" if name in accuracies else None)
         for name, median in zip(arms, np.median(seconds, axis=0), strict=True)

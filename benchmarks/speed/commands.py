@@ -18,7 +18,7 @@ def write_tables(folder, rows):
     """Eleven columns and 100 intersections. The holdout has a twentieth as many rows."""
     import numpy as np
     import pyarrow as pa
-    from pyarrow import csv, parquet
+    from pyarrow import parquet
 
     rng = np.random.default_rng(0)
     for name, size in {"train": int(rows), "holdout": int(rows) // 20}.items():
@@ -28,7 +28,6 @@ def write_tables(folder, rows):
             columns[column] = names.take(rng.integers(count, size=size))
         hired = (columns["x0"] + rng.normal(size=size) > 0).astype(int)
         table = pa.table({**columns, "hired": hired})
-        csv.write_csv(table, f"{folder}/{name}.csv")
         parquet.write_table(table, f"{folder}/{name}.parquet")
 
 
@@ -41,24 +40,20 @@ def run(*words):
     return perf_counter() - start, peak_gigabytes(used)
 
 
-def at_size(rows, names=("metrics", "audit", "score", "repair")):
+def at_size(rows):
     with TemporaryDirectory() as scratch:
         folder = Path(scratch)
         run("-m", __spec__.name, folder, rows)
         columns = ["--label", "hired", "--group", "sex", "--group", "region"]
-        parquet, csv = (
-            [*columns, *(f"--{split}={folder / split}.{kind}" for split in ("train", "holdout"))]
-            for kind in ("parquet", "csv")
-        )
+        files = (f"--{split}={folder / split}.parquet" for split in ("train", "holdout"))
+        parquet = [*columns, *files]
         commands = {
             "metrics": ["metrics", folder / "train.parquet", *columns, "--prediction", "hired"],
             "audit": ["audit", *parquet],
-            "audit, from CSV": ["audit", *csv],
             "score": ["score", *parquet, "--out", folder / "scores.parquet"],
-            "score, from CSV": ["score", *csv, "--out", folder / "again.parquet"],
             "repair": ["repair", *parquet, "--out", folder / "repaired"],
         }
-        return {name: run(*HOLDFAIR, *commands[name]) for name in names}
+        return {name: run(*HOLDFAIR, *words) for name, words in commands.items()}
 
 
 def measure(options):
