@@ -18,6 +18,7 @@ nav:
   - How to:
       - how-to/own-data.md
       - how-to/labels.md
+      - how-to/checking.md
       - how-to/decisions.md
       - how-to/audit.md
       - how-to/training.md

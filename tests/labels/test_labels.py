@@ -70,13 +70,10 @@ def test_the_audit_tells_a_second_check_from_a_leak(people):
     assert [finding.kind for finding in tested.findings] == ["shared_rows"] * 2
 
 
-@pytest.mark.parametrize(
-    ("ids", "message"),
-    [(["p0-1", "p9"], "'p9' is not in `train`"), (["p0-1"] * 2, "checked twice")],
-)
-def test_ids_that_cannot_be_looked_up_are_named(ids, message, people, columns):
-    with pytest.raises(hf.HoldfairError, match=message):
-        hf.check_labels(people(50, 0), pd.DataFrame({"person": ids, "hired": [0, 1]}), **columns)
+def test_an_id_that_cannot_be_looked_up_is_named(people, columns):
+    holdout = pd.DataFrame({"person": ["p0-1", "p9"], "hired": [0, 1]})
+    with pytest.raises(hf.HoldfairError, match="'p9' is not in `train`"):
+        hf.check_labels(people(50, 0), holdout, **columns)
 
 
 def test_a_thin_group_is_told_how_many_rows_would_do(people, columns):

@@ -12,6 +12,7 @@ from holdfair.core.settings import Settings
 from holdfair.core.verdict import Verdict
 from holdfair.corpus.result import KeptGroup, Selection
 from holdfair.guided.tally import Tally
+from holdfair.labels.checking.plan import CheckPlan
 from holdfair.labels.result import Bias, GroupLabels, LabelCheck
 from holdfair.labels.sources import Source
 from holdfair.metrics.breakdown import Group
@@ -31,7 +32,7 @@ ADAPTERS = {
 
 # What public functions hand back, which users read and never build.
 RESULTS = Audit, Bias, Comparison, Estimate, Gap, GroupLabels, GroupMetrics, LabelCheck, Plan, Tally
-RESULTS += Source, Disparity, Group, KeptGroup, Selection, Verdict
+RESULTS += CheckPlan, Source, Disparity, Group, KeptGroup, Selection, Verdict
 # Other packages of holdfair call these, and the reference does not list them.
 INTERNAL = r"\.(with_forecast|with_regions|group_sums|check|rows_of)\b"
 INTERNAL += r"|Model\.__init__|Verdict\.(combined|from_dict|led_by|with_caution)"

@@ -10,6 +10,7 @@ from holdfair.cli.deciding import interval_width
 from holdfair.cli.options import HeadedCommand
 from holdfair.cli.outputs import (
     CHECK_FAILED,
+    check_output,
     check_output_table,
     deliver,
     print_json,
@@ -24,8 +25,10 @@ from holdfair.core.options import CheckOptions
 
 if TYPE_CHECKING:
     from holdfair.audit import Plan
+    from holdfair.labels.checking.plan import CheckPlan
 
 _RECORD = "audit.json"
+_CHECKER = options.Heading("What the checker sees, with --recheck")
 
 
 @click.command(cls=HeadedCommand)
@@ -120,8 +123,19 @@ def labels(as_json: bool, out: Path | None, **flags: Any) -> None:
 @click.option("--seed", type=click.IntRange(0), default=0)
 @settings.flags("model", "encoder")
 @options.as_json
-@options.out("A .csv or .parquet file for the rows; without a pool, the counts.", required=False)
-def plan(recheck: bool, as_json: bool, out: Path | None, **flags: Any) -> None:
+@_CHECKER.option("--instructions", metavar="TEXT", default="", help="How to choose a class.")
+@_CHECKER.option(
+    "--class-name", nargs=2, metavar="CLASS NAME", multiple=True, help="Show a class by this name."
+)
+@_CHECKER.option("--show", metavar="COL", multiple=True, help="Show these, and not the inputs.")
+@options.out(
+    "A .csv, .xlsx or .parquet file for the rows; without a pool, the counts. With --recheck, "
+    "also an .html page to check on, or .json tasks for Label Studio.",
+    required=False,
+)
+def plan(
+    recheck: bool, as_json: bool, out: Path | None, instructions: str, class_name: Any, **flags: Any
+) -> None:
     """Choose a holdout from a pool, rows to add to one, or training rows to check again.
 
     The flags that name inputs and a model are for --recheck.
@@ -131,20 +145,38 @@ def plan(recheck: bool, as_json: bool, out: Path | None, **flags: Any) -> None:
     from holdfair.report.page import Page
     from holdfair.report.terminal import print_page
 
-    if out:
-        inputs = flags["pool"], *flags["holdout"], flags["train"], flags["appeals"]
-        check_output_table(out, *inputs, Path(flags["target"]))
-    planned = _checks(**flags) if recheck else _holdout(**flags)
+    inputs = (
+        flags["pool"],
+        *flags["holdout"],
+        flags["train"],
+        flags["appeals"],
+        Path(flags["target"]),
+    )
+    planned: Plan
+    if recheck:
+        from holdfair.labels.checking.plan import files_of
+
+        for path in files_of(out) if out else ():
+            check_output(path, *inputs)
+        planned = checks = _checks(**flags)
+        told = out and checks.save(out, instructions=instructions, class_name=dict(class_name))
+        wrote = f"Wrote {out}. {told}"
+    else:
+        if out:
+            check_output_table(out, *inputs)
+        planned = _holdout(**flags)
+        table = planned.groups if planned.rows is None else planned.rows
+        if out:
+            write_table(table, out)
+        wrote = f"Wrote {len(table):,} rows to {out}"
     if as_json:
         print_json(planned.to_dict())
     else:
         print_page(Page("", [plan_section(planned.to_dict())]))
     if out:
-        table = planned.groups if planned.rows is None else planned.rows
-        write_table(table, out)
-        click.echo(f"\nWrote {len(table):,} rows to {out}", err=as_json)
+        click.echo(f"\n{wrote}", err=as_json)
     elif planned.rows is not None and not as_json:
-        click.echo("\nTo save the chosen rows, add --out FILE.csv")
+        click.echo(f"\nTo save the chosen rows, add --out FILE.{'html' if recheck else 'csv'}")
 
 
 def _holdout(**flags: Any) -> "Plan":
@@ -155,11 +187,11 @@ def _holdout(**flags: Any) -> "Plan":
             raise HoldfairError(f"Several of --{name} are for --recheck. Keep one.")
         flags[name] = next(iter(flags[name]), None)
     of_models = "model", "encoder", "text", "inputs", "ignore", "group_inputs"
-    unused = *of_models, *CheckOptions.__annotations__
+    unused = "show", *of_models, *CheckOptions.__annotations__
     return plan_holdout(**{name: value for name, value in flags.items() if name not in unused})
 
 
-def _checks(pool: Path | None, **flags: Any) -> "Plan":
+def _checks(pool: Path | None, **flags: Any) -> "CheckPlan":
     from holdfair.commands.plan import plan_checks
 
     if pool or not flags["train"]:

@@ -5,7 +5,6 @@ from typing import Any, Unpack
 import numpy as np
 import pandas as pd
 
-from holdfair.audit.planning import Plan
 from holdfair.commands.inputs import fitting_inputs, labelled_data
 from holdfair.core.containers import named_rows
 from holdfair.core.draws import Positions
@@ -13,9 +12,12 @@ from holdfair.core.errors import HoldfairError
 from holdfair.core.options import Names, ReferenceOptions
 from holdfair.core.progress import silenced
 from holdfair.core.split import Split
+from holdfair.core.values import as_categories
 from holdfair.io.checks import PROBABILITY, ROUND
 from holdfair.io.image_files import file_column
+from holdfair.io.rows import Rows
 from holdfair.io.sets import Sets
+from holdfair.labels.checking.plan import CheckPlan
 from holdfair.labels.label_model import FEWEST_TRAINING_ROWS, LabelModel, fit_label_model
 from holdfair.labels.planning import group_shares, planned
 from holdfair.runs.inputs import RunInputs
@@ -28,8 +30,9 @@ def plan_checks(
     budget: int,
     label: str | None = None,
     group: Names = (),
+    show: Names = (),
     **options: Unpack[ReferenceOptions],
-) -> Plan:
+) -> CheckPlan:
     """Choose `budget` training rows to label again, as `holdfair plan --recheck` does.
 
     The groups that are furthest below their target get rows first, and within a group, doubtful
@@ -42,10 +45,12 @@ def plan_checks(
         budget: The number of rows to check.
         label: The column of labels. A list, or a pattern such as `"by_*"`, names several sources.
         group: The column of groups, or several. By default, the classes are the groups.
+        show: The columns that the checker sees. By default, they are the inputs.
         **options: Those of `fit_model`. `id` is needed.
 
     Returns:
-        The plan, with the `rows` to check and each one's `inclusion_probability`.
+        The plan, with the `rows` to check and each one's `inclusion_probability`. Its `save`
+        writes a page, a workbook or Label Studio's tasks for the checker.
 
     Examples:
         >>> len(hf.plan_checks(people, budget=50, **columns).rows)
@@ -57,6 +62,7 @@ def plan_checks(
             "Name the column of row ids with --id, so that the rows can be matched."
         )
     run = fitting_inputs(sets, given)
+    shown = [sets.rows["train"].find(name) for name in np.array(show or (), object).ravel()]
     if budget < 1:
         raise HoldfairError(f"The budget is {budget} rows. Give at least 1.")
     if len(run.train) < FEWEST_TRAINING_ROWS:
@@ -65,33 +71,43 @@ def plan_checks(
         found = fit_label_model(*labelled_data(run), run.settings.seed, run.target)
     chosen, probabilities = planned(found, budget, run.settings.seed)
     number = int(np.max(found.data.sampling["round"].to_numpy(), initial=0)) + 1
-    answer = sets.truth or str(sets.label)
+    source, truth = sets.rows["train"].take(chosen).in_memory(), sets.truth or str(sets.label)
+    inputs = {each.name for each in run.encoding.columns}
+    rows = _to_check(sets, run, chosen, source, {PROBABILITY: probabilities, ROUND: number})
+    if shown:
+        rows = rows.drop(columns=run.train.groups.columns.difference([sets.label, *shown]))
+    shown = list(dict.fromkeys(shown)) or [name for name in source.columns if name in inputs]
+    files = filter(None, [file_column(source.head, source.origin) if source.pictures else None])
+    rows = rows.assign(**{n: source.table[n].array for n in (*shown, *files) if n not in rows})
     advice = (
-        f"Put each chosen row's true class in the column {answer!r}, whether or not its label was "
-        "right. Keep the other columns. Then give the file as a --holdout, with the same --id, "
-        "beside those of any earlier rounds."
+        "Have the chosen rows checked in their order, whether or not their labels look right. Then "
+        "give the answers as a --holdout, with the same --id, beside those of any earlier rounds."
     )
-    rows = _to_check(sets, run, chosen, {PROBABILITY: probabilities, ROUND: number})
-    return Plan(_counts(found, chosen), rows, (advice,))
+    classes = _spellings(sets, run)
+    return CheckPlan(_counts(found, chosen), rows, (advice,), source, truth, classes, tuple(shown))
 
 
 def _to_check(
-    sets: Sets, run: RunInputs, chosen: Positions, design: dict[str, Any]
+    sets: Sets, run: RunInputs, chosen: Positions, source: Rows, design: dict[str, Any]
 ) -> pd.DataFrame:
-    """Each row's names, groups and label, how it was chosen, and then its inputs."""
-    split, label, source = (
-        run.train.take(chosen),
-        str(sets.label),
-        sets.rows["train"].take(chosen).in_memory(),
-    )
+    """Each row's names, groups and label, and how it was chosen."""
+    split, label = run.train.take(chosen), str(sets.label)
     columns = dict(split.groups.drop(columns=label, errors="ignore").items())
     if not split.votes or len(split.votes.names) == 1:
         columns[label] = source.column(label).array if not split.votes else _only_votes(split)
     columns.setdefault(sets.truth or label, None)
-    rows = named_rows(split.names, pd.DataFrame(columns | design, index=split.names.index))
-    inputs = [each.name for each in run.encoding.columns]
-    inputs += filter(None, [file_column(source.head, source.origin) if source.pictures else None])
-    return rows.assign(**{name: source.table[name].array for name in inputs if name not in rows})
+    return named_rows(split.names, pd.DataFrame(columns | design, index=split.names.index))
+
+
+def _spellings(sets: Sets, run: RunInputs) -> dict[str, str]:
+    """Answers are renamed and banded when they are read, so they keep the table's spelling."""
+    train, label = sets.rows["train"], str(sets.label)
+    spelled = (
+        pd.Series(as_categories(train.column(label)))
+        .groupby(train.labels(label), observed=True)
+        .first()
+    )
+    return {name: spelled.get(name, name) for name in run.train.classes}
 
 
 def _only_votes(split: Split) -> pd.Categorical:

@@ -2,7 +2,7 @@
 
 That record is a table beside the rows. It has each row's inclusion `probability` and `round` if a
 plan gave them, how it was `drawn` if the user said so, and its `original`: its position among the
-training rows, or -1.
+training rows, or -1. What reports should say of the answers is in its `attrs["notes"]`.
 """
 
 from collections.abc import Iterator, Sequence
@@ -14,11 +14,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from holdfair.core.draws import Positions
-from holdfair.core.errors import HoldfairError, counted, listing, suggestion
+from holdfair.core.errors import HoldfairError, listing, suggestion
 from holdfair.core.fingerprint import fingerprint
 from holdfair.core.progress import log
 from holdfair.core.split import Split
 from holdfair.core.values import BLANK, as_categories, as_text, folded
+from holdfair.io.answers import disagreement_notes, gap_notes, with_answers, with_repeats
 from holdfair.io.column_types import read_numbers
 from holdfair.io.rows import Picture, Pictures, Rows
 
@@ -43,30 +44,32 @@ def unrecorded(rows: int, drawn: str = "") -> pd.DataFrame:
 def read_checks(
     rows: Rows, train: Rows, label: str, truth: str, inputs: Sequence[str], drawn: str = ""
 ) -> Checks:
-    """Rows of the table become the table's own, with their `truth` in the column `label`."""
-    found = Checks(rows, recorded(rows, drawn).assign(original=_originals(rows, train, inputs)))
-    is_again = (found.sampling["original"] >= 0).to_numpy()
-    is_skipped = is_again & (as_categories(rows.grouping(truth)) == BLANK)
-    if is_skipped.all():
+    """Rows of the table become the table's own, with their `truth` in the column `label`.
+
+    Those that got no answer are still among them, until `together` has counted them.
+    """
+    layout = rows.layout  # a file of answers need not have every column that it describes
+    band = {name: edges for name, edges in layout.band.items() if has_column(rows, name)}
+    types = {name: kind for name, kind in (layout.types or {}).items() if has_column(rows, name)}
+    rows = replace(rows, layout=replace(layout, band=band, types=types or None))
+    first = _originals(rows, train, inputs)
+    rows, answers = with_answers(rows, train, label, truth, first)
+    found = Checks(rows, recorded(rows, drawn).assign(original=first, **answers))
+    if not len(answered := np.flatnonzero(answers["status"] == "")):
         raise HoldfairError(
             f"No row of {rows.origin} has a {truth!r} yet. Fill in the true labels."
         )
-    if is_skipped.any():
-        log.warning(
-            f"{rows.origin}: {counted(is_skipped.sum(), 'row')} with no {truth!r} count as not "
-            "checked."
-        )
-    rows.take(np.flatnonzero(~is_skipped)).labels(truth)  # which names a blank by its row here
-    parts = []
-    for ours in filter(len, (np.flatnonzero(is_again & ~is_skipped), np.flatnonzero(~is_again))):
+    rows.take(answered).labels(truth)  # which names a blank by its row here
+    is_again, parts = first >= 0, []
+    for ours in filter(len, (np.flatnonzero(is_again), np.flatnonzero(~is_again))):
         own, sampling = found.take(ours)
-        source = train.take(sampling["original"].to_numpy()) if is_again[ours[0]] else own
+        source = with_repeats(train, first[ours]) if is_again[ours[0]] else own
         if source is not own or truth != label:
             source = source.in_memory()
             name = source.find(label) if has_column(source, label) else label
             table = source.table.assign(**{name: own.column(truth).array})
             source = replace(source, origin=rows.origin, table=table.set_axis(own.table.index))
-        parts.append(Checks(source, sampling))
+        parts.append(Checks(replace(source, layout=layout), sampling))
     return _stacked(parts)
 
 
@@ -76,45 +79,56 @@ def checks_within(train: Rows, label: str, truth: str, drawn: str) -> Checks | N
         return None
     rows = train.take(known).in_memory()
     table = rows.table.assign(**{rows.find(label): rows.column(truth).array})
-    return Checks(replace(rows, table=table), recorded(rows, drawn).assign(original=known))
+    record = recorded(rows, drawn).assign(original=known, status="", by=train.origin)
+    return Checks(replace(rows, table=table), record)
 
 
-def together(parts: Sequence[Checks]) -> Checks:
-    """A row that is listed twice counts once. If it was chosen for a reason, that stands."""
+def together(
+    parts: Sequence[Checks], train: Rows, label: str | None, groups: Sequence[str]
+) -> Checks:
+    """The answered rows, each once, with its commonest answer, or in a tie its first.
+
+    If a row was also chosen for a reason, that record stands, and its answer counts as the first.
+    """
     every = _stacked(parts)
-    sampling = every.sampling.reset_index(drop=True)
-    twice = sampling[sampling["original"] >= 0].sort_values(
-        "drawn", key=lambda drawn: drawn != "chosen", kind="stable"
-    )
-    repeats = twice.index[twice["original"].duplicated()]
-    return every.take(np.delete(np.arange(len(sampling)), repeats)) if len(repeats) else every
-
-
-def require_one_answer(parts: Sequence[Checks], label: str) -> None:
+    record = every.sampling.reset_index(drop=True)
+    if not label or (record["original"] < 0).all():
+        return Checks(every.rows, record.drop(columns=["status", "by"], errors="ignore"))
+    notes = [*gap_notes(record, train, train.attribute_names([*groups, label], label))]
+    kept = np.flatnonzero(record["status"] == "")
+    answers = record.iloc[kept].assign(label=np.asarray(every.rows.take(kept).labels(label)))
+    # An earlier and a later save of one person's work are not two opinions.
     answers = (
-        pd.concat(
-            pd.DataFrame(
-                {
-                    "row": each.sampling["original"].to_numpy(),
-                    "label": np.asarray(each.rows.labels(label)),
-                    "file": each.rows.origin,
-                    "at": each.rows.table.index + 1,
-                }
-            )
-            for each in parts
-        )
-        .query("row >= 0")
-        .drop_duplicates(["row", "label"])
+        answers.query("original >= 0")
+        .sort_values("drawn", key=lambda drawn: drawn != "chosen", kind="stable")
+        .drop_duplicates(["original", "by", "label"])
     )
+    notes += disagreement_notes(answers)
+    votes = answers.groupby(["original", "label"])["by"].transform("size")
+    best = votes.groupby(answers["original"]).idxmax()
+    record = record.drop(columns=["status", "by"])
+    record.loc[best] = record.loc[
+        answers.drop_duplicates("original").sort_values("original").index
+    ].set_axis(best)
+    if len(best) < len(answers):  # which makes these other checks than either person's alone
+        record["answers"] = record["original"].map(answers["original"].value_counts())
     if len(
-        twice := answers[answers.duplicated("row", keep=False)].sort_values("row", kind="stable")
+        disputed := answers["original"][
+            answers.groupby("original")["label"].transform("nunique") > 1
+        ]
     ):
-        first, second = (
-            f"{each.label!r} in row {each.at} of {each.file}" for each in twice[:2].itertuples()
-        )
-        raise HoldfairError(
-            f"One row was checked twice, as {first} and as {second}. Keep one answer."
-        )
+        names = train.take(disputed.unique()).names.iloc[:, -1]
+        log.warning(f"The checkers differ on {listing(names)}. A third answer would settle each.")
+    for note in notes:
+        log.warning(note)
+    kept = np.union1d(best.to_numpy(int), np.flatnonzero(record["original"] < 0))
+    found = (
+        Checks(every.rows, record).take(kept)
+        if len(kept) < len(record)
+        else Checks(every.rows, record)
+    )
+    found.sampling.attrs["notes"] = notes
+    return found
 
 
 def originals(train: Split, holdout: Split) -> Positions:
@@ -168,6 +182,8 @@ def _originals(rows: Rows, train: Rows, inputs: Sequence[str]) -> Positions:
     ours, theirs = as_text(train.column(name)), as_text(rows.column(name))
     near = pd.Series(range(len(ours)), ours)[ours.isin(theirs.dropna()).to_numpy()]
     places = near[~near.index.duplicated()].reindex(theirs, fill_value=-1).to_numpy()
+    if is_plan(rows):
+        places = _planned_places(rows, train, ours, theirs, places)
     # A plan has columns of its own by these names, and shows groups as they are banded or renamed.
     respelled = [
         *train.layout.band,
@@ -182,7 +198,7 @@ def _originals(rows: Rows, train: Rows, inputs: Sequence[str]) -> Positions:
     lacking = ["the images"] if train.pictures and not rows.pictures else []
     lacking += [each for each in inputs if each not in shared and not train.pictures]
     matched = np.flatnonzero(places >= 0)
-    pairs = train.take(places[matched]), rows.take(matched)
+    pairs = with_repeats(train, places[matched]), rows.take(matched)
     alike = (
         {} if train.pictures or not len(matched) else {n: _alike(train, *pairs, n) for n in shared}
     )
@@ -210,6 +226,24 @@ def _originals(rows: Rows, train: Rows, inputs: Sequence[str]) -> Positions:
     if train.pictures and rows.pictures:
         places[matched[~_same_images(*pairs)]] = -1
     return places
+
+
+def is_plan(rows: Rows) -> bool:
+    return {"row", PROBABILITY, ROUND} <= {*rows.columns}
+
+
+def _planned_places(
+    rows: Rows, train: Rows, ours: pd.Series, theirs: pd.Series, by_id: Positions
+) -> Positions:
+    """A plan's `row` tells apart rows that share an id, or whose id a spreadsheet has respelled."""
+    stated = train.table.index.get_indexer(pd.to_numeric(rows.column("row"), errors="coerce"))
+    was, now = (each.fillna("").to_numpy(object) for each in (ours.iloc[stated], theirs))
+    exact, saved = (
+        pd.to_numeric([v.replace(",", ".") for v in each], "coerce") for each in (was, now)
+    )
+    # Leading zeros are dropped, and a long number may be left with three digits: 1.23E+18.
+    is_rounded = np.isclose(exact, saved, rtol=5e-3 * (np.abs(exact) >= 1e11), atol=0)
+    return np.where((stated >= 0) & ((was == now) | ((by_id < 0) & is_rounded)), stated, by_id)
 
 
 def _alike(train: Rows, ours: Rows, theirs: Rows, name: str) -> tuple[NDArray[np.bool_], bool]:

@@ -1,6 +1,7 @@
 """The sets of rows that a user names or draws, and what their columns are for."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from os import PathLike
@@ -14,16 +15,17 @@ from holdfair.core.attributes import as_groups
 from holdfair.core.draws import shuffled
 from holdfair.core.errors import HoldfairError, counted
 from holdfair.core.objects import is_frame
-from holdfair.core.progress import log
+from holdfair.core.progress import log, silenced
 from holdfair.core.values import BLANK, as_categories, as_text
+from holdfair.io.answers import from_label_studio
 from holdfair.io.checks import (
     PROBABILITY,
     ROUND,
     Checks,
     checks_within,
     has_column,
+    is_plan,
     read_checks,
-    require_one_answer,
     together,
     unrecorded,
 )
@@ -184,10 +186,8 @@ class Sets:
                 "--split would draw a holdout, and there are checked rows. Leave it out."
             )
         found: dict[Role, Checks] = {"train": Checks(train, pd.DataFrame())}
-        if label and held:
-            require_one_answer(held, label)
         if held:
-            found["holdout"] = together(held)
+            found["holdout"] = together(held, train, label, self.groups)
         if self.split:
             drawn = split_rows(
                 train, self.split, [*self.groups, *filter(None, [label])], self.split_seed
@@ -197,10 +197,9 @@ class Sets:
                 for role, rows in drawn.items()
             }
         if self.test is not None:
-            found["test"] = self._read(self.test, "test")
+            found["test"] = together([self._read(self.test, "test")], train, label, self.groups)
         if self._given and held and not self._are_classes:
-            checked = (each.rows.labels(str(label)) for each in held)
-            refuse_strays(self._given[1], {name for each in checked for name in each.categories})
+            refuse_strays(self._given[1], {*found["holdout"].rows.labels(str(label)).categories})
         return found
 
     @cached_property
@@ -256,11 +255,23 @@ class Sets:
 
     def _rows_of(self, given: Any, role: Role) -> Rows:
         if self.has_inputs or not isinstance(given, str | PathLike):
-            return as_rows(given, role, self.images, self.layout)
-        return read_predictions(Path(given), self.layout)
+            rows = as_rows(given, role, self.images, self.layout)
+        else:
+            rows = read_predictions(Path(given), self.layout)
+        is_raw = any(str(name).startswith("annotations.") for name in self.labels)
+        return rows if is_raw else from_label_studio(rows, role == "train")
+
+    def _answers(self, given: Any, role: Role) -> Rows:
+        """A plan comes back with its own header, and from a folder that has none of the images."""
+        if (self._table[0].pictures or self.layout.columns) and isinstance(given, str | PathLike):
+            with suppress(HoldfairError), silenced():  # whatever else it is, it is read below
+                table = read_predictions(Path(given), replace(self.layout, columns=()))
+                if is_plan(rows := from_label_studio(table, False)):
+                    return rows
+        return self._rows_of(given, role)
 
     def _read(self, given: Any, role: Role, drawn: str = "") -> Checks:
-        (train, label, _), rows = self._table, self._rows_of(given, role)
+        (train, label, _), rows = self._table, self._answers(given, role)
         if not label:
             return Checks(rows, unrecorded(len(rows), drawn).assign(original=-1))
         inputs = (

@@ -216,6 +216,7 @@ class LabelModel:
                 f"{counted(unlabelled, 'row')} had no label from any source. Each gets one from "
                 "its inputs."
             )
+        yield from self.data.sampling.attrs.get("notes", ())
         yield from self.design.notes
         if not len(self.data.holdout):
             yield "No row was checked, so nothing vouches for these labels."

@@ -1,0 +1,1 @@
+"""Handing planned rows to the person who checks them."""
