@@ -91,7 +91,7 @@ def test_planned_checks_find_more_mistakes_and_leave_the_estimate_sound(people, 
     train = people(4000, 0, missed=0.2, invented=0.1)
     rows = hf.plan_checks(train, budget=600, **columns).rows
     design = ["inclusion_probability", "round"]
-    assert list(rows) == ["row", "person", "region", "hired", *design, "noise", "score"]
+    assert list(rows) == ["row", "person", "region", "hired", *design, "score", "noise"]
     wrong, is_south = train["hired"] != train["true"], train["region"] == "south"
     assert wrong[rows["row"]].mean() > 1.5 * wrong.mean()
     checked = rows.assign(hired=train["true"][rows["row"]].to_numpy())
