@@ -104,29 +104,24 @@ def together(
         .drop_duplicates(["original", "by", "label"])
     )
     notes += disagreement_notes(answers)
+    by_row = answers.groupby("original")
     votes = answers.groupby(["original", "label"])["by"].transform("size")
-    best = votes.groupby(answers["original"]).idxmax()
-    record = record.drop(columns=["status", "by"])
-    record.loc[best] = record.loc[
-        answers.drop_duplicates("original").sort_values("original").index
-    ].set_axis(best)
-    if len(best) < len(answers):  # which makes these other checks than either person's alone
-        record["answers"] = record["original"].map(answers["original"].value_counts())
-    if len(
-        disputed := answers["original"][
-            answers.groupby("original")["label"].transform("nunique") > 1
-        ]
-    ):
-        names = train.take(disputed.unique()).names.iloc[:, -1]
-        log.warning(f"The checkers differ on {listing(names)}. A third answer would settle each.")
+    best, record = (
+        votes.groupby(answers["original"]).idxmax(),
+        record.drop(columns=["status", "by"]),
+    )
+    # The answer that won takes the first one's record of how its row was drawn.
+    record.loc[best] = record.loc[by_row.head(1).sort_values("original").index].set_axis(best)
+    if len(best) < len(answers):  # so that a run is not taken for one on a single person's checks
+        record["answers"] = record["original"].map(by_row.size())
+    if len(disputed := best.index[by_row["label"].nunique() > 1]):
+        names = train.take(disputed.to_numpy()).names.iloc[:, -1]
+        log.warning(f"The checkers differ on {listing(names)}. Have someone else check these.")
     for note in notes:
         log.warning(note)
-    kept = np.union1d(best.to_numpy(int), np.flatnonzero(record["original"] < 0))
-    found = (
-        Checks(every.rows, record).take(kept)
-        if len(kept) < len(record)
-        else Checks(every.rows, record)
-    )
+    found = Checks(every.rows, record)
+    kept = np.union1d(best, np.flatnonzero(record["original"] < 0))
+    found = found.take(kept) if len(kept) < len(record) else found
     found.sampling.attrs["notes"] = notes
     return found
 

@@ -17,7 +17,7 @@ from holdfair.core.errors import HoldfairError, counted
 from holdfair.core.objects import is_frame
 from holdfair.core.progress import log, silenced
 from holdfair.core.values import BLANK, as_categories, as_text
-from holdfair.io.answers import from_label_studio
+from holdfair.io.answers import ANSWER, CHECKER, NOTE, from_label_studio
 from holdfair.io.checks import (
     PROBABILITY,
     ROUND,
@@ -235,6 +235,7 @@ class Sets:
             *self.confidence.values(),
         ]
         evidence += [PROBABILITY, ROUND] if has_column(rows, PROBABILITY) else []
+        evidence += ["row", ANSWER, NOTE, CHECKER] if is_plan(rows) else []
         ignored = [name for name in evidence if name and name != label and has_column(rows, name)]
         layout = replace(rows.layout, ignore=(*rows.layout.ignore, *ignored))
         if len(votes.names) == 1 and len(votes.rows) == len(rows) and not self.confidence:

@@ -64,9 +64,14 @@ class CheckPlan(Plan):
     ) -> str:
         """Write the rows to check, as `holdfair plan --recheck --out` does.
 
-        `out` ends in .html for a page, .json for Label Studio, or .xlsx, .csv or .parquet.
-        `class_name` maps classes to the names that the checker sees. A file that was changed by
-        hand is never replaced. Returns what the file holds, and what to do with it.
+        Args:
+            out: A name that ends in .html for a page, in .json for Label Studio, or in .xlsx,
+                .csv or .parquet. A file that was changed by hand is never replaced.
+            instructions: What the checker should know in order to choose a class.
+            class_name: For any of the classes, the name that the checker sees.
+
+        Returns:
+            Which personal data the file holds, and what to do with it.
         """
         paths, classes = files_of(path := Path(out)), self._named(dict(class_name or {}))
         if taken := ({ANSWER} & {*self._source.columns} | {NOTE, CHECKER} & {*self.rows}) - {
