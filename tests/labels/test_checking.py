@@ -167,12 +167,13 @@ def test_label_studios_exports_are_checks(kind, tasks, answered, read, tmp_path)
 
 @pytest.mark.parametrize("kind", ["json", "csv"])
 def test_label_studios_exports_are_sources(kind, tasks, answered, cli, tmp_path):
-    annotations = [[annotation(7, true), annotation(8, 1 - true)] for true in answered["hired"]]
+    given = np.column_stack([answered["hired"], answered["hired"] ^ (answered.index % 4 == 0)])
+    annotations = [[annotation(7, first), annotation(8, second)] for first, second in given]
     annotations[:2] = [], [annotation(7, UNSURE), annotation(8, 1)]
     path = exported(tasks, annotations, tmp_path / f"a.{kind}")
     sets, _ = Sets.of(path, label="checked_label", source="annotator", id="person")
     assert (sets.votes.names, sets.votes.classes) == (("7", "8"), ("0", "1"))
-    assert sets.votes.counts().tolist() == [[0, 0], [0, 1], *[[1, 1]] * 118]
+    assert sets.votes.counts().tolist() == [[0, 0], [0, 1], *np.eye(2)[given[2:]].sum(1).tolist()]
     assert sets.rows["train"].input_names(sets.label, ()) == ["noise", "remark", "score"]
     assert sets.rows["train"].column("person").tolist() == answered["person"].tolist()
     answered[["person", "hired"]][:60].to_csv(tmp_path / "checked.csv", index=False)
@@ -198,7 +199,7 @@ def test_label_studios_exports_are_sources(kind, tasks, answered, cli, tmp_path)
         "--json",
     )
     accuracy = {s["source"]: s["accuracy"]["value"] for s in json.loads(found.stdout)["sources"]}
-    assert accuracy["7"] > 0.9 > 0.1 > accuracy["8"]
+    assert accuracy == pytest.approx({"7": 1, "8": 0.75}, abs=0.08)
 
 
 def test_gaps_are_counted_and_named_only_where_they_gather(train, answered, columns, read):
