@@ -20,6 +20,7 @@ nav:
       - how-to/labels.md
       - how-to/checking.md
       - how-to/decisions.md
+      - how-to/serving.md
       - how-to/audit.md
       - how-to/training.md
       - how-to/own-loop.md

@@ -17,7 +17,7 @@ from skrub import tabular_pipeline
 from benchmarks.learners.libraries import adult, ours
 from benchmarks.tables import publish
 
-FEW_ROWS, SAMPLES = 200, 3
+FEW_ROWS, SAMPLES = 200, 5
 MOST_CATEGORIES = 255  # that scikit-learn's boosting takes
 
 
@@ -85,8 +85,8 @@ def main(data, cache, side):
             rivals(train, later, seed, entity).to_parquet(path)
         kept = is_test == (side == "test")
         scores = pd.read_parquet(path)[kept]
-        # In 200 rows, a lone code such as E885 looks like a slip among numbers.
-        codes = dict.fromkeys(train.filter(like="diag_"), "category")
+        # The libraries get these codes as categories, though they look like numbers.
+        codes = dict.fromkeys(train.filter(regex="^diag_|_id$"), "category")
         options = {"model": "trees", "entity": entity, "types": codes}
         scores["`trees`"] = ours(train, later[kept], seed, **options).to_numpy()
         aucs = {name: roc_auc_score(later["y"][kept], each) for name, each in scores.items()}

@@ -106,6 +106,12 @@ def repair(out: Path, as_json: bool, **flags: Any) -> None:
 @click.argument("run", type=options.PATH)
 @click.argument("path", type=options.PATH)
 @options.out("A .csv or .parquet file.")
+@click.option(
+    "--explain",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Add the N columns or words that moved each score most.",
+)
 @options.images
 @options.reading
 @options.config

@@ -1,21 +1,17 @@
 """Using a finished run: loading its model, predicting with it, and changing its threshold."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from holdfair.core.errors import HoldfairError
 from holdfair.core.options import DecisionOptions, Location
 from holdfair.core.settings import BLEND, ESTIMATOR
-from holdfair.core.split import Split
 from holdfair.io.layout import Layout
 from holdfair.model.blend import Blend, members_for
-from holdfair.model.learner import FittedClassifier
 from holdfair.model.linear import Linear
 from holdfair.model.model import Model
 from holdfair.model.trees import Trees
@@ -48,7 +44,8 @@ def load(run: Run | Location) -> Model:
         )
     encoder = None if settings.model == BLEND else settings.encoder  # a member applies its own
     inputs = settings.input_form, encoder, record.encoder_recipe
-    return Model(record.encoding, _stored_classifier(run), *inputs, record.decision)
+    deciding = record.decision, record.flagged_class
+    return Model(record.encoding, _stored_classifier(run), *inputs, *deciding)
 
 
 def predict(
@@ -56,6 +53,7 @@ def predict(
     rows: Any,
     *,
     aligned: bool = True,
+    explain: int | None = None,
     images: Location | None = None,
     columns: Sequence[str] = (),
     sheet: str | None = None,
@@ -72,6 +70,8 @@ def predict(
         rows: A path, a data frame or a data set.
         aligned: Keep your frame's index and your classes' type, so that the result can be assigned
             to the frame. If false, rows are numbered from 0 and classes are text.
+        explain: Add this many of the columns or words that moved each score, as `Model.explain`
+            finds them.
         images: The folder or archive of a table's images.
         columns: The columns of a file without a header.
         sheet: The sheet to read, in a workbook of several.
@@ -87,7 +87,7 @@ def predict(
     """
     model = load(run)
     stated = {"columns": columns, "sheet": sheet, "encoding": encoding, "missing": missing}
-    table = model._table(rows, images, Layout.of(stated))
+    table = model._table(rows, images, Layout.of(stated), explain)
     if not aligned:
         return table
     table = table.assign(prediction=model.classes_[table["prediction"].cat.codes])
@@ -117,15 +117,13 @@ def decide(
     return decide_again(run, options, None if out is None else Path(out))
 
 
-def _stored_classifier(run: Run) -> Callable[[Split], NDArray[np.float32]]:
+def _stored_classifier(run: Run) -> Any:
     if run.record.settings.declared.in_steps:
-        from holdfair.guided.classification import stored_probabilities
+        from holdfair.guided.classification import StoredNetwork
 
-        return partial(stored_probabilities, run)
+        return StoredNetwork(run)
     if (settings := run.record.settings).model == BLEND:
         learners = members_for(settings.seed, settings.encoder, run.record.encoder_recipe)
         blend = Blend.load(run.file, learners)
         return lambda rows: np.exp(blend.log_probabilities(rows))
-    learner = Trees if run.record.settings.model == "trees" else Linear
-    fitted = FittedClassifier(learner.load(run.file))
-    return lambda rows: np.exp(fitted.log_probabilities(learner.prepared(rows)))
+    return (Trees if settings.model == "trees" else Linear).load(run.file)

@@ -76,9 +76,10 @@ def write_receipt(path: Path, content: Path) -> None:
     require_replaceable(path)  # it may have been edited while the command ran
     digests = [file_digest(each) for each in (path, content) if each.exists()]
     if _is_earlier_report(path):
-        with atomic(kept := path.parent / RECEIPTS / f"report-{digests[0]}.html") as scratch:
+        kept = path.parent / RECEIPTS / f"{path.stem}-{digests[0]}{path.suffix}"
+        with atomic(kept) as scratch:
             scratch.write_bytes(path.read_bytes())
-        log.info("The earlier report is kept as %s.", kept)
+        log.info("The earlier %s is kept as %s.", path.stem, kept)
     write_json(_receipt(path), {"format": VERSIONS["receipt"], "checksums": digests})
 
 
@@ -95,7 +96,8 @@ def _written_to(path: Path) -> list[str]:
 def _is_earlier_report(path: Path) -> bool:
     """Runs and studies of releases 1 and 2 have no receipts, so nothing shows an edit."""
     is_stored = any(path.with_name(record).exists() for record in ("run.json", "study.json"))
-    return path.name == "report.html" and is_stored and path.is_file() and not _written_to(path)
+    is_page = path.name in ("report.html", "README.md")
+    return is_page and is_stored and path.is_file() and not _written_to(path)
 
 
 def _move_all(finished: dict[Path, Path]) -> None:

@@ -1,5 +1,6 @@
 """Training a network that classifies."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -51,8 +52,17 @@ class Classification(Trainer):
         return class_probabilities(guide.finished(model), self.feed(self.job.evaluated)).argmax(1)
 
 
-def stored_probabilities(run: Run, rows: Split) -> NDArray[np.float32]:
-    feed = SplitFeed(rows, best_device())
-    model = build_classifier(run.record.settings.model, feed.sample(), len(rows.classes))
-    load_weights(model, run.file(WEIGHTS))
-    return class_probabilities(model.to(feed.device), feed)
+@dataclass
+class StoredNetwork:
+    """A run's network. The first rows show its shape, and then its weights are loaded."""
+
+    run: Run
+    network: nn.Module | None = None
+
+    def __call__(self, rows: Split) -> NDArray[np.float32]:
+        feed, name = SplitFeed(rows, best_device()), self.run.record.settings.model
+        if self.network is None:
+            network = build_classifier(name, feed.sample(), len(rows.classes))
+            load_weights(network, self.run.file(WEIGHTS))
+            self.network = network.to(feed.device)
+        return class_probabilities(self.network, feed)

@@ -275,6 +275,11 @@ def _most_categories(model: ModelSpec) -> int:
     return MAX_CATEGORIES if model.in_steps else MAX_SPARSE_CATEGORIES
 
 
+def place_of(feature: str) -> int:
+    """Which column one of the trees' features came from."""
+    return int(feature.partition("_")[0])
+
+
 @dataclass(frozen=True)
 class Expanding:
     """As a matrix, it has a network's features, whose rows are worked out when asked for."""
@@ -296,16 +301,26 @@ class Expanding:
     def texts(self) -> NDArray[np.object_] | None:
         return next((values for column, values in self._pairs if isinstance(column, Text)), None)
 
+    def take(self, rows: NDArray[np.int64] | slice) -> Self:
+        return replace(self, values=[values[rows] for values in self.values])
+
     @cached_property
     def table(self) -> pd.DataFrame:
-        """For trees. Numbers are not scaled, and a category without an input is missing."""
-        table = {}
+        """The `arrays`, with categories marked as such."""
+        table = self.arrays
+        for name, codes in table.items():
+            if isinstance(column := self.columns[place_of(name)], Categories):
+                table[name] = pd.Categorical.from_codes(codes, range(len(column.categories)))
+        return pd.DataFrame(table, copy=False)
+
+    @property
+    def arrays(self) -> dict[str, Any]:
+        """For trees. Numbers are not scaled, and a category without an input has the code -1."""
+        table: dict[str, Any] = {}
         for place, (column, values) in enumerate(self._pairs):
             name = f"{place}_{re.sub(r'[^0-9A-Za-z]+', '_', column.name)}"  # as LightGBM allows
             if isinstance(column, Categories):
-                known = range(len(column.categories))
-                codes = np.where(values.codes < len(known), values.codes, -1)
-                table[name] = pd.Categorical.from_codes(codes, known)
+                table[name] = np.where(values.codes < len(column.categories), values.codes, -1)
                 continue
             numbers = column.days if isinstance(column, Dates) else column
             assert isinstance(numbers, Numbers)
@@ -314,7 +329,7 @@ class Expanding:
                 table |= {
                     f"{name}_{of}": np.float32(at) for of, at in column.phases(values).items()
                 }
-        return pd.DataFrame(table, copy=False)
+        return table
 
     @cached_property
     def matrix(self) -> Any:

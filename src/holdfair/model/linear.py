@@ -15,7 +15,7 @@ from holdfair.core.lbfgs import lbfgs
 from holdfair.core.seeds import probe_rows
 from holdfair.core.split import Split
 from holdfair.metrics.estimates import Floats, Integers
-from holdfair.model.columns import TERMS
+from holdfair.model.columns import TERMS, Categories, Expanding, Text
 from holdfair.model.learner import Check, Examples, WholeSet
 
 Array = NDArray[np.float32]
@@ -103,16 +103,15 @@ class Scaling:
         features, counts = _apart(inputs)
         if not sparse.issparse(features):
             return (features - self.centre) / self.scale
-        parts = features / self.scale[0], self._tf_idf(counts)
+        parts = features / self.scale[0], self.tf_idf(counts)
         return sparse.hstack(parts, format="csr", dtype=np.float32)
 
-    def _tf_idf(self, counts: Any) -> Any:
-        found, known = counts.tocoo(), np.isin(counts.indices, self.terms)
-        rows, columns = found.row[known], self.terms.searchsorted(found.col[known])
-        values = (1 + np.log(found.data[known])) * self.idf[columns]
-        blocks = 2 * rows + found.col[known] // (TERMS // 2)
+    def tf_idf(self, counts: Any) -> Any:
+        found = _at(counts, self.terms).tocoo()
+        values = (1 + np.log(found.data)) * self.idf[found.col]
+        blocks = 2 * found.row + self.terms[found.col] // (TERMS // 2)
         values /= np.sqrt(2 * np.bincount(blocks, values**2))[blocks]
-        return sparse.csr_array((values, (rows, columns)), (counts.shape[0], len(self.terms)))
+        return sparse.csr_array((values, (found.row, found.col)), found.shape)
 
 
 @dataclass(frozen=True)
@@ -127,6 +126,31 @@ class Coefficients:
 
     def logits(self, inputs: Any) -> Floats:
         return _logits(self.scaling(inputs), self.weights)
+
+    @staticmethod
+    def inputs_of(columns: Expanding) -> Any:
+        return columns.matrix
+
+    def contributions(self, columns: Expanding) -> Floats:
+        """The terms of the logits, by row, column and class. A last column is the bias."""
+        features, start, parts = self.scaling(columns.matrix), 0, []
+        for column, values in zip(columns.columns, columns.values, strict=True):
+            if isinstance(column, Text):
+                own = slice(features.shape[1] - len(self.scaling.terms), features.shape[1])
+            else:
+                is_counted = isinstance(column, Categories) and sparse.issparse(features)
+                width = len(column.categories) if is_counted else column.features(values[:1]).size  # type: ignore[union-attr]
+                own = slice(start, start := start + width)
+            parts.append(features[:, own] @ self.weights[own])
+        return np.stack([*parts, np.tile(self.weights[-1], (len(columns), 1))], 1).astype(float)
+
+    def shares_of_first(self, counts: Any) -> Floats:
+        """Of the logits that the first row of term counts gets, the part that each row holds."""
+        counts = sparse.csr_array(counts)
+        whole = self.scaling.tf_idf(counts[:1])
+        held = _at(counts, self.scaling.terms[whole.indices]).astype(float)
+        weights = self.weights[:-1][len(self.weights) - 1 - whole.shape[1] + whole.indices]
+        return held @ (weights * (whole.data / held[:1].toarray()[0])[:, None])
 
     def save(self, folder: Path) -> None:
         own = {"weights": self.weights, "penalty": np.array([self.penalty])}
@@ -198,6 +222,16 @@ def _solved(solver: RidgeSolver, examples: Examples, penalty: float, start: Any 
 
 def _logits(features: Any, weights: Any) -> Floats:
     return (features @ weights[:-1].astype(np.float32)).astype(float) + weights[-1]
+
+
+def _at(counts: Any, terms: Integers) -> Any:
+    """The columns of these sorted terms. Indexing would allocate a number for every hash."""
+    found = counts.tocoo()
+    columns = terms.searchsorted(found.col)
+    known = columns < len(terms)
+    known[known] = terms[columns[known]] == found.col[known]
+    shape = counts.shape[0], len(terms)
+    return sparse.csr_array((found.data[known], (found.row[known], columns[known])), shape)
 
 
 def _apart(inputs: Any) -> tuple[Any, Any]:

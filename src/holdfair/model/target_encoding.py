@@ -51,7 +51,7 @@ def features_of(inputs: Any, effects: Effects, own: Mapping[str, Any] | None = N
         return inputs
     parts = []
     for name, column in inputs.items():
-        values = column.array.codes if column.dtype == "category" else column
+        values = column.array.codes if isinstance(column.dtype, pd.CategoricalDtype) else column
         if name in effects:
             values = own[name] if own and name in own else effects[name][values]
         parts.append(np.asarray(values, np.float32).reshape(len(values), -1))

@@ -15,6 +15,7 @@ from scipy.special import softmax
 from holdfair.core.errors import HoldfairError
 from holdfair.core.split import Split
 from holdfair.metrics.estimates import Floats
+from holdfair.model.columns import Expanding, place_of
 from holdfair.model.learner import Check, Examples, WholeSet
 from holdfair.model.target_encoding import MARK, Effects, encoded, features_of
 
@@ -22,6 +23,7 @@ _FILE, _EFFECTS = "model.txt", "categories.safetensors"
 _MOST_ROUNDS, _UNCHECKED_ROUNDS, _PATIENCE = 1000, 50, 20
 # With fewer rows, the best split point is mostly noise, and so is an early sign to stop.
 _FEW_ROWS = 1000
+_FEWEST_LEAVES = 8
 
 
 @dataclass(frozen=True)
@@ -31,14 +33,32 @@ class Forest:
 
     @property
     def details(self) -> dict[str, Any]:
-        rounds = self.booster.best_iteration or self.booster.current_iteration()
-        return {"rounds": rounds} | (
-            {"extra_trees": 1} if self.booster.params["extra_trees"] else {}
+        booster, used = self.booster, self.booster.params
+        found = {"rounds": booster.best_iteration or booster.current_iteration()}
+        return (
+            found
+            | {"leaves": used["num_leaves"]}
+            | ({"extra_trees": 1} if used["extra_trees"] else {})
         )
 
     def logits(self, inputs: Any) -> Floats:
         features = features_of(inputs, self.effects)
         return _by_class(self.booster.predict(features, raw_score=True, **_threads()))
+
+    @staticmethod
+    def inputs_of(columns: Expanding) -> Any:
+        return columns.arrays
+
+    def contributions(self, columns: Expanding) -> Floats:
+        """SHAP values of the logits, by row, column and class. A last column is the baseline."""
+        owners = [*map(place_of, self.booster.feature_name()), -1]
+        features = features_of(columns.arrays, self.effects)
+        found = self.booster.predict(features, pred_contrib=True, **_threads())
+        found = found.reshape(len(columns), -1, len(owners)).transpose(0, 2, 1)
+        totals = np.zeros((len(columns), len(columns.columns) + 1, max(found.shape[2], 2)))
+        for feature, owner in enumerate(owners):
+            totals[:, owner, -found.shape[2] :] += found[:, feature]
+        return totals
 
     def save(self, folder: Path) -> None:
         (folder / _FILE).write_text(self.booster.model_to_string(), encoding="utf-8")
@@ -73,14 +93,19 @@ class Trees(WholeSet):
     def chosen(self, examples: Examples, check: Check) -> Forest:
         most, are_few = self.rounds or _MOST_ROUNDS, len(examples.rows) < _FEW_ROWS
         found, least = self._boosted(examples, most, are_few, check), min(most, _UNCHECKED_ROUNDS)
-        if are_few and found.details["rounds"] < least:
+        if found.details["rounds"] >= least or (self.leaves and not are_few):
+            return found
+        if are_few:
             return self._boosted(examples, least, are_few)
-        return found
+        # So early a stop suggests a weak signal, which smaller trees find with less noise.
+        smaller = replace(self, leaves=_FEWEST_LEAVES)._boosted(examples, most, False, check)
+        return min(found, smaller, key=lambda each: check.loss(each.logits(check.examples.inputs)))
 
     def fitted(self, examples: Examples, details: dict[str, Any]) -> Forest:
         rounds = details.get("rounds") or self.rounds or _UNCHECKED_ROUNDS
         are_few = "extra_trees" in details if details else len(examples.rows) < _FEW_ROWS
-        return self._boosted(examples, rounds, are_few)
+        sized = replace(self, leaves=details.get("leaves") or self.leaves)
+        return sized._boosted(examples, rounds, are_few)
 
     def _boosted(
         self, examples: Examples, rounds: int, are_few: bool, check: Check | None = None

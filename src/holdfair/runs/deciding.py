@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from holdfair.core.errors import HoldfairError, refuse_unknown_options
-from holdfair.core.files import write_json, write_receipt
+from holdfair.core.files import write_json, write_receipt, write_text
 from holdfair.core.fingerprint import file_digest
 from holdfair.core.options import DecisionOptions
 from holdfair.core.progress import silenced
@@ -21,7 +21,9 @@ from holdfair.report.html import write_page
 from holdfair.runs.folder import revised, staged
 from holdfair.runs.measuring import run_metrics, stored_table
 from holdfair.runs.pages import run_page
+from holdfair.runs.pages.card import model_card
 from holdfair.runs.run import (
+    CARD,
     METRICS,
     PREDICTIONS,
     RECORD,
@@ -105,8 +107,11 @@ def decide_again(run: Run, options: Mapping[str, Any], out: Path | None = None) 
             (stage / name).parent.mkdir(exist_ok=True)
             shutil.copyfile(run.file(name), stage / name)
         (record := write_decided(run.record, options, run.file, stage)).save(stage)
-        write_page(run_page(_Revised(out or run.folder, record, stage=stage)), stage / REPORT)
-        write_receipt((out or run.folder) / REPORT, stage / REPORT)
+        page = run_page(changed := _Revised(out or run.folder, record, stage=stage))
+        write_page(page, stage / REPORT)
+        write_text(stage / CARD, model_card(changed, page))
+        for name in REPORT, CARD:
+            write_receipt(changed.folder / name, stage / name)
     return Run.open(out or run.folder)
 
 

@@ -38,6 +38,7 @@ SAMPLES = "samples.png"
 KINDS = "kinds.png"
 SPLIT = "split.csv"
 REPORT = "report.html"
+CARD = "README.md"  # the name that the Hugging Face Hub gives a model card
 REFERENCE = reference.FILE_NAME
 WHOLE = -1  # the fold of the model that was fitted on every row
 ENTITY = "entity_hash"  # a column of the predictions
@@ -177,12 +178,12 @@ class Run(Shown):
         return cls(folder, RunRecord.read(path))
 
     def file(self, name: str) -> Path:
-        """One of the run's files, checked to be as the run wrote it, unless it is the report."""
+        """One of the run's files, checked to be as the run wrote it, unless it is a page."""
         path = self.folder / name
         remedy = f"Restore it, or delete {self.folder} and train again."
         if not path.is_file():
             raise HoldfairError(f"{path} is missing. {remedy}")
-        if name != REPORT and self.record.checksums.get(name) != file_digest(path):
+        if name not in (REPORT, CARD) and self.record.checksums.get(name) != file_digest(path):
             raise HoldfairError(
                 f"{path} has the wrong checksum: it was cut short or changed after the run. "
                 + remedy

@@ -19,6 +19,7 @@ from holdfair.core.settings import OF_INPUTS
 from holdfair.io.tables import write_table
 from holdfair.metrics.estimates import Floats
 from holdfair.metrics.weights import implied_shares
+from holdfair.model.explanations import reliance
 from holdfair.model.learner import Fitted
 from holdfair.runs.deciding import decide_again, write_decided
 from holdfair.runs.folder import own_files, require_same, staged
@@ -70,10 +71,12 @@ class Outcome:
             for attribute, column in run.train.groups.items()
             for group, share in implied_shares(picks, column.array).items()
         ]
+        predictor = getattr(model, "predictor", None)
         history = {
             "curve": pd.DataFrame(),
             "picks": pd.DataFrame(shares, columns=["step", "attribute", "group", "pick_share"]),
             "fit": pd.DataFrame([model.details]),
+            "inputs": reliance(predictor, run.train, run.deciding_attributes),
         }
         return cls(predicted, history, picks, reference, seconds, "CPU")
 

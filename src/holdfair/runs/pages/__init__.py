@@ -1,17 +1,19 @@
 """A run's verdict and sections, put together."""
 
 from holdfair.core import process_group
+from holdfair.core.files import write_text
 from holdfair.core.verdict import Verdict
 from holdfair.report.classifier import classifier_sections, decision_sections
 from holdfair.report.html import write_page
 from holdfair.report.page import Page
 from holdfair.runs.measuring import current_metrics, with_holdout_caution
+from holdfair.runs.pages.card import model_card
 from holdfair.runs.pages.generator import generator_sections, generator_verdict, kinds_gallery
 from holdfair.runs.pages.provenance import files_note, listed, platform, train_command
 from holdfair.runs.pages.reference import reference_sections
 from holdfair.runs.pages.story import story_of
-from holdfair.runs.pages.training import training_section
-from holdfair.runs.run import REPORT, Run
+from holdfair.runs.pages.training import reliance_sections, training_section
+from holdfair.runs.run import CARD, REPORT, Run
 
 _LABELS = {"plain": "on the given labels", "relabel": "on corrected labels"}
 
@@ -25,6 +27,7 @@ def run_page(run: Run) -> Page:
         metrics = current_metrics(run)
         kind, verdict = "A classifier", Verdict.from_dict(metrics["verdict"])
         sections = [*decision_sections(metrics), *classifier_sections(metrics)]
+        sections += reliance_sections(run)
     seconds = ", ".join(f"{phase} {spent:.1f} s" for phase, spent in record.seconds.items())
     provenance = {"Fingerprints": listed(record.fingerprints), "Time": seconds}
     applied = record.reference.get("relabelling", {}).get("applied")
@@ -46,7 +49,10 @@ def run_page(run: Run) -> Page:
 
 
 def reported(run: Run) -> Run:
-    """The run, once it has a report."""
+    """The run, once it has a report and, if it is a classifier, a model card."""
     if process_group.rank() == 0 and not (run.folder / REPORT).exists():
-        write_page(run_page(run), run.folder / REPORT)
+        page = run_page(run)
+        if not (run.record.settings.generates or (run.folder / CARD).exists()):
+            write_text(run.folder / CARD, model_card(run, page))
+        write_page(page, run.folder / REPORT)
     return run

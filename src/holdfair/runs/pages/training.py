@@ -9,13 +9,14 @@ from holdfair.core.draws import SHORT_BELOW
 from holdfair.core.errors import counted
 from holdfair.metrics.estimates import ALPHA
 from holdfair.metrics.weights import chance_of_so_few
-from holdfair.metrics.wording import named, number
+from holdfair.metrics.wording import UNDEFINED, named, number, quoted, series
 from holdfair.report import charts
 from holdfair.report.page import Chart, Evidence, Section, Table
 from holdfair.runs.run import PICKS, Run
 
 _SPLITS = {"train": "Training rows", "holdout": "Holdout rows"}
 _TIME_POINTS = 16
+_LEAST_RELIANCE, _LEAST_ASSOCIATION = 0.02, 0.3  # the second is Cohen's medium effect
 
 
 def pick_shares(run: Run, attribute: str) -> pd.DataFrame:
@@ -58,6 +59,33 @@ def training_section(run: Run) -> Section:
     curve = {axis: mean_curve([run], column, scale)}
     evidence.append(Chart("Learning curve", caption, lambda: charts.bands(curve, "Step", axis)))
     return Section("Training", findings, evidence)
+
+
+def reliance_sections(run: Run) -> list[Section]:
+    inputs = pd.DataFrame(run.history.get("inputs", {}))
+    if len(inputs) < 2:
+        return []
+    used = inputs[inputs["share"] >= _LEAST_RELIANCE]
+    most = [f"{quoted(i.column)} ({i.share:.0%})" for i in used[:3].itertuples()]
+    findings = [f"Its scores are moved most by {series(most)}."] if most else []
+    proxies = used[used["association"] >= _LEAST_ASSOCIATION]
+    for attribute, names in proxies.groupby("attribute")["column"]:
+        findings.append(
+            f"Through {named('', names.tolist())}, it can partly tell a row's {quoted(attribute)}. "
+            "So it can treat those groups differently without reading them."
+            if attribute not in inputs["column"].tolist()
+            else f"It reads {quoted(attribute)} itself, as one of its inputs."
+        )
+    columns = {
+        "Input": inputs["column"].tolist(),
+        "Share of influence (%)": [*map(number, inputs["share"])],
+    }
+    note = "Influence is how far an input moves the scores of training rows, on average."
+    if inputs["attribute"].any():
+        ties = zip(inputs["association"], inputs["attribute"], strict=True)
+        columns["Tie to a group"] = [f"{v:.2f} ({name})" if name else UNDEFINED for v, name in ties]
+        note += " A tie is Cramér's V, from 0 for none to 1 for an input that gives the group away."
+    return [Section("What it relies on", findings, [Table.ranking("Each input", columns, note)])]
 
 
 def _starved(run: Run, shares: pd.DataFrame) -> pd.DataFrame:

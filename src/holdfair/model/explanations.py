@@ -1,0 +1,111 @@
+"""What moved each row's score, what a model relies on, and which inputs stand in for a group."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import pairwise
+from string import punctuation
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from holdfair.core.seeds import probe_rows
+from holdfair.core.split import Split
+from holdfair.metrics.estimates import Floats, Integers
+from holdfair.model.columns import Expanding, Text, term_counts
+from holdfair.model.linear import Coefficients
+from holdfair.model.trees import Forest
+
+BASELINE, OTHERS = "(baseline)", "(others)"
+_ROWS_AT_ONCE = 1000
+_MOST_EXPLAINED, _MOST_ROWS_TIMES_TREES = 300, 30_000  # for a report, which must not slow a fit
+_MOST_COMPARED, _MOST_BINS = 5000, 10
+
+
+def explained(
+    model: Forest | Coefficients, inputs: Expanding, classes: Integers, top: int | None
+) -> pd.DataFrame:
+    """Each row's contributions to the score of its class, the largest first."""
+    lines = []
+    for start in range(0, len(inputs), _ROWS_AT_ONCE):
+        some, toward = inputs.take(part := slice(start, start + _ROWS_AT_ONCE)), classes[part]
+        totals = _toward(model.contributions(some), toward)
+        names = [(column.name, None) for column in some.columns]
+        words = _words(model, some, toward) if isinstance(model, Coefficients) else iter(())
+        for row, (*values, baseline) in enumerate(totals.tolist(), start):
+            found: dict[tuple[str, str | None], float] = dict(zip(names, values, strict=True))
+            if of_words := next(words, None):
+                del found[next(iter(of_words))[0], None]
+                found |= of_words
+            ranked = sorted(found.items(), key=lambda item: -abs(item[1]))
+            if top is not None:
+                ranked[top:] = [((OTHERS, None), sum(value for _, value in ranked[top:]))]
+            lines += [(row, *key, value) for key, value in [*ranked, ((BASELINE, None), baseline)]]
+    return pd.DataFrame(lines, columns=["row", "column", "word", "contribution"])
+
+
+def side_by_side(lines: pd.DataFrame) -> pd.DataFrame:
+    """One line for each row, from those that name its `top` contributions."""
+    is_rest = lines.groupby("row").cumcount(ascending=False) < 2  # the others, and the baseline
+    named, rest = lines[~is_rest], lines[is_rest].groupby("row")
+    words = (": " + named["word"].astype("string")).fillna("")
+    named = named.assign(reason=named["column"] + words).set_index("row")
+    columns = {"explained_class": rest["class"].first()}
+    for place, each in named.groupby(named.groupby("row").cumcount() + 1):
+        columns |= {f"{name}_{place}": each[name] for name in ("reason", "contribution")}
+    return pd.DataFrame(columns | {"rest_of_score": rest["contribution"].sum()})
+
+
+def _toward(by_class: Floats, classes: Any) -> Floats:
+    """For each row's class, less the mean for the other classes. Of two, that gives log-odds."""
+    count = by_class.shape[-1]
+    contrasts = (count * np.eye(count)[classes] - 1) / (count - 1)
+    return np.einsum("...ik,...k->...i", by_class, contrasts)
+
+
+def _words(
+    model: Coefficients, inputs: Expanding, classes: Integers
+) -> Iterator[dict[tuple[str, str | None], float]]:
+    """A word gets its own terms, such as its runs of letters, and half of each pair's."""
+    name = next((column.name for column in inputs.columns if isinstance(column, Text)), "")
+    for text, toward in zip(() if inputs.texts is None else inputs.texts, classes, strict=False):
+        words, found = text.lower().split(), defaultdict[tuple[str, str | None], float](float)
+        counts = term_counts(np.array([text, *words, *map(" ".join, pairwise(words))], object))
+        scores = _toward(model.shares_of_first(counts), toward)
+        alone, together = scores[1 : len(words) + 1], scores[len(words) + 1 :]
+        halves = np.pad(together - alone[:-1] - alone[1:], 1) / 2
+        for word, value in zip(words, alone + halves[:-1] + halves[1:], strict=True):
+            found[name, word.strip(punctuation) or word] += value
+        yield found
+
+
+def reliance(model: Any, rows: Split, attributes: tuple[str, ...]) -> pd.DataFrame:
+    """Each input's share of all that moves the scores, and the attribute that it tells best."""
+    if not isinstance(model, Forest | Coefficients) or rows.columns is None:
+        return pd.DataFrame()
+    trees = model.booster.num_trees() if isinstance(model, Forest) else 1
+    most = int(np.clip(_MOST_ROWS_TIMES_TREES // trees, 30, _MOST_EXPLAINED))
+    moves = model.contributions(rows.columns.take(rows.ids[probe_rows(len(rows), 0, most)]))[:, :-1]
+    moves = moves - moves.mean(axis=0)  # what all rows get alike is part of the baseline
+    sizes = np.abs(moves - moves.mean(axis=2, keepdims=True)).mean(axis=(0, 2))
+    sample = rows.take(probe_rows(len(rows), 0, _MOST_COMPARED))
+    inputs, lines = rows.columns.take(sample.ids), []
+    for column, values, size in zip(inputs.columns, inputs.values, sizes, strict=True):
+        names = () if isinstance(column, Text) else attributes
+        ties = [(_association(values, sample.groups[name].array), name) for name in names]
+        lines.append((column.name, size / (sizes.sum() or 1), *max(ties, default=(0.0, ""))))
+    found = pd.DataFrame(lines, columns=["column", "share", "association", "attribute"])
+    return found.round(4).sort_values("share", ascending=False, kind="stable")
+
+
+def _association(values: Any, groups: pd.Categorical) -> float:
+    """Cramér's V, less what chance gives (Bergsma, 2013). Numbers are cut into tenths."""
+    if not isinstance(values, pd.Categorical):
+        values = pd.Series(values).rank(method="min") * _MOST_BINS // (len(values) + 1)
+    first, second = (pd.factorize(each, use_na_sentinel=False)[0] for each in (values, groups))
+    cells, counts = np.unique(first * len(second) + second, return_counts=True)
+    margins = np.bincount(first)[cells // len(second)] * np.bincount(second)[cells % len(second)]
+    free, rows = np.array([first.max(), second.max()]), max(len(first) - 1, 1)
+    excess = np.sum(counts**2 / margins) - 1 - free.prod() / rows
+    most = np.min(free - free**2 / rows)
+    return float(np.sqrt(np.clip(excess / most, 0, 1))) if most > 0 else 0.0
