@@ -12,6 +12,7 @@ nav:
   - Home: index.md
   - Tutorials:
       - tutorials/biased-labels.md
+      - tutorials/model-labels.md
       - tutorials/text-classifier.md
       - tutorials/corpus.md
   - concepts.md

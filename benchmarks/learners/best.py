@@ -38,6 +38,8 @@ def of_fit(name, table, test, quality, seed, out):
     sure = {each.replace("confidence", "by"): each for each in table.filter(regex="^confidence_")}
     flags = {"text": "text", "inputs": "text", "group": GROUPS[name] or (), "confidence": sure}
     flags |= {"label": sources, "truth": "clean", "drawn": "random", "seed": seed}
+    if table["clean"].nunique() == 2:
+        flags["positive"] = table["clean"].min()
     started = time.perf_counter()
     run = holdfair.fit_model(checked, quality=quality, out=out, **flags)
     seconds, stated = time.perf_counter() - started, run.metrics["accuracy"]
@@ -45,8 +47,8 @@ def of_fit(name, table, test, quality, seed, out):
     labels = model.classes_[holdfair.Reference.load(out).values.argmax(axis=1)]
     is_judged = checked["clean"].isna() & table[sources].notna().any(axis=1)
     return {
-        "accuracy": np.mean(model.predict(test[["text"]]) == test["clean"]),
-        "labels": np.mean((labels == table["clean"])[is_judged]),
+        "accuracy": np.mean(model.predict(test[["text"]]) == test["clean"].to_numpy()),
+        "labels": np.mean((labels == table["clean"].to_numpy())[is_judged]),
         "seconds": seconds,
         **{f"stated {end}": stated[end] for end in ("value", "low", "high")},
     }
@@ -55,7 +57,7 @@ def of_fit(name, table, test, quality, seed, out):
 def of_rival(table, test, seed):
     classes, rng = pd.Index(sorted(set(table["clean"]))), np.random.default_rng(seed)
     votes = table.filter(regex="^by_")
-    counts = np.column_stack([votes.eq(each).fillna(False).sum(axis=1) for each in classes])
+    counts = np.column_stack([votes.isin([each]).to_numpy(bool).sum(axis=1) for each in classes])
     vote, rows = (counts + rng.random(counts.shape)).argmax(axis=1), counts.any(axis=1).nonzero()[0]
     texts = table["text"].to_numpy(object)
     voted = Split(texts, rows, rows, vote[rows], tuple(classes), pd.DataFrame(index=rows))

@@ -255,11 +255,27 @@ OUTCOMES = {
     "docs/how-to/own-data.md": one_file_becomes_predictions,
     "README.md": the_example_gives_its_figures,
 }
-MARKS = dict.fromkeys(["README.md", "docs/how-to/generation.md"], pytest.mark.slow)
+ON_REAL_DATA = "docs/tutorials/model-labels.md"
+MARKS = dict.fromkeys(["README.md", "docs/how-to/generation.md", ON_REAL_DATA], pytest.mark.slow)
+
+
+def download_politeness(folder):
+    """The columns of the published file that the tutorial reads."""
+    rows = pd.read_parquet(folder / "sources/politeness.parquet")
+    columns = {
+        "Feature_3": (rows["hedge"] == "yes").astype(int),
+        "Prediction_human": (rows["clean"] == "polite").astype(int),
+        "Text": rows["text"],
+        "Confidence_gpt-4o": rows["confidence_gpt4o"],
+        "Prediction_gpt-4o": rows["by_gpt4o"],
+    }
+    pd.DataFrame(columns).to_csv("politeness_dataset.csv", index=False)
 
 
 @pytest.mark.parametrize("page", [pytest.param(page, marks=MARKS.get(page, ())) for page in PAGES])
-def test_every_block_runs_or_is_marked(page, reader):
+def test_every_block_runs_or_is_marked(page, reader, request):
+    if page == ON_REAL_DATA:
+        download_politeness(request.getfixturevalue("real_data"))
     reader.follow((ROOT / page).read_text())
     if page in OUTCOMES:
         OUTCOMES[page](reader.names)

@@ -47,7 +47,7 @@ def test_the_citation_agrees_with_the_package(key):
 def test_the_pages_that_teach_stay_short():
     patterns = "README.md", "docs/concepts.md", "docs/tutorials/*.md", "docs/how-to/*.md"
     pages = [page for pattern in patterns for page in ROOT.glob(pattern)]
-    assert sum(len(page.read_text().split()) for page in pages) < 9000
+    assert sum(len(page.read_text().split()) for page in pages) < 10_000
 
 
 def test_the_results_pages_show_the_stored_tables():

@@ -160,7 +160,7 @@ def test_deep_pixels_are_scaled_or_refused_and_never_clipped(tmp_path):
     Image.fromarray(np.full((8, 8), 0.2, np.float32)).save(tmp_path / "float.tif")
 
     def opened(name):
-        return pixels._open(Picture(0, name, (tmp_path / name).read_bytes()))
+        return pixels.open_picture(Picture(0, name, (tmp_path / name).read_bytes()))
 
     assert opened("deep.pgm").getpixel((0, 0)) == 51
     with pytest.raises(HoldfairError, match="32-bit pixels"):

@@ -51,10 +51,20 @@ def test_rows_that_were_checked_again_say_more_than_a_count_of_them(people, colu
     assert (south.checked_again, south.disagreeing) == (len(ours), differs.sum())
     counted = binomtest(differs[ours["true"] == 1].sum(), ours["true"].sum()).proportion_ci()
     assert south.missed_positives.high - south.missed_positives.low < counted.high - counted.low
-    assert covers(south.missed_positives, train.query("region == 'south' and true")["hired"] == 0)
     assert check.rows["suggested"][:500].astype(int).tolist() == again["hired"].tolist()
     assert check.rows["rank"][:500].min() == 1501
     assert "same inputs" not in caplog.text
+
+
+def test_the_interval_for_missed_positives_covers(people, columns):
+    """One draw cannot test it, since one in twenty is meant to miss."""
+    covered = 0
+    for seed in range(15):
+        train = people(2000, seed, missed=0.4, invented=0.1)
+        south = hf.check_labels(train, second_labels(train, np.arange(500)), **columns).groups[1]
+        missed = train.query("region == 'south' and true")["hired"] == 0
+        covered += covers(south.missed_positives, missed)
+    assert covered >= 13
 
 
 def test_the_audit_tells_a_second_check_from_a_leak(people):

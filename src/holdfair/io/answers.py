@@ -15,7 +15,7 @@ from holdfair.core.draws import Positions
 from holdfair.core.errors import HoldfairError, counted
 from holdfair.core.progress import log
 from holdfair.core.values import BLANK, as_categories, as_text
-from holdfair.io.rows import Picture, Rows
+from holdfair.io.rows import Rows
 
 ANSWER, NOTE, CHECKER, IMAGE = "checked_label", "checker_note", "checked_by", "checked_image"
 CANNOT_TELL, MEANS = "(cannot tell)", " = "  # a workbook's list has entries such as `1 = hired`
@@ -76,27 +76,12 @@ def _annotations(rows: Rows) -> Rows:
             f"{rows.origin} has annotations, but not as Label Studio writes them. Export them "
             "again, as JSON or CSV."
         ) from None
-    rows = with_repeats(rows, np.array(tasks))
+    rows = rows.take(np.array(tasks))
     data = rows.table.filter(regex=r"^data\.").rename(columns=lambda n: n.removeprefix("data."))
     answers = pd.DataFrame(found, dtype=object)
     # A task's own id serves where its data has none.
     table = rows.table.filter(["id"] * (rows.layout.id == "id")).assign(**data)
     return replace(rows, table=table.reset_index(drop=True).assign(**answers))
-
-
-def with_repeats(rows: Rows, positions: Positions) -> Rows:
-    """As `Rows.take`, which gives an image to only one of the rows that repeat it."""
-    taken, once = rows.take(positions), rows.pictures
-    if not (once and taken.pictures):
-        return taken
-    places = {
-        row: at.tolist() for row, at in pd.Series(positions).groupby(positions).indices.items()
-    }
-
-    def read() -> Iterator[Picture]:
-        return (each._replace(row=at) for each in once.read() for at in places.get(each.row, ()))
-
-    return replace(taken, pictures=replace(taken.pictures, read=read))
 
 
 def _listed(record: dict[str, Any], name: str) -> list[Any]:

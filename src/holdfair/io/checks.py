@@ -19,7 +19,7 @@ from holdfair.core.fingerprint import fingerprint
 from holdfair.core.progress import log
 from holdfair.core.split import Split
 from holdfair.core.values import BLANK, as_categories, as_text, folded
-from holdfair.io.answers import disagreement_notes, gap_notes, with_answers, with_repeats
+from holdfair.io.answers import disagreement_notes, gap_notes, with_answers
 from holdfair.io.column_types import read_numbers
 from holdfair.io.rows import Picture, Pictures, Rows
 
@@ -63,7 +63,7 @@ def read_checks(
     is_again, parts = first >= 0, []
     for ours in filter(len, (np.flatnonzero(is_again), np.flatnonzero(~is_again))):
         own, sampling = found.take(ours)
-        source = with_repeats(train, first[ours]) if is_again[ours[0]] else own
+        source = train.take(first[ours]) if is_again[ours[0]] else own
         if source is not own or truth != label:
             source = source.in_memory()
             name = source.find(label) if has_column(source, label) else label
@@ -193,7 +193,7 @@ def _originals(rows: Rows, train: Rows, inputs: Sequence[str]) -> Positions:
     lacking = ["the images"] if train.pictures and not rows.pictures else []
     lacking += [each for each in inputs if each not in shared and not train.pictures]
     matched = np.flatnonzero(places >= 0)
-    pairs = with_repeats(train, places[matched]), rows.take(matched)
+    pairs = train.take(places[matched]), rows.take(matched)
     alike = (
         {} if train.pictures or not len(matched) else {n: _alike(train, *pairs, n) for n in shared}
     )

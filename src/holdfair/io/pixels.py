@@ -54,7 +54,7 @@ def choose_shape(pictures: Pictures, side: int | None, largest_side: int) -> Ima
     """Keep the images' usual size up to `largest_side`, and one channel if they are grey."""
     sides, grey = [], True
     for picture in islice(pictures.read(), _SURVEYED):
-        image = _open(picture)
+        image = open_picture(picture)
         sides.append(min(image.size))
         grey = grey and _is_grey(image)
     return ImageShape(side or min(int(np.median(sides)), largest_side), 1 if grey else 3)
@@ -88,7 +88,7 @@ def _decoded(pictures: Pictures, shape: ImageShape, digests: NDArray[np.uint64])
     greyed = 0
     with progress("Decoding", pictures.count, "image") as bar:
         for picture in pictures.read():
-            image = _open(picture, shape.side)
+            image = open_picture(picture, shape.side)
             image = ImageOps.fit(image, (shape.side, shape.side), Image.Resampling.BICUBIC)
             greyed += shape.channels == 1 and not _is_grey(image)
             content = image.convert("L" if shape.channels == 1 else "RGB").tobytes()
@@ -101,7 +101,7 @@ def _decoded(pictures: Pictures, shape: ImageShape, digests: NDArray[np.uint64])
         log.warning("%d colour images were read as grey, %s.", greyed, reason)
 
 
-def _open(picture: Picture, side: int | None = None) -> Image.Image:
+def open_picture(picture: Picture, side: int | None = None) -> Image.Image:
     """An upright image in mode L or RGB, with any transparency laid over white."""
     if isinstance(picture.content, np.ndarray):
         return Image.fromarray(picture.content)

@@ -53,8 +53,8 @@ class Pictures:
 
     def take(self, positions: NDArray[np.int64]) -> "Pictures":
         def read() -> Iterator[Picture]:
-            places = {row: place for place, row in enumerate(positions.tolist())}
-            return (p._replace(row=places[p.row]) for p in self.read() if p.row in places)
+            places = pd.Series(positions).groupby(positions).indices
+            return (p._replace(row=int(at)) for p in self.read() for at in places.get(p.row, ()))
 
         return Pictures(fingerprint(self.key, positions), len(positions), read)
 

@@ -201,8 +201,13 @@ def _named_inputs(rows: Split) -> pd.DataFrame:
             if is_frame
             else pd.DataFrame()
         )
-    pairs = zip(rows.columns.columns, rows.columns.values, strict=True)
-    return pd.DataFrame({c.name: values[rows.ids] for c, values in pairs if c.kind != "text"})
+    found = {}
+    for column, values in zip(rows.columns.columns, rows.columns.values, strict=True):
+        if column.kind == "categories":  # or a column of names would set any two sets apart
+            values = values.set_categories(column.categories)
+        if column.kind != "text":
+            found[column.name] = values[rows.ids]
+    return pd.DataFrame(found)
 
 
 def _relabelled(train: Split, labels: Positions) -> pd.DataFrame:

@@ -50,10 +50,13 @@ class Counts:
         """For each group, all the others together."""
         spread, rows = self.rows * self.design_effect, self.rows.sum() - self.rows
         design_effect = np.maximum((spread.sum() - spread) / np.maximum(rows, 1), 1)
-        return type(self)(self.hits.sum() - self.hits, rows, design_effect)
+        return type(self)((self.hits.sum() - self.hits).clip(0, rows), rows, design_effect)
 
     def interval(self, alpha: float = ALPHA) -> tuple[Floats, Floats]:
-        return exact_interval(self.hits / self.design_effect, self.rows / self.design_effect, alpha)
+        """Less than one row's worth of hits, or of misses, cannot rule out that there are none."""
+        hits, rows = self.hits / self.design_effect, self.rows / self.design_effect
+        low, high = exact_interval(hits, rows, alpha)
+        return low * (hits >= 1), np.maximum(high, rows - hits < 1)
 
     def estimates(self) -> list[Estimate]:
         return estimates(self.rates, *self.interval())

@@ -25,7 +25,7 @@ from holdfair.io.answers import ANSWER, CANNOT_TELL, CHECKER, IMAGE, MEANS, NOTE
 from holdfair.io.cells import write_sheet
 from holdfair.io.checks import PROBABILITY, ROUND
 from holdfair.io.image_files import file_column
-from holdfair.io.pixels import _open
+from holdfair.io.pixels import open_picture
 from holdfair.io.rows import Rows
 from holdfair.io.tables import check_table_name, write_table
 
@@ -136,7 +136,7 @@ class CheckPlan(Plan):
         """Encoded anew, which leaves out what a camera or a scanner recorded in the file."""
         found, size = {}, 0
         for picture in self._source.pictures.read() if self._source.pictures else ():
-            image, content = _open(picture, _LARGEST_SIDE), io.BytesIO()
+            image, content = open_picture(picture, _LARGEST_SIDE), io.BytesIO()
             image.info.clear()
             image.thumbnail((_LARGEST_SIDE, _LARGEST_SIDE))
             kind = "png" if max(image.size) <= _LOSSLESS_SIDE else "jpeg"

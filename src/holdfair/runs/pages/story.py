@@ -25,11 +25,14 @@ def story_of(run: Run) -> dict[str, list[str]]:
     story = {"What is predicted": [_task(run)]}
     if (record := run.record.reference.get("relabelling", {})).get("groups"):
         by_label = run.record.groups == (run.record.label,)
+        attribute = " & ".join(name for name in run.record.groups if name != run.record.label)
         shown = sorted(
             (group for group in record["groups"] if group["wrong"]["low"]),
             key=lambda group: -group["wrong"]["low"] * group["rows"],
         )
-        wrong = leading([_mistakes(each, by_label, record) for each in shown], _MOST_TOLD)
+        wrong = leading(
+            [_mistakes(each, attribute, by_label, record) for each in shown], _MOST_TOLD
+        )
         story["Whose labels were wrong"] = wrong or [
             "The checked rows show no group's labels to be wrong."
         ]
@@ -78,7 +81,7 @@ def _task(run: Run) -> str:
     )
 
 
-def _mistakes(group: dict[str, Any], by_label: bool, record: dict[str, Any]) -> str:
+def _mistakes(group: dict[str, Any], attribute: str, by_label: bool, record: dict[str, Any]) -> str:
     wrong, label, true = group["wrong"], quoted(group["label"]), quoted(group["should_be"])
     value, low, high = (number(wrong[part], digits=0) for part in ("value", "low", "high"))
     whose = (
@@ -86,7 +89,7 @@ def _mistakes(group: dict[str, Any], by_label: bool, record: dict[str, Any]) -> 
         if by_label
         else "all the rows"
         if group["group"] == "all"
-        else named("", [group["group"]])
+        else named(attribute, [group["group"]])
     )
     ends = (
         f"{'between' if record['assumption'] else 'likely'} {low}% "
