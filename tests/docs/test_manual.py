@@ -240,9 +240,10 @@ def one_file_becomes_predictions(names):
 
 
 def the_example_gives_its_figures(names):
+    assert len(pd.read_csv("predictions.csv")) == 2000 and Path("checks.html").exists()
     for folder, accuracy, nines in (
         ("holdfair-demo/labels/plain", 0.898, 0.4),
-        ("runs/best", 0.952, 0.9),
+        ("holdfair-demo/labels/fit", 0.952, 0.9),
     ):
         metrics = holdfair.Run.open(folder).metrics
         assert metrics["accuracy"]["value"] == pytest.approx(accuracy, abs=0.005)

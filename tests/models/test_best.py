@@ -105,6 +105,8 @@ def test_a_tables_blend_predicts_what_it_was_measured_on(tmp_path):
     stored = pd.read_parquet(tmp_path / "predictions.parquet")["probability_of_1"]
     np.testing.assert_allclose(holdfair.load(run).predict_proba(rows[500:])[:, 1], stored, 1e-5)
     assert run.metrics["accuracy"]["value"] > 0.75
+    moves = holdfair.load(run).explain(rows[500:]).groupby("row")["contribution"].sum()
+    np.testing.assert_allclose(expit(moves), stored, atol=1e-5)
     with pytest.raises(HoldfairError, match="holds another run"):
         holdfair.fit_model(rows[:500], test=rows[500:], label="y", out=tmp_path)
 

@@ -55,7 +55,7 @@ def study(recipe: str, out: Path, **flags: Any) -> None:
 @click.pass_context
 def demo(context: click.Context, out: Path) -> None:
     """See a skewed holdout do harm and be repaired, then wrong labels corrected. No download."""
-    from holdfair.commands.demo import correct_labels
+    from holdfair.commands.demo import correct_labels, leave_tickets
     from holdfair.report.page import Page
     from holdfair.report.terminal import print_page
 
@@ -64,6 +64,8 @@ def demo(context: click.Context, out: Path) -> None:
         context.invoke(study, recipe="demo", out=out / "holdouts")
     print_page(Page("", [correct_labels(out / "labels")]))
     click.echo(f"\nReport: {out / 'labels/fit/report.html'}")
+    leave_tickets(out)
+    click.echo(f"\nThe README's example goes on from {out / 'tickets.csv'}.")
     if lacking:
         click.echo(f"\n{lacking} Then run the demo again.")
 

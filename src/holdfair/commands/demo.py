@@ -4,9 +4,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from holdfair.commands.fit import fit_model
+from holdfair.commands.plan import plan_checks
 from holdfair.commands.train import train_model
+from holdfair.core.files import output
+from holdfair.io.answers import ANSWER
 from holdfair.io.datasets import read_digits
 from holdfair.io.tables import write_table
 from holdfair.metrics.wording import with_interval
@@ -14,6 +18,13 @@ from holdfair.report.page import Section, Table
 from holdfair.runs.run import Run
 
 _HOLDOUT_ROWS, _MISLABELLED = 200, 0.7
+_TICKETS, _CHECKS = 2000, 200
+_TOPICS = {
+    "account": ["password", "login", "profile", "username", "sign-in code"],
+    "billing": ["invoice", "card payment", "receipt", "monthly charge", "discount"],
+    "delivery": ["parcel", "courier", "tracking number", "shipment", "drop-off"],
+}
+_OPENINGS = "I have a problem with my", "Please look at my", "Something is wrong with the"
 
 
 def correct_labels(folder: Path) -> Section:
@@ -43,3 +54,28 @@ def correct_labels(folder: Path) -> Section:
 def _figures(run: Run) -> list[str]:
     (nines,) = (group for group in run.metrics["groups"] if group["group"] == "9")
     return [with_interval(run.metrics["accuracy"]), with_interval(nines["tpr"])]
+
+
+def leave_tickets(folder: Path) -> None:
+    """Made-up support tickets, which a rule sent to billing if they mention a refund.
+
+    Beside them go their settings, and the answers to the plan that the README makes.
+    """
+    rng = np.random.default_rng(0)
+    teams, channels = rng.choice(list(_TOPICS), _TICKETS), rng.choice(["chat", "email"], _TICKETS)
+    wants_refund = rng.random(_TICKETS) < np.where(channels == "chat", 0.5, 0.1)
+    topics = np.where(rng.random(_TICKETS) < 0.1, rng.permutation(teams), teams)
+    texts = [
+        f"{rng.choice(_OPENINGS)} {rng.choice(_TOPICS[topic])}, from {rng.integers(2, 30)} days "
+        "ago." + " I would like a refund." * refund
+        for topic, refund in zip(topics, wants_refund.tolist(), strict=True)
+    ]
+    table = pd.DataFrame({"ticket": range(_TICKETS), "text": texts, "channel": channels})
+    table["team"] = np.where(wants_refund, "billing", teams)
+    columns: dict[str, Any] = {"id": "ticket", "text": "text", "label": "team", "group": "channel"}
+    rows = plan_checks(table, budget=_CHECKS, **columns).rows
+    write_table(table, folder / "tickets.csv")
+    write_table(rows.assign(**{ANSWER: teams[rows["ticket"].astype(int)]}), folder / "answers.csv")
+    settings = {"train": "tickets.csv", **columns}
+    with output(folder / "tickets.toml") as scratch:
+        scratch.write_text("".join(f'{k} = "{v}"\n' for k, v in settings.items()), "utf-8")

@@ -125,5 +125,5 @@ def _stored_classifier(run: Run) -> Any:
     if (settings := run.record.settings).model == BLEND:
         learners = members_for(settings.seed, settings.encoder, run.record.encoder_recipe)
         blend = Blend.load(run.file, learners)
-        return lambda rows: np.exp(blend.log_probabilities(rows))
+        return blend.predictor or (lambda rows: np.exp(blend.log_probabilities(rows)))
     return (Trees if settings.model == "trees" else Linear).load(run.file)

@@ -19,7 +19,7 @@ from holdfair.model.encoders import EncoderRecipe
 from holdfair.model.learner import FittedClassifier
 from holdfair.model.linear import Linear
 from holdfair.model.model import as_encoded
-from holdfair.model.trees import Trees
+from holdfair.model.trees import Forests, Trees
 
 FINE_TUNED = "fine-tuned"
 _FILE = "blend.json"
@@ -89,6 +89,12 @@ class Blend:
     @property
     def details(self) -> dict[str, Any]:
         return {f"weight of {name}": self.weights.get(name, 0.0) for name in self.learners}
+
+    @property
+    def predictor(self) -> Forests | None:
+        """For a table, whose members all read the same columns."""
+        weighted: Any = [(self.weights[n], each.predictor) for n, each in self.members.items()]
+        return None if FINE_TUNED in self.learners else Forests(weighted)
 
     def log_probabilities(self, rows: Split) -> NDArray[np.float32]:
         scores = {

@@ -14,16 +14,18 @@ from holdfair.core.split import Split
 from holdfair.metrics.estimates import Floats, Integers
 from holdfair.model.columns import Expanding, Text, term_counts
 from holdfair.model.linear import Coefficients
-from holdfair.model.trees import Forest
+from holdfair.model.trees import Forest, Forests
 
 BASELINE, OTHERS = "(baseline)", "(others)"
 _ROWS_AT_ONCE = 1000
 _MOST_EXPLAINED, _MOST_ROWS_TIMES_TREES = 300, 30_000  # for a report, which must not slow a fit
 _MOST_COMPARED, _MOST_BINS = 5000, 10
 
+Explainable = Forest | Forests | Coefficients
+
 
 def explained(
-    model: Forest | Coefficients, inputs: Expanding, classes: Integers, top: int | None
+    model: Explainable, inputs: Expanding, classes: Integers, top: int | None
 ) -> pd.DataFrame:
     """Each row's contributions to the score of its class, the largest first."""
     lines = []
@@ -81,9 +83,10 @@ def _words(
 
 def reliance(model: Any, rows: Split, attributes: tuple[str, ...]) -> pd.DataFrame:
     """Each input's share of all that moves the scores, and the attribute that it tells best."""
-    if not isinstance(model, Forest | Coefficients) or rows.columns is None:
+    if not isinstance(model, Explainable) or rows.columns is None:
         return pd.DataFrame()
-    trees = model.booster.num_trees() if isinstance(model, Forest) else 1
+    forests = [each for _, each in model.weighted] if isinstance(model, Forests) else [model]
+    trees = sum(each.booster.num_trees() for each in forests if isinstance(each, Forest)) or 1
     most = int(np.clip(_MOST_ROWS_TIMES_TREES // trees, 30, _MOST_EXPLAINED))
     moves = model.contributions(rows.columns.take(rows.ids[probe_rows(len(rows), 0, most)]))[:, :-1]
     moves = moves - moves.mean(axis=0)  # what all rows get alike is part of the baseline

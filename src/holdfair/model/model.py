@@ -23,12 +23,10 @@ from holdfair.io.rows import Rows
 from holdfair.metrics.estimates import Integers
 from holdfair.model.encoders import EncoderRecipe
 from holdfair.model.encoding import Encoding
-from holdfair.model.explanations import explained, side_by_side
-from holdfair.model.linear import Coefficients
+from holdfair.model.explanations import Explainable, explained, side_by_side
 from holdfair.model.predictions import callers_classes, prediction_columns
 from holdfair.model.records import RecordReader, one_record
 from holdfair.model.thresholds import Decision
-from holdfair.model.trees import Forest
 
 _ONE_AT_A_TIME = Lock()  # torch's modes and a tokenizer's settings are shared between threads
 
@@ -48,7 +46,7 @@ class Model:
     """
 
     _encoding: Encoding
-    _fitted: Forest | Coefficients | Callable[[Split], NDArray[np.float32]]
+    _fitted: Explainable | Callable[[Split], NDArray[np.float32]]
     _form: InputForm = "columns"
     _encoder: str | None = None
     _recipe: EncoderRecipe | None = None
@@ -182,7 +180,7 @@ class Model:
             raise HoldfairError(f"Ask for 1 or more reasons for each row, not {top!r}.")
         if callable(self._fitted) or self._encoder:
             raise HoldfairError(
-                "A network, an encoder or a blend gives no column or word its own part of the "
+                "A network or an encoder gives no column or word its own part of the "
                 "score. To explain rows, train --model trees or linear, with no encoder."
             )
 
