@@ -96,7 +96,11 @@ def main(folder, out, draws=20):
     out.mkdir(parents=True, exist_ok=True)
     sets, seeds = {}, range(FIRST_SEED, FIRST_SEED + int(draws))
     cells = [
-        (seed, n, labels) for seed in seeds for n in EVERY_SET for labels in kinds_of_labels(n)
+        (seed, name, labels)
+        for seed in seeds
+        for name in EVERY_SET
+        for labels in kinds_of_labels(name)
+        if name not in TABLES or seed % 4 < 2  # trees take far longer, and get half the draws
     ]
     paths = [out / "harm-{1}-{2}-{0}.csv".format(*cell) for cell in cells]
     for (seed, name, labels), path in zip(cells, paths, strict=True):
