@@ -12,7 +12,7 @@ import pandas as pd
 
 from benchmarks.tables import publish
 from holdfair.guided import loop
-from holdfair.guided.classification import Classification
+from holdfair.guided.trainer import Classification
 from holdfair.study.plan import plan, read_source
 from holdfair.study.recipe import load_recipe
 

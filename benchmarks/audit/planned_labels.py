@@ -14,9 +14,9 @@ from holdfair import plan_holdout
 from holdfair.commands.runner import run_job
 from holdfair.metrics.estimates import Mean
 from holdfair.metrics.wording import moved
+from holdfair.study.grid import Arm
 from holdfair.study.plan import plan, read_source
 from holdfair.study.recipe import load_recipe
-from holdfair.study.stored import Arm
 
 BUDGET = 500
 

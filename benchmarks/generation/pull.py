@@ -13,7 +13,7 @@ import pandas as pd
 import torch
 
 from benchmarks.tables import publish
-from holdfair.core.draws import Composition, draw_holdout, halves, largest_draw
+from holdfair.core.draws import Composition, draw_holdout, effective_share, halves, largest_draw
 from holdfair.core.settings import DEFAULT_ENCODER, Settings
 from holdfair.generation.diffusion import fit_attribute_classifier
 from holdfair.generation.weights import density_ratios
@@ -21,7 +21,6 @@ from holdfair.guided.descriptors import describe_rows
 from holdfair.guided.feeds import SplitFeed
 from holdfair.io.datasets import read_digits
 from holdfair.io.reading import read_rows
-from holdfair.metrics.weights import effective_share
 from holdfair.model.encoders.features import embedded
 from holdfair.model.encoding import Encoding
 

@@ -14,9 +14,8 @@ from benchmarks.tables import PAGES, publish, with_ends
 from holdfair.metrics.estimates import Mean
 from holdfair.metrics.wording import with_error
 from holdfair.runs.run import KINDS, SAMPLES
-from holdfair.study.grid import Grid
+from holdfair.study.grid import Grid, Study
 from holdfair.study.report.arms import holdout_name
-from holdfair.study.stored import Study
 
 MINORITY, MAJORITY, FAIR, SKEWED = "plants", "landscapes", "50/50", "90/10"
 

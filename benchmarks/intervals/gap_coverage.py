@@ -11,8 +11,7 @@ from benchmarks.tables import publish
 from holdfair.metrics.counts import Counts
 from holdfair.metrics.estimates import exact_interval
 from holdfair.metrics.gaps import gap_interval, highest_rate
-from holdfair.metrics.generative import compare, frechet_gap
-from holdfair.metrics.shares import generated_shares
+from holdfair.metrics.generative import compare, frechet_gap, generated_shares
 
 SIZES = {
     "10 each": lambda groups: np.full(groups, 10),

@@ -11,10 +11,9 @@ import pandas as pd
 from benchmarks.tables import PAGES, publish
 from holdfair.metrics.estimates import Mean
 from holdfair.metrics.wording import number, with_error
-from holdfair.report import canvas, charts
-from holdfair.study.grid import Grid
+from holdfair.report import charts
+from holdfair.study.grid import Grid, Study
 from holdfair.study.report.methods import by_holdout, ordered_arms
-from holdfair.study.stored import Study
 
 TASKS = {"cifar": "CIFAR-100", "fairface": "FairFace", "adult": "Adult", "cue": "Stamped digits"}
 
@@ -48,7 +47,7 @@ def main(folder):
         f"{title}: accuracy (%)": by_holdout(grids[name], ordered_arms(grids[name]), "accuracy")
         for name, title in TASKS.items()
     }
-    with matplotlib.rc_context(canvas.style(10)):
+    with matplotlib.rc_context(charts.style(10)):
         charts.dots(panels).savefig(PAGES / "methods.png", dpi=100)
 
 

@@ -15,8 +15,8 @@ import numpy as np
 
 from holdfair import group_metrics
 from holdfair.guided import loop
-from holdfair.guided.classification import Classification
 from holdfair.guided.feeds import class_probabilities
+from holdfair.guided.trainer import Classification
 from holdfair.study.plan import plan, read_source
 from holdfair.study.recipe import load_recipe
 

@@ -10,10 +10,9 @@ from pathlib import Path
 import pandas as pd
 
 from benchmarks.tables import publish, with_ends
-from holdfair.study.grid import Grid
+from holdfair.study.grid import Grid, Study
 from holdfair.study.report.arms import holdout_name, means_of
 from holdfair.study.report.classifiers import forecast_section
-from holdfair.study.stored import Study
 
 METRICS = {"accuracy": "accuracy", "tprd": "TPRD", "max_fnr": "maxFNR"}
 

@@ -10,9 +10,8 @@ import pandas as pd
 
 from benchmarks.paper.table_1 import METRICS
 from benchmarks.tables import publish
-from holdfair.study.grid import Grid
+from holdfair.study.grid import Grid, Study
 from holdfair.study.report.arms import means_of
-from holdfair.study.stored import Study
 
 
 def main(folder):

@@ -20,7 +20,7 @@ from .commands.train import train_model as train_model
 from .core.draws import draw_holdout as draw_holdout
 from .core.errors import HoldfairError as HoldfairError
 from .corpus.selecting import select_text as select_text
-from .generation.export import sample_images as sample_images
+from .generation.diffusion import sample_images as sample_images
 from .generation.fairgen import FairGen as FairGen
 from .guided.batch import Batch as Batch
 from .guided.batch import indexed as indexed

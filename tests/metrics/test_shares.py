@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from holdfair.core.errors import HoldfairError
-from holdfair.metrics.shares import generated_shares
+from holdfair.metrics.generative import generated_shares
 
 
 def names(**counts):

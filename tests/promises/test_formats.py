@@ -12,9 +12,9 @@ import pytest
 import holdfair as hf
 from holdfair.core.checkpoints import Checkpoint
 from holdfair.core.disk import open_rows
+from holdfair.study.grid import Study
 from holdfair.study.plan import plan, read_source
 from holdfair.study.recipe import load_recipe
-from holdfair.study.stored import Study
 
 
 @pytest.fixture

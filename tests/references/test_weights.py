@@ -11,13 +11,12 @@ from torch import nn
 from torch.utils.data import DataLoader
 
 import holdfair as hf
-from holdfair.core.draws import resampled
+from holdfair.core.draws import effective_share, matching_weights, resampled
 from holdfair.core.settings import Settings
 from holdfair.core.values import as_categories
 from holdfair.generation.balancing import balanced
 from holdfair.generation.membership import separation
 from holdfair.generation.weights import density_ratios, tempered
-from holdfair.metrics.weights import effective_share, matching_weights
 
 
 def clusters(a, b, seed, apart=6.0):

@@ -8,11 +8,10 @@ import pytest
 
 from holdfair import HoldfairError
 from holdfair.io.rows import Rows
-from holdfair.study.grid import Grid
+from holdfair.study.grid import Arm, Grid, Study
 from holdfair.study.plan import Source, plan, read_source
 from holdfair.study.recipe import Data, load_recipe
 from holdfair.study.runner import run_recipe
-from holdfair.study.stored import Arm, Study
 
 SHORT = ["--set", "settings.steps=15", "--set", "seeds=[0]"]
 

@@ -11,13 +11,13 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import betainc, gammainc
 
-from holdfair.audit.adequacy import FEW_ROWS, thin_notes
 from holdfair.audit.result import Audit, Count, Coverage, Finding
 from holdfair.core.attributes import attribute_frame, groups_of, joined
 from holdfair.core.errors import HoldfairError, counted, listing, suggestion
 from holdfair.core.values import as_categories
 from holdfair.io.targets import RULES, Target, target_shares
 from holdfair.metrics.estimates import Floats, exact_interval
+from holdfair.metrics.wording import named, quoted, series
 
 # In a large holdout any departure is significant. To matter, it must pass a fifth of the target.
 TOLERANCE = 0.8
@@ -26,6 +26,9 @@ _STRAY_ALPHA = 0.005
 # With those for empty groups and for leaks, these tests alarm on under 5% of sound holdouts.
 _GROUP_ALPHA, _CLASS_ALPHA = 0.025, 0.015
 _AMOUNTS = ["train", "holdout", "share"]
+FEW_ROWS = 10
+_FEW_POSITIVES, _ENOUGH_POSITIVES = 20, 30  # the second shows a recall to within 20 points
+_MOST_TOLD = 3
 
 
 def shortfall_p(hits: ArrayLike, rows: ArrayLike, share: ArrayLike, basis: ArrayLike) -> Floats:
@@ -321,3 +324,51 @@ def _counts(table: pd.DataFrame, groups: pd.DataFrame | None = None) -> tuple[Co
     status = np.select([is_absent, short], ["absent", "at_risk"], "ok")
     columns = (table[name].tolist() for name in ["group", "label", *_AMOUNTS])
     return tuple(map(Count, *columns, status.tolist()))
+
+
+def thin_notes(audit: Audit) -> Iterator[str]:
+    """By single attributes. A group that is due less than one row is passed over."""
+    told = {(finding.attribute, finding.group) for finding in audit.findings}
+    for level in _alone(audit):
+        due = [c for c in level.groups if c.target_share * max(audit.holdout_rows, FEW_ROWS) >= 1]
+        due = [c for c in due if (level.attribute, c.group) not in told]
+        if thin := [c.group for c in due if c.holdout_rows < FEW_ROWS]:
+            yield (
+                f"Fewer than {FEW_ROWS} holdout rows stand for {level.attribute} {listing(thin)}. "
+                "Chance or their size explains that, but it is too few to guide training well."
+            )
+        sound = {c.group for c in due if c.holdout_rows >= FEW_ROWS}
+        empty = [c for c in level.cells if c.status == "absent" and c.group in sound]
+        if names := [
+            f"{c.label} in {c.group}" for c in empty if c.target_share * audit.holdout_rows >= 1
+        ]:
+            yield f"These classes within groups have no holdout rows: {listing(names)}."
+    told_classes = {finding.label for finding in audit.findings}
+    empty = [c for c in audit.classes if c.status == "absent" and c.label not in told_classes]
+    if names := [str(c.label) for c in empty if c.target_share * audit.holdout_rows >= 1]:
+        yield f"The holdout has no row of the class {listing(names)}, which chance can explain."
+
+
+def few_positives(audit: Audit, positive: str) -> Iterator[str]:
+    """The largest groups first, whatever their share of the holdout."""
+    for level in _alone(audit):
+        sizes = {c.group: c.train_rows for c in level.groups if c.holdout_rows >= FEW_ROWS}
+        cells = [c for c in level.cells if c.label == positive and c.group in sizes]
+        few = [c for c in cells if 0 < c.holdout_rows < _FEW_POSITIVES]
+        if not (few := sorted(few, key=lambda cell: -sizes[cell.group])):
+            continue
+        first, rows = few[0], few[0].holdout_rows
+        low, high = exact_interval(rows / 2, rows)
+        others = [f"{quoted(c.group)} ({c.holdout_rows})" for c in few[1:_MOST_TOLD]]
+        others += [f"{len(few) - _MOST_TOLD:,} more"] if len(few) > _MOST_TOLD else []
+        yield (
+            f"The holdout has {counted(rows, 'true case')} of {quoted(positive)} for "
+            f"{named(level.attribute, [str(first.group)])}, too few to show its recall: a measured "
+            f"50% could be {low:.0%} to {high:.0%}."
+            + (f" So it is with {series(others)}." if others else "")
+            + f" About {_ENOUGH_POSITIVES} would show it to within 20 points."
+        )
+
+
+def _alone(audit: Audit) -> tuple[Coverage, ...]:
+    return audit.coverage[:-1] or audit.coverage

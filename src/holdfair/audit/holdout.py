@@ -9,9 +9,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from holdfair.audit import leakage
-from holdfair.audit.adequacy import few_positives
 from holdfair.audit.agreement import contradiction, uneven_labels
-from holdfair.audit.coverage import audit_counts
+from holdfair.audit.coverage import audit_counts, few_positives
 from holdfair.audit.leakage import Contents, contents_of, text_codes
 from holdfair.audit.result import Audit
 from holdfair.core.attributes import as_groups, groups_of, warn_of_other_spellings

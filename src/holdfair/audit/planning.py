@@ -16,11 +16,11 @@ from holdfair.core.draws import Composition, shuffled
 from holdfair.core.errors import HoldfairError, counted, listing
 from holdfair.core.objects import TEXT
 from holdfair.core.options import ColumnOptions, Names
-from holdfair.core.shown import Shown
 from holdfair.io.layout import Layout
 from holdfair.io.reading import as_rows
 from holdfair.io.rows import Role, Rows
 from holdfair.io.targets import Target, target_shares
+from holdfair.metrics.estimates import Shown
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,9 +9,8 @@ import pandas as pd
 
 from holdfair.audit.verdict import audit_verdict
 from holdfair.core.errors import HoldfairError, counted, suggestion
-from holdfair.core.shown import Shown
 from holdfair.core.verdict import Verdict
-from holdfair.metrics.estimates import Estimate, as_json
+from holdfair.metrics.estimates import Estimate, Shown, as_json
 
 HARM = -0.02  # a forecast is a finding when its whole interval lies below this
 

@@ -18,9 +18,10 @@ from holdfair.cli.selecting import select
 from holdfair.cli.studies import demo, report, study
 from holdfair.cli.training import fit, predict, repair, sample, score, train
 from holdfair.core.errors import HoldfairError
-from holdfair.core.launch import is_first_process, launched_processes, typed_command
+from holdfair.core.process_group import is_first_process, launched_processes
 from holdfair.core.stopping import interruptible
 from holdfair.extras import guarded, naming_extras
+from holdfair.report.page import typed_command
 
 _HEADINGS = {
     "Everyday commands, in the order of the job": (plan, labels, fit, decide, predict),

@@ -20,8 +20,8 @@ from holdfair.cli.outputs import (
     show,
 )
 from holdfair.core.errors import HoldfairError
-from holdfair.core.launch import typed_command
 from holdfair.core.options import CheckOptions
+from holdfair.report.page import typed_command
 
 if TYPE_CHECKING:
     from holdfair.audit import Plan

@@ -10,7 +10,7 @@ from holdfair.cli import options
 from holdfair.cli.deciding import framing
 from holdfair.cli.options import HeadedCommand
 from holdfair.cli.outputs import CHECK_FAILED, deliver, require_own_folder
-from holdfair.core.launch import typed_command
+from holdfair.report.page import typed_command
 
 _SHARE = click.FloatRange(0, 1)
 _RECORD, _MEASURED = "comparison.json", "group-metrics.json"

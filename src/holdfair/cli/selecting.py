@@ -9,7 +9,7 @@ from holdfair.cli import options
 from holdfair.cli.options import HeadedCommand, Heading
 from holdfair.cli.outputs import CHECK_FAILED, check_output, report_files, save_report, show
 from holdfair.core.errors import HoldfairError
-from holdfair.core.launch import typed_command
+from holdfair.report.page import typed_command
 
 _RECORD = "selection.json"
 _BUDGET, _METHOD, _SCALE = map(Heading, ["Other budgets", "The method", "Large corpora"])

@@ -10,8 +10,9 @@ from holdfair.cli import options, settings
 from holdfair.cli.deciding import decision
 from holdfair.cli.options import HeadedCommand
 from holdfair.cli.outputs import check_output_table, deliver, present
-from holdfair.core.launch import is_first_process, typed_command
+from holdfair.core.process_group import is_first_process
 from holdfair.core.settings import SAMPLING
+from holdfair.report.page import typed_command
 
 
 @click.command(cls=HeadedCommand)
@@ -136,7 +137,7 @@ def predict(run: Path, path: Path, out: Path, **flags: Any) -> None:
 @settings.flags(*SAMPLING)
 def sample(run: Path, count: int, out: Path, only_class: str | None, **flags: Any) -> None:
     """Draw images from a finished diffusion RUN."""
-    from holdfair.generation.export import sample_images
+    from holdfair.generation.diffusion import sample_images
 
     sample_images(run, count, out=out, only_class=only_class, **flags)
     if is_first_process():

@@ -13,11 +13,17 @@ from holdfair.core.attributes import paired_attributes
 from holdfair.core.containers import in_order_of, with_matched_class_ids
 from holdfair.core.errors import HoldfairError, listing
 from holdfair.core.fingerprint import row_digest
-from holdfair.core.label_values import refuse_measurement, refuse_unlabelled
 from holdfair.core.objects import TEXT, is_frame, require_whole_set, to_array, to_column, to_frame
 from holdfair.core.options import Names
 from holdfair.core.split import Split
-from holdfair.core.values import as_categories, id_hashes, name_of, places_among
+from holdfair.core.values import (
+    as_categories,
+    id_hashes,
+    name_of,
+    places_among,
+    refuse_measurement,
+    refuse_unlabelled,
+)
 from holdfair.io.checks import PROBABILITY, ROUND, recorded
 from holdfair.io.rows import Rows
 from holdfair.io.votes import Votes, read_votes

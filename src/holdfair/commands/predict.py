@@ -119,7 +119,7 @@ def decide(
 
 def _stored_classifier(run: Run) -> Any:
     if run.record.settings.declared.in_steps:
-        from holdfair.guided.classification import StoredNetwork
+        from holdfair.guided.trainer import StoredNetwork
 
         return StoredNetwork(run)
     if (settings := run.record.settings).model == BLEND:

@@ -28,7 +28,7 @@ def trainer_type(settings: Settings) -> Any:
         from holdfair.generation.diffusion import Diffusion
 
         return Diffusion
-    from holdfair.guided.classification import Classification
+    from holdfair.guided.trainer import Classification
 
     return Classification
 

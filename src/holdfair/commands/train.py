@@ -8,7 +8,6 @@ from holdfair.commands.inputs import job_of
 from holdfair.commands.runner import run_job, score_job
 from holdfair.core import process_group
 from holdfair.core.files import write_json
-from holdfair.core.launch import typed_command
 from holdfair.core.options import (
     Location,
     Names,
@@ -18,6 +17,7 @@ from holdfair.core.options import (
 from holdfair.io.sets import Sets
 from holdfair.io.tables import write_table
 from holdfair.report.html import write_page
+from holdfair.report.page import typed_command
 from holdfair.runs.folder import WORK, require_unused, staged
 from holdfair.runs.pages import reported
 from holdfair.runs.pages.reference import repair_page

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from holdfair.core.errors import HoldfairError, counted
-from holdfair.core.launch import launched_processes, local_rank
+from holdfair.core.process_group import launched_processes, local_rank
 from holdfair.core.settings import Settings
 
 _STEPS_WORTH_COMPILING = 5000

@@ -1,4 +1,4 @@
-"""The composition of a set of rows, and draws from a pool that have a stated one."""
+"""The groups' shares of some rows, and the draws and weights that give them stated shares."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -135,3 +135,19 @@ def resampled(weights: NDArray[np.floating], rows: int, seed: int) -> Positions:
     edges = np.cumsum(weights, dtype=np.float64)
     points = (np.random.default_rng(seed).random() + np.arange(rows)) * edges[-1] / rows
     return np.searchsorted(edges, points, side="right")
+
+
+def effective_share(weights: NDArray[np.floating]) -> float:
+    """Kish's effective sample size, as a share of the rows."""
+    return float(weights.mean() ** 2 / np.square(weights).mean())
+
+
+def implied_shares(weights: NDArray[np.floating], groups: pd.Categorical) -> dict[str, float]:
+    totals = np.bincount(groups.codes, weights, minlength=len(groups.categories))
+    return dict(zip(groups.categories, (totals / totals.sum()).tolist(), strict=True))
+
+
+def matching_weights(groups: pd.Categorical, shares: Mapping[str, float]) -> NDArray[np.float64]:
+    """The weight that takes each row's group from its share of the rows to that in `shares`."""
+    wanted = np.array([shares.get(group, 0.0) for group in groups.categories])
+    return wanted[groups.codes] * len(groups) / np.bincount(groups.codes)[groups.codes]

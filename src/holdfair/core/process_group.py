@@ -5,6 +5,7 @@ model's arithmetic, and the first alone touches the output folder.
 """
 
 import atexit
+import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
@@ -15,7 +16,6 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from holdfair.core.errors import HoldfairError
-from holdfair.core.launch import launched_processes, local_rank
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -24,6 +24,19 @@ T = TypeVar("T")
 
 _size = ContextVar("world_size", default=1)
 _PATIENCE = timedelta(hours=12)  # one machine may decode a data set that another has cached
+
+
+def launched_processes() -> int:
+    # Schedulers set WORLD_SIZE for a whole machine. Only a launcher adds LOCAL_RANK.
+    return int(os.environ.get("WORLD_SIZE", 1)) if "LOCAL_RANK" in os.environ else 1
+
+
+def is_first_process() -> bool:
+    return launched_processes() == 1 or os.environ.get("RANK") == "0"
+
+
+def local_rank() -> int:
+    return int(os.environ.get("LOCAL_RANK", 0))
 
 
 def _torch() -> Any:

@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 from holdfair.core.draws import SHORT_BELOW
 from holdfair.core.errors import counted
 from holdfair.core.formats import VERSIONS
-from holdfair.core.shown import Shown
 from holdfair.core.verdict import Tone, Verdict
 from holdfair.corpus import choosing
 from holdfair.corpus.choosing import PASSING, Candidates
 from holdfair.corpus.quality_filter import REASONS
 from holdfair.corpus.texts import Floats, Mask, well_formed
+from holdfair.metrics.estimates import Shown
 from holdfair.metrics.wording import SMALL, leading, named, number, quoted, shortened
 
 _FEWEST_DUE = 5  # rows; a smaller share can be missed by chance

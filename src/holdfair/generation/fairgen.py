@@ -3,12 +3,12 @@ from typing import Any, Self
 
 from torch import Tensor, nn
 
+from holdfair.core.draws import matching_weights
 from holdfair.core.progress import log
 from holdfair.guided.batch import Batch
 from holdfair.guided.guides.base import Guide, Workbench
 from holdfair.guided.holdout import Holdout, Lookup, drawn_beside
 from holdfair.guided.losses import LossFn, cross_entropy, row_losses
-from holdfair.metrics.weights import matching_weights
 from holdfair.runs.reference import Reference
 
 

@@ -10,6 +10,7 @@ from scipy.optimize import brentq
 from holdfair.core import process_group
 from holdfair.core.attributes import groups_of
 from holdfair.core.devices import best_device, seeded
+from holdfair.core.draws import effective_share, implied_shares, matching_weights
 from holdfair.core.errors import HoldfairError, listing
 from holdfair.core.progress import log
 from holdfair.core.settings import Settings
@@ -25,10 +26,8 @@ from holdfair.generation.membership import (
 )
 from holdfair.guided.descriptors import describe_rows
 from holdfair.guided.feeds import Feeds
-from holdfair.guided.references.population import repair_record
-from holdfair.guided.references.problem import Problem
+from holdfair.guided.references.problem import Problem, repair_record
 from holdfair.io.targets import Target, target_shares
-from holdfair.metrics.weights import effective_share, implied_shares, matching_weights
 from holdfair.model.dense import dense_features
 
 _MOST_UNCOVERED = 0.25

@@ -14,7 +14,7 @@ from torch import Tensor
 from holdfair.core.attributes import attribute_frame, groups_of
 from holdfair.core.devices import Table, may_not_block
 from holdfair.core.disk import per_row
-from holdfair.core.draws import resampled
+from holdfair.core.draws import matching_weights, resampled
 from holdfair.core.errors import HoldfairError
 from holdfair.core.seeds import Stream, derive
 from holdfair.guided.batch import (
@@ -28,7 +28,6 @@ from holdfair.guided.batch import (
 from holdfair.guided.feeds import Feeds
 from holdfair.guided.losses import require_targets, sums_by
 from holdfair.guided.references.problem import Problem
-from holdfair.metrics.weights import matching_weights
 from holdfair.runs.reference import Reference
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from holdfair.core.errors import HoldfairError
-from holdfair.core.launch import launched_processes
+from holdfair.core.process_group import launched_processes
 from holdfair.core.settings import ESTIMATOR, Settings
 from holdfair.core.split import Split
 from holdfair.guided.guides import guide_named, settings_read_by, shipped_guides

@@ -17,7 +17,7 @@ from holdfair.core.devices import sent
 from holdfair.core.disk import per_row
 from holdfair.core.errors import HoldfairError, listing
 from holdfair.guided import ddp_group
-from holdfair.metrics.weights import chance_of_so_few
+from holdfair.metrics.counts import chance_of_so_few
 
 _MOST_WINDOWS = 64
 _MOST_WAITING = 64  # steps; counting each alone would be a tenth of a small step

@@ -1,8 +1,9 @@
-"""A network's run: what its guide may ask for, and the steps under that guide."""
+"""A network's run: what its guide may ask for, the steps under it, and a classifier's outputs."""
 
 import time
 from abc import ABC, abstractmethod
 from contextlib import closing
+from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -12,19 +13,24 @@ import pandas as pd
 from numpy.typing import NDArray
 from torch import nn
 
-from holdfair.core.checkpoints import Checkpoint
-from holdfair.core.devices import best_device, describe, seeded
+from holdfair.core.checkpoints import Checkpoint, load_weights, save_weights
+from holdfair.core.devices import autocast, best_device, describe, seeded
 from holdfair.core.errors import HoldfairError
-from holdfair.guided import loop
-from holdfair.guided.feeds import Feeds
+from holdfair.core.seeds import probe_rows
+from holdfair.core.split import Split
+from holdfair.guided import loop, tally
+from holdfair.guided.feeds import Feeds, SplitFeed, class_probabilities
 from holdfair.guided.guides import guide_named
 from holdfair.guided.guides.base import Guide
 from holdfair.guided.holdout import Holdout, holdout_with
 from holdfair.guided.job import Job
 from holdfair.guided.loop import Average
-from holdfair.guided.losses import LossFn
+from holdfair.guided.losses import LossFn, cross_entropy
+from holdfair.guided.networks import build_classifier
 from holdfair.guided.references.fitting import problem_of, reference_for
+from holdfair.runs.predictions import Predicted, check_measurable, write_predictions
 from holdfair.runs.reference import Reference
+from holdfair.runs.run import WEIGHTS, Run
 from holdfair.runs.saving import Outcome, Write
 
 _CURVE_POINTS = 20
@@ -122,3 +128,51 @@ class Trainer(ABC):
         measured = self.finish(guide.finished(model), picks, folder)
         history = {"curve": pd.DataFrame(notes["curve"]), "picks": guide.tally.over_time().round(5)}
         return Outcome(measured, history, picks, self.used, notes["seconds"], describe(self.device))
+
+
+class Classification(Trainer):
+    loss_fn = staticmethod(cross_entropy)
+
+    def check_measurable(self) -> None:
+        check_measurable(self.job)
+
+    def make_model(self, heads: int = 1) -> nn.Module:
+        sample = self.feed(self.job.train).sample()
+        return build_classifier(self.settings.model, sample, heads * self.classes)
+
+    def probe(self, model: nn.Module) -> dict[str, float]:
+        split, rows = self.job.evaluated, probe_rows(len(self.job.evaluated), seed=0, most=1000)
+        with autocast(self.device, self.settings.precision):
+            guesses = class_probabilities(model, self.feed(split), rows).argmax(axis=1)
+        return {"accuracy": float(np.mean(guesses == np.asarray(split.labels)[rows]))}
+
+    def finish(self, model: nn.Module, picks: NDArray[np.float64], folder: Path) -> Predicted:
+        save_weights(model, folder / WEIGHTS)
+
+        def predict(role: str, rows: NDArray[np.int64]) -> NDArray[np.float32]:
+            return class_probabilities(model, self.feed(self.job.splits[role]), rows)
+
+        return write_predictions(self.job, predict, self.used, self.job.guide.adds_holdout, folder)
+
+    def guesses(self) -> NDArray[np.int64]:
+        """The class of each evaluated row, from a run that keeps nothing and warns of nothing."""
+        guide, model = self.guide_and_model()
+        with tally.silenced():
+            list(loop.train(model, guide, self.feed(self.job.train), self.settings, title="Proxy"))
+        return class_probabilities(guide.finished(model), self.feed(self.job.evaluated)).argmax(1)
+
+
+@dataclass
+class StoredNetwork:
+    """A run's network. The first rows show its shape, and then its weights are loaded."""
+
+    run: Run
+    network: nn.Module | None = None
+
+    def __call__(self, rows: Split) -> NDArray[np.float32]:
+        feed, name = SplitFeed(rows, best_device()), self.run.record.settings.model
+        if self.network is None:
+            network = build_classifier(name, feed.sample(), len(rows.classes))
+            load_weights(network, self.run.file(WEIGHTS))
+            self.network = network.to(feed.device)
+        return class_probabilities(self.network, feed)

@@ -14,11 +14,18 @@ from holdfair.core.attributes import as_groups
 from holdfair.core.disk import per_row
 from holdfair.core.errors import HoldfairError, listing, suggestion
 from holdfair.core.fingerprint import fingerprint
-from holdfair.core.label_values import refuse_measurement, refuse_unlabelled
 from holdfair.core.objects import TEXT
 from holdfair.core.options import Names
 from holdfair.core.progress import log
-from holdfair.core.values import BLANK, as_categories, id_hashes, name_of, places_among
+from holdfair.core.values import (
+    BLANK,
+    as_categories,
+    id_hashes,
+    name_of,
+    places_among,
+    refuse_measurement,
+    refuse_unlabelled,
+)
 from holdfair.io.cells import HEADERLESS, UNNAMED, copies_of
 from holdfair.io.column_types import ColumnType, Typed, banded, inferred, is_marked, read_as
 from holdfair.io.layout import Kind, Layout

@@ -10,12 +10,11 @@ import pandas as pd
 from holdfair.core.containers import named_rows
 from holdfair.core.errors import counted
 from holdfair.core.objects import TEXT
-from holdfair.core.shown import Shown
 from holdfair.labels.design import FEWEST_CHECKS
 from holdfair.labels.label_model import LabelModel
 from holdfair.labels.rates import LabelRates
 from holdfair.labels.sources import Source, accepted, sources_of
-from holdfair.metrics.estimates import Estimate, as_json
+from holdfair.metrics.estimates import Estimate, Shown, as_json
 from holdfair.metrics.survey import USUAL_WIDTH, checks_to_narrow
 
 SIDES = "missed_positives", "false_positives"

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from holdfair.core.shown import Shown
 from holdfair.metrics.counts import Counts, Grouping
 from holdfair.metrics.disparities import Level
 from holdfair.metrics.estimates import (
     IF_KNOWN,
     Estimate,
+    Shown,
     as_frame,
     as_json,
     estimates,

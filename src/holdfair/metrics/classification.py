@@ -9,8 +9,7 @@ import pandas as pd
 
 from holdfair.core.attributes import as_groups
 from holdfair.core.errors import HoldfairError
-from holdfair.core.label_values import refuse_measurement, refuse_unlabelled
-from holdfair.core.values import name_of
+from holdfair.core.values import name_of, refuse_measurement, refuse_unlabelled
 from holdfair.core.verdict import Tone, Verdict
 from holdfair.metrics.breakdown import Breakdown, Group, break_down, measured_groups
 from holdfair.metrics.classes import (

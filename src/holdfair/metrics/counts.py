@@ -7,8 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
-from scipy.special import ndtri, stdtrit
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import gammaincc, ndtri, stdtrit
 
 from holdfair.core.values import as_text
 from holdfair.metrics.estimates import ALPHA, Estimate, Floats, Integers, estimates, exact_interval
@@ -147,3 +147,12 @@ def entity_codes(column: pd.Series) -> Integers:
     """A row whose entity is blank stands alone."""
     codes, known = pd.factorize(column if column.dtype.kind in "iuf" else as_text(column))
     return np.where(codes < 0, len(known) + np.arange(len(codes)), codes)
+
+
+def chance_of_so_few(picks: ArrayLike, shares: ArrayLike, by_row: NDArray[np.floating]) -> Floats:
+    """That random groups with these `shares` of the rows would get at most this many `picks`.
+
+    A guide returns to the same hard rows, so picks come in lumps, of the size that a pick lies in.
+    """
+    lump = np.dot(by_row, by_row) / (by_row.sum() or 1) or 1
+    return gammaincc(np.asarray(picks) / lump + 1, np.asarray(shares) * by_row.sum() / lump)

@@ -1,7 +1,10 @@
-"""A value with its 95% interval: of a rate, and of a figure's mean over seeds."""
+"""Values with their 95% intervals, and results as JSON, as data frames and in notebooks."""
 
+import json
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields, is_dataclass
+from html import escape
 from math import isfinite, nan
 from typing import Any, Self
 
@@ -17,6 +20,7 @@ Integers = NDArray[np.int64]
 
 ALPHA = 0.05
 IF_KNOWN = {"if_known": True}  # marks a field that JSON and frames leave out when it is None
+_MOST_ROWS = 60
 
 
 @dataclass(frozen=True)
@@ -111,3 +115,21 @@ class Mean(Estimate):
     def is_resolved(self) -> bool:
         """Whether the interval leaves out zero."""
         return self.low > 0 or self.high < 0
+
+
+class Shown(ABC):
+    @abstractmethod
+    def to_frame(self) -> pd.DataFrame: ...
+
+    @abstractmethod
+    def to_dict(self) -> dict[str, Any]: ...
+
+    def to_json(self) -> str:
+        return json.dumps(self.to_dict(), indent=1, allow_nan=False)
+
+    @abstractmethod
+    def _headlines(self) -> list[str]: ...
+
+    def _repr_html_(self) -> str:
+        table = self.to_frame().to_html(max_rows=_MOST_ROWS, float_format="{:.3f}".format, border=0)
+        return "".join(f"<p>{escape(line)}</p>" for line in self._headlines()) + table

@@ -9,10 +9,9 @@ import pandas as pd
 from scipy.special import ndtri
 
 from holdfair.core.attributes import intersect, joined
-from holdfair.core.shown import Shown
 from holdfair.metrics.classes import table_of
 from holdfair.metrics.classification import GroupMetrics, Predictions, measure, read_predictions
-from holdfair.metrics.estimates import ALPHA, Estimate, Floats, as_json
+from holdfair.metrics.estimates import ALPHA, Estimate, Floats, Shown, as_json
 from holdfair.metrics.framing import Framing
 from holdfair.metrics.outcomes import CheckedOutcomes, Outcomes
 

@@ -13,7 +13,7 @@ from markupsafe import Markup, escape
 from PIL.Image import Image
 
 from holdfair.core.files import write_text
-from holdfair.report import canvas
+from holdfair.report import charts
 from holdfair.report.page import Chart, Page, Table
 
 HOLDOUT = (
@@ -112,8 +112,8 @@ def write_page(page: Page, path: Path) -> None:
         terms=terms_in(words),
         prose=_prose,
         figures=_figures,
-        wide=lambda chart: _source_of(chart, canvas.WIDE),
-        narrow=lambda chart: _source_of(chart, canvas.NARROW),
+        wide=lambda chart: _source_of(chart, charts.WIDE),
+        narrow=lambda chart: _source_of(chart, charts.NARROW),
         embedded=_embedded,
     )
     write_text(path, text)
@@ -149,7 +149,7 @@ def _figures(cell: str) -> str:
 def _source_of(chart: Chart, inches: float) -> str:
     """An SVG inside an <img> can run nothing, and its ids cannot clash with another chart's."""
     svg = io.BytesIO()
-    with matplotlib.rc_context(canvas.style(inches)), warnings.catch_warnings():
+    with matplotlib.rc_context(charts.style(inches)), warnings.catch_warnings():
         # The browser sets the text, in whichever font has the script.
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         chart.draw().savefig(svg, format="svg", metadata={"Date": None})

@@ -1,6 +1,7 @@
 """A report's content, before it is laid out for a terminal or a browser."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Self
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
 _MOST_ROWS, _LEADING_ROWS = 25, 10
+typed_command = ContextVar("typed_command", default="")  # what the user typed, for pages
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from holdfair.audit.agreement import contradiction_in, uneven_labels
 from holdfair.audit.verdict import CONTRADICTS
 from holdfair.core.attributes import groups_of
-from holdfair.core.draws import Positions
+from holdfair.core.draws import Positions, matching_weights
 from holdfair.core.split import Split
 from holdfair.core.verdict import Tone, Verdict
 from holdfair.io.checks import originals
@@ -22,7 +22,6 @@ from holdfair.labels.label_model import LabelModel
 from holdfair.metrics.classification import measure, read_predictions
 from holdfair.metrics.framing import Framing
 from holdfair.metrics.survey import weights_by_round
-from holdfair.metrics.weights import matching_weights
 from holdfair.metrics.wording import leading, likely, named, number, quoted
 from holdfair.model.predictions import prediction_columns
 from holdfair.model.recalibration import Scored, true_probabilities

@@ -21,8 +21,8 @@ from holdfair.core.errors import HoldfairError
 from holdfair.core.files import atomic, exclusive
 from holdfair.core.formats import VERSIONS, check_format
 from holdfair.core.progress import log
-from holdfair.core.shown import Shown
 from holdfair.core.split import Split
+from holdfair.metrics.estimates import Shown
 
 COLUMNS = "token_ids", "token_losses"
 FILE_NAME = "reference.parquet"

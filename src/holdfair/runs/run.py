@@ -13,11 +13,10 @@ from holdfair.core.files import write_json
 from holdfair.core.fingerprint import file_digest
 from holdfair.core.formats import VERSIONS, read_json, read_versioned
 from holdfair.core.settings import Settings
-from holdfair.core.shown import Shown
 from holdfair.core.structure import plain, structure
 from holdfair.core.values import name_of
 from holdfair.metrics.classes import convention, positive_class
-from holdfair.metrics.estimates import as_frame
+from holdfair.metrics.estimates import Shown, as_frame
 from holdfair.metrics.framing import Framing
 from holdfair.model.encoders import EncoderRecipe
 from holdfair.model.encoding import Encoding

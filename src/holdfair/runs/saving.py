@@ -12,13 +12,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from holdfair.core import process_group
+from holdfair.core.draws import implied_shares
 from holdfair.core.files import write_json
 from holdfair.core.fingerprint import file_digest, fingerprint
 from holdfair.core.progress import log
 from holdfair.core.settings import OF_INPUTS
 from holdfair.io.tables import write_table
 from holdfair.metrics.estimates import Floats
-from holdfair.metrics.weights import implied_shares
 from holdfair.model.explanations import reliance
 from holdfair.model.learner import Fitted
 from holdfair.runs.deciding import decide_again, write_decided

@@ -26,7 +26,7 @@ from holdfair.core.fingerprint import fingerprint
 from holdfair.core.progress import log
 from holdfair.guided import tally
 from holdfair.guided.job import Job
-from holdfair.study.stored import RECORD
+from holdfair.runs.run import STUDY_RECORD
 
 _MOST_ON_ONE = 8  # workers on a GPU
 _CONTEXT_BYTES = 1 << 30  # what CUDA itself takes in each process
@@ -45,7 +45,7 @@ class WorkItem:
 
     def attempt(self) -> str | None:
         """Do the work. Return the cause of a failure, or None."""
-        if not (self.study / RECORD).exists():
+        if not (self.study / STUDY_RECORD).exists():
             return f"Its worker cannot see {self.study}. Put --out on storage that all nodes mount."
         try:
             with tally.silenced():  # the report says who was starved

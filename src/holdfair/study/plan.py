@@ -39,6 +39,7 @@ from holdfair.io.targets import stated_target
 from holdfair.metrics.estimates import Integers
 from holdfair.model.encoders import EncoderRecipe
 from holdfair.model.encoding import Encoding
+from holdfair.study.grid import Arm, Trial
 from holdfair.study.recipe import (
     REPAIRED,
     Data,
@@ -48,7 +49,6 @@ from holdfair.study.recipe import (
     Recipe,
     Variant,
 )
-from holdfair.study.stored import Arm, Trial
 
 
 @dataclass(frozen=True)

@@ -19,19 +19,20 @@ import torch
 from holdfair.commands.runner import trainer_type
 from holdfair.core.devices import best_device, describe
 from holdfair.core.errors import HoldfairError, counted
-from holdfair.core.launch import typed_command
 from holdfair.core.options import Location
 from holdfair.core.progress import log, progress
 from holdfair.core.settings import Settings
 from holdfair.core.structure import plain
 from holdfair.guided import loop
 from holdfair.guided.job import Job
+from holdfair.report.page import typed_command
 from holdfair.runs.folder import claimed, require_same, require_unused
+from holdfair.runs.run import STUDY_RECORD
 from holdfair.study.engines import Engine, LocalEngine, WorkItem, audit, gpu_seats, train
+from holdfair.study.grid import Study, StudyRecord, Trial
 from holdfair.study.plan import plan, read_source
 from holdfair.study.ray_engine import ray_engine
 from holdfair.study.recipe import Recipe, load_recipe
-from holdfair.study.stored import RECORD, Study, StudyRecord, Trial
 
 ATTEMPTS = 3
 # On a CPU, long runs go in turn, with every core and progress of their own. Others go side by
@@ -123,7 +124,7 @@ def run_recipe(
 def _planned(
     recipe: Recipe, place: Path | None, folder: Path, command: str
 ) -> tuple[Study, dict[Trial, Job]]:
-    stored = Study.open(folder).record if (folder / RECORD).exists() else None
+    stored = Study.open(folder).record if (folder / STUDY_RECORD).exists() else None
     if stored:
         require_same(folder, "study", _without_seeds(stored.recipe), _without_seeds(recipe))
     else:

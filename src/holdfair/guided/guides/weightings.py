@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from holdfair.core.draws import matching_weights
 from holdfair.core.errors import HoldfairError
 from holdfair.core.split import Split
 from holdfair.labels.data import LabelledData, TrainingSet
-from holdfair.metrics.weights import matching_weights
 from holdfair.runs.reference import Reference
 
 

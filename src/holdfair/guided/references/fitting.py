@@ -19,8 +19,8 @@ from holdfair.runs.reference import Reference, Values, kept_reference
 _FITTERS = {
     "irreducible_loss": "guided.references.repairs:irreducible_losses",
     "token_loss": "guided.references.tokens:losses_by_token",
-    "group_loss": "guided.references.lending:group_losses",
-    "borrowed": "guided.references.lending:lent_rows",
+    "group_loss": "guided.references.repairs:group_losses",
+    "borrowed": "guided.references.repairs:lent_rows",
     "soft_label": "guided.references.fitting:soft_labels",
     "chosen_label": "guided.references.fitting:chosen_labels",
     "weight": "generation.weights:row_weights",

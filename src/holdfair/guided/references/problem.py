@@ -1,22 +1,28 @@
-"""What a reference is fitted from: a learner, and both sets."""
+"""What a reference is fitted from, and the population that a repaired one should serve."""
 
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
-from holdfair.core.draws import Positions
-from holdfair.core.errors import HoldfairError
+from holdfair.core.draws import SHORT_BELOW, Positions, matching_weights, resampled
+from holdfair.core.errors import HoldfairError, listing
 from holdfair.core.seeds import Stream, derive
 from holdfair.core.settings import Objective, Settings
 from holdfair.core.split import Split
-from holdfair.io.targets import Target
+from holdfair.io.targets import Target, target_shares
 from holdfair.labels.data import TwoSets
 from holdfair.metrics.estimates import Floats
 from holdfair.model.folds import dealt
 from holdfair.model.learner import Fitted, Learner
+
+_MOST_REPEATS = 4.0  # beyond this, a reference memorises a scarce group rather than learning it
+_RAREST_CLASS = 1e-6
+_FLOOR = 0.6  # of its due share of the selected rows; easy groups fairly get less than all of it
 
 
 @dataclass(frozen=True)
@@ -82,3 +88,132 @@ class Problem(TwoSets):
     def scores(self, model: Fitted, rows: Positions) -> NDArray[np.float32]:
         """Log probabilities, up to the last class that has a row."""
         return model.log_probabilities(self[rows])[:, : self.labels.max() + 1]
+
+
+def repair_record(
+    asked: str,
+    applied: str,
+    reasons: Sequence[str],
+    target: Mapping[str, float],
+    train: pd.Categorical,
+    holdout: pd.Categorical,
+    borrowed: pd.Categorical | None = None,
+) -> dict[str, Any]:
+    """The last three give the group of each row in that set."""
+    sets = {"train_rows": train, "holdout_rows": holdout, "borrowed_rows": borrowed}
+    table = pd.DataFrame(index=pd.Index(list(target), name="group"))
+    for name, groups in sets.items():
+        counts = {} if groups is None else groups.value_counts().to_dict()
+        table[name] = [counts.get(group, 0) for group in target]
+    filled = (table["holdout_rows"] / len(holdout) / pd.Series(target)).sort_values(kind="stable")
+    short = filled.index[filled < SHORT_BELOW]
+    state = []
+    if len(short):
+        state = [f"The holdout has under half of the target's share of {listing(short, most=5)}."]
+    elif len(target) > 1:
+        state = ["Every group has at least half of its target share of the holdout."]
+    return {
+        "asked": asked,
+        "applied": applied,
+        "reasons": [*state, *reasons],
+        "target": dict(target),
+        "groups": table.loc[filled.index].rename_axis("group").reset_index().to_dict("records"),
+    }
+
+
+@dataclass(frozen=True)
+class Population:
+    problem: Problem
+    shares: dict[str, float]
+    class_prior: Floats | None
+
+    @classmethod
+    def of(cls, problem: Problem, trusted: Positions | None = None) -> Self:
+        """Classes are counted on the `trusted` training rows, since wrong labels even them out."""
+        trusted = problem.train_rows if trusted is None or not len(trusted) else trusted
+        counted = trusted if _groups_are_classes(problem) else problem.train_rows
+        sides = (problem.attributes.iloc[rows] for rows in (counted, problem.holdout_rows))
+        stated = target_shares(problem.target, *sides)
+        shares = {name: stated.get(name, 0.0) for name in problem.groups.categories}
+        prior = _class_prior(problem, shares, trusted) if problem.has_classes else None
+        return cls(problem, shares, prior)
+
+    def weights(self, rows: Positions) -> Floats:
+        """What takes each row's group from its share of `rows` to the target's."""
+        return matching_weights(self.problem.groups[rows], self.shares)
+
+    def floors(self) -> dict[str, float]:
+        """Each group's least share of the selected rows."""
+        rows = self.problem.groups[self.problem.train_rows].value_counts() / len(self.problem.train)
+        return {name: _FLOOR * min(share, float(rows[name])) for name, share in self.shares.items()}
+
+    def balanced(self, rows: Positions) -> Positions:
+        """`rows`, with repeats that even out the groups within each class. None is left out."""
+        weights = self._within_classes(rows)
+        count = round(weights.sum() / weights.min())
+        return rows[resampled(weights, count, self.problem.settings.seed)]
+
+    def cross_folds(self, borrowed: Positions) -> Iterator[tuple[Positions, Positions]]:
+        """Each half of the training rows, after the rows to fit its model on.
+
+        Those are what is `borrowed` from the other half, and the holdout, less any row that is a
+        copy of a scored one or has its entity.
+        """
+        halves = self.problem.folds(self.problem.train_rows)
+        for lending, scored in halves, halves[::-1]:
+            lent = np.intersect1d(lending, borrowed)
+            held = self.problem.apart_from(scored, self.problem.holdout_rows)
+            if not len(fitted := np.concatenate([lent, held])):  # it is all that there is
+                fitted = self.problem.holdout_rows
+            yield self.balanced(fitted), scored
+
+    def adjustment(self, rows: Positions) -> Floats | None:
+        """The shift in each class's logit that fitting on `rows` would otherwise teach."""
+        if self.class_prior is None:
+            return None
+        return np.log(self.problem.class_shares(rows) / self.class_prior.clip(_RAREST_CLASS))
+
+    def weights_with_classes(self, rows: Positions) -> Floats:
+        """What makes `rows` stand for the population in its classes too."""
+        assert self.class_prior is not None
+        by_class = self.class_prior / self.problem.class_shares(rows)
+        return self._within_classes(rows) * by_class[self.problem.labels[rows]]
+
+    def record(self, applied: str, reasons: Sequence[str], borrowed: Positions) -> dict[str, Any]:
+        """The account that a repair stores."""
+        problem = self.problem
+        groups = (problem.groups[r] for r in (problem.train_rows, problem.holdout_rows, borrowed))
+        return repair_record(problem.settings.repair, applied, reasons, self.shares, *groups)
+
+    def _within_classes(self, rows: Positions) -> Floats:
+        weights = pd.Series(self.weights(rows) + 1e-9)
+        if self.problem.has_classes:
+            weights /= weights.groupby(self.problem.labels[rows]).transform("mean")
+        return np.clip(weights.to_numpy(), 1 / _MOST_REPEATS, _MOST_REPEATS)
+
+
+def _groups_are_classes(problem: Problem) -> bool:
+    rows = problem.train_rows
+    return len(np.unique(problem.strata[rows])) == len(np.unique(problem.groups.codes[rows]))
+
+
+def _class_prior(problem: Problem, shares: dict[str, float], trusted: Positions) -> Floats:
+    """Each group keeps its own mix of classes, so balancing groups moves no threshold."""
+    trained, held = _cells(problem, trusted), _cells(problem, problem.holdout_rows)
+    mix = trained + 1e-6 * held + 1e-12  # the holdout speaks for a group that training lacks
+    mix /= mix.sum(axis=1, keepdims=True)
+    prior = np.array(list(shares.values())) @ mix
+    if problem.target != "auto":
+        return prior
+    # As with groups, a holdout whose classes were evened out on purpose is taken at its word.
+    observed, expected = held.sum(axis=0), held.sum(axis=1) @ mix
+    is_deliberate = np.abs(observed - expected) > 3 * np.sqrt(expected + 1)
+    wished = prior * (observed / expected if is_deliberate.any() else 1)
+    prior = np.median([prior, wished / wished.sum(), np.full_like(prior, 1 / len(prior))], axis=0)
+    return prior / prior.sum()
+
+
+def _cells(problem: Problem, rows: Positions) -> NDArray[np.float64]:
+    cells = np.zeros((len(problem.groups.categories), problem.labels.max() + 1))
+    np.add.at(cells, (problem.groups.codes[rows], problem.labels[rows]), 1)
+    return cells

@@ -16,8 +16,7 @@ from holdfair.core.draws import Composition, Positions, resampled, shuffled
 from holdfair.core.progress import progress
 from holdfair.core.seeds import Stream, derive
 from holdfair.core.split import Split
-from holdfair.guided.references.population import Population
-from holdfair.guided.references.problem import Problem
+from holdfair.guided.references.problem import Population, Problem
 from holdfair.guided.references.repairs import LabelNoise, as_published
 from holdfair.metrics.estimates import Floats, Integers
 

@@ -23,8 +23,7 @@ from holdfair.guided.feeds import Feeds
 from holdfair.guided.losses import evaluating, sequence_loss, token_losses
 from holdfair.guided.network_learner import FittedNetwork, Network
 from holdfair.guided.references.fitting import reference_of
-from holdfair.guided.references.population import Population
-from holdfair.guided.references.problem import Problem
+from holdfair.guided.references.problem import Population, Problem
 from holdfair.guided.references.repairs import CROSS_FITTING, FEWEST_ROWS
 from holdfair.guided.references.user_data import dataset_splits
 from holdfair.runs.reference import Reference, TokenLosses

@@ -7,8 +7,8 @@ import pandas as pd
 
 from holdfair.core.draws import SHORT_BELOW
 from holdfair.core.errors import counted
+from holdfair.metrics.counts import chance_of_so_few
 from holdfair.metrics.estimates import ALPHA
-from holdfair.metrics.weights import chance_of_so_few
 from holdfair.metrics.wording import UNDEFINED, named, number, quoted, series
 from holdfair.report import charts
 from holdfair.report.page import Chart, Evidence, Section, Table

@@ -14,14 +14,12 @@ from holdfair.runs import run as run_files
 from holdfair.runs.pages import run_page
 from holdfair.runs.pages.provenance import listed, platform
 from holdfair.runs.run import Run
-from holdfair.study.grid import Grid, sibling_grid
+from holdfair.study.grid import Grid, Study, sibling_grid
 from holdfair.study.recipe import Recipe
 from holdfair.study.report.classifiers import classifiers_section, forecast_section
 from holdfair.study.report.generators import generators_section
 from holdfair.study.report.methods import compares_methods, methods_section, variants_section
-from holdfair.study.report.siblings import siblings_page
-from holdfair.study.report.verdict import study_verdict
-from holdfair.study.stored import Study
+from holdfair.study.report.verdict import siblings_page, study_verdict
 
 _SEEDS_NOTE = (
     "Arms are paired: within a seed they share the training pool, the initial weights and the test "

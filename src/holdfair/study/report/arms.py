@@ -8,8 +8,7 @@ from holdfair.core.errors import counted
 from holdfair.metrics.estimates import Mean
 from holdfair.metrics.wording import MOST_NAMED, moved, named, number, quoted, series, with_error
 from holdfair.runs.run import Run
-from holdfair.study.grid import Grid, mean_over_seeds
-from holdfair.study.stored import Arm
+from holdfair.study.grid import Arm, Grid, mean_over_seeds
 
 _SUBJECTS = {
     "accuracy": "accuracy",

@@ -10,7 +10,7 @@ from holdfair.metrics.wording import METRIC_NAMES, RATE_HEADINGS, number, with_e
 from holdfair.report import charts
 from holdfair.report.page import Chart, Evidence, Section, Table
 from holdfair.runs.pages.training import mean_curve, pick_shares
-from holdfair.study.grid import Grid
+from holdfair.study.grid import Arm, Grid, Trial
 from holdfair.study.report.arms import (
     arm_name,
     first_run,
@@ -20,7 +20,6 @@ from holdfair.study.report.arms import (
     means_of,
     measured_metrics,
 )
-from holdfair.study.stored import Arm, Trial
 
 _HEADLINE = ("tprd", "max_fnr", "accuracy")
 

@@ -20,7 +20,7 @@ from holdfair.runs.pages.generator import (
     group_shares,
 )
 from holdfair.runs.run import SAMPLES, Run
-from holdfair.study.grid import Grid, mean_over_seeds
+from holdfair.study.grid import Arm, Grid, mean_over_seeds
 from holdfair.study.report.arms import (
     arm_name,
     baseline_pairs,
@@ -29,7 +29,6 @@ from holdfair.study.report.arms import (
     swap,
     variant_pairs,
 )
-from holdfair.study.stored import Arm
 
 _MOST_NAMED = 6
 _DISTANCES = ("frechet", "frechet_gap")

@@ -8,7 +8,7 @@ import pandas as pd
 from holdfair.metrics.wording import METRIC_NAMES, RATE_HEADINGS, number, quoted, signed, with_error
 from holdfair.report import charts
 from holdfair.report.page import Chart, Evidence, Section, Table
-from holdfair.study.grid import Grid
+from holdfair.study.grid import Arm, Grid
 from holdfair.study.recipe import REPAIRED
 from holdfair.study.report.arms import (
     first_run,
@@ -22,7 +22,6 @@ from holdfair.study.report.arms import (
     skew_rank,
     variant_pairs,
 )
-from holdfair.study.stored import Arm
 
 _METRICS = ("accuracy", "tprd", "max_fnr")
 
