@@ -134,6 +134,11 @@ assert holdfair.fit_reference(LogisticRegression(), *sets, by_group=True).values
     python(program)
 
 
+def test_joining_a_ray_cluster_to_select_text_needs_no_torch(python):
+    program = "import sys, holdfair.study.ray_engine; print('torch' in sys.modules)"
+    assert python(program).strip() == "False"
+
+
 def test_the_demo_runs_its_part_on_labels_and_says_how_to_get_the_rest(commands):
     (said,) = commands("demo")
     assert "Labels that are wrong by a rule" in said

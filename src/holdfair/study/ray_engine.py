@@ -7,14 +7,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from holdfair.core.errors import HoldfairError, counted, optional
 from holdfair.core.files import cache_folder, write_text
 from holdfair.core.progress import log
-from holdfair.study.engines import Outcomes, WorkItem
+
+if TYPE_CHECKING:  # the engines need torch, and `holdfair select` joins a cluster without it
+    from holdfair.study.engines import Outcomes, WorkItem
 
 _LOOPBACK = "127.0.0.1"
 
@@ -26,7 +28,7 @@ class RayEngine:
     runs_per_gpu: int
     _shared: dict[int, Any] = field(default_factory=dict)
 
-    def run(self, items: Sequence[WorkItem], *, apart: bool) -> Outcomes:
+    def run(self, items: Sequence["WorkItem"], *, apart: bool) -> "Outcomes":
         """A Ray worker's crash fails its own item alone, so items are always apart."""
         gpus = 1 / self.runs_per_gpu if self.ray.cluster_resources().get("GPU") else 0
         attempt = self.ray.remote(num_cpus=1, num_gpus=gpus, max_retries=0)(_attempt)
@@ -97,7 +99,7 @@ def loopback_only() -> Iterator[None]:
         os.environ.update(before)
 
 
-def _attempt(item: WorkItem) -> str | None:
+def _attempt(item: "WorkItem") -> str | None:
     import ray
 
     return replace(item, job=item.job.with_arrays(ray.get)).attempt_in_worker()
