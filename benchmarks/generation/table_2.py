@@ -71,7 +71,7 @@ def main(folder):
         for arm, each in found.items()
         if arm != FAIR
     )
-    record = grid.any_run.record
+    record = grid.every_run[0].record
     name = "table-2-inception" if "inception" in record.settings.extractor else "table-2"
     publish(name, means.iloc[:, :6], record.device)
     publish(f"{name}-changes", pd.DataFrame(changes), record.device)

@@ -58,8 +58,8 @@ def from_pixels(study):
     table = pd.DataFrame(means(grid, ["balanced"])).iloc[:, 1:]
     if grid.experiment.published:
         table = pd.DataFrame(beside_the_paper(grid))
-    publish(name, table, grid.any_run.record.device)
-    publish(f"{name}-changes", pd.DataFrame(changes(grid)), grid.any_run.record.device)
+    publish(name, table, grid.every_run[0].record.device)
+    publish(f"{name}-changes", pd.DataFrame(changes(grid)), grid.every_run[0].record.device)
     if study.audited:
         print(pd.DataFrame(forecasts(study, {"coarse": grid})).to_string())
 

@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 from scipy.stats import binom
 
-from holdfair import HoldfairError
 from holdfair.audit import audit_counts
 from holdfair.audit.coverage import cutoff, shortfall_p
 from holdfair.metrics.estimates import Estimate
@@ -117,5 +116,3 @@ def test_only_a_forecast_of_clear_harm_is_a_finding():
     assert groups[2]["forecast"] is None
     assert audit.passed and found(forecast) == [("forecast", "b", None)]
     assert forecast.to_frame().loc["b", "forecast_low"] == -0.3
-    with pytest.raises(HoldfairError, match="not audited"):
-        audit.with_forecast({"sex": changes}, "")

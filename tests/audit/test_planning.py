@@ -1,3 +1,5 @@
+from collections import Counter
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,9 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from holdfair import HoldfairError, audit_holdout, plan_holdout
-from holdfair.audit import rows_to_add
+from holdfair.audit.planning import turns_of
 
 EQUAL = {"a": 1, "b": 1, "c": 1}
+
+
+def rows_to_add(*arguments):
+    return dict(Counter(turns_of(*arguments)))
 
 
 def test_the_lowest_groups_fill_first():

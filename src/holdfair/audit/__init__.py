@@ -5,7 +5,7 @@
 
 from holdfair.audit.coverage import audit_counts
 from holdfair.audit.holdout import audit_holdout
-from holdfair.audit.planning import Plan, plan_holdout, rows_to_add
+from holdfair.audit.planning import Plan, plan_holdout
 from holdfair.audit.result import Audit
 
-__all__ = ["Audit", "Plan", "audit_counts", "audit_holdout", "plan_holdout", "rows_to_add"]
+__all__ = ["Audit", "Plan", "audit_counts", "audit_holdout", "plan_holdout"]

@@ -55,12 +55,12 @@ def contradiction(train: Rows, holdout: Rows, label: str, inputs: Sequence[str])
     if train.pictures or not len(holdout):
         return None
     rng = np.random.default_rng(0)
-    ours, theirs = (
-        rows.take(
-            np.sort(rng.choice(len(rows), min(len(rows), _MOST_ROWS), replace=False))
-        ).in_memory()
-        for rows in (train, holdout)
-    )
+
+    def sampled(rows: Rows) -> Rows:
+        chosen = rng.choice(len(rows), min(len(rows), _MOST_ROWS), replace=False)
+        return rows.take(np.sort(chosen)).in_memory()
+
+    ours, theirs = sampled(train), sampled(holdout)
     trained = ours.labels(label)
     if len(classes := trained.categories) > _MOST_CLASSES:
         return None

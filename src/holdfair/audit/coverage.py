@@ -1,7 +1,7 @@
 """The holdout's rows against the target, and the shortfalls that chance cannot explain."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from difflib import get_close_matches
 from math import ceil
 from typing import Any
@@ -16,7 +16,7 @@ from holdfair.core.attributes import attribute_frame, groups_of, joined
 from holdfair.core.errors import HoldfairError, counted, listing, suggestion
 from holdfair.core.values import as_categories
 from holdfair.io.targets import RULES, Target, target_shares
-from holdfair.metrics.estimates import Floats, exact_interval
+from holdfair.metrics.estimates import Floats, exact_interval, rates
 from holdfair.metrics.wording import named, quoted, series
 
 # In a large holdout any departure is significant. To matter, it must pass a fifth of the target.
@@ -29,6 +29,8 @@ _AMOUNTS = ["train", "holdout", "share"]
 FEW_ROWS = 10
 _FEW_POSITIVES, _ENOUGH_POSITIVES = 20, 30  # the second shows a recall to within 20 points
 _MOST_TOLD = 3
+
+Tables = Mapping[str, pd.DataFrame]  # one for each attribute, and last for their intersection
 
 
 def shortfall_p(hits: ArrayLike, rows: ArrayLike, share: ArrayLike, basis: ArrayLike) -> Floats:
@@ -67,44 +69,33 @@ def telling_absences(table: pd.DataFrame, tables: int) -> pd.Series:
     return is_empty & ((as_unlikely <= _ABSENCE_ALPHA / tables) | are_many)
 
 
-@dataclass(frozen=True)
-class Tables:
-    """`groups` and the classes `within` them are by attribute, and then for the intersection."""
-
-    groups: Mapping[str, pd.DataFrame]
-    within: Mapping[str, pd.DataFrame]
-    classes: pd.DataFrame
-    members: pd.DataFrame  # by intersection, its group of each attribute
-
-
-def count_findings(tables: Tables) -> list[Finding]:
-    alone, together = list(tables.members), list(tables.groups)[-1]
-    by_class = {n: _fill(tables.classes, each["label"]) for n, each in tables.within.items()}
-    leading = [f for name in alone for f in _shortages(tables.groups[name], name)]
-    leading += _shortages(tables.classes, None)
-    cells = [f for n in alone for f in _shortages(_beyond(tables.within[n], by_class[n]), n)]
+def count_findings(
+    groups: Tables, within: Tables, classes: pd.DataFrame, members: pd.DataFrame
+) -> list[Finding]:
+    """The broadest shortages first. `members` has each intersection's group of each attribute."""
+    alone, together = list(members), list(groups)[-1]
+    by_class = {name: _fill(classes, table["label"]) for name, table in within.items()}
+    leading = [f for name in alone for f in _shortages(groups[name], name)]
+    leading += _shortages(classes, None)
+    cells = [f for name in alone for f in _shortages(_beyond(within[name], by_class[name]), name)]
     crossed: list[Finding] = []
     if len(alone) > 1:
-        groups, within = tables.groups[together], tables.within[together]
-        ours, theirs = (tables.members.loc[list(each["group"])] for each in (groups, within))
-        fill = np.prod([_fill(tables.groups[name], ours[name]) for name in alone], axis=0)
-        crossed += _shortages(_beyond(groups, fill), together)
-        fills = [_fill(tables.within[name], theirs[name], within["label"]) for name in alone]
-        crossed += _shortages(
-            _beyond(within, np.min([by_class[together], *fills], axis=0)), together
-        )
-    return [*_ranked(leading), *_ranked(cells), *_hidden_skew(tables), *_ranked(crossed)]
+        ours, theirs = (members.loc[list(each[together]["group"])] for each in (groups, within))
+        fill = np.prod([_fill(groups[name], ours[name]) for name in alone], axis=0)
+        crossed += _shortages(_beyond(groups[together], fill), together)
+        fills = [_fill(within[name], theirs[name], within[together]["label"]) for name in alone]
+        fill = np.min([by_class[together], *fills], axis=0)
+        crossed += _shortages(_beyond(within[together], fill), together)
+    return [*_ranked(leading), *_ranked(cells), *_hidden_skew(groups), *_ranked(crossed)]
 
 
-def untrained_groups(groups: Mapping[str, pd.DataFrame]) -> tuple[list[Finding], list[str]]:
+def untrained_groups(groups: Tables) -> tuple[list[Finding], list[str]]:
     """Findings, and notes. Where training has groups of one row, so will a fair holdout have."""
     findings, notes = [], []
     for attribute, table in groups.items():
         strays, known = table[table["train"] == 0], table["group"][table["train"] > 0]
-        odds, singletons = (
-            table["holdout"].sum() / table["train"].sum(),
-            (table["train"] == 1).sum(),
-        )
+        odds = table["holdout"].sum() / table["train"].sum()
+        singletons = (table["train"] == 1).sum()
         # By Good and Turing's estimate, with one more singleton than was seen.
         chance = gammainc(strays["holdout"], odds * (singletons + 1))
         rare = []
@@ -158,7 +149,6 @@ def _shortages(table: pd.DataFrame, attribute: str | None) -> Iterator[Finding]:
         expected = row.wanted * row.out_of
         # Each row added raises the total too.
         needed = ceil((expected - row.holdout) / ((1 - row.wanted) or 1) - 1e-9)
-        low, high = exact_interval(row.holdout, row.out_of)
         yield Finding(
             f"{'short' if row.holdout else 'absent'}_{kind}",
             f"The holdout has {counted(row.holdout, 'row')} of {subject}, and the target calls for "
@@ -167,9 +157,7 @@ def _shortages(table: pd.DataFrame, attribute: str | None) -> Iterator[Finding]:
             "--repair auto.",
             measured=f"share of {whole}",
             support=int(row.out_of),
-            value=row.holdout / row.out_of,
-            low=float(low),
-            high=float(high),
+            **vars(rates(row.holdout, row.out_of)[0]),
             expected=row.wanted,
             attribute=attribute,
             group=row.group,
@@ -177,8 +165,8 @@ def _shortages(table: pd.DataFrame, attribute: str | None) -> Iterator[Finding]:
         )
 
 
-def _hidden_skew(tables: Tables) -> Iterator[Finding]:
-    *alone, together = groups = tables.groups
+def _hidden_skew(groups: Tables) -> Iterator[Finding]:
+    *alone, together = groups
     sound = [name for name in alone if not groups[name]["short"].any()]
     skewed = [name for name, table in groups.items() if table["short"].any()]
     if sound and skewed:
@@ -218,8 +206,6 @@ def audit_counts(
     train, holdout = attribute_frame(train_groups), attribute_frame(holdout_groups)
     if train.empty or holdout.empty or set(train) != set(holdout):
         raise HoldfairError("Give the training rows and the holdout rows the same group columns.")
-    if (train_labels is None) != (holdout_labels is None):
-        raise HoldfairError("Give labels for both the training rows and the holdout, or neither.")
     rule = target if isinstance(target, str) and target in RULES else "given"
     values, cells = _tally(train, holdout[train.columns], train_labels, holdout_labels)
     cells["share"] = _cell_shares(cells, groups_of(values), target_shares(target, train, holdout))
@@ -248,7 +234,7 @@ def audit_counts(
         table["short"] |= (table["holdout"] == 0) & (table["share"] * len(holdout) >= 1)
 
     members = values.set_axis(list(groups_of(values))).drop_duplicates()
-    findings = count_findings(Tables(groups, within, classes, members))
+    findings = count_findings(groups, within, classes, members)
     strays, unknown = untrained_groups({name: groups[name] for name in train})
     coverage = [Coverage(n, _counts(groups[n]), _counts(within[n], groups[n])) for n in levels]
     audit = Audit(len(train), len(holdout), rule, tuple(coverage), _counts(classes))

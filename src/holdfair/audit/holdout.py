@@ -142,10 +142,8 @@ def _of_positives(audit: Audit, sides: Any, named: str | None) -> Iterator[str]:
     beside = [level.attribute for level in audit.coverage if level.cells]
     marked = [(frame.filter(beside), labels == positive) for frame, labels in sides]
     if not audit.checked_again:
-        yield from (
-            f"{each.told(positive)} `holdfair labels` can tell."
-            for each in uneven_labels(*marked)[:1]
-        )
+        for uneven in uneven_labels(*marked)[:1]:
+            yield f"{uneven.told(positive)} `holdfair labels` can tell."
     yield from few_positives(audit, positive)
 
 
@@ -161,9 +159,8 @@ def _one_of_each_entity(rows: Rows) -> NDArray[np.int64] | slice:
     if not rows.layout.entity:
         return slice(None)
     order = shuffled(len(rows), 0)
-    return np.sort(
-        order[np.unique(entity_codes(rows.column(rows.layout.entity))[order], return_index=True)[1]]
-    )
+    entities = entity_codes(rows.column(rows.layout.entity))
+    return np.sort(order[np.unique(entities[order], return_index=True)[1]])
 
 
 def _contents(tables: list[Rows], inputs: list[str]) -> Contents:

@@ -16,7 +16,7 @@ from holdfair.core.errors import HoldfairError
 from holdfair.core.values import MISSING, as_text
 from holdfair.io.column_types import as_models_read
 from holdfair.io.rows import Rows
-from holdfair.metrics.estimates import exact_interval
+from holdfair.metrics.estimates import rates
 
 Keys = NDArray[np.uint64]
 
@@ -84,9 +84,8 @@ def comparable(tables: Sequence[Rows], name: str) -> Comparable:
         return Comparable(pd.factorize(pd.concat(parts))[0])
     numbers = np.concatenate(parts)
     if any(rows.head[rows.find(name)].dtype == np.float32 for rows in tables):
-        numbers = numbers.astype(np.float32).astype(
-            np.float64
-        )  # whole numbers too have lost digits
+        # A float32 file has lost the digits of large whole numbers too.
+        numbers = numbers.astype(np.float32).astype(np.float64)
     return Comparable(as_models_read(numbers) if first.type.kind == "number" else numbers)
 
 
@@ -181,7 +180,6 @@ def _finding(overlap: Overlap, matches: NDArray[np.bool_]) -> Finding:
         if split == "holdout":
             remedy += " If they are training rows that were checked again, name their --id."
     chance = f", where chance explains {overlap.by_chance:,.0f}" if overlap.by_chance else ""
-    low, high = exact_interval(overlap.rows, len(matches))
     return Finding(
         kind,
         f"{overlap.rows:,} of the {len(matches):,} {split} rows {fault}{chance}. "
@@ -189,8 +187,6 @@ def _finding(overlap: Overlap, matches: NDArray[np.bool_]) -> Finding:
         remedy,
         measured=f"share of the {split} rows that {fault}",
         support=len(matches),
-        value=overlap.rows / len(matches),
-        low=float(low),
-        high=float(high),
+        **vars(rates(overlap.rows, len(matches))[0]),
         expected=(overlap.by_chance or 0) / len(matches),
     )

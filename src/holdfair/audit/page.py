@@ -54,27 +54,21 @@ def audit_sections(
 
 def plan_section(plan: Mapping[str, Any]) -> Section:
     groups = plan["groups"]
-    total = sum(group["holdout_rows"] + group["add"] for group in groups) or 1
-    rows = [
-        (
-            group["group"],
-            f"{group['holdout_rows']:,}",
-            f"{group['add']:,}",
-            number((group["holdout_rows"] + group["add"]) / total),
-            number(group["target_share"]),
-        )
-        for group in groups
-    ]
-    header = ("Group", "In the holdout", "To label", "Then (%)", "Target (%)")
-    table = Table("Neediest first", header, rows, ranked=True)
-    return Section("Rows to label", plan["notes"], [table])
+    after = [group["holdout_rows"] + group["add"] for group in groups]
+    total = sum(after) or 1
+    columns = {
+        "Group": [group["group"] for group in groups],
+        "In the holdout": [f"{group['holdout_rows']:,}" for group in groups],
+        "To label": [f"{group['add']:,}" for group in groups],
+        "Then (%)": [number(rows / total) for rows in after],
+        "Target (%)": [number(group["target_share"]) for group in groups],
+    }
+    return Section("Rows to label", plan["notes"], [Table.ranking("Neediest first", columns)])
 
 
 def _coverage(level: Mapping[str, Any], audit: Mapping[str, Any]) -> Section:
-    rows, note = (
-        audit["holdout_rows"],
-        _TARGETS[audit["target"]] if level is (audit["attributes"] or [audit])[0] else "",
-    )
+    rows = audit["holdout_rows"]
+    note = _TARGETS[audit["target"]] if level is (audit["attributes"] or [audit])[0] else ""
     table = _counts("Each group, worst first", level["groups"], rows, {"Group": "group"}, note)
     evidence: list[Evidence] = [_shares(level["groups"], rows), table]
     if cells := level["cells"]:

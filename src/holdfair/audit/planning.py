@@ -48,19 +48,6 @@ class Plan(Shown):
         return {"groups": self.groups.to_dict("records"), "rows": rows, "notes": list(self.notes)}
 
 
-def rows_to_add(
-    counts: Mapping[str, int],
-    target: Mapping[str, float],
-    budget: int,
-    available: Mapping[str, int] | None = None,
-) -> dict[str, int]:
-    """Water-filling: each row goes to the group that is furthest below its share.
-
-    Gives the groups that get rows, neediest first. They total `budget`, if that is `available`.
-    """
-    return dict(Counter(turns_of(counts, target, budget, available)))
-
-
 def plan_holdout(
     pool: Any = None,
     *,
@@ -107,7 +94,7 @@ def plan_holdout(
     held, available = tallies.get("holdout", {}), tallies.get("pool")
 
     turns = turns_of(held, shares, budget, available)
-    added, ideal = Counter(turns), rows_to_add(held, shares, budget)
+    added, ideal = Counter(turns), Counter(turns_of(held, shares, budget))
     order = dict.fromkeys([*ideal, *added, *shares])
     table = pd.DataFrame(
         [
@@ -124,9 +111,12 @@ def turns_of(
     counts: Mapping[str, int],
     target: Mapping[str, float],
     budget: int,
-    available: Mapping[str, int] | None,
+    available: Mapping[str, int] | None = None,
 ) -> list[str]:
-    """The group of each row in turn, by Sainte-Laguë's rule, after one row for each empty group."""
+    """The group of each row to add. Each goes to the group that is furthest below its share.
+
+    Empty groups get one row first, and the rest follow Sainte-Laguë's rule of apportionment.
+    """
     if budget < 1:
         raise HoldfairError(f"The budget is {budget} rows. Give at least 1.")
 

@@ -22,7 +22,7 @@ from holdfair.core.progress import log
 from holdfair.core.values import as_categories
 from holdfair.metrics.estimates import ALPHA, Integers
 
-MOST_REGIONS = 30
+_MOST_REGIONS = 30
 _MOST_TRAIN, _MOST_HOLDOUT = 30_000, 10_000
 # Holdout rows that a region should hold: about the fewest whose absence survives the correction.
 _EXPECTED = 12
@@ -38,11 +38,9 @@ def uncovered_regions(
     holdout_labels: Any = None,
     *,
     angular: bool = True,
-    most: int = MOST_REGIONS,
-    seed: int = 0,
 ) -> tuple[Region, ...]:
     """The barest regions first, from feature matrices. Set `angular` off for a table's columns."""
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(0)
     ours = np.sort(rng.permutation(len(train))[:_MOST_TRAIN])
     theirs = np.sort(rng.permutation(len(holdout))[:_MOST_HOLDOUT])
     if len(ours) + len(theirs) < len(train) + len(holdout):
@@ -80,7 +78,7 @@ def uncovered_regions(
     regions: list[Region] = []
     taken = np.zeros(len(features), bool)
     for index in np.lexsort((around, alone)):
-        if p[index] > ALPHA or len(regions) == most:
+        if p[index] > ALPHA or len(regions) == _MOST_REGIONS:
             break
         ball = balls[index][:size]
         if taken[ball].mean() <= _OVERLAP:

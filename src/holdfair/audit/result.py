@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 import pandas as pd
 
 from holdfair.audit.verdict import audit_verdict
-from holdfair.core.errors import HoldfairError, counted, suggestion
+from holdfair.core.errors import counted
 from holdfair.core.verdict import Verdict
 from holdfair.metrics.estimates import Estimate, Shown, as_json
 
@@ -126,9 +126,6 @@ class Audit(Shown):
 
     def with_forecast(self, forecasts: Mapping[str, Mapping[str, Estimate]], note: str) -> Self:
         """Add each group's expected change in TPR, by attribute. Clear harm is a finding."""
-        known = [level.attribute for level in self.coverage]
-        if unknown := [name for name in forecasts if name not in known]:
-            raise HoldfairError(f"{unknown[0]!r} was not audited. {suggestion(unknown[0], known)}")
         coverage, harms = [], []
         for level in self.coverage:
             given = {str(name): value for name, value in forecasts.get(level.attribute, {}).items()}

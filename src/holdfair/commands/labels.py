@@ -128,15 +128,14 @@ def fit_labels(
         learner, *splits = estimator_data(make_model, sets, both, seed)
         data = LabelledData.of(*splits)
     else:
-        from holdfair.commands.own_data import users_network
-        from holdfair.guided.references.user_data import flat_inputs, matched, network_splits
+        from holdfair.guided.references import user_data
 
         settings = Settings(
             steps=steps, batch_size=batch_size, learning_rate=learning_rate, seed=seed
         )
-        learner = network = users_network(make_model, settings, device)
-        pair = network_splits(network, sets, both, collate_fn, saved)
-        data = LabelledData(*pair, flat_inputs(matched(sets)))
+        learner = network = user_data.users_network(make_model, settings, device)
+        pair = user_data.network_splits(network, sets, both, collate_fn, saved)
+        data = LabelledData(*pair, user_data.flat_inputs(sets))
     sampling = sampling_of(len(data.holdout), inclusion_probability, round, drawn)
     data = with_ids(
         replace(data, holdout=replace(data.holdout, sampling=sampling)), ids, holdout_ids

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
@@ -11,8 +10,7 @@ from typing import TYPE_CHECKING, Any, get_args
 from holdfair.commands.estimator_data import estimator_data
 from holdfair.core.errors import HoldfairError, suggestion
 from holdfair.core.progress import log
-from holdfair.core.seeds import Stream, derive
-from holdfair.core.settings import Objective, Repair, Settings
+from holdfair.core.settings import Repair, Settings
 from holdfair.guided.references.fitting import reference_of
 from holdfair.guided.references.problem import Problem
 from holdfair.io.targets import Target
@@ -25,7 +23,6 @@ if TYPE_CHECKING:
 
     from holdfair.guided.holdout import Holdout
     from holdfair.guided.losses import LossFn
-    from holdfair.guided.network_learner import Network
 
 
 def fit_reference(
@@ -90,7 +87,7 @@ def fit_reference(
         if loss_fn or collate_fn or device or settings != usual:
             log.warning("An estimator has no use for a loss, a device or an optimiser's settings.")
     else:
-        from holdfair.guided.references.user_data import network_splits
+        from holdfair.guided.references.user_data import network_splits, users_network
 
         network = users_network(make_model, settings, device, loss_fn)
         splits = network_splits(network, sets, both, collate_fn, saved)
@@ -141,7 +138,7 @@ def repair_holdout(
         >>> guide = hf.Reweight(hf.repair_holdout(make_model, train, holdout, steps=5))
     """
     from holdfair.guided.holdout import holdout_with
-    from holdfair.guided.references.user_data import network_splits
+    from holdfair.guided.references.user_data import network_splits, users_network
 
     settings = _settings("auto", steps, batch_size, learning_rate, seed)
     network = users_network(make_model, settings, device, loss_fn)
@@ -206,27 +203,3 @@ def _known(repair: Any) -> Repair:
     if repair not in (known := get_args(Repair)):
         raise HoldfairError(f"Unknown repair {repair!r}. {suggestion(str(repair), known)}")
     return repair
-
-
-def users_network(
-    make_model: Callable[[], nn.Module],
-    settings: Settings,
-    device: Any,
-    loss_fn: LossFn | None = None,
-) -> Network:
-    import torch
-
-    from holdfair.core.devices import best_device
-    from holdfair.guided.feeds import Feeds
-    from holdfair.guided.losses import cross_entropy, objective_of
-    from holdfair.guided.network_learner import Network
-
-    loss_fn = loss_fn or cross_entropy
-    if is_estimator(make_model):
-        raise HoldfairError("Holdout batches are for a network. Give a function that builds one.")
-    if isinstance(make_model, torch.nn.Module):
-        raise HoldfairError("make_model must build a new model. Pass `lambda: Net()`, not `Net()`.")
-    settings = replace(settings, seed=derive(settings.seed, Stream.REFERENCE))
-    if objective_of(loss_fn) is not Objective.CLASSES:  # the robust loss needs log-likelihoods
-        settings = replace(settings, reference_criterion="loss")
-    return Network(make_model, settings, Feeds(torch.device(device or best_device())), loss_fn)

@@ -77,5 +77,5 @@ def missing(extra: str, purpose: str) -> MissingExtraError | None:
 def optional(module: str, extra: str, purpose: str) -> Any:
     try:
         return import_module(module)
-    except ImportError as error:
+    except (ImportError, RuntimeError) as error:  # a mismatched torchvision raises the latter
         raise MissingExtraError.of(extra, purpose, error) from None

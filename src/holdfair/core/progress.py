@@ -45,14 +45,14 @@ def progress(title: str, total: int | None, unit: str = "step") -> "tqdm[Any]":
 
 
 @contextmanager
-def silenced(is_silent: bool = True) -> Iterator[None]:
-    """For work that is repeated in each fold, and whose messages have been given once."""
+def silenced(is_silent: bool = True, logger: logging.Logger = log) -> Iterator[None]:
+    """Drop a logger's messages, as when work is repeated in each fold."""
 
     def passes(_: logging.LogRecord) -> bool:
         return not is_silent
 
-    log.addFilter(passes)
+    logger.addFilter(passes)
     try:
         yield
     finally:
-        log.removeFilter(passes)
+        logger.removeFilter(passes)

@@ -11,7 +11,8 @@ from scipy.special import chdtrc, expit, softmax
 from holdfair.core.draws import effective_share
 from holdfair.core.lbfgs import lbfgs
 from holdfair.core.seeds import probe_rows
-from holdfair.generation.membership import Floats, Mask
+from holdfair.generation.membership import Floats
+from holdfair.metrics.counts import Mask
 
 _MOST_CLUSTERS, _LEADING, _WIDTH = 500, 96, 0.35
 _WHITENING = 0.3  # part of the way, so that neither the first components nor noise decide nearness

@@ -12,7 +12,7 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from holdfair.core import process_group
-from holdfair.core.errors import HoldfairError, MissingExtraError
+from holdfair.core.errors import HoldfairError, optional
 from holdfair.core.files import cache_folder, made_once
 from holdfair.core.fingerprint import fingerprint
 from holdfair.core.formats import VERSIONS, read_json
@@ -70,10 +70,7 @@ def load_extractor(name: str, real: SplitFeed) -> Extractor:
 
 def imagenet_inception(model: Snapshot, config: dict[str, Any]) -> Encoder:
     """timm's Inception-v3. Its weights are not the 2015 ones, so its distance is no FID."""
-    try:
-        import timm
-    except (ImportError, RuntimeError) as error:  # a mismatched torchvision raises the latter
-        raise MissingExtraError.of("fid", f"The extractor {model.name!r}", error) from None
+    timm = optional("timm", "fid", f"The extractor {model.name!r}")
     network = timm.create_model("inception_v3", num_classes=config["num_classes"])
     weights = load_file(model.file("model.safetensors"))
     network.load_state_dict({k: v for k, v in weights.items() if not k.startswith("AuxLogits.")})
@@ -85,10 +82,7 @@ def imagenet_inception(model: Snapshot, config: dict[str, Any]) -> Encoder:
 class Inception(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        try:
-            from torch_fidelity import feature_extractor_inceptionv3 as source
-        except (ImportError, RuntimeError) as error:  # a mismatched torchvision raises the latter
-            raise MissingExtraError.of("fid", "FID", error) from None
+        source = optional("torch_fidelity.feature_extractor_inceptionv3", "fid", "FID")
         # Given a path, torch-fidelity uses torch.load, which reads tensors and runs no code.
         self.network = source.FeatureExtractorInceptionV3(
             "inception", ["2048"], feature_extractor_weights_path=_weights(source.URL_INCEPTION_V3)

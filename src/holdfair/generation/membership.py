@@ -9,10 +9,10 @@ from scipy.special import bdtr
 
 from holdfair.core.draws import SHORT_BELOW
 from holdfair.core.seeds import probe_rows
+from holdfair.metrics.counts import Mask
 from holdfair.metrics.estimates import ALPHA, Integers
 
 Floats = NDArray[np.floating]
-Mask = NDArray[np.bool_]
 
 _MOST_COLUMNS = 768
 _MOST_TREE_COLUMNS = 200

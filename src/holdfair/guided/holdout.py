@@ -77,7 +77,9 @@ class Holdout:
     def draw(self, step: int, rows: int, device: torch.device) -> Batch:
         """This step's batch of that many rows. Its ids are positions in the holdout."""
         rng = np.random.default_rng([self.seed, step])
-        order = rng.permutation(len(self.weights)) if self.groups is None else self._by_group(rng)
+        order = rng.permutation(len(self.weights))
+        if self.groups is not None:  # sorted by group, so that each gets its share of every draw
+            order = order[np.argsort(self.groups.codes[order], kind="stable")]
         ids = np.sort(order[resampled(self.weights[order], rows, int(rng.integers(2**32)))])
         held, device = Batch(torch.from_numpy(ids), self.load(ids).data), torch.device(device)
         return held.to(device, may_not_block(device))
@@ -113,12 +115,6 @@ class Holdout:
         if parts[0] is None:
             raise HoldfairError("This guide needs holdout rows that have class ids.")
         return torch.cat(parts).cpu().numpy()  # type: ignore[arg-type]
-
-    def _by_group(self, rng: np.random.Generator) -> NDArray[np.int64]:
-        """A shuffle that keeps groups together, so that each gets its share of every draw."""
-        assert self.groups is not None
-        order = rng.permutation(len(self.weights))
-        return order[np.argsort(self.groups.codes[order], kind="stable")]
 
 
 def holdout_with(

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from typing import Any, ClassVar
 
 import numpy as np
@@ -175,16 +174,6 @@ class Tally(Stateful):
         self._width *= 2
         merged = self._windows[0::2] + self._windows[1::2]
         self._windows = torch.cat([merged, torch.zeros_like(merged)])
-
-
-@contextmanager
-def silenced() -> Iterator[None]:
-    """For runs that starve groups on purpose."""
-    was, log.disabled = log.disabled, True
-    try:
-        yield
-    finally:
-        log.disabled = was
 
 
 class Guard(Stateful):

@@ -16,6 +16,7 @@ from torch import nn
 from holdfair.core.checkpoints import Checkpoint, load_weights, save_weights
 from holdfair.core.devices import autocast, best_device, describe, seeded
 from holdfair.core.errors import HoldfairError
+from holdfair.core.progress import silenced
 from holdfair.core.seeds import probe_rows
 from holdfair.core.split import Split
 from holdfair.guided import loop, tally
@@ -157,7 +158,7 @@ class Classification(Trainer):
     def guesses(self) -> NDArray[np.int64]:
         """The class of each evaluated row, from a run that keeps nothing and warns of nothing."""
         guide, model = self.guide_and_model()
-        with tally.silenced():
+        with silenced(logger=tally.log):
             list(loop.train(model, guide, self.feed(self.job.train), self.settings, title="Proxy"))
         return class_probabilities(guide.finished(model), self.feed(self.job.evaluated)).argmax(1)
 

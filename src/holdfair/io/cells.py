@@ -329,14 +329,9 @@ def _without_repeated_header(rows: pd.DataFrame, path: Path) -> pd.DataFrame:
 def _refuse_total(rows: pd.DataFrame, path: Path) -> None:
     """A spreadsheet's last row, if it starts with a word for a sum that no row above has."""
     last = rows.iloc[-1].dropna() if len(rows) else pd.Series(dtype=object)
-    if (
-        len(last)
-        and _TOTAL.fullmatch(last.iloc[0])
-        and (rows[last.index[0]] == last.iloc[0]).sum() == 1
-    ):
-        raise HoldfairError(
-            f"{path} ends with a row of totals ({last.iloc[0]!r}). Remove that row."
-        )
+    word = last.iloc[0] if len(last) else ""
+    if _TOTAL.fullmatch(word) and (rows[last.index[0]] == word).sum() == 1:
+        raise HoldfairError(f"{path} ends with a row of totals ({word!r}). Remove that row.")
 
 
 def require_narrow(columns: int, origin: object) -> None:

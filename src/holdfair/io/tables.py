@@ -132,11 +132,9 @@ def _records_in(document: Any) -> list[Any]:
     if isinstance(rows, list) and rows and isinstance(rows[0], dict):
         schema = document.get("schema")
         is_numbered = isinstance(schema, dict) and schema.get("primaryKey") == ["index"]
-        return (
-            [{k: v for k, v in dict(r).items() if k != "index"} for r in rows]
-            if is_numbered
-            else rows
-        )
+        if is_numbered:  # by pandas
+            return [{k: v for k, v in dict(row).items() if k != "index"} for row in rows]
+        return rows
     if all(isinstance(each, dict) for each in document.values()):
         if all(map(str.isdecimal, document)):  # by row, then column
             return list(document.values())

@@ -1,6 +1,5 @@
 """A caller's labels and predictions as columns in one spelling, and which class is positive."""
 
-import logging
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -11,6 +10,7 @@ import pandas as pd
 from holdfair.core.containers import numbered_like
 from holdfair.core.errors import HoldfairError, listing, suggestion
 from holdfair.core.objects import is_frame, is_hugging_face, to_column, to_frame
+from holdfair.core.progress import log
 from holdfair.core.values import BLANK, as_categories, in_natural_order, name_of
 from holdfair.metrics.estimates import Floats
 
@@ -19,8 +19,6 @@ _REMEDIES = {
     "score": "Give only the positive class's column.",
     "group": "Pass several attributes as a mapping from name to values.",
 }
-log = logging.getLogger("holdfair")
-
 CONVENTIONS = ("0", "1"), ("-1", "1"), ("false", "true")
 
 
@@ -43,10 +41,8 @@ def gather(
         names = group if isinstance(group, list | tuple) else [] if group is None else [group]
         group = {name: _look_up(data, name) for name in names}
         label, prediction = _look_up(data, label), _look_up(data, prediction)
-    labels, predictions = (
-        _column(label, "label"),
-        _column(numbered_like(label, prediction), "prediction"),
-    )
+    labels = _column(label, "label")
+    predictions = _column(numbered_like(label, prediction), "prediction")
     if isinstance(group, Mapping) or is_frame(group):
         group = group if isinstance(group, dict) else to_frame(group, "group")
         attributes = [_column(group[name], "group").rename(str(name)) for name in group]
@@ -95,9 +91,8 @@ def _column(values: Any, role: str) -> pd.Series:
             f"The {role} is the single value {values!r}. Give one value for each row, "
             "or pass `data` if this is a column's name."
         )
-    column = to_column(
-        values, role, _REMEDIES.get(role, "Give each row's class, not a one-hot vector.")
-    )
+    remedy = _REMEDIES.get(role, "Give each row's class, not a one-hot vector.")
+    column = to_column(values, role, remedy)
     return column.rename(str(column.name))
 
 

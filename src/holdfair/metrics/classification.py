@@ -127,10 +127,8 @@ def measure(
 ) -> GroupMetrics:
     """A run also knows of `concerns` about its labels, and of groups `absent` from these rows."""
     outcomes, attributes, classes, positive = predictions
-    labels, survey = (
-        outcomes.labels,
-        outcomes.survey if isinstance(outcomes, CheckedOutcomes) else None,
-    )
+    labels = outcomes.labels
+    survey = outcomes.survey if isinstance(outcomes, CheckedOutcomes) else None
     label_attributes = {name for name, groups in attributes.items() if _repeats(labels, groups)}
     # Beside the label, another attribute keeps the positive class if one is known.
     is_known = positive is not None or convention(classes) is not None
@@ -139,9 +137,8 @@ def measure(
         raise HoldfairError("Scores belong to one class. Name it with --positive (`positive=`).")
     scores = None if outcomes.scores is None else Scores(outcomes.scores, labels == chosen)
     if scores and survey:
-        scores = CheckedScores(
-            scores.values, scores.is_positive, survey, labels.categories.get_loc(chosen)
-        )
+        positive_id = labels.categories.get_loc(chosen)
+        scores = CheckedScores(scores.values, scores.is_positive, survey, positive_id)
     framing.check_classes(classes, chosen if len(label_attributes) < len(attributes) else None)
     attributes = {
         n: framing.renamed(g) if n in label_attributes else g for n, g in attributes.items()

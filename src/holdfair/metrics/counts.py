@@ -48,8 +48,8 @@ class Counts:
     @property
     def rest(self) -> Self:
         """For each group, all the others together."""
-        spread, rows = self.rows * self.design_effect, self.rows.sum() - self.rows
-        design_effect = np.maximum((spread.sum() - spread) / np.maximum(rows, 1), 1)
+        variance, rows = self.rows * self.design_effect, self.rows.sum() - self.rows
+        design_effect = np.maximum((variance.sum() - variance) / np.maximum(rows, 1), 1)
         return type(self)((self.hits.sum() - self.hits).clip(0, rows), rows, design_effect)
 
     def interval(self, alpha: float = ALPHA) -> tuple[Floats, Floats]:
@@ -129,8 +129,8 @@ class Grouping:
         clustered, most = widening * np.bincount(owners, left_out**2, self.size), squares / rows
         independent = self.total(residuals**2)
         # A group with few events leans on all the groups' correlation, and if that has few, on 1.
-        doubt = _PRIOR_EVENTS * (most.max() - 1) + 1e-9
-        correlation = (np.sum(clustered - independent) + doubt) / (independent @ (most - 1) + doubt)
+        prior = _PRIOR_EVENTS * (most.max() - 1) + 1e-9
+        correlation = (np.sum(clustered - independent) + prior) / (independent @ (most - 1) + prior)
         usual = 1 + (most - 1) * np.clip(correlation, 0, 1)
         ratio = (clustered + _PRIOR_EVENTS * usual) / (independent + _PRIOR_EVENTS)
         return np.where(most == rows, most, ratio.clip(1, most))  # one entity shows no spread

@@ -156,7 +156,9 @@ def _covered(covering: Floats, rows: Floats) -> tuple[float, float, float]:
     One outlying row can cover a great many, so a binomial interval would be too narrow. Leaving
     out each tenth of both sets in turn gives the variance, and from it the effective rows.
     """
-    within, between = _squared_distances(covering, covering), _squared_distances(covering, rows)
+    from scipy.spatial.distance import cdist  # which is slow to import
+
+    within, between = (cdist(covering, each, "sqeuclidean") for each in (covering, rows))
 
     def share(is_kept: np.ndarray) -> float:
         radii = np.partition(within[is_kept][:, is_kept], _NEIGHBOURS)[:, [_NEIGHBOURS]]
@@ -170,9 +172,3 @@ def _covered(covering: Floats, rows: Floats) -> tuple[float, float, float]:
     effective = min(len(rows), spread / variance) if spread and variance else len(rows)
     low, high = exact_interval(value * effective, effective)
     return value, float(low), float(high)
-
-
-def _squared_distances(a: Floats, b: Floats) -> Floats:
-    from scipy.spatial.distance import cdist  # which is slow to import
-
-    return cdist(a, b, "sqeuclidean")

@@ -18,7 +18,7 @@ from holdfair.metrics.estimates import ALPHA, Estimate, Floats, Integers, exact_
 
 # Adding margins in quadrature is approximate. Aiming at 96% keeps the coverage above 95%.
 RANGE_ALPHA = 0.04
-_SHUFFLES, _MOST_COUNTS_DEALT = 1999, 5_000_000
+_SHUFFLES, _MOST_COUNTS_DRAWN = 1999, 5_000_000
 
 
 @dataclass(frozen=True)
@@ -128,9 +128,9 @@ def homogeneity(hits: Floats, rows: Floats) -> float:
     order = np.argsort(rows)
     found, sizes = (np.rint(each[order]).astype(np.int64) for each in (hits, rows))
     hits, rows = found.astype(float), sizes.astype(float)
-    shuffles = min(_SHUFFLES, _MOST_COUNTS_DEALT // len(rows))
-    dealt = np.random.default_rng(0).multivariate_hypergeometric(sizes, found.sum(), shuffles)
-    return float((1 + (statistic(dealt) >= statistic(hits) - 1e-9).sum()) / (1 + shuffles))
+    shuffles = min(_SHUFFLES, _MOST_COUNTS_DRAWN // len(rows))
+    drawn = np.random.default_rng(0).multivariate_hypergeometric(sizes, found.sum(), shuffles)
+    return float((1 + (statistic(drawn) >= statistic(hits) - 1e-9).sum()) / (1 + shuffles))
 
 
 def _mean_highest(rows: Integers, rate: float) -> float:

@@ -24,7 +24,7 @@ from holdfair.metrics.distances import (
     measure_kernel,
     precision_and_recall,
 )
-from holdfair.metrics.estimates import ALPHA, Estimate, Floats, Integers, as_json, rates
+from holdfair.metrics.estimates import ALPHA, Estimate, Floats, Integers, as_json, estimates, rates
 from holdfair.metrics.gaps import Gap, range_interval
 
 TOLERANCE = 0.05  # the share of the matched rows that may come from the wrong true group
@@ -390,7 +390,7 @@ def _nearest_shares(values: Floats) -> Floats:
 def _bounded(shares: Floats, covariance: Floats) -> list[Estimate]:
     value, margin = _nearest_shares(shares), Z * np.sqrt(covariance.diagonal().clip(0))
     low, high = np.minimum(shares, value) - margin, np.maximum(shares, value) + margin
-    return [Estimate(*row) for row in np.column_stack([value, low, high]).clip(0, 1).tolist()]
+    return estimates(*np.clip([value, low, high], 0, 1))
 
 
 def _distance(shares: Floats, covariance: Floats, goal: Floats) -> Estimate:

@@ -110,14 +110,10 @@ class CheckedOutcomes(Outcomes):
         return self.survey.counts(grouping, self.predictions.codes, (1, 0))
 
     def recalls(self, grouping: Grouping) -> tuple[Integers, Counts]:
-        classes = range(len(self.labels.categories))
-        each = (
-            self.survey.counts(grouping, c, (self.predictions.codes == c, 0), (1, 0))
-            for c in classes
-        )
-        found = Counts.stacked(list(each))[
-            np.arange(len(classes) * grouping.size).reshape(-1, grouping.size).T.ravel()
-        ]
+        classes, guesses = range(len(self.labels.categories)), self.predictions.codes
+        by_class = [self.survey.counts(grouping, c, (guesses == c, 0), (1, 0)) for c in classes]
+        group_first = np.arange(len(classes) * grouping.size).reshape(-1, grouping.size).T.ravel()
+        found = Counts.stacked(by_class)[group_first]
         return np.flatnonzero(found.rows > 0), found[found.rows > 0]
 
     def confusion(self, grouping: Grouping, positive: str | None) -> Confusion:
@@ -155,10 +151,8 @@ class Skill:
             classes, recalls = outcomes.recalls(outcomes.everyone)
             names = pd.Index(outcomes.labels.categories)[classes]
         else:
-            names, rates = (
-                pd.Index([positive, "other"]),
-                outcomes.confusion(outcomes.everyone, positive),
-            )
+            names = pd.Index([positive, "other"])
+            rates = outcomes.confusion(outcomes.everyone, positive)
             recalls = Counts.stacked([rates.tpr, rates.fpr.complement])
         present = recalls.rows > 0
         return cls(names[present].tolist(), recalls[present], positive is not None)

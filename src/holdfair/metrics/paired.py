@@ -144,9 +144,8 @@ def compared(before: Predictions, after: Predictions) -> Comparison:
         attributes[joined(attributes)] = intersect(list(attributes.values()))
     for part, groups in zip([*was.attributes, was], attributes.values(), strict=True):
         rates = ["tpr"] if part.positive is None else ["tpr", "fpr"]
-        by_class = part.positive is None and set(groups.categories) <= set(
-            sides[0].labels.categories
-        )
+        are_classes = set(groups.categories) <= set(before.outcomes.labels.categories)
+        by_class = part.positive is None and are_classes
         for rate in rates:
             changes += _changes(*sides, rate, part.attribute, groups, part.positive, by_class)
     return Comparison(was, now, changes)
@@ -188,19 +187,14 @@ def _changes(
         means = (counts[2] - counts[1]) / counts[0].clip(1)
         residuals = counted * (1 * hits[1] - hits[0] - means[grouping.codes])
         columns = np.array([*counts, grouping.design_effect(residuals, counted)])
-    for name, (n, was, now, gained, lost, effect) in zip(
-        groups.categories, columns.T.tolist(), strict=True
-    ):
-        if n:
-            bounds = paired_interval(gained / effect, lost / effect, n / effect)
-            whose, moved = (
-                (attribute, None if attribute is None else name),
-                (round(gained), round(lost)),
-            )
-            change = Estimate((gained - lost) / n, *map(float, bounds))
-            changes.append(
-                Change(rate, *whose, max(round(n), 1), was / n, now / n, *moved, change, effect)
-            )
+    for name, column in zip(groups.categories, columns.T.tolist(), strict=True):
+        rows, was, now, gained, lost, effect = column
+        if rows:
+            bounds = paired_interval(gained / effect, lost / effect, rows / effect)
+            change = Estimate((gained - lost) / rows, *map(float, bounds))
+            group = None if attribute is None else name
+            figures = max(round(rows), 1), was / rows, now / rows, round(gained), round(lost)
+            changes.append(Change(rate, attribute, group, *figures, change, effect))
     return changes
 
 
@@ -236,7 +230,6 @@ def _estimated(
         *found, net = (ratio(of, (top, 0)[::side], (1, 0)[::side]) for top in tops)
         variance = net.variance
     shares, rows = np.nan_to_num([each.value for each in found]).clip(0, 1), found[0].of
-    size = replace(found[0], variance=variance).size(
-        shares[2] + shares[3] - (shares[2] - shares[3]) ** 2
-    )
+    row_variance = shares[2] + shares[3] - (shares[2] - shares[3]) ** 2
+    size = replace(found[0], variance=variance).size(row_variance)
     return np.array([rows, *(shares * rows), rows / size])

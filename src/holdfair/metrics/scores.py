@@ -54,9 +54,9 @@ class Scores:
         auc = grouping.total(positive * placements) / positives
         fewer = np.minimum(positives, negatives)
         residuals = np.nan_to_num((placements - auc[codes]) * fewer[codes] / peers)
-        delong = (grouping.total(residuals**2) + _surprise(auc)) / fewer**2
+        delong = (grouping.total(residuals**2) + _unseen_variance(auc)) / fewer**2
         spread = 1 + (grouping.rows / 2 - 1) * ((1 - auc) / (2 - auc) + auc / (1 + auc))
-        size = np.fmin(positives * negatives / spread, _size(auc, delong, fewer))
+        size = np.fmin(positives * negatives / spread, _effective_size(auc, delong, fewer))
         return _bounded(auc, size / grouping.design_effect(residuals))
 
     def _outranked(self, grouping: Grouping) -> Floats:
@@ -79,8 +79,8 @@ class Scores:
         losses = (self.values - self.is_positive) ** 2
         brier = grouping.total(losses) / grouping.rows
         residuals = losses - brier[grouping.codes]
-        variance = (grouping.total(residuals**2) + _surprise(brier)) / grouping.rows**2
-        size = _size(brier, variance, grouping.rows)
+        variance = (grouping.total(residuals**2) + _unseen_variance(brier)) / grouping.rows**2
+        size = _effective_size(brier, variance, grouping.rows)
         return _bounded(brier, size / grouping.design_effect(residuals))
 
 
@@ -107,28 +107,24 @@ class CheckedScores(Scores):
         )
         ties = frame.groupby(["group", "score"])
         tied, totals = ties.sum(), np.array([grouping.total(each) for each in parts])
-        below = (tied.groupby("group").cumsum() - tied / 2).to_numpy()[ties.ngroup()].T / totals[
-            :, codes
-        ]
+        midranks = tied.groupby("group").cumsum() - tied / 2
+        below = midranks.to_numpy()[ties.ngroup()].T / totals[:, codes]
         auc = grouping.total(parts[0] * below[1]) / totals[0]
         placements = np.array([below[1], 1 - below[0]]) - auc[codes]
-        influence = np.nan_to_num(
-            placements * (totals.sum(axis=0) / totals)[:, codes], posinf=0, neginf=0
-        )
+        rows, fewer = totals.sum(axis=0), totals.min(axis=0)
+        influence = np.nan_to_num(placements * (rows / totals)[:, codes], posinf=0, neginf=0)
         found = self.survey.ratio(grouping, self.positive, tuple(influence))
-        rarer = replace(
-            found, checks=(found.checks * totals.min(axis=0) / totals.sum(axis=0)).clip(1e-3)
-        )
-        auc = np.where(totals.min(axis=0) > 0, auc, np.nan).clip(0, 1)
+        rarer = replace(found, checks=(found.checks * fewer / rows).clip(1e-3))
+        auc = np.where(fewer > 0, auc, np.nan).clip(0, 1)
         return _bounded(auc, rarer.size(auc * (1 - auc)))
 
 
-def _surprise(mean: Floats) -> Floats:
+def _unseen_variance(mean: Floats) -> Floats:
     """A sample may lack the rare rows far from the mean. This stands in for their variance."""
     return np.maximum(mean, 1 - mean) ** 2 / 2
 
 
-def _size(mean: Floats, variance: Floats, fewest: Any) -> Floats:
+def _effective_size(mean: Floats, variance: Floats, fewest: Any) -> Floats:
     """The rows at which a rate of this `mean` would have this variance."""
     return np.fmax(mean * (1 - mean) / variance, fewest)
 

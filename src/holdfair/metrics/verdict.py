@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -108,9 +109,7 @@ def little_found(skill: Skill, framing: Framing) -> Verdict | None:
 def unfound_classes(by_class: Skill, framing: Framing) -> Verdict | None:
     """Among many classes, a model can beat guessing and still never find one."""
     is_unfound = (by_class.recalls.rates < SMALL) & (by_class.recalls.interval()[1] < 4 * SMALL)
-    names = [
-        framing.called(n) for n, unfound in zip(by_class.names, is_unfound, strict=True) if unfound
-    ]
+    names = [framing.called(name) for name in compress(by_class.names, is_unfound)]
     if not names:
         return None
     whom = f"class {series(names)}" if len(names) <= MOST_NAMED else f"{len(names):,} classes"
@@ -119,15 +118,10 @@ def unfound_classes(by_class: Skill, framing: Framing) -> Verdict | None:
 
 
 def _one_sided(skill: Skill, weakest: int, overall: Group, framing: Framing) -> Verdict:
-    name, almost = (
-        framing.called(skill.names[weakest]),
-        "almost " if skill.recalls.hits[weakest] else "",
-    )
-    if (
-        flags_all := skill.has_positive
-        and bool(overall.negatives)
-        and weakest == len(skill.names) - 1
-    ):
+    name = framing.called(skill.names[weakest])
+    almost = "almost " if skill.recalls.hits[weakest] else ""
+    flags_all = skill.has_positive and bool(overall.negatives) and weakest == len(skill.names) - 1
+    if flags_all:
         headline = f"The model flags {almost}every row, which is no better than guessing."
     else:
         headline = f"The model finds {almost}none of the true cases of {name}."

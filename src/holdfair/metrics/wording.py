@@ -29,9 +29,11 @@ def number(value: float | None, scale: float = 100, digits: int = 1, sign: str =
     return f"{rounded:{sign if rounded else ''}z.{digits}f}"
 
 
-def with_interval(estimate: Mapping[str, Any], scale: float = 100, digits: int = 1) -> str:
+def with_interval(
+    estimate: Mapping[str, Any], scale: float = 100, digits: int = 1, sign: str = ""
+) -> str:
     """`80.0 (74.0 to 85.0)`"""
-    value, low, high = (number(estimate[part], scale, digits) for part in ("value", "low", "high"))
+    value, low, high = (number(estimate[k], scale, digits, sign) for k in ("value", "low", "high"))
     return value if UNDEFINED in (value, low) else f"{value} ({low} to {high})"
 
 
@@ -77,9 +79,7 @@ def shortened(name: object, most: int) -> str:
 
 def signed(estimate: Estimate) -> str:
     """`+4.8 (-0.1 to +9.6)`"""
-    figures = estimate.value, estimate.low, estimate.high
-    value, low, high = (number(figure, sign="+") for figure in figures)
-    return value if UNDEFINED in (value, low) else f"{value} ({low} to {high})"
+    return with_interval(vars(estimate), sign="+")
 
 
 def quoted(name: object) -> str:

@@ -122,10 +122,8 @@ def classifier_sections(metrics: Figures) -> list[Section]:
 
 
 def _evidence(breakdown: Figures, metrics: Figures) -> Iterator[Evidence]:
-    groups, names = (
-        sorted(breakdown["groups"], key=partial(_lowest_first, {*breakdown["too_small"]})),
-        metrics["class_names"],
-    )
+    groups = sorted(breakdown["groups"], key=partial(_lowest_first, {*breakdown["too_small"]}))
+    names = metrics["class_names"]
     positive = breakdown["positive"] and names.get(breakdown["positive"], breakdown["positive"])
     if measured := [group for group in groups if group["positives"]]:
         yield _chart(measured, ["tpr", "fpr"] if positive else ["tpr"])
@@ -217,11 +215,9 @@ def decision_sections(metrics: Figures) -> list[Section]:
     if decision["recall_without_aim"] is not None:
         aims.append("That gives the two classes equal weight, however rare one is.")
     if (rule["flag_rate"] or rule["recall"]) and metrics["measured_on"]:
-        reached = (number(metrics["overall"][key]["value"]) for key in ("flagged", "tpr"))
+        flagged, found = (number(metrics["overall"][key]["value"]) for key in ("flagged", "tpr"))
         aims.append(
-            "As measured, it flags {}% of the rows, and finds {}% of the true cases.".format(
-                *reached
-            )
+            f"As measured, it flags {flagged}% of the rows, and finds {found}% of the true cases."
         )
     if not (decision["by_group"] and "with_shared_threshold" in decision):
         which = "its group's threshold" if decision["by_group"] else f"{decision['threshold']:.3g}"

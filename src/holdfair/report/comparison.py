@@ -44,9 +44,8 @@ def comparison_page(
     if comparison.at_like_thresholds:
         alike = replace(comparison, changes=comparison.at_like_thresholds)
         verdict = _with_thresholds(verdict, quoted(before), quoted(after), alike)
-        sections.insert(
-            1, Section("At like thresholds", evidence=[_table(_worst_first(alike.changes[1:]))])
-        )
+        table = _table(_worst_first(alike.changes[1:]))
+        sections.insert(1, Section("At like thresholds", evidence=[table]))
     if not comparison.after.beats_guessing:
         alone = comparison.after.verdict
         action = f"Before any comparison, see what {quoted(after)} finds, with `holdfair metrics`."
@@ -129,9 +128,8 @@ def _with_thresholds(verdict: Verdict, before: str, after: str, alike: Compariso
             f"The model {after} does worse than {before} at its own threshold, and not at a like "
             "one."
         )
-        return replace(verdict, tone=Tone.UNCLEAR, headline=headline, actions=()).led_by(
-            reason, action
-        )
+        softened = replace(verdict, tone=Tone.UNCLEAR, headline=headline, actions=())
+        return softened.led_by(reason, action)
     return replace(verdict, reasons=[*verdict.reasons, reason])
 
 
@@ -140,19 +138,15 @@ def _worst_first(changes: Sequence[Change]) -> list[Change]:
 
 
 def _table(changes: list[Change]) -> Table:
-    rows = [
-        [
-            str(c.group),
-            RATE_NAMES[c.rate],
-            f"{c.rows:,}",
-            number(c.before),
-            number(c.after),
-            signed(c.change),
-        ]
-        for c in changes
-    ]
-    header = ["Group", "Rate", "Rows", "Before (%)", "After (%)", "Change (points)"]
-    return Table("Each group, most harmed first", header, rows, text_columns=2, ranked=True)
+    columns = {
+        "Group": [str(each.group) for each in changes],
+        "Rate": [RATE_NAMES[each.rate] for each in changes],
+        "Rows": [f"{each.rows:,}" for each in changes],
+        "Before (%)": [number(each.before) for each in changes],
+        "After (%)": [number(each.after) for each in changes],
+        "Change (points)": [signed(each.change) for each in changes],
+    }
+    return Table.ranking("Each group, most harmed first", columns, text_columns=2)
 
 
 def _chart(changes: list[Change]) -> Chart:

@@ -75,9 +75,8 @@ class Page:
     commands: Sequence[str] = ()  # that make the result again
     provenance: Mapping[str, str] = field(default_factory=dict)
     introduction: str = ""
-    story: Mapping[str, Sequence[str]] = field(
-        default_factory=dict
-    )  # by question, under the verdict
+    # Questions and their answers, which stand under the verdict.
+    story: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
 
 def release() -> dict[str, str]:

@@ -47,9 +47,9 @@ def _print_verdict(console: Console, verdict: Verdict, story: Mapping[str, Seque
             console.print(f"\n{title}", style="bold")
         for line in lines:
             advice, _, command = line.partition("\n`")
-            console.print(
-                f"- {_plain(advice)}" + (f"\n    {_plain(command[:-1])}" if command else "")
-            )
+            console.print(f"- {_plain(advice)}")
+            if command:
+                console.print(f"    {_plain(command[:-1])}")
 
 
 def _layout(table: Table) -> RichTable:

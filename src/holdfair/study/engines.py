@@ -23,7 +23,7 @@ from holdfair.core import stopping
 from holdfair.core.errors import HoldfairError
 from holdfair.core.files import write_json
 from holdfair.core.fingerprint import fingerprint
-from holdfair.core.progress import log
+from holdfair.core.progress import log, silenced
 from holdfair.guided import tally
 from holdfair.guided.job import Job
 from holdfair.runs.run import STUDY_RECORD
@@ -48,7 +48,7 @@ class WorkItem:
         if not (self.study / STUDY_RECORD).exists():
             return f"Its worker cannot see {self.study}. Put --out on storage that all nodes mount."
         try:
-            with tally.silenced():  # the report says who was starved
+            with silenced(logger=tally.log):  # the report says who was starved
                 self.work(self)
         except (HoldfairError, OSError) as error:
             return str(error)

@@ -114,8 +114,8 @@ class Grid:
         return replace(self, runs={arm: runs for arm, runs in self.runs.items() if not arm.variant})
 
     @property
-    def any_run(self) -> Run:
-        return next(run for runs in self.runs.values() for run in runs.values())
+    def every_run(self) -> list[Run]:
+        return [run for by_seed in self.runs.values() for run in by_seed.values()]
 
     def arms(self, train: str) -> list[Arm]:
         return [arm for arm in self.runs if arm.train == train]

@@ -36,16 +36,19 @@ def proxy_changes(problem: Problem, guided: Guided) -> tuple[Floats, Integers]:
     trusted, real = LabelNoise.of(problem).trusted, problem.holdout_rows
     shares, both = Population.of(problem, trusted).shares, _held(problem)
     order = shuffled(len(problem.train), problem.settings.seed, problem.strata[problem.train_rows])
-    dealt = order[np.argsort(problem.strata[order], kind="stable")]
+    by_stratum = order[np.argsort(problem.strata[order], kind="stable")]
     changes = np.full((TURNS, len(problem.train)), np.nan)
     guesses = np.full(len(problem.train), -1)
     with progress("Forecast", TURNS, "proxy run") as bar:
         for turn in range(TURNS):
-            aside, seed = dealt[turn::TURNS], derive(problem.settings.seed, Stream.FORECAST, turn)
+            aside, seed = (
+                by_stratum[turn::TURNS],
+                derive(problem.settings.seed, Stream.FORECAST, turn),
+            )
             tested = np.intersect1d(aside, trusted)
             sound = _sound_holdout(problem, shares, np.setdiff1d(trusted, aside), seed)
             changes[turn, tested] = 0
-            left = np.setdiff1d(dealt, np.union1d(aside, sound))
+            left = np.setdiff1d(by_stratum, np.union1d(aside, sound))
             train, test = both.take(_in_usual_mix(problem, left, seed)), both.take(aside)
             proxy = replace(problem, train=train, settings=replace(problem.settings, seed=seed))
             differs = len(tested) and not np.array_equal(sound, real)

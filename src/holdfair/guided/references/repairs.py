@@ -100,8 +100,7 @@ def auto(problem: Problem) -> Repaired:
     """Borrow vetted rows, even for a sound holdout: more rows make any reference better."""
     if len(problem.train_rows) < FEWEST_ROWS:
         reason = f"No repair is possible with fewer than {FEWEST_ROWS} training rows."
-        losses, _ = as_published(problem)
-        return Repaired("none", losses, Population.of(problem), [reason])
+        return Repaired("none", as_published(problem)[0], Population.of(problem), [reason])
     if not problem.has_classes:
         reason = "Labels can be vetted only under the default loss."
         return _because(reason, cross_fit(problem))
@@ -148,14 +147,14 @@ def prior(problem: Problem) -> Repaired:
 
 
 def cross_fit(problem: Problem) -> Repaired:
-    _require_enough(problem)
+    require_rows_to_borrow(problem)
     population, every = Population.of(problem), problem.train_rows
     reasons = ["Every training row was borrowed, wrong labels included.", CROSS_FITTING]
     return Repaired("cross-fit", _losses(population, every, every), population, reasons, every)
 
 
 def vetted(problem: Problem, noise: LabelNoise | None = None) -> Repaired:
-    _require_enough(problem)
+    require_rows_to_borrow(problem)
     noise = noise or LabelNoise.of(problem)
     population = Population.of(problem, noise.trusted)
     borrowed = np.flatnonzero(noise.probabilities > 0.5)
@@ -266,7 +265,7 @@ def _handicap(problem: Problem, losses: NDArray[np.float32], trusted: Positions)
     return _FORGIVEN * (excess.max() - excess)[codes]
 
 
-def _require_enough(problem: Problem) -> None:
+def require_rows_to_borrow(problem: Problem) -> None:
     if len(problem.train_rows) < FEWEST_ROWS:
         raise HoldfairError(
             f"Borrowing needs {FEWEST_ROWS} training rows or more. Use another --repair."

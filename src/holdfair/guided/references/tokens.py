@@ -12,20 +12,18 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
-from holdfair.core.devices import best_device
 from holdfair.core.draws import Positions
 from holdfair.core.errors import HoldfairError, suggestion
 from holdfair.core.progress import progress
-from holdfair.core.seeds import Stream, derive, probe_rows
+from holdfair.core.seeds import probe_rows
 from holdfair.core.settings import Settings
 from holdfair.guided.batch import collate
-from holdfair.guided.feeds import Feeds
 from holdfair.guided.losses import evaluating, sequence_loss, token_losses
-from holdfair.guided.network_learner import FittedNetwork, Network
+from holdfair.guided.network_learner import FittedNetwork
 from holdfair.guided.references.fitting import reference_of
 from holdfair.guided.references.problem import Population, Problem
-from holdfair.guided.references.repairs import CROSS_FITTING, FEWEST_ROWS
-from holdfair.guided.references.user_data import dataset_splits
+from holdfair.guided.references.repairs import CROSS_FITTING, require_rows_to_borrow
+from holdfair.guided.references.user_data import dataset_splits, users_network
 from holdfair.runs.reference import Reference, TokenLosses
 
 # For each repair, the least that a group keeps of its tokens, as a share of `keep`.
@@ -79,8 +77,6 @@ def fit_token_reference(
     """
     if repair not in _FLOORS:
         raise HoldfairError(f"Tokens have no repair {repair!r}. {suggestion(str(repair), _FLOORS)}")
-    if isinstance(make_model, nn.Module):
-        raise HoldfairError("make_model must build a new model. Pass `lambda: Net()`, not `Net()`.")
     if repair == "quotas" and groups is None:
         raise HoldfairError("Quotas need each row's group. Give `groups` and `holdout_groups`.")
     settings = Settings(
@@ -88,14 +84,15 @@ def fit_token_reference(
         steps=steps,
         batch_size=batch_size,
         learning_rate=learning_rate,
-        reference_criterion="loss",
-        seed=derive(seed, Stream.REFERENCE),
+        seed=seed,
     )
-    feeds = Feeds(torch.device(device or best_device()))
-    network = Network(make_model, settings, feeds, sequence_loss)
+    network = users_network(make_model, settings, device, sequence_loss)
     stack = partial(_tokens_only, collate_fn or collate)
     sets = dataset_splits((train, holdout), (groups, holdout_groups), stack, network.objective)
-    problem, saved = Problem(network, *sets, settings, "train"), Path(path) if path else None
+    problem, saved = (
+        Problem(network, *sets, network.settings, "train"),
+        Path(path) if path else None,
+    )
     return reference_of("token_loss", *sets, repair, lambda: problem, saved)
 
 
@@ -132,8 +129,7 @@ def losses_by_token(problem: Problem) -> tuple[NDArray[np.float32], dict[str, An
 def _borrowed(problem: Problem) -> Positions:
     """A reference that learned from junk would pass it. Only within a group can losses tell."""
     rows = problem.train_rows
-    if len(rows) < FEWEST_ROWS:
-        raise HoldfairError(f"Borrowing needs {FEWEST_ROWS} training rows or more. Use 'quotas'.")
+    require_rows_to_borrow(problem)
     if problem.settings.repair == "cross-fit" or problem.train.groups.empty:
         return rows
     model = _fit(problem, problem.holdout_rows, rows, _VETTING_EFFORT)

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,22 +15,41 @@ from torch import nn
 
 from holdfair.core.attributes import paired_attributes
 from holdfair.core.containers import in_order_of, with_matched_class_ids
-from holdfair.core.devices import seeded
+from holdfair.core.devices import best_device, seeded
 from holdfair.core.errors import HoldfairError, listing
 from holdfair.core.fingerprint import fingerprint
 from holdfair.core.objects import is_frame, is_hugging_face, to_frame
 from holdfair.core.progress import log
-from holdfair.core.settings import Objective
+from holdfair.core.seeds import Stream, derive
+from holdfair.core.settings import Objective, Settings
 from holdfair.core.split import Split
 from holdfair.guided.batch import as_dataset, collate, load_batch
-from holdfair.guided.feeds import DatasetFeed
-from holdfair.guided.losses import classify, require_targets
+from holdfair.guided.feeds import DatasetFeed, Feeds
+from holdfair.guided.losses import LossFn, classify, cross_entropy, objective_of, require_targets
 from holdfair.guided.network_learner import Network
+from holdfair.model.estimator import is_estimator
 from holdfair.runs.reference import Reference
 
 Collate = Callable[[list[Any]], Any]
 Pair = tuple[Any, Any]  # the training rows' first
 _LABELS = "label", "labels", "label_ids"
+
+
+def users_network(
+    make_model: Callable[[], nn.Module],
+    settings: Settings,
+    device: Any,
+    loss_fn: LossFn | None = None,
+) -> Network:
+    loss_fn = loss_fn or cross_entropy
+    if is_estimator(make_model):
+        raise HoldfairError("This call is for a network. Give a function that builds one.")
+    if isinstance(make_model, nn.Module):
+        raise HoldfairError("make_model must build a new model. Pass `lambda: Net()`, not `Net()`.")
+    settings = replace(settings, seed=derive(settings.seed, Stream.REFERENCE))
+    if objective_of(loss_fn) is not Objective.CLASSES:  # the robust loss needs log-likelihoods
+        settings = replace(settings, reference_criterion="loss")
+    return Network(make_model, settings, Feeds(torch.device(device or best_device())), loss_fn)
 
 
 def network_splits(
@@ -109,7 +129,7 @@ def dataset_splits(
 
 def flat_inputs(sets: tuple[Any, Any]) -> NDArray[np.float32] | None:
     """Both sets' inputs as one matrix, if they are held as arrays of features."""
-    held = [getattr(as_dataset(rows), "tensors", None) for rows in sets]
+    held = [getattr(as_dataset(rows), "tensors", None) for rows in matched(sets)]
     if not all(each and each[0].ndim == 2 and each[0].is_floating_point() for each in held):
         return None
     return np.concatenate([each[0].detach().float().cpu().numpy() for each in held if each])

@@ -73,7 +73,7 @@ def study_page(study: Study) -> Page:
         note = f"This study is unfinished, with {counted(len(waiting), 'run')} still to do."
         verdict = verdict.led_by(note, f"Carry on with: {study.record.command}")
     commands = [study.record.command] if study.record.command else []
-    provenance = _design(recipe) | platform(grids[0].any_run)
+    provenance = _design(recipe) | platform(grids[0].every_run[0])
     title = f"Study: {recipe.name}"
     return Page(title, sections, verdict, commands, provenance, recipe.description)
 
@@ -91,7 +91,7 @@ def _design(recipe: Recipe) -> dict[str, str]:
 
 def _experiment_sections(study: Study, grid: Grid) -> list[Section]:
     """In the order of events: audit and forecast, harm, the forecast's test, and repair."""
-    if grid.any_run.record.settings.generates:
+    if grid.every_run[0].record.settings.generates:
         return [generators_section(grid)]
     if compares_methods(grid):
         return [methods_section(grid)]

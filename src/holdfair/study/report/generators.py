@@ -35,8 +35,7 @@ _DISTANCES = ("frechet", "frechet_gap")
 
 
 def generators_section(grid: Grid) -> Section:
-    findings = [_finding(grid, before, arm) for before, arm in baseline_pairs(grid)]
-    findings += [_repair_finding(grid, before, arm) for before, arm in variant_pairs(grid)]
+    findings = [_finding(grid, *pair) for pair in baseline_pairs(grid) + variant_pairs(grid)]
     seed = min(next(iter(grid.runs.values())))
     runs = {_label(grid, arm): run for arm, run in _seeded(grid, seed).items()}
     evidence: list[Evidence] = [_every_arm(grid)]
@@ -63,7 +62,7 @@ def _label(grid: Grid, arm: Arm) -> str:
 
 
 def _metrics(grid: Grid) -> dict[str, Any]:
-    return grid.any_run.metrics_by(grid.experiment.skew)
+    return grid.every_run[0].metrics_by(grid.experiment.skew)
 
 
 def _named(grid: Grid) -> list[str]:
@@ -72,7 +71,7 @@ def _named(grid: Grid) -> list[str]:
 
 
 def followed(
-    grid: Grid, before: Arm, after: Arm, metric: str, repaired: Arm | None = None
+    grid: Grid, metric: str, before: Arm, after: Arm, repaired: Arm | None = None
 ) -> tuple[str, Mean]:
     """The groups whose share the holdout pulls down or, against none, up, and their change.
 
@@ -92,22 +91,12 @@ def followed(
 
 
 def _finding(grid: Grid, before: Arm, after: Arm) -> str:
-    (whom, share), (_, distance) = (followed(grid, before, after, m) for m in ("share", "frechet"))
-    return _changes(grid, before, after, swap(grid, before, after), whom, share, distance)
-
-
-def _repair_finding(grid: Grid, before: Arm, after: Arm) -> str:
-    """It follows the groups that the unrepaired holdout hurt."""
-    sound, opening = grid.baseline(before) or before, f"From the {arm_name(grid, before)} to "
-    (whom, share), (_, distance) = (
-        followed(grid, sound, before, metric, after) for metric in ("share", "frechet")
-    )
-    return _changes(grid, before, after, opening + quoted(after.variant), whom, share, distance)
-
-
-def _changes(
-    grid: Grid, before: Arm, after: Arm, opening: str, whom: str, share: Mean, distance: Mean
-) -> str:
+    """A repair is judged on the groups that the unrepaired holdout hurt."""
+    opening, arms = swap(grid, before, after), [before, after]
+    if before == grid.unvaried(after):
+        opening = f"From the {arm_name(grid, before)} to {quoted(after.variant)}"
+        arms.insert(0, grid.baseline(before) or before)
+    (whom, share), (_, distance) = (followed(grid, m, *arms) for m in ("share", "frechet"))
     name, parts = _metrics(grid)["distance_name"], []
     if share.seeds:
         parts.append(moved(f"the generated share of {whom}", share))
@@ -164,8 +153,7 @@ def _each_group(grid: Grid) -> Table:
         "frechet": (metrics["distance_name"], 1, 2),
         "kid": (KID, 1000, 2),
     }
-    runs = (run for by_seed in grid.runs.values() for run in by_seed.values())
-    if all("precision" in run.metrics for run in runs):  # release 1 did not measure it
+    if all("precision" in run.metrics for run in grid.every_run):  # release 1 did not measure it
         columns |= {key: (title, 100, 1) for key, title in COVERAGES.items()}
         note += f" {COVERAGE_NOTE}"
     rows = []

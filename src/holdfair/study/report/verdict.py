@@ -47,7 +47,7 @@ def study_verdict(grids: list[Grid]) -> Verdict:
 
 def with_skill(verdict: Verdict, grid: Grid) -> Verdict:
     """No comparison is an all-clear for models that find nothing."""
-    runs = [run for by_seed in grid.runs.values() for run in by_seed.values()]
+    runs = grid.every_run
     if not (failed := sum(run.metrics.get("beats_guessing") is False for run in runs)):
         return verdict
     action = "Open such a run's report, with `holdfair report`, to see what it finds."
@@ -65,7 +65,7 @@ def _experiment(grid: Grid) -> Verdict:
         headline = "No two holdouts can be compared here; the tables give each arm's results."
         return Verdict(Tone.UNCLEAR, headline, actions=[_AUDIT])
     before, after = max(pairs, key=lambda pair: skew_rank(grid, pair[1]))
-    if grid.any_run.record.settings.generates:
+    if grid.every_run[0].record.settings.generates:
         return _generation(grid, before, after)
     if compares_methods(grid) and most_skewed(grid):
         return _methods(grid)
@@ -112,7 +112,7 @@ def _repair_of(grid: Grid, arm: Arm) -> Arm | None:
 
 
 def _generation(grid: Grid, before: Arm, after: Arm) -> Verdict:
-    whom, change = followed(grid, before, after, "share")
+    whom, change = followed(grid, "share", before, after)
     reason = f"{swap(grid, before, after)}, {moved('its share of the generated images', change)}."
     kind = "A skewed" if before.holdout else f"The {after.holdout}"
     verdict = _judged(change, change.high < 0, f"{kind} holdout", whom, reason)
@@ -172,7 +172,7 @@ class _Rival:
 
 
 def siblings_page(grid: Grid, folder: Path) -> Page:
-    runs = [run for by_seed in grid.runs.values() for run in by_seed.values()]
+    runs = grid.every_run
     name = folder.resolve().name
     commands = [train_command(run, f"{name}/{run.folder.name}") for run in runs]
     return Page(
