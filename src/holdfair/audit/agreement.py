@@ -30,7 +30,7 @@ def swapped_classes(scores: NDArray[Any], labels: Integers, tries: int = 1) -> d
     present, places = np.unique(labels, return_inverse=True)
     if len(present) < 2:
         return {}
-    # Each class counts alike, so that the rows' mix of them moves nothing.
+    # Weight the classes equally, so that their shares among the rows cannot move the result.
     members, scores = np.eye(len(present))[places], scores[:, present]
     means = (members / members.sum(axis=0)).T
     scores = (scores - (means @ scores).mean(axis=0)) / (scores.std(axis=0) + 1e-6)
@@ -51,7 +51,7 @@ def swapped_classes(scores: NDArray[Any], labels: Integers, tries: int = 1) -> d
 
 
 def contradiction(train: Rows, holdout: Rows, label: str, inputs: Sequence[str]) -> Finding | None:
-    """In a table, by naive Bayes on a sample, which is enough to tell a class from its opposite."""
+    """Look for swapped classes in a table. Naive Bayes on a sample is enough to tell opposites."""
     if train.pictures or not len(holdout):
         return None
     rng = np.random.default_rng(0)
@@ -79,7 +79,7 @@ def contradiction(train: Rows, holdout: Rows, label: str, inputs: Sequence[str])
 def contradiction_in(
     scores: NDArray[Any], labels: Integers, classes: Sequence[str], tries: int = 1
 ) -> Finding | None:
-    """From holdout rows' log probabilities, under a model of the training labels."""
+    """Look for swapped classes, given holdout rows' scores from a model of the training labels."""
     if not (swapped := swapped_classes(scores, labels, tries)):
         return None
     own, other = (classes[each] for each in next(iter(swapped.items())))
@@ -98,7 +98,7 @@ def contradiction_in(
 
 @dataclass(frozen=True)
 class UnevenLabels:
-    """A group's share of positives in each set. The other groups' do not differ in that way."""
+    """A group whose share of positives differs between the sets, as other groups' do not."""
 
     attribute: str
     group: str
@@ -136,7 +136,7 @@ def uneven_labels(
         strength = np.abs(own - rest) / np.hypot(error, rest_error)
         is_odd = strength > ndtri(1 - _ALPHA / (2 * len(table) * len(train[0].columns)))
         is_odd &= (np.abs(own - rest) > np.log(_LEAST_ODDS)) & (np.abs(own) > np.abs(rest))
-        is_odd &= rows[:, 1] * (hits / rows)[:, 0].clip(0.02, 0.98) >= 1  # or the 0.5s would lead
+        is_odd &= rows[:, 1] * (hits / rows)[:, 0].clip(0.02, 0.98) >= 1  # else smoothing decides
         for i in np.flatnonzero(is_odd):
             (trained, held), group = hits[i] / rows[i], table.index[i]
             found.append((strength[i], UnevenLabels(name, group, trained, held, int(rows[i, 1]))))

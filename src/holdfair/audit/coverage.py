@@ -90,7 +90,7 @@ def count_findings(
 
 
 def untrained_groups(groups: Tables) -> tuple[list[Finding], list[str]]:
-    """Findings, and notes. Where training has groups of one row, so will a fair holdout have."""
+    """Findings and notes on groups that only the holdout has. Chance explains a few rare ones."""
     findings, notes = [], []
     for attribute, table in groups.items():
         strays, known = table[table["train"] == 0], table["group"][table["train"] > 0]
@@ -127,13 +127,13 @@ def _fill(table: pd.DataFrame, *keys: pd.Series) -> Any:
 
 
 def _beyond(table: pd.DataFrame, fill: Any) -> pd.DataFrame:
-    """Only what is shorter than the broader shortages that it lies in would leave it."""
+    """Keep the entries that are shorter than the broader shortages in `fill` would explain."""
     p = shortfall_p(table["holdout"], table["out_of"], table["least"] * fill, table["basis"])
     return table[(fill == 1) | (p <= table["limit"])]
 
 
 def _ranked(findings: list[Finding]) -> list[Finding]:
-    """By the rows that are surely lacking, which weighs a shortfall's size and its evidence."""
+    """Rank by the lower bound of the missing rows, which weighs size and evidence together."""
     return sorted(findings, key=lambda f: ((f.high - f.expected) * f.support, f.value / f.expected))
 
 
@@ -218,7 +218,7 @@ def audit_counts(
         grouped = cells.assign(group=groups_of(values[attributes]))
         groups[name], within[name] = _groups(grouped, rule), _classes(grouped, rule)
     classes = _classes(cells.assign(group=""), rule).assign(group=None)
-    # Where the label is an attribute, the tables of groups have said it all.
+    # If the label is an attribute, the tables of classes would repeat those of groups.
     if len(classes) == 1 or any(len(groups[n]) == len(within[n]) == len(classes) for n in levels):
         classes = classes[:0]
     within = {n: each[:0] if len(each) == len(groups[n]) else each for n, each in within.items()}
@@ -275,7 +275,7 @@ def _total(amounts: pd.Series, groups: Any) -> Any:
 def _groups(cells: pd.DataFrame, rule: str) -> pd.DataFrame:
     table = cells.groupby("group", observed=True)[_AMOUNTS].sum().reset_index()
     trained, held = table["train"].sum(), table["holdout"].sum()
-    # `auto` follows the holdout's own noise, which must not raise the bar that it is held to.
+    # `auto` moves with the holdout's own noise, so a group is held to at most its training share.
     least = np.minimum(table["share"], table["train"] / trained if rule == "auto" else 1)
     basis = trained if rule in ("auto", "train") else np.inf
     p = shortfall_p(table["holdout"], held, least, basis)
@@ -301,7 +301,7 @@ def _classes(cells: pd.DataFrame, rule: str) -> pd.DataFrame:
 
 
 def _counts(table: pd.DataFrame, groups: pd.DataFrame | None = None) -> tuple[Count, ...]:
-    """A cell is also at risk when it is short because its group is."""
+    """Each entry with its status. A cell that is low because its group is short is also at risk."""
     short = table["short"]
     if groups is not None:
         is_low = table["holdout"] < TOLERANCE * table["share"] * groups["holdout"].sum()
@@ -313,7 +313,7 @@ def _counts(table: pd.DataFrame, groups: pd.DataFrame | None = None) -> tuple[Co
 
 
 def thin_notes(audit: Audit) -> Iterator[str]:
-    """By single attributes. A group that is due less than one row is passed over."""
+    """Notes on groups too small to guide training. One that is due under a row is passed over."""
     told = {(finding.attribute, finding.group) for finding in audit.findings}
     for level in _alone(audit):
         due = [c for c in level.groups if c.target_share * max(audit.holdout_rows, FEW_ROWS) >= 1]
@@ -336,7 +336,7 @@ def thin_notes(audit: Audit) -> Iterator[str]:
 
 
 def few_positives(audit: Audit, positive: str) -> Iterator[str]:
-    """The largest groups first, whatever their share of the holdout."""
+    """Notes on groups with too few true cases to show a recall, the largest groups first."""
     for level in _alone(audit):
         sizes = {c.group: c.train_rows for c in level.groups if c.holdout_rows >= FEW_ROWS}
         cells = [c for c in level.cells if c.label == positive and c.group in sizes]

@@ -59,7 +59,7 @@ def audit_holdout(
         False
     """
     sets, strays = Sets.of(train, holdout, test=test, label=label, group=group, **columns)
-    Layout.of(strays)  # which refuses them
+    Layout.of(strays)  # refuses unknown options
     return audit_sets(replace(sets, target=target))
 
 
@@ -148,14 +148,14 @@ def _of_positives(audit: Audit, sides: Any, named: str | None) -> Iterator[str]:
 
 
 def _labels(train: Rows, holdout: Rows, label: str) -> tuple[pd.Categorical, pd.Categorical]:
-    """Refuses what training would refuse."""
+    """Both sets' labels, checked as they would be for training."""
     ours = as_groups(pd.Series(train.classes(label), name=label))
     ids = holdout.class_ids(label, ours.categories)
     return ours, pd.Categorical.from_codes(ids, ours.categories)
 
 
 def _one_of_each_entity(rows: Rows) -> NDArray[np.int64] | slice:
-    """A person's many rows are not many people. One is drawn, to keep their mix of classes."""
+    """One random row of each entity, so that people are counted and keep their mix of classes."""
     if not rows.layout.entity:
         return slice(None)
     order = shuffled(len(rows), 0)
@@ -164,7 +164,7 @@ def _one_of_each_entity(rows: Rows) -> NDArray[np.int64] | slice:
 
 
 def _contents(tables: list[Rows], inputs: list[str]) -> Contents:
-    """Of the pixels, where rows have images, and otherwise of the input columns."""
+    """A hash of each row: of its pixels if it has an image, and otherwise of its input columns."""
     if pictures := tables[0].pictures:
         shape = choose_shape(pictures, None, Settings().largest_side)
         return Contents([decode(rows.require_pictures(), shape)[1] for rows in tables], [], [])

@@ -68,7 +68,7 @@ def contents_of(tables: Sequence[Rows], inputs: Sequence[str]) -> Contents:
 
 
 def comparable(tables: Sequence[Rows], name: str) -> Comparable:
-    """As its type in the first table. What training would refuse is compared as text."""
+    """Read a column as the first table's type. If training would refuse it, compare it as text."""
     try:
         first = tables[0].typed(name)
         parts = [first.values, *(rows.typed(name, first.type).values for rows in tables[1:])]
@@ -102,7 +102,7 @@ def text_codes(parts: Sequence[pd.Series]) -> list[NDArray[np.int64]]:
 def shared_inputs(
     keys: Mapping[str, Keys], groups: Mapping[str, pd.Series], distinctive: bool, excused: Excused
 ) -> Iterator[Checked]:
-    """`distinctive` says that equal rows are copies, as images and fine measurements are."""
+    """Check for rows in two splits. Equal rows are copies if `distinctive`, as images are."""
     for other, split in combinations(keys, 2):
         ours, theirs = pd.Series(keys[split]), pd.Series(keys[other])
         is_shared, has_twin = ours.isin(theirs), theirs.duplicated(keep=False)
@@ -118,7 +118,7 @@ def shared_inputs(
 
 
 def repeated_inputs(train: Keys, holdout: Keys) -> Iterator[Checked]:
-    """Repeats make a holdout look larger, or better balanced, than it is."""
+    """Check the holdout for repeats, which make it look larger or better balanced than it is."""
     copies = np.unique(train, return_counts=True)[1]
     repeats, fraction = len(train) - len(copies), len(holdout) / len(train)
     yield Overlap("train", "train", "inputs", repeats), None
@@ -148,7 +148,7 @@ def duplication(train: Keys, variety: Sequence[int]) -> Iterator[str]:
 
 
 def shared_entities(codes: Mapping[str, NDArray[np.int64]], excused: Excused) -> Iterator[Checked]:
-    """A blank entity, coded -1, matches nothing."""
+    """Check for entities in two splits. A blank entity, coded -1, matches nothing."""
     for other, split in combinations(codes, 2):
         is_shared = np.isin(codes[split], codes[other]) & (codes[split] >= 0)
         is_shared &= ~excused.get((other, split), np.False_)
@@ -157,9 +157,9 @@ def shared_entities(codes: Mapping[str, NDArray[np.int64]], excused: Excused) ->
 
 
 def _is_excess(count: int, expected: float, odds: float) -> bool:
-    """Is the pair of equal rows too often here, against the split that gave `expected`?
+    """Whether `count` matches exceed the `expected` ones, which another split's repeats gave.
 
-    By chance, such a pair lands here rather than there at `odds` to one.
+    It is a binomial test. By chance, a pair of equal rows falls here at `odds` to one.
     """
     if count <= 1.25 * expected:
         return False

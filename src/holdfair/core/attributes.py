@@ -33,7 +33,7 @@ def as_groups(column: pd.Series) -> pd.Categorical:
 
 
 def warn_of_other_spellings(train: pd.DataFrame, other: pd.DataFrame) -> None:
-    """Of a group that two sets spell apart, so that each seems to lack it."""
+    """Warn where two sets spell one group differently, so that each seems to lack it."""
     for name in train:
         ours, theirs = train[name].cat.categories, other[name].cat.categories
         _warn_of_lookalikes(name, ours.symmetric_difference(theirs))

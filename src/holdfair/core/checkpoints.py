@@ -43,7 +43,7 @@ def save_tensors(
 
 
 def share_like_other_files(path: Path) -> None:
-    """safetensors writes through a temporary file, which only its owner may read."""
+    """Give a file the usual permissions. safetensors leaves it readable only by its owner."""
     (ordinary := path.with_name(f".{uuid4().hex}")).touch()
     try:
         shutil.copymode(ordinary, path)
@@ -92,7 +92,7 @@ class Checkpoint:
         self._due = now + max(_LEAST_SECONDS_APART, (now - started) / _MOST_SHARE_OF_TIME)
 
     def load(self) -> Parts:
-        """Nothing, if the run is new."""
+        """The saved parts, which are empty if the run is new."""
         notes, tensors = process_group.from_first(self._read)
         parts: Parts = {}
         for key, tensor in tensors.items():

@@ -31,7 +31,7 @@ def stacked(first: Any, second: Any) -> Any:
         return sparse.vstack([first, second], format=first.format)
     if not hasattr(first, "iloc"):
         return np.concatenate([first, second])
-    if isinstance(first, pd.DataFrame):  # unless they agree, pandas turns categories into text
+    if isinstance(first, pd.DataFrame):  # pandas turns unequal categories into text
         for name in first.select_dtypes("category"):
             ours, theirs = first[name].cat, second[name].astype("category").cat.categories
             both = pd.CategoricalDtype(ours.categories.union(theirs, sort=False), ours.ordered)
@@ -63,7 +63,7 @@ class Chain:
 
 
 def named_rows(names: pd.DataFrame, columns: pd.DataFrame) -> pd.DataFrame:
-    """Side by side. A user's id makes way for a column of the same name."""
+    """The rows' names beside the columns. An id that clashes with a column gains `id_`."""
     names = names.rename(columns=lambda name: f"id_{name}" if name in columns else name)
     return names.join(columns)
 

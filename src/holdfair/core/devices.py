@@ -37,19 +37,19 @@ def describe(device: torch.device) -> str:
 
 
 def free_memory(device: torch.device) -> int:
-    """In bytes, on a GPU."""
+    """The free bytes on a GPU, or 0 on a CPU."""
     if device.type == "mps":
         return torch.mps.recommended_max_memory() - torch.mps.driver_allocated_memory()
     return torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else 0
 
 
 def may_not_block(device: torch.device) -> bool:
-    """CUDA copies the source before it returns. Other devices may read it after it is freed."""
+    """Whether a copy can be asynchronous. Other devices may read a source that has been freed."""
     return device.type == "cuda"
 
 
 def sent(values: Any, device: torch.device) -> Tensor:
-    """Apple's GPUs lack float64, and get float32 in its place."""
+    """A tensor on the device. Apple's GPUs lack float64, so they get float32."""
     tensor = torch.as_tensor(values)
     if tensor.device == device:
         return tensor
@@ -89,7 +89,7 @@ def autocast(device: torch.device, precision: str) -> AbstractContextManager[Any
 
 
 def compiled(model: nn.Module, device: torch.device, settings: Settings) -> nn.Module:
-    """On a GPU, small batches wait on kernel launches, which CUDA graphs remove.
+    """Compile long runs on a GPU, where CUDA graphs save small batches' kernel launches.
 
     On a CPU, compiling takes longer than it saves. Without a compiler the model runs as it is.
     """
@@ -116,14 +116,14 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
 
 
 def forked_generators(device: torch.device) -> AbstractContextManager[None]:
-    """The CPU's and the device's are handed back as they were."""
+    """Restore the CPU's and the device's random generators after a block."""
     if device.type == "cpu":
         return _ForkedOnCpu()
     return torch.random.fork_rng([device], device_type=device.type)
 
 
 class _ForkedOnCpu:
-    """torch's `fork_rng` looks for accelerators each time, which shows in a small step."""
+    """torch's `fork_rng` for the CPU, without its search for accelerators, which slows a step."""
 
     def __enter__(self) -> None:
         self._state = torch.default_generator.get_state()

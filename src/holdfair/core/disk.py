@@ -74,7 +74,7 @@ def write_rows(path: Path, rows: int, pieces: Iterable[Piece]) -> None:
 def per_row(
     values: Any, shape: tuple[int, ...] | None = None, dtype: DTypeLike | None = None
 ) -> Any:
-    """A copy to write to. A large one is mapped from a nameless file, so it can be paged out."""
+    """A writable copy. A large one is mapped from a temporary file, so it can be paged out."""
     values = np.asarray(values, dtype)
     shape = values.shape if shape is None else shape
     if (size := prod(shape) * values.itemsize) <= _MOST_HELD_STATE:

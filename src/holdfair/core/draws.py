@@ -97,7 +97,7 @@ def largest_draw(groups: pd.Categorical | pd.Series, composition: Composition) -
 
 
 def shuffled(rows: int, seed: int, stratify: Any = None) -> Positions:
-    """A random order, every start of which holds the strata in proportion."""
+    """A random order, in which every prefix holds the strata in proportion."""
     order = np.random.default_rng(seed).permutation(rows)
     if stratify is None:
         return order

@@ -72,7 +72,7 @@ def require_replaceable(path: Path) -> None:
 
 
 def write_receipt(path: Path, content: Path) -> None:
-    """Record that `content` is about to replace `path`. Until then, what is there stays ours."""
+    """Record the checksums of `path` and of `content`, so that either counts as holdfair's own."""
     require_replaceable(path)  # it may have been edited while the command ran
     digests = [file_digest(each) for each in (path, content) if each.exists()]
     if _is_earlier_report(path):
@@ -94,14 +94,14 @@ def _written_to(path: Path) -> list[str]:
 
 
 def _is_earlier_report(path: Path) -> bool:
-    """Runs and studies of releases 1 and 2 have no receipts, so nothing shows an edit."""
+    """Whether it is a report of release 1 or 2, which has no receipt that could show an edit."""
     is_stored = any(path.with_name(record).exists() for record in ("run.json", "study.json"))
     is_page = path.name in ("report.html", "README.md")
     return is_page and is_stored and path.is_file() and not _written_to(path)
 
 
 def _move_all(finished: dict[Path, Path]) -> None:
-    """A move needs no room, but Windows refuses one while another program has the file open."""
+    """Move all the files into place, or none. Windows refuses a move over a file that is open."""
     replaced = []
     with ExitStack() as undo:
         for path in list(finished)[:-1]:
@@ -109,7 +109,7 @@ def _move_all(finished: dict[Path, Path]) -> None:
                 replaced.append(path.replace(finished[path].with_suffix(".replaced")))
                 undo.callback(replaced[-1].replace, path)
             undo.callback(finished[path].replace(path).unlink)
-        for path in list(finished)[-1:]:  # which never needs undoing
+        for path in list(finished)[-1:]:  # the last move never needs undoing
             finished[path].replace(path)
         undo.pop_all()
     for path in replaced:
@@ -129,13 +129,13 @@ def atomic(path: Path, scratch_name: str | None = None) -> Iterator[Path]:
         else:
             finished[path] = scratch
     except BaseException:
-        with suppress(OSError):  # which must not hide why the block failed
+        with suppress(OSError):  # a failed clean-up must not hide why the block failed
             scratch.unlink()
         raise
 
 
 def flush(path: Path) -> None:
-    """Or a power cut could keep a later rename, and lose the content."""
+    """Write a file through to the disk, or a power cut could keep its new name without content."""
     with path.open("r+b") as file:
         os.fsync(file.fileno())
 
@@ -163,7 +163,7 @@ def made_once(path: Path, write: Callable[[Path], object], beside: Sequence[Path
 
 
 def _is_intact(files: Sequence[Path], seal: Path) -> bool:
-    """Large files are read only if they have been touched, or copied, since they were sealed."""
+    """Whether the files match their checksums. Large ones are read only if their stamps changed."""
     try:
         sealed_key, digests = json.loads(seal.read_bytes())
         key = files_key(files)
@@ -195,7 +195,7 @@ def write_text(path: Path, text: str) -> None:
 
 
 def write_json(path: Path, document: Any) -> None:
-    """For a record that holdfair keeps. Within `outputs`, it may also be a user's file."""
+    """Write JSON atomically. It replaces any file, unless an `outputs` block guards the path."""
     text = json.dumps(document, indent=1, allow_nan=False) + "\n"
     with atomic(path) as scratch:
         scratch.write_text(text, encoding="utf-8", newline="\n")

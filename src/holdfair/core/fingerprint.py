@@ -33,7 +33,7 @@ def files_key(paths: Iterable[Path]) -> str:
 
 
 def _version(path: Path) -> tuple[object, ...]:
-    """Copying tools can set a file's mtime, but not its ctime, so the file need not be read."""
+    """What changes with a file's content. Copying tools can set its mtime, but not its ctime."""
     if sys.platform == "win32":  # where ctime is when the file was created
         return (file_digest(path),)
     stat = path.stat()

@@ -24,7 +24,7 @@ def lbfgs(
 
 @cache
 def _scipys_own_blas() -> ThreadpoolController:
-    """Its wheels bring one beside NumPy's, whose idle threads spin and can double a fit's time."""
+    """The BLAS in SciPy's wheels. Its idle threads spin beside NumPy's, and can double a fit."""
     loaded, own = ThreadpoolController(), str(Path(scipy.__file__).resolve().parent)
     paths = [library["filepath"] for library in loaded.info()]
     return loaded.select(filepath=[path for path in paths if path.startswith(own)])

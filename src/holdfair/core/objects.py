@@ -102,7 +102,7 @@ def to_arrow(frame: Any, name: str) -> pa.Table:
 
 
 def from_arrow(table: pa.Table | pa.RecordBatch, *, name_classes: bool = True) -> pd.DataFrame:
-    """Hugging Face stores a class as a number, and its name in the schema."""
+    """As a data frame. Hugging Face's class ids are replaced by their names from the schema."""
     names = pd.Index(table.schema.names)
     if len(repeated := names[names.duplicated()].unique()):
         raise HoldfairError(f"several columns are named {listing(repeated)}")
@@ -111,7 +111,7 @@ def from_arrow(table: pa.Table | pa.RecordBatch, *, name_classes: bool = True) -
     for column, feature in described.get("info", {}).get("features", {}).items():
         if name_classes and column in frame and isinstance(feature, dict) and "names" in feature:
             frame[column] = frame[column].map(dict(enumerate(feature["names"])))
-    # pandas restores a saved index; a named one is a column to its owner.
+    # pandas restores a saved index. A named one holds data, so it becomes a column again.
     is_column = any(name and name not in frame for name in frame.index.names)
     return frame.reset_index(drop=not is_column).rename(columns=str)
 

@@ -40,7 +40,7 @@ def local_rank() -> int:
 
 
 def _torch() -> Any:
-    """A lone process that fits no network never loads it."""
+    """Import torch late, so that a lone process that fits no network never loads it."""
     return import_module("torch")
 
 
@@ -61,7 +61,7 @@ def joined() -> Iterator[None]:
             if local_rank() >= torch.cuda.device_count():
                 raise HoldfairError("There are more processes than GPUs. Start one for each GPU.")
             torch.cuda.set_device(local_rank())
-            if dist.is_nccl_available():  # which it is not on Windows
+            if dist.is_nccl_available():  # Windows has no NCCL
                 backend = "cpu:gloo,cuda:nccl"
         dist.init_process_group(backend, timeout=_PATIENCE)
         atexit.register(lambda: dist.is_initialized() and dist.destroy_process_group())
@@ -70,12 +70,12 @@ def joined() -> Iterator[None]:
 
 
 def alone() -> AbstractContextManager[None]:
-    """For work that the others may not be doing, such as filling this machine's cache."""
+    """Act as a lone process, for work that the others may skip, such as filling a cache."""
     return _sized(1)
 
 
 def from_first(action: Callable[[], T]) -> T:
-    """Only the first process acts. All get its result, or its refusal."""
+    """Run the action in the first process alone, and give every process its result or its error."""
     if size() == 1:
         return action()
     outcome: list[Any] = [None, None]
@@ -99,7 +99,7 @@ def from_each(value: T) -> list[T]:
 
 
 def summed(tensor: "Tensor") -> "Tensor":
-    """In place."""
+    """Sum a tensor over the processes, in place."""
     if size() > 1:
         _torch().distributed.all_reduce(tensor)
     return tensor
@@ -117,7 +117,7 @@ def highest(number: int) -> int:
 
 @contextmanager
 def folder_of_first(folder: AbstractContextManager[Path]) -> Iterator[Path]:
-    """The others write to a folder that is thrown away, so they need no shared disk."""
+    """The folder for the first process, and a temporary one for others, which may lack its disk."""
     with ExitStack() as stack:
         path = from_first(lambda: stack.enter_context(folder))
         yield Path(stack.enter_context(TemporaryDirectory())) if rank() else path

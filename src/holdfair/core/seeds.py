@@ -35,7 +35,7 @@ def step_seed(seed: int, step: int) -> int:
 
 @lru_cache(maxsize=16)
 def _step_seeds(seed: int, block: int) -> list[int]:
-    """Between two training steps, each takes several times as long as it does in a row."""
+    """Derive seeds in blocks, since one at a time between steps is several times slower."""
     first = block * _STEPS_AT_ONCE
     return [derive(seed, Stream.STEP, step) for step in range(first, first + _STEPS_AT_ONCE)]
 

@@ -18,7 +18,7 @@ _interrupted = threading.Event()
 
 
 def requested() -> int:
-    """The signal that is waiting, or 0."""
+    """The number of the signal that has been held back, or 0."""
     return _received[0] if _received else 0
 
 
@@ -62,7 +62,7 @@ def interruptible() -> Iterator[None]:
 
 @contextmanager
 def deferred(on_signal: Callable[[], None] = lambda: None) -> Iterator[None]:
-    """The block should heed `requested`. The same signal for a second time stops it at once."""
+    """Hold signals back while the block checks `requested`. A repeated signal stops it at once."""
     is_main = threading.current_thread() is threading.main_thread()
     if not (is_main and _deferring.acquire(blocking=False)):
         yield

@@ -48,7 +48,7 @@ def as_categories(values: Any) -> pd.Categorical:
 
 
 def places_among(known: Sequence[str], names: Iterable[str]) -> NDArray[np.int64]:
-    """Each name's place, or -1. `true` is 1, and an older run may know that class as `1.0`."""
+    """Each name's position, or -1. `true` matches 1, and so does an older run's class `1.0`."""
     places = {name_of(name): place for place, name in enumerate(known)}
     for pair, other in permutations([("0", "1"), ("false", "true")]):
         if set(places) == set(pair):
@@ -58,7 +58,7 @@ def places_among(known: Sequence[str], names: Iterable[str]) -> NDArray[np.int64
 
 
 def folded(name: str) -> str:
-    """What is left of a category that a spreadsheet has had: no case, and no leading zeros."""
+    """A category without case or leading zeros, both of which a spreadsheet may have changed."""
     return re.sub(r"^0+(\d+)$", r"\1", name_of(name).casefold())
 
 
@@ -108,7 +108,7 @@ def refuse_unlabelled(
     places: pd.Index | None = None,
     predicted: Collection[str] | None = None,
 ) -> None:
-    """A mark for "no label" would be one more class, and can hide a gap between groups.
+    """Refuse a mark for "no label", which would become a class and could hide a gap.
 
     `column` says where the labels are, and `places` their rows in that file. What a model has
     `predicted` is a class. What may be either gets a warning.
@@ -134,7 +134,7 @@ def refuse_unlabelled(
 
 
 def refuse_measurement(given: pd.Series, labels: pd.Categorical, column: str) -> None:
-    """Ids of classes are whole and follow one another. A measurement has fractions, or gaps."""
+    """Refuse numbers with fractions or wide gaps, since class ids are whole and consecutive."""
     counts = labels.value_counts().loc[lambda rows: rows > 0]
     numbers = pd.to_numeric(pd.Index(counts.index.tolist()), errors="coerce")
     is_few = len(counts) <= min(_MOST_FRACTIONAL_CLASSES, max(len(labels) / 2, 5))
@@ -156,7 +156,7 @@ def refuse_measurement(given: pd.Series, labels: pd.Categorical, column: str) ->
 def _judged(
     name: str, shares: dict[str, float], is_never_predicted: bool
 ) -> Literal["class", "doubtful", "mark"]:
-    """By the others: `NA` is a mark among numbers, and may be one of the continents."""
+    """Judge a value by the column's others: `NA` is a mark among numbers, but not continents."""
     is_word_mark = name.casefold() in MISSING and "+" not in shares
     if not (is_word_mark or name in ("-1", *_SENTINELS) or len(shares) <= 4):
         return "class"

@@ -9,7 +9,7 @@ _LISTS = "reasons", "affected", "actions"
 
 
 class Tone(Enum):
-    """The gravest first. A sign and words say what the colour does."""
+    """From the gravest down. Each has a sign and words, so that colour is never the only cue."""
 
     PROBLEM = "▲ Needs attention"
     UNCLEAR = "◆ Not settled"
@@ -32,7 +32,7 @@ class Verdict:
 
     @classmethod
     def combined(cls, parts: Sequence[Self]) -> Self:
-        """The first of the gravest parts leads. The others that are not clear are named next."""
+        """One verdict, led by the gravest part. It also names the others that are not clear."""
         first, *others = ranked = sorted(parts, key=lambda part: list(Tone).index(part.tone))
         also = " ".join(part.headline for part in others if part.tone is not Tone.CLEAR)
         return cls(
@@ -63,6 +63,6 @@ class Verdict:
         return replace(self, reasons=[reason, *self.reasons], actions=[action, *self.actions])
 
     def with_caution(self, reason: str, action: str) -> Self:
-        """No longer an all-clear."""
+        """Add a reason and an action, and lower an all-clear to `UNCLEAR`."""
         tone = Tone.UNCLEAR if self.tone is Tone.CLEAR else self.tone
         return replace(self, tone=tone).led_by(reason, action)

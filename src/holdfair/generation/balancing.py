@@ -18,7 +18,7 @@ _MOST_CLUSTERS, _LEADING, _WIDTH = 500, 96, 0.35
 _WHITENING = 0.3  # part of the way, so that neither the first components nor noise decide nearness
 _MOST_FITTED = 30_000  # rows of each set
 _LEAST_WEIGHT, _LEAST_EFFECTIVE_SHARE = 0.02, 0.1
-_RIDGE = 0.01  # which keeps the weights finite where no weights could reach the holdout
+_RIDGE = 0.01  # keeps the weights finite where no weights could reach the holdout
 _CAUTION = 0.5  # standard errors, taken off each band's signal before it lengthens the shift
 _ALPHA, _MOST_GAIN = 0.005, 2
 _LEAST_VARIANCE = 0.3
@@ -225,7 +225,7 @@ class Basis:
 
 
 def _directions(points: Floats) -> Floats:
-    """Among many columns this scales each row to length 1. Among a few, length still shows."""
+    """Scale rows toward length 1. The constant keeps some of the length where columns are few."""
     return points / np.sqrt(np.square(points).sum(axis=1, keepdims=True) + 4)
 
 

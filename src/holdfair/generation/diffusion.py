@@ -79,7 +79,7 @@ class Diffusion(Trainer):
 
     @cached_property
     def _repair(self) -> tuple[dict[str, Any], Any]:
-        """A generator borrows no rows. Given groups, it draws them in the target's shares."""
+        """The repair's record. A generator borrows no rows, and only reweights the groups."""
         job = self.job
         repair = weight_repair(self.groups, job.splits["holdout"].groups, self.settings, job.target)
         if repair.get("applied") != "resample":
@@ -131,7 +131,7 @@ class Diffusion(Trainer):
     def _save_pipeline(self, model: nn.Module, folder: Path) -> None:
         from diffusers import ConsistencyModelPipeline, DDPMPipeline
 
-        # Despite its name, the former is diffusers' one pipeline that passes a U-Net class ids.
+        # ConsistencyModelPipeline is diffusers' only pipeline that passes class ids to a U-Net.
         pipeline = ConsistencyModelPipeline if self.job.train.classes else DDPMPipeline
         pipeline(model, build_scheduler(self.settings)).save_pretrained(folder)
         for path in folder.glob("unet/*.safetensors"):

@@ -44,7 +44,7 @@ class Extractor:
         return map_rows(lambda batch: network(batch.data[0]), network, images, title="Features")
 
     def real_features(self, images: SplitFeed) -> NDArray[np.float32]:
-        """Cached under everything that made them."""
+        """The real images' features, cached by the extractor, the resizing and the images."""
         made_by = f"{self.name}, {images.split.shape[0]} px to {self.resize}"
         key = fingerprint(VERSIONS["cache"], made_by, self.version, images.split.digests)
 

@@ -78,7 +78,7 @@ class FairGen(Guide):
 
 
 def _as_repaired(holdout: Holdout, reference: Reference) -> Holdout | None:
-    """At weight 1, the holdout's rows would bring back the skew that a repair took out."""
+    """The holdout in the repair's shares, since its plain rows would bring the skew back."""
     if reference.repair.get("applied", "none") == "none":
         return holdout
     if holdout.groups is not None and "kinds" not in reference.details:

@@ -35,7 +35,7 @@ def condensed(features: Floats, seed: int) -> Floats:
 
 
 def membership_scores(features: Floats, is_held: Mask, seed: int) -> Floats:
-    """From ridge regression or from trees, whichever is the better once calibrated."""
+    """How much each row looks like a holdout row, by ridge or by trees, whichever fits better."""
     centred = features - features.mean(axis=0, dtype=np.float64)
     variances, axes = np.linalg.eigh(centred.T @ centred)
     components = centred @ axes
@@ -67,7 +67,7 @@ def _ridge(components: Floats, variances: Floats, is_held: Mask) -> Floats:
 
 
 def _trees(features: Floats, is_held: Mask, seed: int) -> Floats:
-    """Five folds. In each, a first forest drops the columns that would only blur the second."""
+    """Out-of-fold scores. In each fold, a first forest picks the columns for the second."""
     from sklearn.ensemble import ExtraTreesClassifier
     from sklearn.model_selection import StratifiedKFold
 
@@ -110,7 +110,7 @@ def separation(train: Floats, holdout: Floats, weights: Floats, seed: int) -> di
 
 @dataclass(frozen=True)
 class Kinds:
-    """Numbered from 0, with the one that the holdout is shortest of first."""
+    """Clusters of training rows, numbered from the one that the holdout is shortest of."""
 
     train: Integers  # each row's kind
     holdout: Integers

@@ -174,7 +174,7 @@ class _Pairs:
 
 
 class NoisedClassifier(nn.Module):
-    """Smooth throughout, since its gradient becomes part of the denoiser's target."""
+    """Tells the two sets' noised images apart. It is smooth, as its gradient joins the target."""
 
     def __init__(self, examples: Tensor, classes: int) -> None:
         super().__init__()
@@ -208,7 +208,7 @@ class NoisedClassifier(nn.Module):
 
 
 class _Mixture(nn.Module):
-    """The exact logit, were both sets mixtures of the same Gaussians. These start at some images.
+    """The exact logit if both sets were mixtures of the same Gaussians, which start at real images.
 
     Under heavy noise, a network alone settles on the linear part of the answer, and so understates
     the ratios at just the levels where a sample's kind is decided.

@@ -162,7 +162,7 @@ def _draw(
     settings: Settings,
     start: int,
 ) -> NDArray[np.uint8]:
-    """Seed and position fix an image's noise."""
+    """One chunk of images. An image's noise depends only on the seed and its position."""
     device, scheduler = next(unet.parameters()).device, build_scheduler(settings)
     count = min(_CHUNK, settings.samples - start)
     generator = torch.Generator().manual_seed(derive(settings.seed, Stream.SAMPLES, start))

@@ -38,7 +38,7 @@ _FEWEST_WITHIN_GROUP = 100
 
 
 def row_weights(problem: Problem) -> tuple[NDArray[np.float32], dict[str, Any]]:
-    """No learner is needed, as the ratio is fitted on the rows' features."""
+    """Each training row's density ratio. It is fitted on the rows' features, with no learner."""
     train, holdout, settings = problem.train, problem.holdout, problem.settings
     classes, feeds = None, Feeds(best_device())
     if settings.generates and train.labels is not None:
@@ -131,7 +131,7 @@ def _by_group(
     shares: dict[str, float],
     settings: Settings,
 ) -> tuple[Floats, float]:
-    """What gives each group its share, times the ratio within each group that is large enough."""
+    """The weight that gives each group its share, times the density ratio within large groups."""
     train, holdout = features[: len(ours)], features[len(ours) :]
     weights = matching_weights(ours, shares)
     if not weights.any():
@@ -199,7 +199,7 @@ def weight_repair(
 
 
 def _without_groups(asked: str, target: Target, has_kinds: bool) -> dict[str, Any]:
-    """`auto` does nothing, since only the user knows which of the two sets is the skewed one."""
+    """The repair without groups. `auto` does nothing: only the user knows which set is skewed."""
     if asked == "auto" and target == "auto":
         applied = "none"
         reason = (

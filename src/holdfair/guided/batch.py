@@ -31,7 +31,7 @@ from holdfair.core.objects import (
 from holdfair.runs.reference import Reference
 
 _MARKED_ROWS = 256
-_OPENING = 4  # tokens, which outlast truncation and an added end of text
+_OPENING = 4  # first tokens, which truncation and an added end of text leave alone
 _SEARCHED_SHARE = 1 / 16  # of a shuffled data set, which then holds about 16 marked rows
 
 
@@ -248,7 +248,7 @@ def shortlist_loader(
     batches = shortlisting(shortlist, order, draw, options.pop("drop_last", False), narrows)
     collator = ShortlistCollator(options.pop("collate_fn", None) or collate)
     loader = DataLoader(rows, batch_sampler=batches, collate_fn=collator, **options)
-    # torch leaves a sequential one here, which Lightning would divide among processes in its place.
+    # torch sets a sequential sampler here, and Lightning would distribute that in place of ours.
     vars(loader)["sampler"] = order
     return loader
 
@@ -261,7 +261,7 @@ def shortlisting(
     class ShortlistSampler:
         def __init__(self, sampler: Any, batch_size: int | None, drop_last: bool) -> None:
             self.sampler, self.drop_last = sampler, drop_last
-            # Told a size, Accelerate would silently drop every batch that is smaller.
+            # Given a size, Accelerate would silently drop every batch that is smaller.
             self.batch_size = None if narrows else draw
 
         def __len__(self) -> int:
@@ -334,7 +334,7 @@ def check_dataset(dataset: Any, rows: int, reference: Reference | None) -> None:
     pairs = zip(_marked(rows), then["inputs"], now["inputs"], strict=True)
     if missing := {was: row for row, was, mark in pairs if was != mark and was and mark}:
         _refuse_moved(dataset, missing)
-    if reference.labels is None:  # or else the labels tell, under any tokenizer
+    if reference.labels is None:  # labels would show other data, whatever the tokenizer
         openings = zip(then["openings"], now["openings"], strict=True)
         changed = [was != opening for was, opening in openings if was and opening]
         if sum(changed) > len(changed) / 2:
@@ -357,7 +357,7 @@ def _marked(rows: int) -> list[int]:
 
 
 def _mark(row: Any) -> str:
-    """Of a row's tokens, or else its first array of numbers. It is empty if there are neither."""
+    """A digest of a row's tokens, or else of its first array of numbers, or else nothing."""
     parts = row.values() if isinstance(row, Mapping) else row if isinstance(row, tuple) else [row]
     arrays = (each for each in map(_numbers, [_tokens(row), *parts]) if each is not None)
     return next((fingerprint(each) for each in arrays if each.size > 1), "")
@@ -376,7 +376,7 @@ def _tokens(row: Any) -> NDArray[np.float32] | None:
 
 
 def _numbers(value: Any) -> NDArray[np.float32] | None:
-    """The same from a list, an array or a tensor."""
+    """A list, an array or a tensor of numbers as float32, so that all three hash alike."""
     if torch.is_tensor(value):
         return value.detach().cpu().float().numpy()
     is_flat_list = isinstance(value, list) and all(isinstance(n, int | float) for n in value)

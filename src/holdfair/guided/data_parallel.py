@@ -39,7 +39,7 @@ class DataParallelModel(nn.Module):
         return whole(output)
 
     def synchronise(self) -> None:
-        """After `backward`. As under DDP, running statistics are the first process's."""
+        """Average the gradients after `backward`. As under DDP, buffers are the first process's."""
         average([weight.grad for weight in self.parameters() if weight.grad is not None])
         if buffers := [each for each in self.buffers() if each.is_floating_point()]:
             dist.broadcast(flat := _flat(buffers), 0)
@@ -47,7 +47,7 @@ class DataParallelModel(nn.Module):
 
 
 def average(gradients: list[Tensor]) -> None:
-    """In place, over the processes, in one message."""
+    """Average gradients over the processes, in place and in one message."""
     _unflatten(process_group.summed(_flat(gradients)) / process_group.size(), gradients)
 
 
@@ -67,7 +67,7 @@ class _Rejoin(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
-        # Times the processes, by which `average` divides again.
+        # Multiply by the number of processes, since `average` divides by it.
         return gradients[0][ctx.part] * process_group.size(), None, None
 
 

@@ -17,7 +17,7 @@ _ignored = ContextVar("peers_ignored", default=False)
 
 @contextmanager
 def ignored() -> Iterator[None]:
-    """For holdfair's own loop, where a guide is given the whole batch."""
+    """Ignore the other processes. In holdfair's own loop, a guide is given the whole batch."""
     token = _ignored.set(True)
     try:
         yield
@@ -43,7 +43,7 @@ def gathered(rows: Tensor) -> Tensor:
 
 
 def unwrapped(model: nn.Module) -> nn.Module:
-    """For any pass but the one that is trained on, which alone DDP must see.
+    """The model without its wrapper. DDP must see only the pass that is trained on.
 
     On several GPUs without a launcher, the `Trainer` wraps a model in `DataParallel`.
     """
@@ -51,7 +51,7 @@ def unwrapped(model: nn.Module) -> nn.Module:
 
 
 def is_sharded(model: nn.Module) -> bool:
-    """By the marks that both kinds of FSDP, and DeepSpeed's engine, leave on modules."""
+    """Whether FSDP, of either kind, or DeepSpeed has divided the model's weights."""
     marks = "_is_fsdp_managed_module", "zero_optimization"
     return any(mark in vars(m) or hasattr(type(m), mark) for m in model.modules() for mark in marks)
 

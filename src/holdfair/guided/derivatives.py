@@ -44,11 +44,11 @@ def gradient_at(
     batch: Batch,
     reduce: Callable[[Tensor], Tensor],
 ) -> Weights:
-    """Of the reduced row losses, at other `weights`. The model's running statistics stay put."""
+    """The gradient of the reduced row losses at other `weights`, leaving buffers unchanged."""
     leaves = {name: weight.detach().requires_grad_() for name, weight in weights.items()}
 
     def differentiate(inner: nn.Module) -> Sequence[Tensor]:
-        """With the weights still swapped, since a checkpointed layer runs again."""
+        """Differentiate while the weights are swapped, since a checkpointed layer runs again."""
         total = reduce(row_losses(loss_fn, inner, batch))
         with _watched(inner, total):
             return torch.autograd.grad(total, [*leaves.values()], materialize_grads=True)
@@ -73,7 +73,7 @@ def losses_and_derivatives(
 
 
 def same_dropout(batch: Batch) -> AbstractContextManager[None]:
-    """The next pass after this block draws what the first pass in it drew."""
+    """Restore the random state after a block, so that the next pass repeats its dropout masks."""
     return forked_generators(batch.rows.device)
 
 
@@ -109,7 +109,7 @@ def _called_at(
 
 
 class _User(nn.Module):
-    """A loss function may call the model in any way, so the swap of weights goes round it."""
+    """Wraps a loss function's whole call, so that `functional_call` swaps weights for all of it."""
 
     def __init__(self, model: nn.Module) -> None:
         super().__init__()
@@ -143,7 +143,7 @@ def _without_checkpointing(model: nn.Module) -> Iterator[None]:
 
 
 def _refuse_reentrant(loss: Tensor) -> None:
-    """It hides its weights from `autograd.grad`, which would give them zeros."""
+    """Refuse reentrant checkpointing, under which `autograd.grad` silently gives zeros."""
     waiting, seen = [loss.grad_fn], set()
     while waiting:
         if (node := waiting.pop()) is None or node in seen:

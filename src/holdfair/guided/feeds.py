@@ -171,7 +171,7 @@ def map_rows(
     rows: NDArray[np.int64] | None = None,
     title: str = "Evaluating",
 ) -> NDArray[np.float32]:
-    """Processes take chunks in turn. Those are cut as in one process, so no digit differs."""
+    """Apply a function to rows in chunks. Processes share the same chunks, so no digit differs."""
     rows = np.arange(len(feed)) if rows is None else rows
     with evaluating(model), progress(title, len(rows), "row") as bar:
         first = function(batch := feed.batch(rows[:_FEWEST_ROWS])).float()
@@ -188,7 +188,7 @@ def map_rows(
 
 
 def _chunk_for(batch: Batch) -> int:
-    """Narrow rows of features go in large chunks, which spreads the cost of each call."""
+    """How many rows to take at once. Narrow rows go in large chunks, to spread each call's cost."""
     inputs = batch.data[0] if isinstance(batch.data, tuple | list) else None
     if not (isinstance(inputs, Tensor) and inputs.is_floating_point()):
         return _FEWEST_ROWS

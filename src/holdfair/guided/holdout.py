@@ -132,7 +132,7 @@ def holdout_with(
 
 
 def drawn_beside(batch: Batch, holdout: Holdout, step: int, rows: int) -> Batch:
-    """On the batch's device, and in its precision, which a trainer may have changed."""
+    """A holdout batch on the batch's device, and in its precision, which a trainer may have set."""
     held, types = holdout.draw(step, rows, batch.rows.device), float_types(batch)
     is_converted = len(types) == 1 and torch.float32 not in types
     return with_floats_as(held, *types) if is_converted else held

@@ -49,7 +49,7 @@ def train(
 
     Each yield gives the steps done, and the mean loss since the yield before.
     """
-    if guide.keep == 1:  # any other draws as many candidates as it needs
+    if guide.keep == 1:  # a guide that selects draws as many candidates as it needs
         guide._check_size(min(len(feed), settings.batch_size))
     optimiser = AdamW(model, settings.weight_decay)
     at = _Position(model, optimiser, guide, average, torch.zeros((), device=feed.device))
@@ -127,7 +127,7 @@ class AdamW:
         return {f"{index}.{name}": state[name] for index, state in states for name in state}
 
     def load_state_dict(self, saved: Mapping[str, Tensor]) -> None:
-        """By copying, since the fused step needs each moment laid out as its weight is."""
+        """Copy the moments in, since the fused step needs each to be laid out as its weight is."""
         for key, value in saved.items():
             index, name = key.split(".")
             self._state_of(int(index))[name].copy_(value)
@@ -218,14 +218,14 @@ def _compiled_gradients(
 ) -> Tensor | None:
     """The loss, or None if the backward graph failed, which torch compiles only once it is used.
 
-    That shows at the first step, which is then undone. A later failure counts its rows twice.
+    A failure usually comes at the first step, which is undone. A later one tallies its rows twice.
     """
     before = copy.deepcopy((at.model.state_dict(), at.guide.state_dict())) if may_undo else None
     torch.compiler.cudagraph_mark_step_begin()
     loss, failure = _loss(at, model, feed, settings), ""
     try:
         loss.backward()
-    except Exception as error:  # a fault that is not the compiler's comes again without it
+    except Exception as error:  # any other fault will be raised again by the plain model
         failure = repr(error)[:200]
     if not process_group.highest(int(bool(failure))):
         return loss

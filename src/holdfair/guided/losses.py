@@ -51,7 +51,7 @@ def classify(model: nn.Module, data: Any) -> tuple[Tensor, Tensor]:
 
 
 def row_losses(loss_fn: LossFn, model: nn.Module, batch: Batch) -> Tensor:
-    """Any shape but one loss for each row would broadcast against scores or weights, silently."""
+    """One loss for each row. Any other shape would silently broadcast against scores or weights."""
     losses = loss_fn(model, batch.data)
     if losses.shape != batch.rows.shape:
         raise HoldfairError(
@@ -99,7 +99,7 @@ def evaluating(model: nn.Module) -> Iterator[None]:
 def losses_without_gradient(
     loss_fn: LossFn, model: nn.Module, batch: Batch, chunk: int | None = None
 ) -> Tensor:
-    """In even pieces of about `chunk` rows, whose activations stay in the processor's cache."""
+    """Row losses, in even pieces of about `chunk` rows, so that activations stay in the cache."""
     rows, model = len(batch.rows), ddp_group.unwrapped(model)
     pieces = max(1, rows // chunk) if chunk else 1
     ends = pairwise(rows * piece // pieces for piece in range(pieces + 1))
@@ -118,7 +118,7 @@ def sums_by(codes: Tensor, losses: Tensor, groups: int) -> tuple[Tensor, Tensor]
 
 
 def unless_broken(new: Tensor, old: Tensor) -> Tensor:
-    """A guide's next state. A step that overflows is skipped by its trainer, and leaves no mark."""
+    """The new state, or the old one if it overflowed, since a trainer skips such a step."""
     return torch.where(new.isfinite().all(), new, old)
 
 
@@ -171,7 +171,7 @@ def token_losses(model: nn.Module, batch: Mapping[str, Any]) -> Predicted:
 
 
 def _targets(batch: Mapping[str, Tensor]) -> Tensor:
-    """A sequence's first token follows nothing, so it is not predicted, even after padding."""
+    """The labels, with `IGNORED` at padding and at each first token, which has no context."""
     if not isinstance(batch, Mapping) or "input_ids" not in batch:
         raise HoldfairError("A language model's rows are dicts with `input_ids`. Tokenise them.")
     targets = batch.get("labels", batch["input_ids"])

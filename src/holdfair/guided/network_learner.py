@@ -178,7 +178,7 @@ class _WithTargets:
 
 
 def _adjusted_loss(shifts: Tensor, is_soft: bool, model: nn.Module, data: Any) -> Tensor:
-    """Logit adjustment (Menon et al., 2021) shifts in training alone. Checked rows are plain."""
+    """Cross-entropy, with logit adjustment (Menon et al., 2021) and soft labels in training."""
     data, targets = data if is_soft and model.training else (data, None)
     logits, labels = classify(model, data)
     if model.training:

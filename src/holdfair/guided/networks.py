@@ -14,7 +14,7 @@ _WIDTH = 256
 
 
 def pooled(images: Tensor, side: int) -> Tensor:
-    """Apple's GPUs pool only into equal cells, so there it is a product on either side."""
+    """Adaptive average pooling. Apple's GPUs need equal cells, so there it multiplies matrices."""
     if images.device.type != "mps":
         return F.adaptive_avg_pool2d(images, side)
     down, across = (_cells(length, side, images) for length in images.shape[-2:])

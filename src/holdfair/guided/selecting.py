@@ -83,7 +83,7 @@ class Selecting(Guide):
         return torch.cat(parts) if parts else None
 
     def _size_problem(self, candidates: int) -> str | None:
-        """Rounding to whole rows must not double the share kept, or halve the share dropped."""
+        """Refuse a size at which rounding doubles the share kept, or halves the share dropped."""
         kept = max(1, round(self.keep * candidates))
         share = kept / candidates
         if share <= 2 * self.keep and 1 - share >= (1 - self.keep) / 2:
@@ -139,7 +139,7 @@ class Floors(Quotas):
 
     @classmethod
     def of(cls, reference: Reference, attributes: pd.DataFrame) -> Self | None:
-        """None for a guide that was not given the repair's groups."""
+        """The floors that a reference's repair calls for, or None if the guide lacks its groups."""
         floors = reference.repair.get("floors", {})
         if attributes.empty or not set(groups_of(attributes).categories) <= set(floors):
             return None
@@ -229,7 +229,7 @@ class LastLosses(Stateful):
         return torch.where(last.isnan(), unseen, seen).to(rows.device)
 
     def record(self, rows: Tensor, losses: Tensor, is_real: Tensor | None = None) -> None:
-        """A row with no targets never comes back. One whose loss overflowed counts as unseen."""
+        """Rule out rows without targets for good, and treat a loss that overflowed as unseen."""
         losses = losses.where(losses.isfinite(), torch.nan)
         if is_real is not None:
             losses = losses.where(is_real, -torch.inf)

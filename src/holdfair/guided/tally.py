@@ -19,7 +19,7 @@ from holdfair.guided import ddp_group
 from holdfair.metrics.counts import chance_of_so_few
 
 _MOST_WINDOWS = 64
-_MOST_WAITING = 64  # steps; counting each alone would be a tenth of a small step
+_MOST_WAITING = 64  # steps that are counted together; one at a time costs a tenth of a small step
 log = logging.getLogger("holdfair.guard")
 
 # Under a sound holdout, easy groups and hard ones still differ in their picks by about this much.
@@ -200,7 +200,7 @@ class Guard(Stateful):
         peers = groups.groupby("attribute")["picks"]
         wanted = groups["group"].map(self._target).astype(float)
         due = np.fmin(np.minimum(groups["row_share"], 1 / peers.transform("size")), wanted)
-        # The Poisson chance of so few picks, were the group just on the line.
+        # The Poisson chance of so few picks, if the group got exactly `STARVED_BELOW` of its due.
         chance = gammaincc(groups["picks"] + 1, STARVED_BELOW * due * peers.transform("sum"))
         starved = groups.assign(kept=groups["pick_share"] / due)[chance * len(groups) < _ALPHA]
         if not starved.empty:

@@ -115,7 +115,7 @@ class Trainer(ABC):
             model, guide, feed, settings, pause_at=points, average=average, checkpoint=checkpoint
         )
         started = time.perf_counter()
-        with closing(steps):  # which hands the signals back, whatever happens here
+        with closing(steps):  # closing restores the signal handlers, whatever happens here
             for step, loss in steps:
                 notes["seconds"]["train"] += time.perf_counter() - started
                 point = {"loss": loss, **self.probe(guide.finished(model))}

@@ -62,7 +62,7 @@ def members(archive: Path, is_wanted: Callable[[str], object]) -> Iterator[tuple
 
 def entry_names(archive: Path) -> list[str]:
     names: list[str] = []
-    list(members(archive, names.append))  # which wants none of them
+    list(members(archive, names.append))  # `append` gives None, so no entry is read
     return names
 
 

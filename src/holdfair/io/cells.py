@@ -42,7 +42,7 @@ def open_text(file: Path, origin: Path, stated: str | None) -> TextIO:
         is_guess = encoding == "cp1252" and not stated
         with suppress(UnicodeError), file.open(encoding=encoding, newline="") as text:
             while part := text.read(1 << 20):
-                # But for its nulls, English in UTF-16 would pass for UTF-8.
+                # English in UTF-16 would pass for UTF-8, except for its null bytes.
                 if (stated and "\0" in part) or (is_guess and _NOT_WESTERN.search(part)):
                     raise UnicodeError
             if is_guess:
@@ -95,13 +95,13 @@ def _reader(text: TextIO, separator: str) -> Any:
 
 
 def _separator(text: TextIO, origin: Path) -> tuple[str, list[list[str]]]:
-    """The one that cuts most of the first rows alike, with those rows."""
+    """The separator that cuts most of the first rows to one width, and those rows."""
     best: tuple[str, list[list[str]]] = ",", []
     most = 0, 0
     is_csv = not {".csv", ".tsv"}.isdisjoint(map(str.lower, origin.suffixes))
     for separator in _SEPARATORS:
         rows: list[list[str]] = []
-        with suppress(csv.Error):  # which ends this separator's count
+        with suppress(csv.Error):  # a bad quote ends this separator's sample
             rows += (r for r in islice(_reader(text, separator), _SURVEYED) if "".join(r).strip())
         widths = Counter(len(row) for row in rows if len(row) > 1)
         alike, width = max(((n, width) for width, n in widths.items()), default=(0, 1))
@@ -128,7 +128,7 @@ def _header(row: list[str], usual: int, alike: list[list[str]], origin: Path) ->
 
 
 def _fitted(row: list[str], width: int, usual: int, separator: str, place: str) -> list[str]:
-    """A row of another width than the header's.
+    """Pad or cut a row to the header's width, or refuse it if a value could be misplaced.
 
     It may be blank or end in separators. If it has the `usual` width, it may lack the last
     columns, as all the rows of Mechanical Turk's files do.
@@ -143,7 +143,7 @@ def _fitted(row: list[str], width: int, usual: int, separator: str, place: str) 
 
 
 def _batch(cells: list[str], width: int) -> pa.RecordBatch:
-    """From cells that are listed row by row. Each is trimmed, and an empty one is missing."""
+    """A batch from cells listed row by row. Each is trimmed, and an empty one is missing."""
     text = pc.utf8_trim_whitespace(pa.array(cells, pa.large_string()))
     text = pc.if_else(pc.equal(pc.binary_length(text), 0), None, text)
     columns = [text.take(np.arange(place, len(text), width)) for place in range(width)]
@@ -184,7 +184,7 @@ def read_sheet(path: Path, stated: str | None, role: str) -> pd.DataFrame:
 
 
 def _unescaped(text: pd.Series) -> pd.Series:
-    """A workbook spells a control character as its number, as in `_x000D_`."""
+    """Restore control characters, which a workbook spells as numbers such as `_x000D_`."""
     if not text.str.contains("_x00", regex=False, na=False).any():
         return text
     return text.str.replace(r"_x00([01][0-9A-F])_", lambda code: chr(int(code[1], 16)), regex=True)
@@ -217,7 +217,7 @@ def _reading_workbook(path: Path) -> Iterator[None]:
 
 
 def _formula_without_value(path: Path, title: str) -> str | None:
-    """A program that writes formulas leaves their values for a spreadsheet to work out."""
+    """The first formula with no saved value. Programs leave those for a spreadsheet to work out."""
     from openpyxl import load_workbook
 
     with closing(load_workbook(path, read_only=True)) as written:
@@ -231,7 +231,7 @@ def _formula_without_value(path: Path, title: str) -> str | None:
 
 
 def write_sheet(frame: pd.DataFrame, file: Path) -> None:
-    """A spreadsheet will neither run the text, nor round or respell an id."""
+    """Write a workbook whose text stays text, so that no formula runs and no id is rounded."""
     openpyxl = optional("openpyxl", "excel", "An Excel file")
     rows = [list(map(_cell_value, row)) for row in [frame.columns, *frame.itertuples(index=False)]]
     longest = max((len(each) for row in rows for each in row if isinstance(each, str)), default=0)
@@ -250,7 +250,7 @@ def write_sheet(frame: pd.DataFrame, file: Path) -> None:
 
 
 def _cell_value(value: Any) -> Any:
-    """A workbook has no time zones, and its numbers are finite and have 15 digits."""
+    """The value, or its text where a workbook would lose a time zone, an infinity or digits."""
     if pd.api.types.is_scalar(value) and pd.isna(value):
         return None
     if isinstance(value, bool | np.bool_):
@@ -264,7 +264,7 @@ def _cell_value(value: Any) -> Any:
 def with_header(
     cells: pd.DataFrame, skipped: int, given: Sequence[str], path: Path
 ) -> pd.DataFrame:
-    """`given` names the columns of a file that has no header. A file that does have it keeps it."""
+    """The table under its header. `given` names the columns, unless they are its header already."""
     present = cells.notna().to_numpy()
     filled, used = present.sum(axis=1), present.any(axis=0)
     if not used.any():
@@ -305,7 +305,7 @@ def _is_title(fields: int, width: int) -> bool:
 
 
 def _without_repeated_header(rows: pd.DataFrame, path: Path) -> pd.DataFrame:
-    """Files that were joined end to end each bring their header, and perhaps a byte-order mark."""
+    """Drop repeats of the header, with any byte-order mark, which joining files leaves behind."""
     names, repeats = list(rows.columns), []
     if len(names) < 2:
         return rows
@@ -327,7 +327,7 @@ def _without_repeated_header(rows: pd.DataFrame, path: Path) -> pd.DataFrame:
 
 
 def _refuse_total(rows: pd.DataFrame, path: Path) -> None:
-    """A spreadsheet's last row, if it starts with a word for a sum that no row above has."""
+    """Refuse a last row of totals: one that starts with a word for a sum that no other row has."""
     last = rows.iloc[-1].dropna() if len(rows) else pd.Series(dtype=object)
     word = last.iloc[0] if len(last) else ""
     if _TOTAL.fullmatch(word) and (rows[last.index[0]] == word).sum() == 1:

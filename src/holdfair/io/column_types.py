@@ -43,13 +43,13 @@ _CODE = r"[A-Za-z]{1,2}-?\d[\w.]*"  # such as the diagnosis V57
 
 
 def holds_dates(column: pd.Series) -> bool:
-    """A few stray values among dates are typing errors, which `read_dates` names."""
+    """Whether over 90% of the values are dates. `read_dates` names the rest as typing errors."""
     text = _text(column.dropna().head(_SURVEYED), "nat").dropna()
     return bool(len(text)) and text.str.fullmatch(_DATE).mean() > 0.9
 
 
 def is_day_first(column: pd.Series, origin: str, otherwise: bool | None = None) -> bool | None:
-    """For dates such as 03/04/2020. None, where no date needs to know."""
+    """Whether the day comes first in dates such as 03/04/2020, or `otherwise` if none shows it."""
     if pd.api.types.is_datetime64_any_dtype(column):
         return otherwise
     text = _text(pd.Series(column.unique()))
@@ -68,7 +68,7 @@ def is_day_first(column: pd.Series, origin: str, otherwise: bool | None = None) 
 
 
 def read_dates(column: pd.Series, origin: str, day_first: bool | None) -> pd.Series:
-    """`day_first` settles only what the column itself leaves open. Times with zones become UTC."""
+    """Days since 1970, in UTC. `day_first` settles only what the column itself leaves open."""
     if pd.api.types.is_datetime64_any_dtype(column):
         return _days(pd.to_datetime(column, utc=True))
     if (numbers := plain_numbers(column)) is not None and _MILLISECONDS < numbers.max() < 1e13:
@@ -145,7 +145,7 @@ def plain_numbers(column: pd.Series) -> pd.Series | None:
 
 
 def has_decimal_comma(column: pd.Series) -> bool | None:
-    """False if its commas mark thousands, and None if it does not show."""
+    """Whether a column's commas mark decimals or thousands, or None if it does not show."""
     if pd.api.types.is_numeric_dtype(column):
         return None
     thousands, decimal = _comma_readings(_respelled(_holding(column, ",")))
@@ -179,7 +179,7 @@ def is_marked(column: pd.Series, marks: Sequence[str]) -> NDArray[np.bool_]:
 
 
 def banded(column: pd.Series, edges: tuple[float, ...], origin: str) -> pd.Series:
-    """An edge belongs to the band above it."""
+    """Cut numbers into named bands. An edge belongs to the band above it."""
     ends = [f"{edge:.15g}" for edge in edges]
     names = [
         f"under {ends[0]}",
@@ -203,7 +203,7 @@ def _respelled(text: pd.Series) -> pd.Series:
 
 
 def _has_only_thousands_points(column: pd.Series) -> bool:
-    """Values such as `2.143` and `1.506`, and never a `2.14`."""
+    """Whether every point could mark thousands, as in `2.143` and `1.506`, but not `2.14`."""
     if pd.api.types.is_numeric_dtype(column):
         return False
     pointed = _holding(column, ".")
@@ -243,7 +243,7 @@ def _without_commas(text: pd.Series, origin: str, decimal_comma: bool | None) ->
 
 
 class ColumnType(NamedTuple):
-    """The training rows decide it. Its conventions settle only what another file leaves open."""
+    """A column's type in the training rows. Its conventions settle what other files leave open."""
 
     kind: Kind | Literal["text"]
     decimal_comma: bool | None = None
@@ -259,7 +259,7 @@ class Typed(NamedTuple):
 
 
 def inferred(column: pd.Series, origin: str, kind: Kind | Literal["text"] | None = None) -> Typed:
-    """As the `kind` that was stated, or else as the values show."""
+    """Read a column as the `kind` that was stated, or else as the one that its values show."""
     is_category = isinstance(column.dtype, pd.CategoricalDtype) and not kind
     plain = plain_numbers(column) if kind in ("number", None) and not is_category else None
     if plain is not None and _are_most(np.isfinite(plain), np.isinf(plain)):
@@ -287,19 +287,19 @@ def read_as(wanted: ColumnType, column: pd.Series, origin: str) -> Typed:
 
 
 def as_models_read(numbers: NDArray[np.float64]) -> NDArray[np.float64]:
-    """For telling whether rows are the same. Files keep more or fewer digits, and models see 7.
+    """Round to float32, as models do, so that rows match whatever digits their files kept.
 
     Whole numbers stay exact, since they may be times or ids.
     """
     with np.errstate(over="ignore"):
         rounded = numbers.astype(np.float32).astype(np.float64)
     np.copyto(rounded, numbers, where=numbers == np.rint(numbers))
-    np.copyto(rounded, np.nan, where=np.isnan(numbers))  # of which there are many kinds
+    np.copyto(rounded, np.nan, where=np.isnan(numbers))  # NaN has many bit patterns
     return np.add(rounded, 0.0, out=rounded)  # -0.0 is 0.0
 
 
 def _holds_numbers(column: pd.Series, origin: str) -> bool:
-    """A few stray words among numbers are typing errors, which `only_numbers` names."""
+    """Whether over 90% of the values are numbers. `only_numbers` names the rest as mistyped."""
     known = column.dropna()
     sample = _text(known.iloc[:: len(known) // _SURVEYED + 1], "true", "false")
     is_word = sample.str.contains("[a-df-z]", na=False)

@@ -31,7 +31,7 @@ def file_column(table: pd.DataFrame, origin: str) -> str | None:
 
 
 def named_pictures(column: pd.Series, table: Path, place: Path | None) -> Pictures:
-    """Without a `place`, images are looked for beside the table."""
+    """The images that a column names. Without a `place`, they are looked for beside the table."""
     if column.isna().any():
         raise HoldfairError(
             f"Row {column.isna().argmax() + 1} of {table} names no image. Fill it in, or remove it."
@@ -82,7 +82,7 @@ def _unpacked(archive: Path, names: Sequence[str]) -> Iterator[Picture]:
         rows_of[name].append(row)
 
     def listed_as(entry: str) -> str:
-        """Archives often add folders above the names that the table uses."""
+        """The table's name for an entry, or "". Archives often add folders above those names."""
         while entry and entry not in rows_of:
             entry = entry.partition("/")[2]
         return entry

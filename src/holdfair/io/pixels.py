@@ -84,7 +84,7 @@ def contact_sheet(images: NDArray[np.uint8], across: int = 8) -> Image.Image:
 
 
 def _decoded(pictures: Pictures, shape: ImageShape, digests: NDArray[np.uint64]) -> Iterator[Piece]:
-    """It fills in `digests` as it goes."""
+    """Yield each image's pixels, and fill in its digest."""
     greyed = 0
     with progress("Decoding", pictures.count, "image") as bar:
         for picture in pictures.read():

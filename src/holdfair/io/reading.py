@@ -95,7 +95,7 @@ def _with_named_images(rows: Rows, table: Path, images: Location | None) -> Rows
 
 
 def _read_shards(path: Path, role: Role, layout: Layout) -> tuple[Rows, Path]:
-    """With the first of the files that the path means. A large Parquet table stays on disk."""
+    """The rows, and the first of their files. A large Parquet table stays on disk."""
     shards, origin = find_shards(path, role), str(path)
     keys = {shard: _partition_keys(shard, path) for shard in shards}
     scan = Scan.if_large(keys)
@@ -154,7 +154,7 @@ def table_files(folder: Path) -> list[Path]:
 
 
 def _partition_keys(shard: Path, named: Path) -> Keys:
-    """Spark and Arrow move a column into folders such as `city=Lyon`, below the one named."""
+    """The columns in a shard's path. Spark and Arrow write them as folders such as `city=Lyon`."""
     fixed = len(list(takewhile(lambda part: not glob.has_magic(part), named.parts)))
     folders = shard.parts[len(named.parts) if named.exists() else fixed : -1]
     pairs = (folder.split("=", 1) for folder in folders if "=" in folder[1:])

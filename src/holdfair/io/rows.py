@@ -78,7 +78,7 @@ class Rows:
     pictures: Pictures | None = None
     layout: Layout = field(default_factory=Layout)
     scan: Scan | None = None
-    is_callers: bool = False  # and so its values have the caller's own types
+    is_callers: bool = False  # whether it came from a frame, whose values have the caller's types
     _typed: dict[str, Typed] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
@@ -254,7 +254,7 @@ class Rows:
 
     @cached_property
     def _people(self) -> NDArray[np.uint64] | None:
-        """Whom each row is about, if anyone has several. Two entities are sites, not people."""
+        """Each row's person, if anyone has several rows. Just two values are taken for sites."""
         people = self.hashed(self.layout.entity or self.layout.id)
         return people if people is not None and 2 < len(pd.unique(people)) < len(self) else None
 

@@ -41,7 +41,7 @@ Keys = dict[str, str | None]  # the columns that a shard's path gives, as in `ci
 
 
 def is_table(path: Path) -> bool:
-    """Going by its name alone."""
+    """Whether a file's name is that of a table, compressed or not."""
     name = Path(path.stem) if path.suffix.lower() in OPENERS else path
     return name.suffix.lower() in _TABLES
 
@@ -163,7 +163,7 @@ def is_within(column: str, record: str) -> bool:
 
 
 def _unwrapped(table: pd.DataFrame) -> pd.DataFrame:
-    """Annotation tools put a lone label in a list, and leave the list empty for none."""
+    """Take lone values out of lists. Annotation tools wrap a label so, and give [] for none."""
 
     def lone(cell: Any) -> Any:
         is_short = isinstance(cell, list | np.ndarray) and np.iterable(cell) and len(cell) < 2

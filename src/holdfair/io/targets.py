@@ -80,7 +80,7 @@ def _census(
 
 
 def _between(groups: pd.DataFrame, trained: pd.Series, held: pd.Series) -> pd.Series:
-    """Each attribute gets the shares that it would have alone, so adding another moves none."""
+    """The `auto` target. Each attribute gets the shares that it would have alone."""
     margins = []
     for _, member in reversed(list(groups.items())):  # the last that is raked is met exactly
         alone = _toward_equal(trained.groupby(member).sum(), held.groupby(member).sum())

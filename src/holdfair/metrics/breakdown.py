@@ -172,5 +172,5 @@ def _cells(outcomes: Outcomes, level: Level) -> list[Cell]:
 
 
 def _whole(rows: NDArray[Any]) -> list[int]:
-    """Estimated rows are rounded."""
+    """Counts as integers. Those that were estimated from checked rows have fractions."""
     return np.rint(rows).astype(int).tolist()

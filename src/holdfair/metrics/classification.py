@@ -125,7 +125,7 @@ def measure(
     concerns: Sequence[Verdict] = (),
     absent: Sequence[str] = (),
 ) -> GroupMetrics:
-    """A run also knows of `concerns` about its labels, and of groups `absent` from these rows."""
+    """All the figures. A run adds `concerns` about labels, and groups `absent` from these rows."""
     outcomes, attributes, classes, positive = predictions
     labels = outcomes.labels
     survey = outcomes.survey if isinstance(outcomes, CheckedOutcomes) else None
@@ -164,7 +164,7 @@ def measure(
     if survey and (of_gaps.tone is not Tone.CLEAR or framing.interval_width):
         of_gaps = with_checks_needed(of_gaps, levels[-1], needed, framing)
     is_named = chosen and convention(classes) and outcomes.label_name != "label"
-    names = {str(chosen): outcomes.label_name} if is_named else {}  # which says more than "1"
+    names = {str(chosen): outcomes.label_name} if is_named else {}  # clearer than the class "1"
     words = replace(framing, class_names=names | framing.class_names)
     verdict = whole_verdict(
         skill, overall, accuracy, chosen, concerns, of_gaps, words, survey is not None

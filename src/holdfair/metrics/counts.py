@@ -1,4 +1,4 @@
-"""Counting rows by group, and what they are worth where one entity has several."""
+"""Counting rows by group, with the design effect where one entity has several rows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -93,7 +93,7 @@ class Grouping:
         return type(self)(self.codes[rows], self.size, entities)
 
     def sum_of_squares(self, values: Floats) -> Floats:
-        """Of each entity's sum, or of each row's value where that is more."""
+        """By group, the summed squares of the entities' totals, or of the rows if that is more."""
         if self.entities is None or not len(values):
             return self.total(values**2)
         clusters, owners = self._clusters
@@ -128,12 +128,12 @@ class Grouping:
         widening = (stdtrit(freedom, 1 - ALPHA / 2) / ndtri(1 - ALPHA / 2)) ** 2
         clustered, most = widening * np.bincount(owners, left_out**2, self.size), squares / rows
         independent = self.total(residuals**2)
-        # A group with few events leans on all the groups' correlation, and if that has few, on 1.
+        # Shrink a group with few events toward the pooled correlation, and that in turn toward 1.
         prior = _PRIOR_EVENTS * (most.max() - 1) + 1e-9
         correlation = (np.sum(clustered - independent) + prior) / (independent @ (most - 1) + prior)
         usual = 1 + (most - 1) * np.clip(correlation, 0, 1)
         ratio = (clustered + _PRIOR_EVENTS * usual) / (independent + _PRIOR_EVENTS)
-        return np.where(most == rows, most, ratio.clip(1, most))  # one entity shows no spread
+        return np.where(most == rows, most, ratio.clip(1, most))  # one entity gives no variance
 
     @cached_property
     def _clusters(self) -> tuple[Integers, Integers]:
@@ -144,7 +144,7 @@ class Grouping:
 
 
 def entity_codes(column: pd.Series) -> Integers:
-    """A row whose entity is blank stands alone."""
+    """A code for each entity. A row with a blank one gets a code of its own."""
     codes, known = pd.factorize(column if column.dtype.kind in "iuf" else as_text(column))
     return np.where(codes < 0, len(known) + np.arange(len(codes)), codes)
 
@@ -152,7 +152,7 @@ def entity_codes(column: pd.Series) -> Integers:
 def chance_of_so_few(picks: ArrayLike, shares: ArrayLike, by_row: NDArray[np.floating]) -> Floats:
     """That random groups with these `shares` of the rows would get at most this many `picks`.
 
-    A guide returns to the same hard rows, so picks come in lumps, of the size that a pick lies in.
+    A guide picks the same hard rows again, so counts are scaled by the size-weighted mean per row.
     """
     lump = np.dot(by_row, by_row) / (by_row.sum() or 1) or 1
     return gammaincc(np.asarray(picks) / lump + 1, np.asarray(shares) * by_row.sum() / lump)

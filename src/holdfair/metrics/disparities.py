@@ -19,7 +19,7 @@ _LEAST_DIFFERENCE, _LEAST_RATIO = 0.02, 1.25
 
 @dataclass(frozen=True, eq=False)
 class Level:
-    """It is `by_class` if one of the attributes repeats the label."""
+    """The groups of one attribute or an intersection. It is `by_class` if one repeats the label."""
 
     attributes: Mapping[str, pd.Categorical]
     names: pd.Index
@@ -55,7 +55,7 @@ class Level:
 
     @property
     def is_two_classes(self) -> bool:
-        """Their recalls are the two sides of a threshold, and no gap between groups."""
+        """Whether the groups are just two classes, whose recalls differ by the threshold."""
         return self.by_class and len(self.attributes) == 1 and len(self.names) == 2
 
     def gap(self, rate: str, smallest: int) -> Gap:
@@ -95,7 +95,7 @@ class Contrast:
 
     @classmethod
     def every(cls, levels: Sequence[Level], smallest: int) -> list[Self]:
-        """Those with two groups to compare. One class's false positives are another's misses."""
+        """The contrasts with two groups or more. A class's FPR would repeat the others' misses."""
         every = [cls(level, "tpr", smallest) for level in levels if not level.is_two_classes]
         every += [cls(level, "fpr", smallest) for level in levels if not level.by_class]
         defined = [each for each in every if each.gap.worst is not None]
@@ -119,7 +119,7 @@ class Contrast:
         return self.gap.p_value < self.alpha / 2 and bool(_matters(worst, best))
 
     def disparities(self) -> list[tuple[int, Disparity]]:
-        """Each beside its group's code. A named group may be too small to show any."""
+        """Each with its group's code: against `compared_with`, or failing that, the rest."""
         base = self.level.compared_with
         return [*self._against(base)] or ([*self._against(None)] if base else [])
 
@@ -131,7 +131,7 @@ class Contrast:
         ours, names, is_base = errors[codes], level.names[codes], is_base[codes]
         theirs = ours.rest
         against = np.array(names[::-1] if len(codes) == 2 else [None] * len(codes), object)
-        if is_base.any():  # which is itself compared with the rest
+        if is_base.any():  # the base group itself is compared with the rest
             for name, values in vars(theirs).items():
                 values[~is_base] = getattr(ours, name)[is_base]
             against[~is_base] = base

@@ -85,7 +85,7 @@ def _core(factor: Floats) -> Floats:
 
 
 def _reduced(factor: Floats) -> tuple[Floats, Floats]:
-    """The core, after the orthonormal basis that maps it back to the rows."""
+    """An orthonormal basis that maps `_core`'s factor back to the rows, and that factor."""
     return np.linalg.qr(factor) if len(factor) > factor.shape[1] else (np.eye(len(factor)), factor)
 
 

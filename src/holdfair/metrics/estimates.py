@@ -85,13 +85,13 @@ def shown_fields(result: Any) -> dict[str, Any]:
 def as_frame(records: Iterable[dict[str, Any]]) -> pd.DataFrame:
     """An estimate such as `tpr` gives the columns `tpr`, `tpr_low` and `tpr_high`."""
     frame = pd.json_normalize(list(records), sep="_")
-    frame = frame[sorted(frame, key="expected".__eq__)]  # or it would move the rates' columns
+    frame = frame[sorted(frame, key="expected".__eq__)]  # last, to keep the others' places
     return frame.rename(columns=lambda name: name.removesuffix("_value"))
 
 
 @dataclass(frozen=True)
 class Mean(Estimate):
-    """With Student's 95% interval. One seed gives a value and no interval."""
+    """A mean over seeds, with Student's 95% interval. One seed gives no interval."""
 
     error: float = nan
     seeds: int = 0

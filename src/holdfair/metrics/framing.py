@@ -34,7 +34,7 @@ class Framing:
             )
 
     def updated(self, options: Mapping[str, Any]) -> Self:
-        """With those of the `options` that are its own, and are set."""
+        """A copy with those of the `options` that are its fields, and are set."""
         given = {k: v for k, v in options.items() if k in vars(self) and is_set(v)}
         given = {k: v.tolist() if hasattr(v, "tolist") else v for k, v in given.items()}
         if isinstance(names := given.get("compare_with"), Mapping):
@@ -98,5 +98,5 @@ class Framing:
 
 
 def is_set(option: Any) -> bool:
-    """A flag that may repeat, and was not given, is an empty tuple."""
+    """Whether an option was given. A repeatable flag that was not given is an empty tuple."""
     return option is not None and not (isinstance(option, tuple) and not option)

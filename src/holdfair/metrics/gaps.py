@@ -95,7 +95,7 @@ def range_interval(
 
 
 def _unbeaten(*merits: Floats, spare: int = 0) -> Integers:
-    """The groups that at most `spare` others match or beat on every merit.
+    """The Pareto front: the groups that at most `spare` others match or beat on every merit.
 
     Only those can be in an extreme pair, and 10,000 groups would make 10^8 pairs.
     """
@@ -124,7 +124,7 @@ def homogeneity(hits: Floats, rows: Floats) -> float:
 
     if rows.min() * min(pooled, 1 - pooled) >= 5:
         return float(chdtrc(len(rows) - 1, statistic(hits)))
-    # The chi-square curve is wrong for sparse counts, so deal the hits among the groups instead.
+    # The chi-square curve is wrong for sparse counts, so use a permutation test instead.
     order = np.argsort(rows)
     found, sizes = (np.rint(each[order]).astype(np.int64) for each in (hits, rows))
     hits, rows = found.astype(float), sizes.astype(float)
@@ -134,7 +134,7 @@ def homogeneity(hits: Floats, rows: Floats) -> float:
 
 
 def _mean_highest(rows: Integers, rate: float) -> float:
-    """The maximum's distribution function is the product of the groups', so sum their log steps."""
+    """The mean of the highest rate. Its distribution function is the product of the groups' own."""
     values, steps = [], []
     for size, groups in zip(*np.unique(rows, return_counts=True), strict=True):
         reach = 8 + 7 * np.sqrt(size * rate * (1 - rate))

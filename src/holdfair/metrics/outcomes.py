@@ -63,7 +63,7 @@ class Outcomes:
         return present, Grouping(codes, len(present), self.entities).counts(self.right)
 
     def confusion(self, grouping: Grouping, positive: str | None) -> Confusion:
-        """Without a positive class there is only the share that is right, which stands as `tpr`."""
+        """Each group's rates. Without a positive class, `tpr` is the share that is right."""
         if positive is None:
             nothing = Counts.independent(*np.zeros((2, grouping.size), int))
             return Confusion(self.accuracy(grouping), nothing, nothing, nothing)
@@ -76,7 +76,7 @@ class Outcomes:
         )
 
     def one_against_rest(self, grouping: Grouping, others: list[pd.Categorical]) -> Confusion:
-        """For groups of one class each. Their negatives are the rows that match on the `others`."""
+        """Rates for groups of one class each. Negatives are other rows with the same `others`."""
         classes, (peers, cells) = len(self.labels.categories), self._cells(grouping, others)
         mistaken_for = (peers * classes + self.predictions.codes)[~self.right]
         alarms = pd.Series(mistaken_for).value_counts().reindex(cells, fill_value=0).to_numpy()
@@ -102,7 +102,7 @@ class Outcomes:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class CheckedOutcomes(Outcomes):
-    """Only the `survey`'s rows have a true class. The doubtful `labels` only name groups."""
+    """Outcomes estimated from the `survey`'s checked rows. The given `labels` only name groups."""
 
     survey: Survey
 
@@ -176,5 +176,5 @@ class Skill:
 
     @property
     def is_ruled_out(self) -> bool:
-        """It does not beat guessing, and that is not for want of rows."""
+        """Whether it fails to beat guessing, on enough rows to rule out any useful skill."""
         return not self.beats_guessing and self.informedness.high < USEFUL

@@ -136,7 +136,7 @@ def compare_predictions(
 
 
 def compared(before: Predictions, after: Predictions) -> Comparison:
-    """They have the same rows, labels and groups."""
+    """Compare two sets of predictions that have the same rows, labels and groups."""
     was, now = (measure(each, Framing()) for each in (before, after))
     sides, attributes = (before.outcomes, after.outcomes), dict(before.attributes)
     changes = [accuracy_change(*sides)]

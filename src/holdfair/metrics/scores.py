@@ -86,7 +86,7 @@ class Scores:
 
 @dataclass(frozen=True, eq=False)
 class CheckedScores(Scores):
-    """Against the true class that a `survey` estimates. `positive` is that class's number."""
+    """Scores judged by the true classes that a `survey` estimates. `positive` is a class id."""
 
     survey: Survey
     positive: int
@@ -120,7 +120,7 @@ class CheckedScores(Scores):
 
 
 def _unseen_variance(mean: Floats) -> Floats:
-    """A sample may lack the rare rows far from the mean. This stands in for their variance."""
+    """The variance to add for rare rows far from the mean, which a sample may lack."""
     return np.maximum(mean, 1 - mean) ** 2 / 2
 
 

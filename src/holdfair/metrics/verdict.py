@@ -69,7 +69,7 @@ def summary(
 
 
 def skill_verdict(skill: Skill, overall: Group, framing: Framing) -> Verdict | None:
-    """None if it beats guessing."""
+    """What is wrong with a model that is not shown to beat guessing, or None if it is."""
     if skill.beats_guessing:
         return None
     recalls, (_, highs) = skill.recalls.rates, skill.recalls.interval()
@@ -95,7 +95,7 @@ def skill_verdict(skill: Skill, overall: Group, framing: Framing) -> Verdict | N
 
 
 def little_found(skill: Skill, framing: Framing) -> Verdict | None:
-    """That may be meant, as when only the surest cases are to be flagged. It is no all-clear."""
+    """A caution for a very low recall, which may be meant if only sure cases are to be flagged."""
     if not skill.has_positive or skill.recalls.rates.min() >= FINDS_LITTLE:
         return None
     recall, specificity = skill.recalls.rates
@@ -107,7 +107,7 @@ def little_found(skill: Skill, framing: Framing) -> Verdict | None:
 
 
 def unfound_classes(by_class: Skill, framing: Framing) -> Verdict | None:
-    """Among many classes, a model can beat guessing and still never find one."""
+    """A warning of classes that are almost never found, even by a model that beats guessing."""
     is_unfound = (by_class.recalls.rates < SMALL) & (by_class.recalls.interval()[1] < 4 * SMALL)
     names = [framing.called(name) for name in compress(by_class.names, is_unfound)]
     if not names:
@@ -179,7 +179,7 @@ def gap_verdict(
 
 
 def _in_turns(harms: Sequence[Disparity]) -> list[Disparity]:
-    """The worst of each kind of error comes before the rest."""
+    """Reorder the harms, so that the worst of each kind of error comes first."""
     firsts = sorted({each.rate: i for i, each in reversed(list(enumerate(harms)))}.values())
     return [harms[i] for i in firsts] + [each for i, each in enumerate(harms) if i not in firsts]
 
@@ -239,7 +239,7 @@ def _reaches(contrasts: Sequence[Contrast]) -> list[str]:
 
 
 def _unjudged(levels: Sequence[Level], framing: Framing, absent: Sequence[str]) -> Iterator[str]:
-    """The groups of which the verdict can say nothing. Intersections count only if none does."""
+    """Name the groups that cannot be judged. Intersections are named only if no single group is."""
     smallest, lines = framing.smallest_in_verdict, 0
     for level in levels:
         if lines and len(level.attributes) > 1:
@@ -300,7 +300,7 @@ def more_checks(level: Level, survey: Survey, framing: Framing) -> dict[str, int
 def with_checks_needed(
     verdict: Verdict, level: Level, needed: dict[str, int], framing: Framing
 ) -> Verdict:
-    """In place of the advice to measure on more rows."""
+    """Say how many more checks each group needs, in place of the advice to measure on more rows."""
     largest = sorted(needed, key=lambda name: -level.grouping.rows[level.names.get_loc(name)])
     if not (counts := [f"{needed[name]:,} of {quoted(name)}" for name in largest[:MOST_NAMED]]):
         return verdict

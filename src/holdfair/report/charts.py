@@ -172,7 +172,7 @@ def _rule(axes: Any) -> None:
 
 
 def _bundle(axes: Any, lines: pd.DataFrame, label: str, is_marked: bool = False) -> None:
-    """Too many lines to name share one look. Past `MOST_ROWS`, a band stands for them."""
+    """Draw lines that are too many to name in one style. Past `MOST_ROWS`, draw them as a band."""
     colour, dashes, width = (COLOURS[1], "--", 1.6) if is_marked else (COLOURS[0], "-", 0.7)
     if lines.shape[1] > MOST_ROWS:
         low, high = lines.min(axis=1), lines.max(axis=1)
@@ -185,7 +185,7 @@ def _bundle(axes: Any, lines: pd.DataFrame, label: str, is_marked: bool = False)
 
 
 def _styled(series: Mapping[str, Any]) -> list[tuple[Any, dict[str, Any]]]:
-    """The baseline without a holdout is grey, so the holdouts keep their looks in every chart."""
+    """Each series with its look. The baseline is grey, so that holdouts keep their colours."""
     looks = zip(cycle(COLOURS), cycle(_MARKERS), cycle(_DASHES))
     styled = []
     for name, data in series.items():
@@ -242,7 +242,7 @@ def _new_axes(count: int, y: str = "") -> list[Any]:
 
 
 def _arranged(panels: Sequence[Any], height: float) -> "Figure":
-    """Their figure, with a legend, and with margins round panels of this height."""
+    """The panels' figure, with a legend, and with margins around panels of this height."""
     first, figure, width = panels[0], panels[0].figure, _width()
     left = 0.15 + _widest(_ticks(first.yaxis)) + 1.2 * _tallest([first.get_ylabel()])
     above = 0.12 + _tallest(axes.get_title() for axes in panels)
@@ -274,7 +274,7 @@ def fitted(name: object, share: float, lines: int = 2) -> str:
 
 
 def _legend(axes: Any) -> float:
-    """Add one, in as many columns as fit, and return its height."""
+    """Add a legend, in as many columns as fit, and return its height."""
     handles, labels = axes.get_legend_handles_labels()
     if len(labels) < 2:
         return 0

@@ -38,7 +38,7 @@ _HOW = (
 def score_evidence(
     groups: list[Figures], curves: list[Figures], metrics: Figures
 ) -> Iterator[Evidence]:
-    """The first row of each table is for all the rows together."""
+    """Tables and charts of precision, AUC and calibration. Each table starts with all the rows."""
     rows = [metrics["overall"] | {"group": "(all rows)"}, *groups]
     columns = {
         "Group": [row["group"] for row in rows],

@@ -110,7 +110,7 @@ def _verdict(
 
 
 def _with_thresholds(verdict: Verdict, before: str, after: str, alike: Comparison) -> Verdict:
-    """A lower threshold trades one error for the other, and makes no model the better one."""
+    """Allow for different thresholds, which trade one error for the other in an equal model."""
     was, now = (
         "one for each group" if side.threshold is None else f"{side.threshold:.3g}"
         for side in (alike.before, alike.after)

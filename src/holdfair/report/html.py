@@ -136,7 +136,7 @@ def _words(page: Page) -> str:
 
 
 def _prose(text: str) -> Markup:
-    """Commands stay in one piece, and a right-to-left name cannot reorder the numbers beside it."""
+    """Mark up commands, and isolate right-to-left names, which would reorder nearby numbers."""
     marked = _COMMAND.sub(r"<code>\1\2</code>", str(escape(text))).replace("\n<code>", "<br><code>")
     return Markup(_RIGHT_TO_LEFT.sub(r"<bdi>\g<0></bdi>", marked))
 

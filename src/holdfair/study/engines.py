@@ -57,7 +57,7 @@ class WorkItem:
         return None
 
     def attempt_in_worker(self) -> str | None:
-        """A signal saves the run and leaves the worker alive, or the others would be killed."""
+        """On a signal, save the run and stay alive, since a worker's exit kills the others."""
         log.setLevel(logging.WARNING)
         try:
             with stopping.deferred():
@@ -134,7 +134,7 @@ def _numbered(
 
 
 def _ask_workers_to_stop() -> None:
-    if sys.platform == "win32":  # each has had the Ctrl-C, and `terminate` would kill it unsaved
+    if sys.platform == "win32":  # each worker got the Ctrl-C, and `terminate` would kill it
         return
     for worker in multiprocessing.active_children():
         worker.terminate()

@@ -209,7 +209,7 @@ def _arms(
 
 
 def _as_guides_see(split: Split, experiment: Experiment) -> Split:
-    """With the skewed attribute alone. If that is the label, it is as noisy as the label is."""
+    """Keep only the skewed attribute. If it is the label, it must not reveal the true labels."""
     groups = split.groups[[experiment.skew]].copy()
     if experiment.skew == experiment.label:
         groups[experiment.skew] = pd.Categorical.from_codes(split.labels, split.classes)
@@ -224,7 +224,7 @@ class Skew:
 
     @classmethod
     def of(cls, experiment: Experiment, pool: Split, seed: int) -> Self:
-        """Which groups are rare varies by seed."""
+        """Rank the groups at random, so that each seed makes different ones rare."""
         families = pool.groups[experiment.within] if experiment.within else np.zeros(len(pool))
         grouped = pool.groups[experiment.skew].groupby(families, observed=True)
         rng = np.random.default_rng([seed, 1])

@@ -47,7 +47,7 @@ class RayEngine:
             yield running.pop(ended), failure
 
     def _in_store(self, source: Any) -> Any:
-        """Each array goes to a node once, and its runs there read the one copy."""
+        """Put an array in Ray's store once, so that all the runs on a node read one copy."""
         if id(source) not in self._shared:
             plain = np.asarray(source) if isinstance(source, np.memmap) else source
             self._shared[id(source)] = self.ray.put(plain)

@@ -180,7 +180,7 @@ def _workers_for(seconds: list[float], most: int) -> int:
 
 
 def _with_retries(engine: Engine, items: Sequence[WorkItem]) -> dict[str, str]:
-    """Each attempt goes on from the last one's checkpoint."""
+    """Run the items, and return the failures that remain. A retry goes on from the checkpoint."""
     failures: dict[WorkItem, str] = {}
     with progress("Study", len(items), "run") as bar:
         for attempt in range(1, ATTEMPTS + 1):
@@ -199,7 +199,7 @@ def _with_retries(engine: Engine, items: Sequence[WorkItem]) -> dict[str, str]:
 
 
 def estimate_seconds(jobs: Iterable[Job]) -> list[float]:
-    """For each network, with the whole machine to itself. Evaluation is not counted."""
+    """Each network's training time, if it has the whole machine. Evaluation is not counted."""
     step_seconds: dict[Settings, float] = {}
     estimates = []
     for job in jobs:

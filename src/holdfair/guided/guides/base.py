@@ -24,7 +24,7 @@ from holdfair.guided.tally import Guard, Stateful, Tally
 from holdfair.runs.reference import Reference
 
 _CHECKED_BATCHES = 20  # checking waits on the device, and wrong data shows at once
-_SHORT_BATCHES = 2  # a loader whose sizes vary may begin with some
+_SHORT_BATCHES = 2  # a loader whose sizes vary may begin with this many short batches
 
 
 class Workbench(Protocol):
@@ -163,7 +163,7 @@ class Guide(Stateful, ABC):
         return rows[self._shortlist(rows)] if self._is_lazy else rows
 
     def _shortlist(self, rows: Tensor, *loaded: Batch) -> Tensor:
-        """Positions among the candidates, for a lazy guide, which can choose without their data."""
+        """The positions that a lazy guide picks among the candidates, without their data."""
         raise NotImplementedError
 
     @abstractmethod
@@ -193,7 +193,7 @@ class Guide(Stateful, ABC):
             raise HoldfairError(problem)
 
     def _check_loaded_size(self, candidates: int) -> None:
-        """Another's loader shows its size only by its batches. One far too small tells at once."""
+        """Check a user's batch size from the first few batches, or at once if far too small."""
         self._largest_admitted = max(self._largest_admitted, candidates, self._largest_batch)
         if self._admitted > _SHORT_BATCHES or self.keep * self._largest_admitted < 0.5:
             self._check_size(self._largest_admitted)

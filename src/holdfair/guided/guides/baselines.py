@@ -186,7 +186,7 @@ class GroupDro(Balanced):
         return cls(bench.groups, strength=strength, loss_fn=bench.loss_fn, seed=seed)
 
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
-        """A state without the groups' last losses finds them afresh."""
+        """Also take an older state without the groups' last losses, and measure them afresh."""
         super().load_state_dict(
             {"last_losses": torch.full((len(self._sizes),), torch.nan), **state}
         )

@@ -108,7 +108,7 @@ class Reducr(Selecting):
         return chosen
 
     def _measure(self, model: nn.Module, batch: Batch) -> Tensor:
-        """A group with no holdout rows is taken to be average."""
+        """Each group's mean holdout loss. A group without holdout rows gets the overall mean."""
         held = drawn_beside(batch, self.holdout, self.tally.steps, _ROWS_EACH * len(self._places))
         with evaluating(model):
             losses = losses_without_gradient(self.loss_fn, model, held, chunk=256)

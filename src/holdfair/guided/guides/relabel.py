@@ -56,7 +56,7 @@ class Relabel(Guide):
             return _soft_loss(classify(model, batch.data)[0], targets)
         count = max(1, round(self._holdout_ratio * rows))
         held = drawn_beside(batch, self._holdout, self.tally.steps, count)
-        # Texts are padded batch by batch, so cannot be joined. BatchNorm needs the rest to be.
+        # Texts are padded batch by batch, so cannot be joined. Other rows must be, for BatchNorm.
         parts = [batch, held] if isinstance(batch.data, Mapping) else [batch.joined(held)]
         logits, labels = map(torch.cat, zip(*(classify(model, p.data) for p in parts), strict=True))
         trusted = self._holdout_ratio * F.cross_entropy(logits[rows:], labels[rows:])
@@ -70,5 +70,5 @@ class Best(Relabel):
 
 
 def _soft_loss(logits: Tensor, targets: Tensor) -> Tensor:
-    """A model may have spare outputs."""
+    """Cross-entropy against soft labels, padded with zeros if the model has spare outputs."""
     return F.cross_entropy(logits, F.pad(targets, (0, logits.shape[1] - targets.shape[1])))

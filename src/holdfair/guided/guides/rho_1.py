@@ -69,7 +69,7 @@ class Rho1(Guide):
         return torch.where(chosen, losses, 0).sum() / chosen.sum().clamp(min=1) + router_loss
 
     def _chosen(self, rows: Tensor, excess: Tensor, counted: Tensor) -> Tensor:
-        """Ties go to the earlier token."""
+        """Which tokens to train on. Ties go to the earlier token."""
         scores = excess.masked_fill(~counted, -torch.inf).flatten()
         ranked = scores.argsort(descending=True, stable=True)
         if self._floor:
@@ -82,7 +82,7 @@ class Rho1(Guide):
         return (ranked.argsort() < count).view_as(counted) & counted
 
     def _looked_up(self, batch: Batch) -> Tensor:
-        """Every token is checked. A row may have been cut short since it was scored."""
+        """The reference's loss on each token, once it is checked to be the one that was scored."""
         self._check_batch(batch := batch.to("cpu"))
         counted, ids = counted_tokens(batch.data).numpy(), batch.data["input_ids"]
         positions = batch.data.get("attention_mask", torch.ones_like(ids)).long().cumsum(1) - 1

@@ -15,7 +15,7 @@ from holdfair.runs.reference import Reference
 
 @dataclass(frozen=True)
 class Weighting:
-    """Its attributes are those of a `Guide`. One that cannot `weigh` only scores and forecasts."""
+    """A guide for a model without steps. If it cannot `weigh`, it only scores and forecasts."""
 
     weigh: Callable[[Split, Any, Any], TrainingSet] | None  # of train, holdout and reference
     reads_holdout: bool = True

@@ -129,7 +129,7 @@ class Population:
 
     @classmethod
     def of(cls, problem: Problem, trusted: Positions | None = None) -> Self:
-        """Classes are counted on the `trusted` training rows, since wrong labels even them out."""
+        """Count classes on the `trusted` rows, since wrong labels would even out their shares."""
         trusted = problem.train_rows if trusted is None or not len(trusted) else trusted
         counted = trusted if _groups_are_classes(problem) else problem.train_rows
         sides = (problem.attributes.iloc[rows] for rows in (counted, problem.holdout_rows))
@@ -139,7 +139,7 @@ class Population:
         return cls(problem, shares, prior)
 
     def weights(self, rows: Positions) -> Floats:
-        """What takes each row's group from its share of `rows` to the target's."""
+        """The weights that take each group from its share of `rows` to its target share."""
         return matching_weights(self.problem.groups[rows], self.shares)
 
     def floors(self) -> dict[str, float]:
@@ -154,16 +154,16 @@ class Population:
         return rows[resampled(weights, count, self.problem.settings.seed)]
 
     def cross_folds(self, borrowed: Positions) -> Iterator[tuple[Positions, Positions]]:
-        """Each half of the training rows, after the rows to fit its model on.
+        """For each half of the training rows: the rows to fit its model on, and that half.
 
-        Those are what is `borrowed` from the other half, and the holdout, less any row that is a
+        A model gets what is `borrowed` from the other half, and the holdout, less any row that is a
         copy of a scored one or has its entity.
         """
         halves = self.problem.folds(self.problem.train_rows)
         for lending, scored in halves, halves[::-1]:
             lent = np.intersect1d(lending, borrowed)
             held = self.problem.apart_from(scored, self.problem.holdout_rows)
-            if not len(fitted := np.concatenate([lent, held])):  # it is all that there is
+            if not len(fitted := np.concatenate([lent, held])):  # there is nothing else to fit on
                 fitted = self.problem.holdout_rows
             yield self.balanced(fitted), scored
 
@@ -174,7 +174,7 @@ class Population:
         return np.log(self.problem.class_shares(rows) / self.class_prior.clip(_RAREST_CLASS))
 
     def weights_with_classes(self, rows: Positions) -> Floats:
-        """What makes `rows` stand for the population in its classes too."""
+        """The weights that give `rows` the population's shares of groups and of classes."""
         assert self.class_prior is not None
         by_class = self.class_prior / self.problem.class_shares(rows)
         return self._within_classes(rows) * by_class[self.problem.labels[rows]]
@@ -198,7 +198,7 @@ def _groups_are_classes(problem: Problem) -> bool:
 
 
 def _class_prior(problem: Problem, shares: dict[str, float], trusted: Positions) -> Floats:
-    """Each group keeps its own mix of classes, so balancing groups moves no threshold."""
+    """The target's class shares. Groups keep their own mixes, so balancing moves no threshold."""
     trained, held = _cells(problem, trusted), _cells(problem, problem.holdout_rows)
     mix = trained + 1e-6 * held + 1e-12  # the holdout speaks for a group that training lacks
     mix /= mix.sum(axis=1, keepdims=True)

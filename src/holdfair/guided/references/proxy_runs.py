@@ -65,7 +65,7 @@ def proxy_changes(problem: Problem, guided: Guided) -> tuple[Floats, Integers]:
 def _sound_holdout(
     problem: Problem, shares: dict[str, float], spare: Positions, seed: int
 ) -> Positions:
-    """Real holdout rows first. A group lends at most half of its `spare` rows."""
+    """A holdout in the target's shares: real rows, then up to half of a group's `spare` rows."""
     groups, held = problem.groups, problem.holdout_rows
     rng, chosen = np.random.default_rng(seed), []
     for group, wanted in Composition(shares).counts(len(held)).items():
@@ -75,7 +75,7 @@ def _sound_holdout(
 
 
 def _in_usual_mix(problem: Problem, rows: Positions, seed: int) -> Positions:
-    """With repeats that make up for what each group lent."""
+    """Resample the rows to the training set's mix, to make up for what each group lent."""
     _, strata = np.unique(problem.strata[problem.train_rows], return_inverse=True)
     weights = np.bincount(strata)[strata[rows]] / np.bincount(strata[rows])[strata[rows]]
     return rows[resampled(weights, len(strata), seed)]

@@ -51,7 +51,7 @@ def irreducible_losses(problem: Problem) -> tuple[NDArray[np.float32], dict[str,
 
 
 def as_published(problem: Problem) -> tuple[NDArray[np.float32], dict[str, Any]]:
-    """The checkpoint is chosen on training rows, which it has not seen. No test row is spent."""
+    """The published reference. Its checkpoint is chosen on training rows, and not on test rows."""
     model = problem.fit(problem.holdout_rows, problem.train_rows)
     return model.losses(problem.train), model.details
 
@@ -184,7 +184,7 @@ _REPAIRS = {
 
 
 def contradiction(problem: Problem, noise: LabelNoise) -> str | None:
-    """Vetting finds stray mistakes. Labels that are wrong by a rule would pass it."""
+    """Any reason not to borrow. Vetting finds stray mistakes, but not those that follow a rule."""
     if not len(noise.trusted):
         return (
             "No rows were borrowed, because vetting trusts no training label. Check the labels, "
@@ -208,7 +208,7 @@ def contradiction(problem: Problem, noise: LabelNoise) -> str | None:
 
 
 def _easier_than_the_truth(problem: Problem, noise: LabelNoise) -> str | None:
-    """Stray mistakes make labels harder to predict than true ones. A rule makes them easier."""
+    """Object if training labels are easier to predict than true ones, which suggests a rule."""
     hits, train, held = noise.guesses == problem.labels, problem.train_rows, problem.holdout_rows
     # Set against training rows of the same groups and classes, so that a skew is no evidence.
     usual = (
@@ -249,7 +249,7 @@ def _losses(population: Population, borrowed: Positions, trusted: Positions) -> 
         if not problem.has_classes:
             losses[scored] = model.losses(problem[scored])
             continue
-        # The learner takes on its reference's operating point, which a short fit leaves to chance.
+        # Calibrate, as the learner inherits the class biases that a short fit leaves to chance.
         known, labels = np.flatnonzero(np.isin(scored, trusted)), problem.labels[scored]
         weights = population.weights_with_classes(scored[known])
         probabilities = calibrated(problem.scores(model, scored), known, labels[known], weights)
@@ -258,7 +258,7 @@ def _losses(population: Population, borrowed: Positions, trusted: Positions) -> 
 
 
 def _handicap(problem: Problem, losses: NDArray[np.float32], trusted: Positions) -> Floats:
-    """Part of a hard group's loss is the reference's own weakness, and should not cost it picks."""
+    """A loss to add to easy groups, so that the reference's weakness costs hard ones less."""
     codes, size = problem.groups.codes[problem.train_rows], len(problem.groups.categories)
     total = np.bincount(codes[trusted], losses[trusted] - losses[trusted].mean(), size)
     excess: Floats = total / (np.bincount(codes[trusted], minlength=size) + _PRIOR_ROWS)
@@ -273,7 +273,7 @@ def require_rows_to_borrow(problem: Problem) -> None:
 
 
 def _doubting_shares(problem: Problem) -> Problem:
-    """Labels that follow a rule misstate the classes' shares, so the holdout gets an equal say."""
+    """Let the holdout's class shares count too, since labels that follow a rule misstate them."""
     if problem.target != "auto" or not problem.groups_are_labels:
         return problem
     sets = problem.train_rows, problem.holdout_rows

@@ -97,7 +97,7 @@ def fit_token_reference(
 
 
 def _tokens_only(stack: Callable[[list[Any]], Any], rows: list[Any]) -> Any:
-    """Tokenised rows may still have their text or their group, which the model cannot read."""
+    """Collate rows without their text or their group, which the model cannot read."""
     if isinstance(rows[0], Mapping) and "input_ids" in rows[0]:
         kept = [name for name, value in rows[0].items() if _is_numbers(value)]
         rows = [{name: row[name] for name in kept} for row in rows]
@@ -127,7 +127,7 @@ def losses_by_token(problem: Problem) -> tuple[NDArray[np.float32], dict[str, An
 
 
 def _borrowed(problem: Problem) -> Positions:
-    """A reference that learned from junk would pass it. Only within a group can losses tell."""
+    """The better half of each group, so that junk is not learned. Groups' losses do not compare."""
     rows = problem.train_rows
     require_rows_to_borrow(problem)
     if problem.settings.repair == "cross-fit" or problem.train.groups.empty:

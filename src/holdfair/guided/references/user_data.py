@@ -59,11 +59,11 @@ def network_splits(
     collate_fn: Collate | None,
     saved: Path | None = None,
 ) -> tuple[Split, Split]:
-    """One batch is tried first, so that rows which the model cannot read are named at once."""
+    """Both sets as splits. A batch is tried first, so that unreadable rows are refused at once."""
     sets, stack = matched(sets), collate_fn or collate
     if network.objective is Objective.CUSTOM:
         return dataset_splits(sets, groups, stack, network.objective)
-    if saved and saved.exists():  # and then no model need be built, unless the rows were adapted
+    if saved and saved.exists():  # a saved reference that matches needs no trial of the model
         with suppress(Exception):
             splits = dataset_splits(sets, groups, stack, network.objective)
             stored, now = Reference.load(saved), [each.fingerprint for each in splits]

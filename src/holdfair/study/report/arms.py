@@ -22,12 +22,12 @@ def first_run(grid: Grid, arm: Arm) -> Run:
 
 
 def baseline_pairs(grid: Grid) -> list[tuple[Arm, Arm]]:
-    """Each arm that has a baseline, after that baseline."""
+    """Each arm that has a baseline, as the pair (baseline, arm)."""
     return [(before, arm) for arm in grid.runs if (before := grid.baseline(arm))]
 
 
 def variant_pairs(grid: Grid) -> list[tuple[Arm, Arm]]:
-    """Each variant, after the arm that it varies."""
+    """Each variant, as the pair (the arm that it varies, the variant)."""
     return [(before, arm) for arm in grid.runs if (before := grid.unvaried(arm))]
 
 
@@ -114,7 +114,7 @@ def harm_findings(grid: Grid) -> list[str]:
 
 
 def starved_names(grid: Grid, starved: pd.DataFrame) -> str:
-    """By name, if they are few and the same in every seed."""
+    """The starved groups: by name if they are few and the same in every seed, or else counted."""
     names = starved.index.unique("group")
     each_seed = round(len(starved) / len(starved.index.unique("seed")))
     if len(names) == each_seed <= MOST_NAMED:

@@ -73,7 +73,9 @@ def _named(grid: Grid) -> list[str]:
 def followed(
     grid: Grid, metric: str, before: Arm, after: Arm, repaired: Arm | None = None
 ) -> tuple[str, Mean]:
-    """The groups whose share the holdout pulls down or, against none, up, and their change.
+    """The groups that the comparison is about, and their change in a metric.
+
+    Those are the groups that a skewed holdout starves, or against no holdout, training's rarest.
 
     Given a `repaired` arm, it is their further change from `after` to that one.
     """

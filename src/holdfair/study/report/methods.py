@@ -219,7 +219,7 @@ def _steer(grid: Grid, arm: Arm) -> float:
 
 
 def _steered_arms(grid: Grid) -> list[Arm]:
-    """The most steered arm, after those that differ from it in steering alone."""
+    """The arms that differ from the most steered one in steering alone, from least to most."""
 
     def otherwise(arm: Arm) -> object:
         settings = first_run(grid, arm).record.settings

@@ -46,7 +46,7 @@ def study_verdict(grids: list[Grid]) -> Verdict:
 
 
 def with_skill(verdict: Verdict, grid: Grid) -> Verdict:
-    """No comparison is an all-clear for models that find nothing."""
+    """Lower the verdict if runs fail to beat guessing, whatever their comparison shows."""
     runs = grid.every_run
     if not (failed := sum(run.metrics.get("beats_guessing") is False for run in runs)):
         return verdict
@@ -103,7 +103,7 @@ def _classification(grid: Grid, before: Arm, after: Arm) -> Verdict:
 
 
 def _repair_of(grid: Grid, arm: Arm) -> Arm | None:
-    """The first in the recipe, as the best of several would flatter."""
+    """The arm's first repair in the recipe. Choosing the best of several would flatter it."""
     for other, runs in grid.runs.items():
         is_repaired = first_run(grid, other).record.settings.repair != "none"
         if grid.unvaried(other) == arm and is_repaired and runs.keys() & grid.runs[arm]:
