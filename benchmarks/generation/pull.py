@@ -16,7 +16,7 @@ from benchmarks.tables import publish
 from holdfair.core.draws import Composition, draw_holdout, effective_share, halves, largest_draw
 from holdfair.core.settings import DEFAULT_ENCODER, Settings
 from holdfair.generation.diffusion import fit_attribute_classifier
-from holdfair.generation.weights import density_ratios
+from holdfair.generation.fairgen import density_ratios
 from holdfair.guided.descriptors import describe_rows
 from holdfair.guided.feeds import SplitFeed
 from holdfair.io.datasets import read_digits

@@ -15,9 +15,8 @@ from holdfair.guided.tally import Tally
 from holdfair.labels.checking.plan import CheckPlan
 from holdfair.labels.result import Bias, GroupLabels, LabelCheck
 from holdfair.labels.sources import Source
-from holdfair.metrics.breakdown import Group
+from holdfair.metrics.breakdown import Disparity, Group
 from holdfair.metrics.classification import GroupMetrics
-from holdfair.metrics.disparities import Disparity
 from holdfair.metrics.estimates import Estimate
 from holdfair.metrics.gaps import Gap
 from holdfair.metrics.paired import Comparison

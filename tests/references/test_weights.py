@@ -15,8 +15,8 @@ from holdfair.core.draws import effective_share, matching_weights, resampled
 from holdfair.core.settings import Settings
 from holdfair.core.values import as_categories
 from holdfair.generation.balancing import balanced
+from holdfair.generation.fairgen import density_ratios, tempered
 from holdfair.generation.membership import separation
-from holdfair.generation.weights import density_ratios, tempered
 
 
 def clusters(a, b, seed, apart=6.0):

@@ -10,10 +10,18 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from holdfair.core.attributes import paired_attributes
-from holdfair.core.containers import in_order_of, with_matched_class_ids
 from holdfair.core.errors import HoldfairError, listing
 from holdfair.core.fingerprint import row_digest
-from holdfair.core.objects import TEXT, is_frame, require_whole_set, to_array, to_column, to_frame
+from holdfair.core.objects import (
+    TEXT,
+    in_order_of,
+    is_frame,
+    require_whole_set,
+    to_array,
+    to_column,
+    to_frame,
+    with_matched_class_ids,
+)
 from holdfair.core.options import Names
 from holdfair.core.split import Split
 from holdfair.core.values import (

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from holdfair.commands.inputs import fitting_inputs, labelled_data
-from holdfair.core.containers import named_rows
 from holdfair.core.draws import Positions
 from holdfair.core.errors import HoldfairError
+from holdfair.core.objects import named_rows
 from holdfair.core.options import Names, ReferenceOptions
 from holdfair.core.progress import silenced
 from holdfair.core.split import Split

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from holdfair.core.containers import numbered_like
 from holdfair.core.errors import HoldfairError, listing
-from holdfair.core.objects import is_frame, to_column, to_frame
+from holdfair.core.objects import is_frame, numbered_like, to_column, to_frame
 from holdfair.core.progress import log
 from holdfair.core.values import BLANK, as_categories
 

@@ -9,8 +9,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from holdfair.core.attributes import groups_of
-from holdfair.core.containers import Chain, rows_of, stacked
 from holdfair.core.fingerprint import fingerprint
+from holdfair.core.objects import Chain, rows_of, stacked
 
 
 @dataclass(frozen=True, eq=False)

@@ -33,9 +33,9 @@ from holdfair.core.settings import Settings
 from holdfair.core.split import Split
 from holdfair.core.structure import plain
 from holdfair.generation.extractors import Extractor, load_extractor
+from holdfair.generation.fairgen import weight_repair
 from holdfair.generation.tiw import fit_noised_classifier
 from holdfair.generation.unet import Denoising, build_scheduler, build_unet, class_plan, generate
-from holdfair.generation.weights import weight_repair
 from holdfair.guided import loop
 from holdfair.guided.feeds import SplitFeed, class_probabilities
 from holdfair.guided.guides.baselines import Uniform

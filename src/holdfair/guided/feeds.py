@@ -13,9 +13,9 @@ from torch import Tensor, nn
 from torch.utils.data import ConcatDataset, Dataset
 
 from holdfair.core import process_group
-from holdfair.core.containers import Chain
 from holdfair.core.devices import as_model_input, free_memory, may_not_block, sent
 from holdfair.core.disk import per_row
+from holdfair.core.objects import Chain
 from holdfair.core.progress import progress
 from holdfair.core.split import Split
 from holdfair.guided.batch import Batch, collate, load_batch, marks_of

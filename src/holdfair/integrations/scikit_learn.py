@@ -24,10 +24,9 @@ from holdfair.commands.estimator_data import (
     with_ids,
 )
 from holdfair.core.attributes import attribute_frame
-from holdfair.core.containers import rows_of
 from holdfair.core.draws import Positions
 from holdfair.core.errors import HoldfairError
-from holdfair.core.objects import is_frame, is_sparse, to_array, to_column, to_frame
+from holdfair.core.objects import is_frame, is_sparse, rows_of, to_array, to_column, to_frame
 from holdfair.labels.data import LabelledData
 from holdfair.labels.label_model import fit_label_model
 from holdfair.labels.rates import with_findings

@@ -10,8 +10,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from holdfair.core.attributes import groups_of
-from holdfair.core.containers import stacked
 from holdfair.core.draws import Positions
+from holdfair.core.objects import stacked
 from holdfair.core.seeds import probe_rows
 from holdfair.core.split import Split
 from holdfair.io.checks import originals, unrecorded

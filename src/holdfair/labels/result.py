@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from holdfair.core.containers import named_rows
 from holdfair.core.errors import counted
-from holdfair.core.objects import TEXT
+from holdfair.core.objects import TEXT, named_rows
 from holdfair.labels.design import FEWEST_CHECKS
 from holdfair.labels.label_model import LabelModel
 from holdfair.labels.rates import LabelRates

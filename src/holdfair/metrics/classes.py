@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from holdfair.core.containers import numbered_like
 from holdfair.core.errors import HoldfairError, listing, suggestion
-from holdfair.core.objects import is_frame, is_hugging_face, to_column, to_frame
+from holdfair.core.objects import is_frame, is_hugging_face, numbered_like, to_column, to_frame
 from holdfair.core.progress import log
 from holdfair.core.values import BLANK, as_categories, in_natural_order, name_of
 from holdfair.metrics.estimates import Floats

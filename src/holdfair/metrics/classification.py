@@ -11,7 +11,16 @@ from holdfair.core.attributes import as_groups
 from holdfair.core.errors import HoldfairError
 from holdfair.core.values import name_of, refuse_measurement, refuse_unlabelled
 from holdfair.core.verdict import Tone, Verdict
-from holdfair.metrics.breakdown import Breakdown, Group, break_down, measured_groups
+from holdfair.metrics.breakdown import (
+    Breakdown,
+    Contrast,
+    Disparity,
+    Group,
+    Level,
+    break_down,
+    measured_groups,
+    ranked_disparities,
+)
 from holdfair.metrics.classes import (
     convention,
     gather,
@@ -22,7 +31,6 @@ from holdfair.metrics.classes import (
     table_of,
 )
 from holdfair.metrics.counts import entity_codes
-from holdfair.metrics.disparities import Contrast, Disparity, Level, ranked_disparities
 from holdfair.metrics.estimates import Estimate
 from holdfair.metrics.framing import Framing
 from holdfair.metrics.outcomes import CheckedOutcomes, Outcomes, Skill

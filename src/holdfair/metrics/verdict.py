@@ -8,8 +8,7 @@ import numpy as np
 
 from holdfair.core.errors import counted
 from holdfair.core.verdict import Tone, Verdict
-from holdfair.metrics.breakdown import Group
-from holdfair.metrics.disparities import Contrast, Disparity, Level
+from holdfair.metrics.breakdown import Contrast, Disparity, Group, Level
 from holdfair.metrics.estimates import Estimate, Floats
 from holdfair.metrics.framing import Framing
 from holdfair.metrics.outcomes import FINDS_LITTLE, Skill

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from holdfair.core.containers import Chain, rows_of
 from holdfair.core.errors import HoldfairError
+from holdfair.core.objects import Chain, rows_of
 from holdfair.core.settings import Objective
 from holdfair.core.split import Split
 from holdfair.metrics.estimates import Floats, Integers

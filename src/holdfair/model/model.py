@@ -11,8 +11,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import log_softmax
 
-from holdfair.core.containers import named_rows
 from holdfair.core.errors import HoldfairError, listing
+from holdfair.core.objects import named_rows
 from holdfair.core.options import Location
 from holdfair.core.progress import log
 from holdfair.core.settings import InputForm

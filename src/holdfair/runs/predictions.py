@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from holdfair.audit.agreement import contradiction_in, uneven_labels
-from holdfair.audit.verdict import CONTRADICTS
+from holdfair.audit.result import CONTRADICTS
 from holdfair.core.attributes import groups_of
 from holdfair.core.draws import Positions, matching_weights
 from holdfair.core.split import Split

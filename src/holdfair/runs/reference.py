@@ -16,10 +16,10 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from holdfair.core import process_group
-from holdfair.core.containers import named_rows
 from holdfair.core.errors import HoldfairError
 from holdfair.core.files import atomic, exclusive
 from holdfair.core.formats import VERSIONS, check_format
+from holdfair.core.objects import named_rows
 from holdfair.core.progress import log
 from holdfair.core.split import Split
 from holdfair.metrics.estimates import Shown

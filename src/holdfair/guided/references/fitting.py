@@ -23,7 +23,7 @@ _FITTERS = {
     "borrowed": "guided.references.repairs:lent_rows",
     "soft_label": "guided.references.fitting:soft_labels",
     "chosen_label": "guided.references.fitting:chosen_labels",
-    "weight": "generation.weights:row_weights",
+    "weight": "generation.fairgen:row_weights",
 }
 _PATCH_ATOMS = 96
 

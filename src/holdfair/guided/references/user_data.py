@@ -14,11 +14,16 @@ from numpy.typing import NDArray
 from torch import nn
 
 from holdfair.core.attributes import paired_attributes
-from holdfair.core.containers import in_order_of, with_matched_class_ids
 from holdfair.core.devices import best_device, seeded
 from holdfair.core.errors import HoldfairError, listing
 from holdfair.core.fingerprint import fingerprint
-from holdfair.core.objects import is_frame, is_hugging_face, to_frame
+from holdfair.core.objects import (
+    in_order_of,
+    is_frame,
+    is_hugging_face,
+    to_frame,
+    with_matched_class_ids,
+)
 from holdfair.core.progress import log
 from holdfair.core.seeds import Stream, derive
 from holdfair.core.settings import Objective, Settings

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from holdfair.audit.page import audit_sections
-from holdfair.audit.verdict import audit_verdict
+from holdfair.audit.result import audit_verdict
 from holdfair.core.errors import HoldfairError, counted
 from holdfair.core.formats import read_json
 from holdfair.core.options import Location
