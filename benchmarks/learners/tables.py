@@ -6,6 +6,7 @@ python -m benchmarks.learners.tables DATA_FOLDER CACHE_FOLDER validation|test
 import logging
 import sys
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import roc_auc_score
 from skrub import tabular_pipeline
 
+import holdfair
 from benchmarks.learners.libraries import adult, ours
 from benchmarks.tables import publish
 
@@ -89,14 +91,18 @@ def main(data, cache, side):
         codes = dict.fromkeys(train.filter(regex="^diag_|_id$"), "category")
         options = {"model": "trees", "entity": entity, "types": codes}
         scores["`trees`"] = ours(train, later[kept], seed, **options).to_numpy()
+        with TemporaryDirectory() as out:
+            flags = {"label": "y", "entity": entity, "types": codes, "seed": seed}
+            run = holdfair.fit_model(train, quality="best", out=out, **flags)
+            scores["`best`"] = holdfair.load(run).predict_proba(later[kept])[:, 1]
         aucs = {name: roc_auc_score(later["y"][kept], each) for name, each in scores.items()}
         rows.append({"data": title, **aucs})
     results = pd.DataFrame(rows).set_index("data")
     means = results.groupby("data", sort=False).mean()
-    best = means.drop(columns="`trees`").idxmax(axis=1)
+    best = means.drop(columns=["`trees`", "`best`"]).idxmax(axis=1)
     leads = {t: results.loc[[t], "`trees`"] - results.loc[[t], best[t]] for t in means.index}
     cells = means.map("{:.3f}".format)
-    cells["lead over the best"] = [f"{lead.mean():+.3f}" for lead in leads.values()]
+    cells["`trees`' lead over the best rival"] = [f"{lead.mean():+.3f}" for lead in leads.values()]
     cells["in the worst sample"] = [f"{x.min():+.3f}" if len(x) > 1 else "" for x in leads.values()]
     if side == "test":
         publish("tables", cells.reset_index())

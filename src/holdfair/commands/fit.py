@@ -142,7 +142,7 @@ def _probabilities(
 
 
 def _blend(run: RunInputs, found: LabelModel, work: Path) -> tuple[Any, Predict, Iterable[Fold]]:
-    learners = members_for(run.settings.seed, run.encoder, run.encoder_recipe, work)
+    learners = members_for(run.settings.seed, run.encoder, run.encoder_recipe, len(run.train), work)
     model, out_of_fold, folds = stacked(found, learners)
 
     def predict(role: str, rows: Positions) -> NDArray[np.float32]:

@@ -16,16 +16,18 @@ from holdfair.core.formats import read_json
 from holdfair.core.split import Split
 from holdfair.model.columns import TERMS
 from holdfair.model.encoders import EncoderRecipe
+from holdfair.model.explanations import WeightedSum
 from holdfair.model.learner import FittedClassifier
 from holdfair.model.linear import Linear
 from holdfair.model.model import as_encoded
-from holdfair.model.trees import Forests, Trees
+from holdfair.model.trees import Trees
 
 FINE_TUNED = "fine-tuned"
 _FILE = "blend.json"
 _ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
 _MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _SMALL_WORDS = 0.2
+_MOST_ROWS_FOR_LINEAR = 5000  # of a table. With more, trees leave it little to add.
 _LEAVES, _LEARNING_RATE, _MOST_ROUNDS = (12, 4, 40), 0.04, 2500
 
 
@@ -53,16 +55,17 @@ def encoder_for(texts: Iterable[str]) -> str:
 
 
 def members_for(
-    seed: int, encoder: str | None, recipe: EncoderRecipe | None, work: Path | None = None
+    seed: int,
+    encoder: str | None,
+    recipe: EncoderRecipe | None,
+    rows: int = 0,
+    work: Path | None = None,
 ) -> dict[str, Any]:
     """The learners of a blend: of text if there is an `encoder`. The first also judges labels."""
     if encoder is None:
-        return {
-            f"trees-of-{leaves}": Trees(
-                seed + place, learning_rate=_LEARNING_RATE, rounds=_MOST_ROUNDS, leaves=leaves
-            )
-            for place, leaves in enumerate(_LEAVES)
-        }
+        slow = Trees(learning_rate=_LEARNING_RATE, rounds=_MOST_ROUNDS)
+        trees = {f"trees-of-{n}": replace(slow, seed=seed + n, leaves=n) for n in _LEAVES}
+        return trees | ({"linear": Linear(seed)} if rows < _MOST_ROWS_FOR_LINEAR else {})
     from holdfair.model.fine_tuning import FineTuning
 
     assert recipe
@@ -91,10 +94,10 @@ class Blend:
         return {f"weight of {name}": self.weights.get(name, 0.0) for name in self.learners}
 
     @property
-    def predictor(self) -> Forests | None:
+    def predictor(self) -> WeightedSum | None:
         """For a table, whose members all read the same columns."""
         weighted: Any = [(self.weights[n], each.predictor) for n, each in self.members.items()]
-        return None if FINE_TUNED in self.learners else Forests(weighted)
+        return None if FINE_TUNED in self.learners else WeightedSum(weighted)
 
     def log_probabilities(self, rows: Split) -> NDArray[np.float32]:
         scores = {

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import pairwise
 from string import punctuation
 from typing import Any
@@ -14,14 +15,32 @@ from holdfair.core.split import Split
 from holdfair.metrics.estimates import Floats, Integers
 from holdfair.model.columns import Expanding, Text, term_counts
 from holdfair.model.linear import Coefficients
-from holdfair.model.trees import Forest, Forests
+from holdfair.model.trees import Forest
 
 BASELINE, OTHERS = "(baseline)", "(others)"
 _ROWS_AT_ONCE = 1000
 _MOST_EXPLAINED, _MOST_ROWS_TIMES_TREES = 300, 30_000  # for a report, which must not slow a fit
 _MOST_COMPARED, _MOST_BINS = 5000, 10
 
-Explainable = Forest | Forests | Coefficients
+
+@dataclass(frozen=True)
+class WeightedSum:
+    """Of several models' logits, which is explained by the same sum of their contributions."""
+
+    parts: list[tuple[float, Forest | Coefficients]]
+
+    @staticmethod
+    def inputs_of(columns: Expanding) -> Any:
+        return columns
+
+    def logits(self, inputs: Expanding) -> Floats:
+        return np.sum([w * each.logits(each.inputs_of(inputs)) for w, each in self.parts], axis=0)
+
+    def contributions(self, columns: Expanding) -> Floats:
+        return np.sum([w * each.contributions(columns) for w, each in self.parts], axis=0)
+
+
+Explainable = Forest | Coefficients | WeightedSum
 
 
 def explained(
@@ -85,8 +104,8 @@ def reliance(model: Any, rows: Split, attributes: tuple[str, ...]) -> pd.DataFra
     """Each input's share of all that moves the scores, and the attribute that it tells best."""
     if not isinstance(model, Explainable) or rows.columns is None:
         return pd.DataFrame()
-    forests = [each for _, each in model.weighted] if isinstance(model, Forests) else [model]
-    trees = sum(each.booster.num_trees() for each in forests if isinstance(each, Forest)) or 1
+    parts = [each for _, each in model.parts] if isinstance(model, WeightedSum) else [model]
+    trees = sum(each.booster.num_trees() for each in parts if isinstance(each, Forest)) or 1
     most = int(np.clip(_MOST_ROWS_TIMES_TREES // trees, 30, _MOST_EXPLAINED))
     moves = model.contributions(rows.columns.take(rows.ids[probe_rows(len(rows), 0, most)]))[:, :-1]
     moves = moves - moves.mean(axis=0)  # what all rows get alike is part of the baseline

@@ -67,24 +67,6 @@ class Forest:
 
 
 @dataclass(frozen=True)
-class Forests:
-    """The weighted sum of several forests' logits, which can be explained as one forest's can."""
-
-    weighted: list[tuple[float, Forest]]
-
-    @staticmethod
-    def inputs_of(columns: Expanding) -> Any:
-        return columns.arrays
-
-    def logits(self, inputs: Any) -> Floats:
-        return np.sum([weight * each.logits(inputs) for weight, each in self.weighted], axis=0)
-
-    def contributions(self, columns: Expanding) -> Floats:
-        parts = [weight * each.contributions(columns) for weight, each in self.weighted]
-        return np.sum(parts, axis=0)
-
-
-@dataclass(frozen=True)
 class Trees(WholeSet):
     """Categories are target-encoded, and missing values are split on. Boosting stops early."""
 
