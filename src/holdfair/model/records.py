@@ -27,8 +27,11 @@ def one_record(given: Any) -> Mapping[Any, Any] | None:
         return dict(zip(given.columns.tolist(), given.to_numpy(object)[0], strict=True))
     given = given[0] if isinstance(given, list) and len(given) == 1 else given
     given = given.to_dict() if isinstance(given, pd.Series) else given
-    is_record = isinstance(given, Mapping) and not any(map(_is_column, given.values()))
-    return given if is_record else None
+    if not isinstance(given, Mapping) or any(map(_is_column, given.values())):
+        return None
+    # pandas writes a table as columns that map the same row names. A record's fields differ.
+    keys = {tuple(each) if isinstance(each, Mapping) else None for each in given.values()}
+    return None if len(keys) == 1 and None not in keys else given
 
 
 def _is_column(value: Any) -> bool:
