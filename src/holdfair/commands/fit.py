@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Unpack
 
 import numpy as np
@@ -83,14 +84,16 @@ def fit_model(
         log.warning("Without a --holdout of trusted rows, no label can be corrected.")
     run = fitting_inputs(sets, {**given, "quality": quality})
     if probabilities is not None:
-        run = replace(
-            run, own=run.own | {"probabilities": to_array(probabilities, "probabilities")}
-        )
+        probabilities = to_array(probabilities, "probabilities")
+        run = replace(run, own=run.own | {"probabilities": probabilities})
     fitted: list[Fitted] = []
     done = reported(trained_once(run, Path(out), lambda folder: fitted.append(_fit(run, folder))))
-    return (
-        replace(done, estimator=as_estimator(fitted[0])) if fitted and "model" in run.own else done
-    )
+    if "model" not in run.own:
+        return done
+    if not fitted:  # the folder held this run already, but no folder holds an estimator
+        with TemporaryDirectory() as scratch:
+            fitted.append(_fit(run, Path(scratch)))
+    return replace(done, estimator=as_estimator(fitted[0]))
 
 
 def _fit(run: RunInputs, folder: Path) -> Any:
@@ -98,18 +101,16 @@ def _fit(run: RunInputs, folder: Path) -> Any:
     run, started = run.with_recipe(folder / WORK).as_model_reads(), time.perf_counter()
     data, learner = labelled_data(run, folder / WORK / "fit")
     is_blend, found, reference = run.settings.model == BLEND, None, None
-    if "split" in run.sources and not is_blend:  # that holdout has the table's own labels
-        given = TrainingSet(data.both if run.test else data.train)
-    elif run.holdout or data.train.votes or is_blend:
-        found = fit_label_model(
-            data, learner, run.settings.seed, run.target, run.own.get("probabilities")
-        )
-        reference = kept_reference(
-            "chosen_label", data.train, data.holdout, "none", partial(with_findings, found)
-        )
+    is_split = "split" in run.sources  # that holdout has the table's own labels, and checks none
+    if is_blend or (not is_split and (run.holdout or data.train.votes)):
+        probabilities = run.own.get("probabilities")
+        found = fit_label_model(data, learner, run.settings.seed, run.target, probabilities)
+    if found and not is_split:
+        findings = partial(with_findings, found)
+        reference = kept_reference("chosen_label", data.train, data.holdout, "none", findings)
         given = data.training_set(reference.values, reference.details)
     else:
-        given = TrainingSet(data.train)
+        given = TrainingSet(data.both if is_split and run.test else data.train)
     labelled = time.perf_counter()
     if found and is_blend:
         model, predict, folds = _blend(run, found, folder / WORK / "fine-tuning")
@@ -120,7 +121,7 @@ def _fit(run: RunInputs, folder: Path) -> Any:
     seconds = {"reference": labelled - started, "train": time.perf_counter() - labelled}
     model.save(folder)
     predicted = write_predictions(run, predict, reference, given.targets is not None, folder)
-    if found and not run.test and run.holdout:
+    if found and run.holdout and not (run.test or is_split):
         predicted = replace(predicted, obstacle=found.obstacle)
         if not found.obstacle:
             write_cross_fitted(run, found, folds, folder)
@@ -144,9 +145,10 @@ def _probabilities(
 def _blend(run: RunInputs, found: LabelModel, work: Path) -> tuple[Any, Predict, Iterable[Fold]]:
     learners = members_for(run.settings.seed, run.encoder, run.encoder_recipe, len(run.train), work)
     model, out_of_fold, folds = stacked(found, learners)
+    measured = "holdout" if "split" in run.sources and not run.test else "test"
 
     def predict(role: str, rows: Positions) -> NDArray[np.float32]:
-        if role == "test":
+        if role == measured:
             return np.exp(model.log_probabilities(run.splits[role].take(rows)))
         return out_of_fold[rows + len(run.train) * (role == "holdout")]
 

@@ -73,25 +73,22 @@ def group_metrics(
     anchor, guesses, groups = gather(truth, prediction, group, data)
     sources, groups = _sources(label, data, str(anchor.name)), {} if group is None else groups
     extras = {"score": score, "entity": entity, PROBABILITY: inclusion_probability}
-    columns = {name: optional_column(each, name, anchor, data) for name, each in extras.items()}
-    columns = {**groups, **dict(sources.items()), **columns, "truth": anchor, "prediction": guesses}
-    if len({len(each) for each in columns.values() if each is not None}) > 1:
+    own = {name: optional_column(each, name, anchor, data) for name, each in extras.items()}
+    own |= {"truth": anchor, "prediction": guesses}
+    columns = {**groups, **dict(sources.items())}
+    # The user's groups and sources keep their names, so ours give way.
+    taken = {name.casefold() for name in columns}
+    names = {name: name + "_" * (name in taken) for name in own if own[name] is not None}
+    columns |= {names[name]: own[name] for name in names}
+    if len({len(each) for each in columns.values()}) > 1:
         raise HoldfairError(
             "`label` and `truth` differ in length. Give `truth` for every row, blank where "
             "unchecked."
         )
-    table = pd.DataFrame({name: each.array for name, each in columns.items() if each is not None})
-    named = {name: name if name in table else None for name in ("score", "entity")}
-    sets, _ = Sets.of(
-        table,
-        label=list(sources),
-        group=list(groups),
-        truth="truth",
-        drawn=drawn,
-        positive=positive,
-        entity=named["entity"],
-    )
-    return measured_sets(sets, "prediction", named["score"], threshold, terms)
+    table = pd.DataFrame({name: each.array for name, each in columns.items()})
+    roles = {"truth": names["truth"], "entity": names.get("entity"), "positive": positive}
+    sets, _ = Sets.of(table, label=list(sources), group=list(groups), drawn=drawn, **roles)
+    return measured_sets(sets, names["prediction"], names.get("score"), threshold, terms)
 
 
 def _sources(label: Any, data: pd.DataFrame | None, truth: str) -> pd.DataFrame:

@@ -71,7 +71,8 @@ def plan_checks(
         found = fit_label_model(*labelled_data(run), run.settings.seed, run.target)
     chosen, probabilities = planned(found, budget, run.settings.seed)
     number = int(np.max(found.data.sampling["round"].to_numpy(), initial=0)) + 1
-    source, truth = sets.rows["train"].take(chosen).in_memory(), sets.truth or str(sets.label)
+    source = sets.rows["train"].take(run.train.ids[chosen]).in_memory()  # test rows may be gone
+    truth = sets.truth or str(sets.label)
     inputs = {each.name for each in run.encoding.columns}
     rows = _to_check(sets, run, chosen, source, {PROBABILITY: probabilities, ROUND: number})
     if shown:

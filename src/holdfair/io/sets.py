@@ -99,7 +99,7 @@ def _owners(rows: Rows) -> np.ndarray:
         ids = pd.factorize(as_text(rows.column(name)))[0]
         return (
             alone
-            if ids.max() + 1 == np.sum(ids >= 0)
+            if ids.max(initial=-1) + 1 == np.sum(ids >= 0)
             else np.where(ids < 0, alone, ids + len(rows))
         )
     entities = as_categories(rows.column(name))
@@ -188,19 +188,27 @@ class Sets:
         found: dict[Role, Checks] = {"train": Checks(train, pd.DataFrame())}
         if held:
             found["holdout"] = together(held, train, label, self.groups)
-        if self.split:
-            drawn = split_rows(
-                train, self.split, [*self.groups, *filter(None, [label])], self.split_seed
-            )
-            found = {
-                role: Checks(rows, unrecorded(len(rows), "split").assign(original=-1))
-                for role, rows in drawn.items()
-            }
         if self.test is not None:
             found["test"] = together([self._read(self.test, "test")], train, label, self.groups)
+        if self.split:
+            found = self._split(train, found.get("test"))
         if self._given and held and not self._are_classes:
             refuse_strays(self._given[1], {*found["holdout"].rows.labels(str(label)).categories})
         return found
+
+    def _split(self, table: Rows, test: Checks | None) -> dict[Role, Checks]:
+        """Rows that are also in a `test` file go to neither set, and nor do their entities'."""
+        if test and len(tested := test.sampling["original"].loc[lambda first: first >= 0]):
+            owners = _owners(table)
+            table = table.take(np.flatnonzero(~np.isin(owners, owners[tested])))
+            test = test._replace(sampling=test.sampling.assign(original=-1))
+            log.info("%s are left once the test rows are set aside.", counted(len(table), "row"))
+        by = [*self.groups, *filter(None, [self.label])]
+        found = {
+            role: Checks(rows, unrecorded(len(rows), "split").assign(original=-1))
+            for role, rows in split_rows(table, self.split, by, self.split_seed).items()
+        }
+        return found | ({"test": test} if test else {})
 
     @cached_property
     def _given(self) -> tuple[Rows, Votes] | None:
@@ -209,7 +217,7 @@ class Sets:
         rows = self._rows_of(self.train, "train")
         taken = self.truth, self.layout.id, *self.confidence.values()
         columns = source_columns(rows, [str(each) for each in self.labels], taken)
-        return read_votes(rows, columns, self.source, self.confidence, self.unlabelled)
+        return read_votes(rows, columns, self.source, self.confidence, self.unlabelled, self.truth)
 
     @cached_property
     def _table(self) -> tuple[Rows, str | None, Votes | None]:

@@ -97,6 +97,7 @@ def read_votes(
     source: str | None,
     confidence: Mapping[str, str],
     unlabelled: Collection[str],
+    truth: str | None = None,
 ) -> tuple[Rows, Votes]:
     """From a column for each source, or with `source`, from a row for each annotation."""
     given = [as_categories(rows.grouping(name)) for name in columns]
@@ -142,7 +143,7 @@ def read_votes(
         table[at, sources],
         sure if confidence else None,
     )
-    return _gathered(rows, votes, source) if source else (rows, votes)
+    return _gathered(rows, votes, source, truth) if source else (rows, votes)
 
 
 def refuse_strays(votes: Votes, checked: Collection[str]) -> None:
@@ -169,7 +170,7 @@ def refuse_strays(votes: Votes, checked: Collection[str]) -> None:
             )
 
 
-def _gathered(rows: Rows, votes: Votes, source: str) -> tuple[Rows, Votes]:
+def _gathered(rows: Rows, votes: Votes, source: str, truth: str | None) -> tuple[Rows, Votes]:
     """One row for each id, in the order in which they first come."""
     if not rows.layout.id or len(votes.names) > 1:
         raise HoldfairError(
@@ -192,10 +193,13 @@ def _gathered(rows: Rows, votes: Votes, source: str) -> tuple[Rows, Votes]:
             f"In {rows.origin}, {who[at]!r} gave the id {ids.iloc[at]!r} two labels, the second "
             f"in row {at + 1}. Keep one."
         )
-    first = np.unique(items, return_index=True)[1]
+    order = np.arange(len(rows))
+    if truth and has_column(rows, truth):  # a check may stand beside any one of the annotations
+        order = np.argsort(as_categories(rows.grouping(truth)) == BLANK, kind="stable")
+    first = order[np.unique(items[order], return_index=True)[1]]
     log.info(
         f"{rows.origin}: {counted(len(rows), 'annotation')} of {counted(len(first), 'row')}. Each "
-        "row's other columns are those of its first."
+        "row's other columns are those of its first, or of the first with a trusted label."
     )
     sure = None if votes.confidence is None else votes.confidence[entries.index]
     at, sources = (entries[name].to_numpy(np.int32) for name in ("row", "source"))

@@ -17,6 +17,7 @@ from holdfair.metrics.estimates import Floats, Integers
 _ROUNDS, _MOST_FITTED_VOTES = 10, 1_000_000
 _PRIOR_ROWS, _PRIOR_ACCURACY = 4.0, 0.7  # what is supposed of a source that has said little
 _COPY, _FEWEST_SHARED, _MOST_COMPARED = 0.99, 50, 200  # agreement, rows and sources
+_COPY_OF_RARE = 0.05  # a copy differs on at most this share of the rarer classes' rows
 _MOST_TERMS, _MOST_WEIGHED, _BANDS = 128, 32, 4
 
 Array = NDArray[np.float32]
@@ -82,9 +83,8 @@ class Consensus:
         sides = [some[:, busiest * classes + label] for label in range(classes)]
         alike = np.sum([(each.T @ each).toarray() for each in sides], axis=0)
         either = np.maximum.outer(alike.diagonal(), alike.diagonal())
-        is_copy = (alike >= _COPY * either) & (alike >= _FEWEST_SHARED) | np.eye(
-            len(busiest), dtype=bool
-        )
+        is_copy = (alike >= self._agreement * either) & (alike >= _FEWEST_SHARED)
+        np.fill_diagonal(is_copy, True)
         found[busiest] = busiest[is_copy.argmax(axis=0)]
         return found
 
@@ -130,12 +130,17 @@ class Consensus:
     def _said(self) -> Floats:
         return np.asarray(self.indicators.sum(axis=0), float)
 
+    @property
+    def _agreement(self) -> float:
+        """That makes a source a copy or a constant. If one class dominates, all nearly agree."""
+        by_class = self._said.reshape(-1, len(self.votes.classes)).sum(axis=0)
+        return max(_COPY, 1 - _COPY_OF_RARE * (1 - by_class.max() / by_class.sum()))
+
     @cached_property
     def _parts(self) -> Floats:
         """How much of an opinion each source is. Copies share one, and a constant has none."""
-        is_constant = (
-            self._said.reshape(-1, len(self.votes.classes)).max(axis=1) > _COPY * self.votes.size
-        )
+        commonest = self._said.reshape(-1, len(self.votes.classes)).max(axis=1)
+        is_constant = commonest > self._agreement * self.votes.size
         return ~(is_constant & ~is_constant.all()) / np.bincount(self.repeats)[self.repeats]
 
     @cached_property

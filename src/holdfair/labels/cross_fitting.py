@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from holdfair.core.draws import Positions
+from holdfair.core.errors import HoldfairError
 from holdfair.core.progress import progress
 from holdfair.core.seeds import Stream, derive
 from holdfair.labels.data import LabelledData
@@ -45,6 +46,11 @@ def cross_fitted(
     is_checked = np.isin(data.families, data.families[data.holdout_rows])
     strata = found.given.groups * 2 + is_checked
     folds = dealt(data.families, _FOLDS, derive(found.given.seed, Stream.FOLDS, 1), strata) % parts
+    if not np.ptp(folds[:size]):
+        raise HoldfairError(
+            "The training rows have too few entities for any to be set aside and measured on. "
+            "Check that --entity names a column such as a person's id."
+        )
     with progress("Measuring", parts, "fold") as bar:
         for fold in np.unique(folds):
             rest = found.without(np.flatnonzero(folds[size:] == fold))

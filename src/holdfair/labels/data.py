@@ -141,9 +141,14 @@ class LabelledData(TwoSets):
         return self.consensus.has_vote if self.consensus else np.ones(len(self.train), bool)
 
     @cached_property
+    def is_rechecked(self) -> Mask:
+        """By training row."""
+        return np.isin(self.train_rows, self.originals)
+
+    @property
     def is_labelled(self) -> Mask:
         """By a source, or by a check."""
-        return self.has_vote | np.isin(self.train_rows, self.originals)
+        return self.has_vote | self.is_rechecked
 
     def with_holdout(self, rows: Positions) -> Self:
         """With only these of the holdout's rows."""

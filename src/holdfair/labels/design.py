@@ -64,16 +64,12 @@ class SamplingDesign:
     @classmethod
     def of(cls, data: LabelledData, given: OutOfFold) -> Self:
         sampling, is_again = data.sampling, data.originals >= 0
-        is_sample = (
-            ~sampling["drawn"].isin(["chosen", "split"]) & (sampling["probability"] != 1)
-        ).to_numpy()
-        rechecked, separate = (
-            draw(data, given, data.holdout_rows[ours]) if ours.any() else None
-            for draw, ours in [
-                (_rechecked, is_sample & is_again),
-                (_separate, is_sample & ~is_again),
-            ]
-        )
+        is_sample = ~sampling["drawn"].isin(["chosen", "split"]).to_numpy()
+        # A row of the table that was certain to be checked stands for itself alone.
+        again = data.holdout_rows[is_sample & is_again & (sampling["probability"] != 1)]
+        apart = data.holdout_rows[is_sample & ~is_again]
+        rechecked = _rechecked(data, given, again) if len(again) else None
+        separate = _separate(data, given, apart) if len(apart) else None
         notes = [note for each in (rechecked, separate) if each for note in each.notes]
         if chosen := int((sampling["drawn"] == "chosen").sum()):
             notes.append(

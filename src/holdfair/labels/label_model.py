@@ -200,8 +200,8 @@ class LabelModel:
         """The groups of the training rows that the correction had no holdout row of."""
         if not self.correction:
             return []
-        groups, sides = self.data.groups_beside_classes, (self.data.train_rows, self.design.rows)
-        trained, held = (groups[rows].value_counts() for rows in sides)
+        groups, left = self.data.groups_beside_classes, np.flatnonzero(~self.data.is_rechecked)
+        trained, held = (groups[rows].value_counts() for rows in (left, self.design.rows))
         return trained.index[(trained >= FEWEST_CHECKS) & (held == 0)].tolist()
 
     def notes(self) -> Iterator[str]:

@@ -187,10 +187,9 @@ def write_predictions(
     measures = role == "test" or (
         is_apart and (run.settings.guide in UNSTEERED or not (reference or saw_holdout))
     )
-    if measures and split.sampling is not None and split.sampling["probability"].notna().all():
-        design = split.sampling["probability"].to_numpy(), split.sampling["round"].to_numpy()
-        strata = _groups(split, run.deciding_attributes).codes
-        pd.DataFrame({"weight": weights_by_round(*design, strata)}).to_parquet(folder / CHECKS)
+    if measures and split.sampling is not None and split.sampling["probability"].notna().any():
+        weights = _design_weights(split.sampling, _groups(split, run.deciding_attributes).codes)
+        pd.DataFrame({"weight": weights}).to_parquet(folder / CHECKS)
     held = np.arange(len(run.holdout or ()))
     scored = scored_rows(run, predict, np.arange(len(run.train)), held)
     if scored:
@@ -210,6 +209,14 @@ def write_predictions(
     if measures:
         return Predicted("test" if run.test else "holdout", concerns)
     return Predicted("nothing", concerns, STEERED if run.holdout else _UNCHECKED)
+
+
+def _design_weights(sampling: pd.DataFrame, strata: Positions) -> NDArray[np.float64]:
+    """A row that was added to a plan by hand is no part of the sample, and has no weight."""
+    is_drawn, weights = sampling["probability"].notna().to_numpy(), np.zeros(len(sampling))
+    probabilities, rounds = (sampling[n].to_numpy()[is_drawn] for n in ("probability", "round"))
+    weights[is_drawn] = weights_by_round(probabilities, rounds, strata[is_drawn])
+    return weights
 
 
 def write_cross_fitted(

@@ -26,17 +26,7 @@ from holdfair.runs.folder import own_files, require_same, staged
 from holdfair.runs.inputs import RunInputs
 from holdfair.runs.predictions import Predicted
 from holdfair.runs.reference import Reference
-from holdfair.runs.run import (
-    HISTORY,
-    METRICS,
-    PICKS,
-    RECORD,
-    REFERENCE,
-    SPLIT,
-    Identity,
-    Run,
-    RunRecord,
-)
+from holdfair.runs.run import HISTORY, METRICS, PICKS, RECORD, REFERENCE, SPLIT, Run, RunRecord
 
 Write = Callable[[int, Mapping[str, float]], object]  # a step, and its figures for a log
 
@@ -126,7 +116,7 @@ def trained_once(
 ) -> Run:
     """`train` fills a staging folder, unless `folder` already holds this very run."""
     identity = run.identity.stored()
-    if process_group.from_first(lambda: _holds(folder, run.identity, reference)):
+    if process_group.from_first(lambda: _holds(folder, run, reference)):
         log.info("%s already holds this run.", folder)
         if run.deciding:
             process_group.from_first(lambda: decide_again(Run.open(folder), run.deciding))
@@ -136,13 +126,15 @@ def trained_once(
     return process_group.from_first(lambda: Run.open(folder))
 
 
-def _holds(folder: Path, identity: Identity, reference: Path | None) -> bool:
+def _holds(folder: Path, inputs: RunInputs, reference: Path | None) -> bool:
     """Whether the folder holds this run, finished. Any other finished run is refused."""
     if not (folder / RECORD).exists():
         return False
-    run, wanted = Run.open(folder), identity.stored()
-    stored = replace(run.record, reads=(*identity.reads, *OF_INPUTS)).stored()
+    run, wanted = Run.open(folder), inputs.identity.stored()
+    stored = replace(run.record, reads=(*inputs.reads, *OF_INPUTS)).stored()
     require_same(folder, "run", {key: stored[key] for key in wanted}, wanted)
+    entities = ({"entity": each.encoding.layout.entity} for each in (run.record, inputs))
+    require_same(folder, "run", *entities)
     for name in run.record.checksums:
         run.file(name)
     if reference and reference.exists() and (folder / REFERENCE).exists():

@@ -6,6 +6,7 @@ from typing import Any
 
 from holdfair.core.errors import counted
 from holdfair.core.settings import DEFAULT_ENCODER
+from holdfair.labels.rates import UNSAMPLED
 from holdfair.metrics.wording import (
     MOST_NAMED,
     leading,
@@ -19,6 +20,7 @@ from holdfair.report.page import Table
 from holdfair.runs.run import CHECKS, Run
 
 _MOST_TOLD, _NEARLY_RIGHT = 3, 0.95
+_NONE_WRONG = "The checked rows show no group's labels to be wrong."
 
 
 def story_of(run: Run) -> dict[str, list[str]]:
@@ -30,12 +32,9 @@ def story_of(run: Run) -> dict[str, list[str]]:
             (group for group in record["groups"] if group["wrong"]["low"]),
             key=lambda group: -group["wrong"]["low"] * group["rows"],
         )
-        wrong = leading(
-            [_mistakes(each, attribute, by_label, record) for each in shown], _MOST_TOLD
-        )
-        story["Whose labels were wrong"] = wrong or [
-            "The checked rows show no group's labels to be wrong."
-        ]
+        wrong = [_mistakes(each, attribute, by_label, record) for each in shown]
+        none = UNSAMPLED if record["assumption"] == UNSAMPLED else _NONE_WRONG
+        story["Whose labels were wrong"] = leading(wrong, _MOST_TOLD) or [none]
         story["What correcting them changed"] = list(_changes(record, shown, by_label))
     if told := _how_measured(run):
         story["How the figures were measured"] = [told]
