@@ -97,6 +97,7 @@ def test_blanks_are_a_group_and_every_table_totals_the_rows():
     assert audit.passed and "'(blank)'" in audit.notes[0]
 
 
+@pytest.mark.slow
 def test_representative_holdouts_seldom_raise_an_alarm():
     rng = np.random.default_rng(0)
 

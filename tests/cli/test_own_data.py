@@ -109,8 +109,8 @@ def test_text_is_learned_offline(tmp_path):
         rows, out=tmp_path, split=True, label="good", text="note", steps=30, repair="none"
     )
     assert hf.predict(run, pd.DataFrame({"note": ["GLAD!", "so grim"]}))["prediction"].tolist() == [
-        "true",
-        "false",
+        True,
+        False,
     ]
 
 

@@ -43,6 +43,7 @@ def south_tpr(cli, data, out, *flags):
     return south(json.loads((out / "metrics.json").read_text()))["tpr"]["value"]
 
 
+@pytest.mark.slow
 def test_the_forecast_foretells_the_harm_and_train_repairs_it_by_default(cli, regions, tmp_path):
     data = regions()
     forecast = south(json.loads(cli("audit", *data, "--forecast", "--json").stdout))["forecast"]
@@ -53,6 +54,7 @@ def test_the_forecast_foretells_the_harm_and_train_repairs_it_by_default(cli, re
     assert forecast["low"] <= harmed - repaired <= forecast["high"]
 
 
+@pytest.mark.slow
 def test_the_same_counts_get_no_forecast_of_harm_where_one_rule_holds_for_all(cli, regions):
     data = regions(reversed_in_south=False)
     group = south(json.loads(cli("audit", *data, "--forecast", "--json").stdout))

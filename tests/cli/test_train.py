@@ -51,7 +51,7 @@ def test_defaults_learn_a_small_table(cli, tables, tmp_path, guide):
     assert pd.read_csv(tmp_path / "out.csv")["prediction"].tolist() == stored.tolist()
 
 
-@pytest.mark.parametrize("model", ["cnn", "mlp"])
+@pytest.mark.parametrize("model", [pytest.param("cnn", marks=pytest.mark.slow), "mlp"])
 def test_images_are_learned(cli, tmp_path, make_bars, write_images, model):
     for seed, name in enumerate(["train", "validation", "test"]):
         images, bars = make_bars(50, 50, seed)

@@ -46,7 +46,7 @@ def configured(content):
 def test_any_settings_file_gives_usable_options_or_is_refused(content):
     if result := attempt(configured, content):
         sets, settings = result
-        assert "\0" not in f"{sets.holdout}{sets.test}{sets.images}{sets.target}"
+        assert "\0" not in "".join(map(str, [*sets.holdouts, sets.test, sets.images, sets.target]))
         assert "inf" not in {str(v) for v in vars(settings).values() if isinstance(v, float)}
 
 

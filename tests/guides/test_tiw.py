@@ -62,6 +62,7 @@ def test_with_the_true_classifier_the_loss_is_least_at_the_holdouts_score(signal
     assert unguided > 0.15
 
 
+@pytest.mark.slow
 def test_the_fitted_classifier_is_near_the_true_one():
     torch.manual_seed(0)
     cpu = torch.device("cpu")

@@ -137,7 +137,7 @@ def test_a_mark_for_no_label_is_refused_everywhere(tmp_path, classes, mark):
         lambda: trained(table, tmp_path / "run"),
         lambda: hf.group_metrics(table["y"], np.resize(classes, 120), positive=classes[0]),
     ):
-        with pytest.raises(hf.HoldfairError, match=r"in row 71 .* which is no label"):
+        with pytest.raises(hf.HoldfairError, match=r"in row 71 .* no label"):
             call()
 
 

@@ -84,7 +84,9 @@ def test_each_output_holds_only_what_the_manual_says(cli, tmp_path, monkeypatch)
     for path in filter(Path.is_file, Path("out").rglob("*")):
         name = f"{path.stem} --out" if path.parent.name == "out" else path.name
         name = ".holdfair" if path.parent.name == ".holdfair" else name
-        (pattern,) = (each for each in stated if fnmatch(name, each))
+        patterns = [each for each in stated if fnmatch(name, each)]
+        assert len(patterns) == 1, f"The manual must have one row for {path}"
+        (pattern,) = patterns
         found = revealed(path, table)
         assert found <= stated[pattern], path
         seen |= found

@@ -120,6 +120,7 @@ def every_way_once(test):
     return test
 
 
+@pytest.mark.slow
 @settings(max_examples=4, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @every_way_once
 @given(first=st.sampled_from(list(WAYS)), second=st.sampled_from(list(WAYS)))

@@ -66,7 +66,7 @@ def page(people, columns, tmp_path_factory):
     return path
 
 
-@pytest.mark.parametrize("kind", ["table", "text", "images"])
+@pytest.mark.parametrize("kind", ["table", "text", pytest.param("images", marks=pytest.mark.slow)])
 def test_from_the_plan_through_the_page_to_a_model(kind, visit, cli, tmp_path):
     rng, true = np.random.default_rng(0), np.arange(120) % 2
     table = pd.DataFrame(

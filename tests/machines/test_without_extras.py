@@ -139,6 +139,7 @@ def test_joining_a_ray_cluster_to_select_text_needs_no_torch(python):
     assert python(program).strip() == "False"
 
 
+@pytest.mark.slow
 def test_the_demo_runs_its_part_on_labels_and_says_how_to_get_the_rest(commands):
     (said,) = commands("demo")
     assert "Labels that are wrong by a rule" in said

@@ -45,6 +45,7 @@ def sides_seen(monkeypatch):
     return seen
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("words", "side"),
     [(["fit"], 128), (["fit", "--encoder-size=40"], 40), (["train", "--model=linear"], 64)],
