@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from holdfair import plan_holdout
-from holdfair.commands.runner import run_job
+from holdfair.commands.train import run_job
 from holdfair.metrics.estimates import Mean
 from holdfair.metrics.wording import moved
 from holdfair.study.grid import Arm

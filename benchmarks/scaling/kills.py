@@ -17,7 +17,7 @@ from PIL import Image
 from sklearn.datasets import load_digits
 
 from holdfair.commands.inputs import job_of
-from holdfair.commands.runner import run_job
+from holdfair.commands.train import run_job
 from holdfair.core import checkpoints
 from holdfair.guided.guides import shipped_guides
 from holdfair.io.sets import Sets

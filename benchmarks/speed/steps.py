@@ -14,7 +14,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.speed import plain
 from benchmarks.speed.timing import interleaved, ratio
-from holdfair.commands.runner import trainer_type
+from holdfair.commands.train import trainer_type
 from holdfair.core.devices import best_device, has_bfloat16
 from holdfair.core.settings import Settings
 from holdfair.core.split import Split

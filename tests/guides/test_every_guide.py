@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 import holdfair as hf
-from holdfair.commands.runner import trainer_type
+from holdfair.commands.train import trainer_type
 from holdfair.core.settings import Settings
 from holdfair.core.split import Split
 from holdfair.guided import loop

@@ -5,7 +5,7 @@ import pytest
 from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 
-from holdfair.labels import transitions
+from holdfair.labels import correction
 from holdfair.labels.class_shares import ClassShares
 from holdfair.labels.regression import Design, Evidence, Regression
 
@@ -38,16 +38,16 @@ def test_the_transition_matrix_is_recovered_and_gives_bayes_rule():
     rng, table = np.random.default_rng(0), np.array([[0.9, 0.1, 0], [0, 1, 0], [0.3, 0.1, 0.6]])
     true = softmax(3 * rng.normal(size=(20_000, 3)), axis=1)
     given = rng.multinomial(1, true @ table).argmax(axis=1)
-    np.testing.assert_allclose(transitions.transition_matrix(true, given), table, atol=0.03)
+    np.testing.assert_allclose(correction.transition_matrix(true, given), table, atol=0.03)
     joint = true * table.T[given]
-    found = transitions.posteriors(true, true @ table, table, given)
+    found = correction.posteriors(true, true @ table, table, given)
     np.testing.assert_allclose(found, joint / joint.sum(axis=1, keepdims=True), atol=1e-9)
 
 
 def test_a_label_that_a_rule_made_counts_for_less():
     true, table = np.array([[0.3, 0.7]]), np.array([[0.9, 0.1], [0.1, 0.9]])
     by_bayes = 0.27 / (0.27 + 0.07)
-    found = transitions.posteriors(true, np.array([[1 - 1e-9, 1e-9]]), table, np.array([0]))
+    found = correction.posteriors(true, np.array([[1 - 1e-9, 1e-9]]), table, np.array([0]))
     assert found[0, 0] == pytest.approx((by_bayes + 0.3) / 2)
 
 

@@ -10,7 +10,7 @@ import holdfair
 from holdfair.core import checkpoints
 from holdfair.core.errors import HoldfairError
 from holdfair.core.split import Split
-from holdfair.labels.stacking import stacking_weights
+from holdfair.labels.cross_fitting import stacking_weights
 from holdfair.model.blend import encoder_for
 from holdfair.model.encoders import EncoderRecipe
 from holdfair.model.fine_tuning import FineTuning

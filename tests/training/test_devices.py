@@ -13,7 +13,7 @@ import torch.nn.functional as F
 from torch import nn
 
 import holdfair as hf
-from holdfair.commands.runner import trainer_type
+from holdfair.commands.train import trainer_type
 from holdfair.core.devices import Table, best_device
 from holdfair.core.settings import MODELS, Settings
 from holdfair.core.split import Split

@@ -14,7 +14,7 @@ from holdfair.audit.holdout import audit_sets
 from holdfair.audit.result import Finding
 from holdfair.commands.estimator_data import as_pairs, estimator_data
 from holdfair.commands.inputs import job_of
-from holdfair.commands.runner import trainer_type
+from holdfair.commands.train import trainer_type
 from holdfair.core.attributes import groups_of, joined
 from holdfair.core.draws import shuffled
 from holdfair.core.errors import HoldfairError, listing
@@ -64,9 +64,8 @@ def with_forecast(audit: Audit, job: Job) -> Audit:
         small = replace(proxy, settings=problem.settings, **sets)  # type: ignore[arg-type]
         return trainer_type(small.settings)(small).guesses()
 
-    return forecast_of(
-        audit, problem_of(proxy), selected_in_rounds if in_rounds else guided, job.positive_id
-    )
+    method = selected_in_rounds if in_rounds else guided
+    return forecast_of(audit, problem_of(proxy), method, job.positive_id)
 
 
 def forecast_of(audit: Audit, problem: Problem, guided: Guided, positive: int | None) -> Audit:
@@ -102,9 +101,8 @@ def _with_skill(audit: Audit, train: Split, guesses: Integers, positive: int | N
         pd.Categorical.from_codes(np.asarray(each)[guesses >= 0], train.classes)
         for each in (train.labels, guesses)
     )
-    skill = Skill.of(
-        Outcomes(labels, guessed), None if positive is None else train.classes[positive]
-    )
+    name = None if positive is None else train.classes[positive]
+    skill = Skill.of(Outcomes(labels, guessed), name)
     audit = replace(audit, forecast_beats_guessing=skill.beats_guessing)
     if skill.beats_guessing:
         return audit
@@ -171,10 +169,8 @@ def _by_group(changes: NDArray[np.float64], groups: pd.Categorical) -> dict[str,
     reach = stdtrit(freedom, (1 + _LEVEL) / 2)
     margin = reach * np.sqrt(noise * (1 + 1 / TURNS) + mismatch)
     ends = (value - margin).clip(-1), (value + margin).clip(upper=1)
-    return {
-        name: Estimate(*map(float, row))
-        for name, *row in zip(value.index, value, *ends, strict=True)
-    }
+    figures = zip(value.index, value, *ends, strict=True)
+    return {name: Estimate(*map(float, row)) for name, *row in figures}
 
 
 def forecast_harm(
@@ -269,9 +265,8 @@ def _forecast_with(sets: Any, groups: Any, model: Any = None, **options: Any) ->
     audit = audit_counts(train.groups, holdout.groups, trained, held, target)
     name = positive_class(train.classes, positive, all(each is None for each in groups))
     small = replace(problem, train=capped(train, settings.seed))
-    return forecast_of(
-        audit, small, selected_in_rounds, train.classes.index(name) if name else None
-    )
+    positive = train.classes.index(name) if name else None
+    return forecast_of(audit, small, selected_in_rounds, positive)
 
 
 def _with_regions(audit: Audit, sets: Sets, encoder: str | None) -> tuple[Audit, Any]:

@@ -92,9 +92,7 @@ def sampling_of(
 ) -> pd.DataFrame:
     """The record of how some rows were checked, from a user's arguments."""
     given = {PROBABILITY: inclusion_probability, ROUND: round}
-    columns = {
-        name: to_column(each, name).array for name, each in given.items() if each is not None
-    }
+    columns = {k: to_column(each, k).array for k, each in given.items() if each is not None}
     if {len(each) for each in columns.values()} - {rows}:
         raise HoldfairError(f"Give {listing(columns)} for each of the {rows:,} rows.")
     frame = pd.DataFrame(columns, index=range(rows)).rename(columns=str)
@@ -196,9 +194,7 @@ def _matched(held: Any, trained: Any) -> Any:
 def _digests(inputs: Any) -> NDArray[np.uint64]:
     if sparse.issparse(inputs):
         rows = sparse.csr_array(inputs).sorted_indices()
-        parts = (
-            np.split(each, rows.indptr[1:-1]) for each in (rows.indices.astype("i8"), rows.data)
-        )
+        parts = (np.split(a, rows.indptr[1:-1]) for a in (rows.indices.astype("i8"), rows.data))
         digests = [row_digest(a.tobytes() + b.tobytes()) for a, b in zip(*parts, strict=True)]
         return np.array(digests, np.uint64)
     frame = pd.DataFrame(inputs.reshape(len(inputs), -1) if hasattr(inputs, "reshape") else inputs)

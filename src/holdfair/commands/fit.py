@@ -18,11 +18,10 @@ from holdfair.core.options import FitOptions, Location, Names
 from holdfair.core.progress import log
 from holdfair.core.settings import BLEND
 from holdfair.io.sets import Sets
-from holdfair.labels.cross_fitting import Fold, cross_fitted
+from holdfair.labels.cross_fitting import Fold, cross_fitted, stacked
 from holdfair.labels.data import TrainingSet
 from holdfair.labels.label_model import LabelModel, fit_label_model
 from holdfair.labels.rates import with_findings
-from holdfair.labels.stacking import stacked
 from holdfair.model.blend import members_for
 from holdfair.model.estimator import as_estimator
 from holdfair.model.learner import Fitted, Learner
@@ -115,7 +114,7 @@ def _fit(run: RunInputs, folder: Path) -> Any:
     if found and is_blend:
         model, predict, folds = _blend(run, found, folder / WORK / "fine-tuning")
     else:
-        model = learner.fit(given.rows, targets=given.targets, weights=given.weights)
+        model = given.fitted_by(learner)
         predict = partial(_probabilities, run, learner, model)
         folds = cross_fitted(found, learner, model.details) if found else ()
     seconds = {"reference": labelled - started, "train": time.perf_counter() - labelled}

@@ -28,7 +28,7 @@ from holdfair.model.encoding import Encoding
 from holdfair.model.estimator import Estimator, is_estimator
 from holdfair.model.folds import families
 from holdfair.model.learner import Learner
-from holdfair.model.predictions import callers_classes
+from holdfair.model.thresholds import callers_classes
 from holdfair.runs.deciding import OPTIONS
 from holdfair.runs.inputs import RunInputs, settings_of_model
 from holdfair.runs.reference import KINDS_OF_SOFT_LABEL
@@ -107,7 +107,7 @@ def _apart(given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
 
 
 def _encoded(kind: type[Inputs], sets: Sets, settings: Settings, deciding: Any) -> Inputs:
-    """Without groups, classes are groups."""
+    """Encode every set as the training rows are. Without groups, the classes are the groups."""
     train = sets.rows["train"]
     label, votes = sets.label, sets.votes
     groups = train.attribute_names(sets.groups, label)
@@ -193,7 +193,7 @@ def _warn_of(unused: Iterable[str], user: str) -> None:
 
 
 def _contradiction(sets: Sets, job: Job) -> Finding | None:
-    """With a warning, while there is time to stop. Relabelling makes a better check of its own."""
+    """Warn before training if the two sets' labels contradict. Relabelling has its own check."""
     relabels, label = job.guide.reference_kind in KINDS_OF_SOFT_LABEL, job.encoding.label
     if relabels or job.settings.generates or not (label and job.holdout):
         return None
@@ -205,12 +205,12 @@ def _contradiction(sets: Sets, job: Job) -> Finding | None:
 
 
 def _repeated(digests: NDArray[np.uint64], trained: NDArray[np.uint64]) -> int:
-    """Without a hash table of the training rows, which may be very many."""
+    """How many digests are a training row's. This builds no hash table of those, which are many."""
     return int(np.isin(digests, trained[pd.Series(trained, copy=False).isin(digests)]).sum())
 
 
 def labelled_data(run: RunInputs, work: Path | None = None) -> tuple[LabelledData, Learner]:
-    """As its learner reads it. Without a holdout, no row has been checked."""
+    """A run's rows as its learner reads them, and that learner. The holdout may be empty."""
     run.require_labels()
     run = run.as_model_reads()
     learner: Learner
@@ -223,9 +223,6 @@ def labelled_data(run: RunInputs, work: Path | None = None) -> tuple[LabelledDat
     else:
         learner = learner_for(run.settings, run.train, work)
     train = learner.prepared(run.train)
-    holdout = (
-        learner.prepared(run.holdout)
-        if run.holdout
-        else replace(train.take(np.arange(0)), votes=None)
-    )
-    return LabelledData.of(train, holdout), learner
+    if run.holdout:
+        return LabelledData.of(train, learner.prepared(run.holdout)), learner
+    return LabelledData.of(train, replace(train.take(np.arange(0)), votes=None)), learner

@@ -137,9 +137,8 @@ def fit_labels(
         pair = user_data.network_splits(network, sets, both, collate_fn, saved)
         data = LabelledData(*pair, user_data.flat_inputs(sets))
     sampling = sampling_of(len(data.holdout), inclusion_probability, round, drawn)
-    data = with_ids(
-        replace(data, holdout=replace(data.holdout, sampling=sampling)), ids, holdout_ids
-    )
+    data = replace(data, holdout=replace(data.holdout, sampling=sampling))
+    data = with_ids(data, ids, holdout_ids)
 
     def fit() -> Values:
         return with_findings(fit_label_model(data, learner, seed), corrected=True)

@@ -20,7 +20,7 @@ from holdfair.io.votes import source_columns
 from holdfair.metrics.classes import gather, optional_column, table_of
 from holdfair.metrics.classification import GroupMetrics, Predictions, measure, read_predictions
 from holdfair.metrics.framing import Framing
-from holdfair.metrics.outcomes import CheckedOutcomes
+from holdfair.metrics.outcomes import CheckedOutcomes, Outcomes
 
 _SCORE_BINS = 8
 
@@ -137,61 +137,39 @@ def _by_checks(sets: Sets, given: Predictions, framing: Framing) -> GroupMetrics
         raise HoldfairError(
             f"{held.origin} has rows that {sets.rows['train'].origin} lacks. Match them with --id."
         )
-    known = in_natural_order(
-        [*outcomes.labels.categories, *(sets.votes.classes if sets.votes else ())]
-    )
+    voted = sets.votes.classes if sets.votes else ()
+    known = in_natural_order([*outcomes.labels.categories, *voted])
     checked = held.labels(str(sets.label)).categories
     classes = in_natural_order([*known, *checked[places_among(known, checked) < 0]])
-    labels, guesses = (
-        each.set_categories(classes) for each in (outcomes.labels, outcomes.predictions)
-    )
+    labels = outcomes.labels.set_categories(classes)
+    guesses = outcomes.predictions.set_categories(classes)
     outcomes, ids = replace(outcomes, labels=labels, predictions=guesses), np.arange(len(labels))
     entities = None if outcomes.entities is None else (outcomes.entities + 1).astype(np.uint64)
     votes = sets.votes and sets.votes.among(tuple(classes))
-    inputs = np.zeros((len(ids), 0), np.float32), ids, np.zeros(len(ids), np.uint64)
-    table = Split(
-        *inputs,
-        labels.codes.astype(np.int64),
-        tuple(classes),
-        pd.DataFrame(given.attributes),
-        entities=entities,
-        votes=votes,
-    )
-    first = sampling["original"].to_numpy()
-    holdout = replace(
-        table.take(first),
-        labels=held.class_ids(str(sets.label), classes),
-        sampling=sampling,
-        votes=None,
-    )
-    data = LabelledData.of(table, holdout)
-    found = LabelModel(
-        data,
-        OutOfFold.from_scores(
-            data, _as_scores(given._replace(outcomes=outcomes))[np.append(ids, first)], 0
-        ),
-    )
+    no_inputs = np.zeros((len(ids), 0), np.float32), ids, np.zeros(len(ids), np.uint64)
+    labelled = labels.codes.astype(np.int64), tuple(classes), pd.DataFrame(given.attributes)
+    table = Split(*no_inputs, *labelled, entities=entities, votes=votes)
+    first, true = sampling["original"].to_numpy(), held.class_ids(str(sets.label), classes)
+    holdout = replace(table.take(first), labels=true, sampling=sampling, votes=None)
+    data, scores = LabelledData.of(table, holdout), _as_scores(outcomes)[np.append(ids, first)]
+    found = LabelModel(data, OutOfFold.from_scores(data, scores, 0))
     if not (survey := found.survey(of_new_rows=True)):
         raise HoldfairError(str(found.obstacle))
-    checked = CheckedOutcomes(
-        **{f.name: getattr(outcomes, f.name) for f in fields(outcomes)}, survey=survey
-    )
+    own = {field.name: getattr(outcomes, field.name) for field in fields(outcomes)}
+    checked = CheckedOutcomes(**own, survey=survey)
     measured = measure(given._replace(outcomes=checked), framing)
     reasons = [*measured.verdict.reasons, *found.notes()]
     return replace(measured, verdict=replace(measured.verdict, reasons=reasons))
 
 
-def _as_scores(given: Predictions) -> NDArray[np.float32]:
+def _as_scores(outcomes: Outcomes) -> NDArray[np.float32]:
     """The predictions stand in for a model of the labels, as log probabilities."""
-    outcomes, classes = given.outcomes, len(given.outcomes.labels.categories)
-    cells = outcomes.predictions.codes.astype(np.int64)
+    cells, classes = outcomes.predictions.codes.astype(np.int64), len(outcomes.labels.categories)
     if outcomes.scores is not None:
-        edges = np.quantile(
-            outcomes.scores[:: len(cells) // 10_000 + 1], np.arange(1, _SCORE_BINS) / _SCORE_BINS
-        )
+        sample = outcomes.scores[:: len(cells) // 10_000 + 1]
+        edges = np.quantile(sample, np.arange(1, _SCORE_BINS) / _SCORE_BINS)
         cells = cells * _SCORE_BINS + np.searchsorted(edges, outcomes.scores)
-    counts = np.bincount(
-        cells * classes + outcomes.labels.codes, minlength=(cells.max() + 1) * classes
-    )
+    size = (cells.max() + 1) * classes
+    counts = np.bincount(cells * classes + outcomes.labels.codes, minlength=size)
     table = counts.reshape(-1, classes) + 1.0
     return np.log(table / table.sum(axis=1, keepdims=True)).astype(np.float32)[cells]

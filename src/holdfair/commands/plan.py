@@ -103,11 +103,8 @@ def _to_check(
 def _spellings(sets: Sets, run: RunInputs) -> dict[str, str]:
     """Answers are renamed and banded when they are read, so they keep the table's spelling."""
     train, label = sets.rows["train"], str(sets.label)
-    spelled = (
-        pd.Series(as_categories(train.column(label)))
-        .groupby(train.labels(label), observed=True)
-        .first()
-    )
+    values = pd.Series(as_categories(train.column(label)))
+    spelled = values.groupby(train.labels(label), observed=True).first()
     return {name: spelled.get(name, name) for name in run.train.classes}
 
 
@@ -119,12 +116,8 @@ def _only_votes(split: Split) -> pd.Categorical:
 
 def _counts(found: LabelModel, chosen: Positions) -> pd.DataFrame:
     groups = found.data.groups_beside_classes
-    held, added = (
-        groups[rows].value_counts().to_numpy() for rows in (found.data.holdout_rows, chosen)
-    )
-    table = pd.DataFrame(
-        {"group": groups.categories, "holdout_rows": held, "add": added, "wanted": added}
-    )
-    return table.assign(target_share=group_shares(found)).sort_values(
-        "add", ascending=False, kind="stable", ignore_index=True
-    )
+    held = groups[found.data.holdout_rows].value_counts().to_numpy()
+    added = groups[chosen].value_counts().to_numpy()
+    columns = {"group": groups.categories, "holdout_rows": held, "add": added, "wanted": added}
+    table = pd.DataFrame(columns).assign(target_share=group_shares(found))
+    return table.sort_values("add", ascending=False, kind="stable", ignore_index=True)

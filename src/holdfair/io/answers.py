@@ -15,7 +15,7 @@ from holdfair.core.draws import Positions
 from holdfair.core.errors import HoldfairError, counted
 from holdfair.core.progress import log
 from holdfair.core.values import BLANK, as_categories, as_text
-from holdfair.io.rows import Rows
+from holdfair.io.rows import Rows, has_column
 
 ANSWER, NOTE, CHECKER, IMAGE = "checked_label", "checker_note", "checked_by", "checked_image"
 CANNOT_TELL, MEANS = "(cannot tell)", " = "  # a workbook's list has entries such as `1 = hired`
@@ -47,10 +47,8 @@ def from_label_studio(rows: Rows, is_training: bool) -> Rows:
         return replace(rows, table=table, scan=None)
     # A task that nobody has done would otherwise add a source with no name and no labels.
     who = table[_ANNOTATOR].mask(table["annotation_id"].isna(), table[_ANNOTATOR].bfill().iloc[0])
-    table, layout = (
-        table.assign(**{_ANNOTATOR: who}),
-        replace(layout, ignore=(*layout.ignore, *unused)),
-    )
+    table = table.assign(**{_ANNOTATOR: who})
+    layout = replace(layout, ignore=(*layout.ignore, *unused))
     return replace(rows, table=table.mask(table.isin([CANNOT_TELL])), layout=layout, scan=None)
 
 
@@ -103,14 +101,11 @@ def with_answers(
         return rows, pd.DataFrame({"status": "", "by": rows.origin}, range(len(rows)))
     rows = rows.in_memory()
     column = ANSWER if ANSWER in rows.columns and ANSWER not in train.columns else truth
-    if column != truth and truth.casefold() in rows.columns.str.casefold():
+    if column != truth and has_column(rows, truth):
         # A plan's table has both the doubtful label and a column for answers.
-        was, now = (
-            as_text(each) for each in (train.column(label).iloc[originals], rows.column(truth))
-        )
-        is_changed = (
-            is_again & now.notna().to_numpy() & (now.fillna("").array != was.fillna("").array)
-        )
+        was, now = as_text(train.column(label).iloc[originals]), as_text(rows.column(truth))
+        differs = now.fillna("").array != was.fillna("").array
+        is_changed = is_again & now.notna().to_numpy() & differs
         is_blank = as_text(rows.column(ANSWER)).isna().to_numpy()
         if is_blank.all():
             column = truth
@@ -127,16 +122,16 @@ def with_answers(
         classes = as_categories(train.column(label)).categories
         is_unsure, is_named = (each & ~text.isin(classes) for each in (is_unsure, is_named))
         values = text.mask(is_named, text.str.partition(MEANS)[0]).mask(is_unsure | (text == ""))
-    name = rows.find(truth) if truth.casefold() in rows.columns.str.casefold() else truth
+    name = rows.find(truth) if has_column(rows, truth) else truth
     rows = replace(rows, table=rows.table.assign(**{name: values}))
     is_blank = is_again & np.asarray(as_categories(rows.column(truth)) == BLANK)
     is_unsure = is_again & is_unsure.to_numpy(bool)
     is_reached = np.maximum.accumulate((~is_blank | is_unsure)[::-1])[::-1]
     status = np.select([is_unsure, ~is_reached, is_blank], [CANNOT_TELL, UNREACHED, SKIPPED], "")
-    who = (
-        as_text(rows.column(CHECKER)) if CHECKER in rows.columns else pd.Series([None] * len(rows))
-    )
-    return rows, pd.DataFrame({"status": status, "by": who.fillna(rows.origin).to_numpy(object)})
+    who: Any = rows.origin
+    if CHECKER in rows.columns:
+        who = as_text(rows.column(CHECKER)).fillna(rows.origin).to_numpy(object)
+    return rows, pd.DataFrame({"status": status, "by": who})
 
 
 def _require_finished(is_changed: Any, origin: str, truth: str) -> None:
@@ -175,12 +170,9 @@ def gap_notes(record: pd.DataFrame, train: Rows, columns: Sequence[str]) -> Iter
         f"tell {unsure:,}. The figures assume that these are like the others of their group."
     )
     reached, is_gap = train.take(best.index.to_numpy()), (best > 0).to_numpy()
-    counts = pd.concat(
-        {
-            name: pd.Series(is_gap).groupby(np.asarray(values)).agg(["sum", "size"])
-            for name, values in reached.attributes(columns).items()
-        }
-    )
+    attributes, flags = reached.attributes(columns), pd.Series(is_gap)
+    by_value = {name: flags.groupby(np.asarray(attributes[name])) for name in attributes}
+    counts = pd.concat({name: each.agg(["sum", "size"]) for name, each in by_value.items()})
     # Fisher's exact test of each value against the rest, with Bonferroni's correction.
     chances = hypergeom.sf(counts["sum"] - 1, len(best), is_gap.sum(), counts["size"])
     for (name, value), gaps, size in counts[chances < 0.05 / len(counts)].itertuples():

@@ -21,7 +21,7 @@ from holdfair.core.split import Split
 from holdfair.core.values import BLANK, as_categories, as_text, folded
 from holdfair.io.answers import disagreement_notes, gap_notes, with_answers
 from holdfair.io.column_types import read_numbers
-from holdfair.io.rows import Picture, Pictures, Rows
+from holdfair.io.rows import Picture, Pictures, Rows, has_column
 
 Drawn = Literal["random", "by-class", "by-group", "chosen"]
 Hashes = NDArray[np.uint64]
@@ -106,10 +106,8 @@ def together(
     notes += disagreement_notes(answers)
     by_row = answers.groupby("original")
     votes = answers.groupby(["original", "label"])["by"].transform("size")
-    best, record = (
-        votes.groupby(answers["original"]).idxmax(),
-        record.drop(columns=["status", "by"]),
-    )
+    best = votes.groupby(answers["original"]).idxmax()
+    record = record.drop(columns=["status", "by"])
     # The answer that won takes the first one's record of how its row was drawn.
     record.loc[best] = record.loc[by_row.head(1).sort_values("original").index].set_axis(best)
     if len(best) < len(answers):  # so that a run is not taken for one on a single person's checks
@@ -139,17 +137,14 @@ def originals(train: Split, holdout: Split) -> Positions:
 
 
 def input_hashes(first: Split, second: Split) -> tuple[Hashes, Hashes]:
-    """Which are equal where two splits' rows have the same inputs."""
+    """A hash for each row of two splits, which rows with the same inputs share."""
     if first.contents is None or second.contents is None:
         return first.digests, second.digests
     return first.contents, second.contents
 
 
-def has_column(rows: Rows, name: str) -> bool:
-    return any(name.casefold() == each.casefold() for each in rows.columns)
-
-
 def recorded(rows: Rows, drawn: str) -> pd.DataFrame:
+    """The record of how rows were chosen, from a plan's columns and from what the user said."""
     if drawn not in ("", *get_args(Drawn)):
         raise HoldfairError(f"drawn is {drawn!r}. {suggestion(drawn, get_args(Drawn))}")
     sampling = unrecorded(len(rows), drawn)
@@ -170,7 +165,7 @@ def recorded(rows: Rows, drawn: str) -> pd.DataFrame:
 
 
 def _originals(rows: Rows, train: Rows, inputs: Sequence[str]) -> Positions:
-    """By id. The inputs that both have must then agree, but for any rounding."""
+    """Each row's place in `train` by its id, or -1. Their inputs must agree, but for rounding."""
     name, nowhere = train.layout.id, np.full(len(rows), -1)
     if not (name and has_column(rows, name)):
         return nowhere
@@ -180,23 +175,16 @@ def _originals(rows: Rows, train: Rows, inputs: Sequence[str]) -> Positions:
     if is_plan(rows):
         places = _planned_places(rows, train, ours, theirs, places)
     # A plan has columns of its own by these names, and shows groups as they are banded or renamed.
-    respelled = [
-        *train.layout.band,
-        *(inputs if train.layout.rename and train.layout.group_inputs else ()),
-    ]
-    own = (
-        [each.casefold() for each in (ROUND, "row", *respelled)]
-        if has_column(rows, PROBABILITY)
-        else []
-    )
+    is_renamed = train.layout.rename and train.layout.group_inputs
+    respelled = ROUND, "row", *train.layout.band, *(inputs if is_renamed else ())
+    own = [each.casefold() for each in respelled] if has_column(rows, PROBABILITY) else []
     shared = [each for each in inputs if has_column(rows, each) and each.casefold() not in own]
     lacking = ["the images"] if train.pictures and not rows.pictures else []
     lacking += [each for each in inputs if each not in shared and not train.pictures]
     matched = np.flatnonzero(places >= 0)
     pairs = train.take(places[matched]), rows.take(matched)
-    alike = (
-        {} if train.pictures or not len(matched) else {n: _alike(train, *pairs, n) for n in shared}
-    )
+    compared = shared if len(matched) and not train.pictures else []
+    alike = {each: _alike(train, *pairs, each) for each in compared}
     unlike = [each for each in alike if not alike[each][0].all()]
     looked_up = (
         f"{rows.origin} lacks {listing(lacking, most=3)}, so its rows are looked up by {name!r}."
@@ -256,15 +244,13 @@ def _alike(train: Rows, ours: Rows, theirs: Rows, name: str) -> tuple[NDArray[np
             return was.to_numpy() == now.to_numpy()
         # A spreadsheet keeps the digits that it shows, and may drop a date's time of day.
         digits = next((d for d in range(8) if np.allclose(now, now.round(d), 1e-12, 0, True)), 8)
-        step = (
-            10.0**-digits * (0.5001 if kind.kind == "number" else 1) + (kind.kind == "date") / 1440
-        )
-        return np.isclose(was, now, 1e-5 * (kind.kind == "number"), step, equal_nan=True)
+        is_number, minute = kind.kind == "number", (kind.kind == "date") / 1440
+        step = 10.0**-digits * (0.5001 if is_number else 1) + minute
+        return np.isclose(was, now, 1e-5 * is_number, step, equal_nan=True)
 
     found, by_chance = agree(was), agree(pd.Series(np.roll(was, len(was) // 2))).mean()
-    return found, bool(
-        found.mean() - by_chance > max(_BEYOND_CHANCE * (1 - by_chance), 2 / len(was) ** 0.5)
-    )
+    least = max(_BEYOND_CHANCE * (1 - by_chance), 2 / len(was) ** 0.5)
+    return found, bool(found.mean() - by_chance > least)
 
 
 def _same_images(ours: Rows, theirs: Rows) -> NDArray[np.bool_]:
@@ -277,7 +263,7 @@ def _same_images(ours: Rows, theirs: Rows) -> NDArray[np.bool_]:
 
 
 def _stacked(parts: Sequence[Checks]) -> Checks:
-    """With the columns that all of them have, as the first spells them."""
+    """The parts' rows together, in the columns that all of them have, as the first spells them."""
     if len(parts) == 1:
         return parts[0]
     every = [each.rows.in_memory() for each in parts]
@@ -288,9 +274,8 @@ def _stacked(parts: Sequence[Checks]) -> Checks:
         each = [rows.require_pictures() for rows in every]
 
         def read() -> Iterator[Picture]:
-            for start, images in zip(
-                np.cumsum([0, *map(len, every[:-1])]).tolist(), each, strict=True
-            ):
+            starts = np.cumsum([0, *map(len, every[:-1])]).tolist()
+            for start, images in zip(starts, each, strict=True):
                 yield from (one._replace(row=start + one.row) for one in images.read())
 
         pictures = Pictures(fingerprint([one.key for one in each]), sum(map(len, every)), read)

@@ -268,3 +268,7 @@ class Rows:
                     f"{self.origin} has {len(copies)} columns named {name!r}, and they differ. "
                     f"They are {listing(copies)}: --ignore all but one, or choose with --inputs."
                 )
+
+
+def has_column(rows: Rows, name: str) -> bool:
+    return any(name.casefold() == each.casefold() for each in rows.columns)

@@ -23,7 +23,6 @@ from holdfair.io.checks import (
     ROUND,
     Checks,
     checks_within,
-    has_column,
     is_plan,
     read_checks,
     together,
@@ -31,23 +30,13 @@ from holdfair.io.checks import (
 )
 from holdfair.io.layout import Layout
 from holdfair.io.reading import as_rows, read_predictions
-from holdfair.io.rows import Role, Rows
+from holdfair.io.rows import Role, Rows, has_column
 from holdfair.io.targets import Target
 from holdfair.io.votes import Votes, read_votes, refuse_strays, source_columns
 
 USUAL_SHARES = (0.1, 0.2)
-_OPTIONS = (
-    "test",
-    "positive",
-    "target",
-    "images",
-    "split",
-    "split_seed",
-    "appeals",
-    "drawn",
-    "truth",
-    "source",
-)
+_FILES_AND_COLUMNS = "test", "images", "appeals", "drawn", "truth", "source"
+_OPTIONS = *_FILES_AND_COLUMNS, "positive", "target", "split", "split_seed"
 _MERGED_LABEL = "label"
 
 
@@ -84,12 +73,6 @@ def split_rows(
     return sets
 
 
-def split_table(sets: dict[Role, Rows]) -> pd.DataFrame:
-    """Each row of the one table, in its order, with the set that it went to."""
-    parts = [rows.names.assign(split=role) for role, rows in sets.items()]
-    return pd.concat(parts).sort_values("row", ignore_index=True)
-
-
 def _owners(rows: Rows) -> np.ndarray:
     """A number for each entity, or failing that for each id. A row without one is its own."""
     alone = np.arange(len(rows))
@@ -97,11 +80,8 @@ def _owners(rows: Rows) -> np.ndarray:
         return alone
     if not rows.layout.entity:
         ids = pd.factorize(as_text(rows.column(name)))[0]
-        return (
-            alone
-            if ids.max(initial=-1) + 1 == np.sum(ids >= 0)
-            else np.where(ids < 0, alone, ids + len(rows))
-        )
+        has_repeats = ids.max(initial=-1) + 1 < np.sum(ids >= 0)
+        return np.where(ids < 0, alone, ids + len(rows)) if has_repeats else alone
     entities = as_categories(rows.column(name))
     return np.where(entities == BLANK, alone, entities.codes.astype(np.int64) + len(rows))
 
@@ -131,7 +111,7 @@ class Sets:
 
     @classmethod
     def of(cls, train: Any, holdout: Any = None, **options: Any) -> tuple[Self, dict[str, Any]]:
-        """With the options that do not describe the data, which are settings. None is a default."""
+        """The sets, and the options that are left, which are settings. None means the default."""
         given = {name: value for name, value in options.items() if value is not None}
         own = {name: given.pop(name) for name in _OPTIONS if name in given}
         if not isinstance(split := own.get("split", ()), Sequence):
@@ -139,15 +119,13 @@ class Sets:
         for name, option in ("labels", "label"), ("groups", "group"), ("unlabelled",) * 2:
             own[name] = np.array(given.pop(option, ()), object).ravel().tolist()
         own["confidence"] = dict(given.pop("confidence", ()))
-        own["layout"] = Layout.of(
-            {name: given.pop(name) for name in vars(Layout()) if name in given}
-        )
+        layout = Layout.of({name: given.pop(name) for name in vars(Layout()) if name in given})
         is_several = isinstance(holdout, list | tuple) and all(
             isinstance(each, str | PathLike) or is_frame(each) for each in holdout
         )
-        return cls(
-            train, holdout if is_several else [] if holdout is None else [holdout], **own
-        ), given
+        if not is_several:
+            holdout = [] if holdout is None else [holdout]
+        return cls(train, holdout, layout=layout, **own), given
 
     @property
     def label(self) -> str | None:
@@ -165,17 +143,11 @@ class Sets:
 
     @cached_property
     def checks(self) -> dict[Role, Checks]:
-        """Each set, with its record. The training rows' `original` is their place in the table."""
-        for role, given in [("holdout", self.holdouts), ("test", self.test is not None)][
-            : len(self.split)
-        ]:
-            if given:
-                remedy = (
-                    "Leave one out." if role == "holdout" else "Draw only a holdout: --split 0.1."
-                )
-                raise HoldfairError(
-                    f"--split would draw {role} rows, and --{role} is given. {remedy}"
-                )
+        """Each set, with the record of how its rows were chosen, as `io.checks` describes it."""
+        taken = [("holdout", bool(self.holdouts)), ("test", self.test is not None)]
+        if role := next((role for role, is_given in taken[: len(self.split)] if is_given), None):
+            remedy = "Leave one out." if role == "holdout" else "Draw only a holdout: --split 0.1."
+            raise HoldfairError(f"--split would draw {role} rows, and --{role} is given. {remedy}")
         train, label, _ = self._table
         held = [self._read(each, "holdout", self.drawn) for each in self.holdouts]
         held += [] if self.appeals is None else [self._read(self.appeals, "holdout", "chosen")]
@@ -225,23 +197,15 @@ class Sets:
         if not self._given:
             return self._rows_of(self.train, "train"), None, None
         rows, votes = self._given
-        is_one = len(votes.names) == 1 or bool(self.source)
-        label = (
-            rows.find(str(self.labels[0]))
-            if self.source
-            else votes.names[0]
-            if is_one
-            else self.truth or _MERGED_LABEL
-        )
-        if not is_one and has_column(rows, label):
+        if self.source:
+            label = rows.find(str(self.labels[0]))
+        elif len(votes.names) == 1:
+            label = votes.names[0]
+        elif has_column(rows, label := self.truth or _MERGED_LABEL):
             label = _MERGED_LABEL + "_" * has_column(rows, _MERGED_LABEL)
         # Evidence about labels is no input, since new rows will not have it.
-        evidence = [
-            *(() if self.source else votes.names),
-            self.source,
-            self.truth,
-            *self.confidence.values(),
-        ]
+        evidence = [self.source] if self.source else [*votes.names]
+        evidence += [self.truth or "", *self.confidence.values()]
         evidence += [PROBABILITY, ROUND] if has_column(rows, PROBABILITY) else []
         evidence += ["row", ANSWER, NOTE, CHECKER] if is_plan(rows) else []
         ignored = [name for name in evidence if name and name != label and has_column(rows, name)]
@@ -255,11 +219,8 @@ class Sets:
     @property
     def _are_classes(self) -> bool:
         """Whether the user has said that every value of the label is one."""
-        stated = {
-            name.casefold()
-            for name, kind in (self.layout.types or {}).items()
-            if kind == "category"
-        }
+        types = self.layout.types or {}
+        stated = {name.casefold() for name in types if types[name] == "category"}
         return any(str(name).casefold() in stated for name in self.labels)
 
     def _rows_of(self, given: Any, role: Role) -> Rows:
@@ -283,30 +244,28 @@ class Sets:
         (train, label, _), rows = self._table, self._answers(given, role)
         if not label:
             return Checks(rows, unrecorded(len(rows), drawn).assign(original=-1))
-        inputs = (
-            train.input_names(label, train.attribute_names(self.groups, label)) * self.has_inputs
-        )
-        return read_checks(rows, train, label, self.truth or label, inputs, drawn)
+        inputs = train.input_names(label, train.attribute_names(self.groups, label))
+        return read_checks(rows, train, label, self.truth or label, inputs * self.has_inputs, drawn)
 
     @property
     def split_table(self) -> pd.DataFrame | None:
-        return split_table({role: self.rows[role] for role in self._drawn}) if self.split else None
+        """Each row of the one table, in its order, with the set that it went to."""
+        if not self.split:
+            return None
+        roles: tuple[Role, ...] = "train", "holdout", "test"
+        parts = [self.rows[role].names.assign(split=role) for role in roles[: len(self.split) + 1]]
+        return pd.concat(parts).sort_values("row", ignore_index=True)
 
     @property
     def sources(self) -> dict[str, str | list[str]]:
         """By flag, what a command needs to find these rows again. A data frame has no path."""
-        plain = "train", "test", "images", "appeals", "drawn", "truth", "source"
-        named = {name: getattr(self, name) for name in plain}
+        named = {name: getattr(self, name) for name in ("train", *_FILES_AND_COLUMNS)}
         if self.target != "auto":
             named["target"] = self.target
         if self.split:
-            named |= {
-                "split": ",".join(map(str, self.split)),
-                "split_seed": str(self.split_seed or ""),
-            }
-        found: dict[str, Any] = {
-            k: str(v) for k, v in named.items() if isinstance(v, str | PathLike) and v
-        }
+            named["split"] = ",".join(map(str, self.split))
+            named["split_seed"] = str(self.split_seed or "")
+        found = {k: str(v) for k, v in named.items() if isinstance(v, str | PathLike) and v}
         repeated = {
             "holdout": [str(each) for each in self.holdouts if isinstance(each, str | PathLike)],
             "label": [*map(str, self.labels)] if self.votes else [],
@@ -314,8 +273,3 @@ class Sets:
             "unlabelled": [*map(str, self.unlabelled)],
         }
         return found | {k: v[0] if len(v) == 1 else v for k, v in repeated.items() if v}
-
-    @property
-    def _drawn(self) -> tuple[Role, ...]:
-        roles: tuple[Role, ...] = "train", "holdout", "test"
-        return roles[: len(self.split) + 1]

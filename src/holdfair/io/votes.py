@@ -14,21 +14,11 @@ from holdfair.core.draws import Positions
 from holdfair.core.errors import HoldfairError, counted, listing
 from holdfair.core.progress import log
 from holdfair.core.values import BLANK, MISSING, as_categories, as_text, in_natural_order, name_of
-from holdfair.io.checks import has_column
 from holdfair.io.column_types import read_numbers
-from holdfair.io.rows import Rows
+from holdfair.io.rows import Rows, has_column
 
-_ABSTENTIONS = {
-    *MISSING,
-    "-1",
-    "skip",
-    "skipped",
-    "abstain",
-    "unknown",
-    "unsure",
-    "unclear",
-    "cannot tell",
-} - {"none", "-"}
+_MARKS = {"-1", "skip", "skipped", "abstain", "unknown", "unsure", "unclear", "cannot tell"}
+_ABSTENTIONS = {*MISSING, *_MARKS} - {"none", "-"}
 _BOOLEANS = {"false": "0", "true": "1"}
 _RARE = 0.02  # of the labels
 
@@ -57,7 +47,7 @@ class Votes:
         return (counts + 0.5 * counts.sum(axis=0) / counts.sum()).argmax(axis=1)
 
     def entries(self, rows: Positions) -> tuple[Positions, Positions]:
-        """Those of some rows, beside each one's place among those rows."""
+        """The entries of some rows, and for each entry, its row's place among them."""
         rows = rows.astype(self.rows.dtype)  # or searching would copy every entry
         starts, ends = self.rows.searchsorted(rows), self.rows.searchsorted(rows, "right")
         places = np.repeat(np.arange(len(rows)), ends - starts)
@@ -104,27 +94,23 @@ def read_votes(
     marks = {BLANK, *map(name_of, unlabelled)}
     names = {name for each in given for name in each.categories} - marks
     if names & {"0", "1"} and names & {*_BOOLEANS}:  # sources may spell one pair both ways
-        given, names = (
-            [
-                as_categories([_BOOLEANS.get(n, n) for n in each.categories])[each.codes]
-                for each in given
-            ],
-            {_BOOLEANS.get(n, n) for n in names},
-        )
+        spelled = [[_BOOLEANS.get(name, name) for name in each.categories] for each in given]
+        given = [as_categories(new)[each.codes] for new, each in zip(spelled, given, strict=True)]
+        names = {_BOOLEANS.get(n, n) for n in names}
     classes = pd.Index(in_natural_order(names))
     if len(classes) > np.iinfo(np.int16).max:
         raise HoldfairError(
             f"{listing(columns)} has {len(classes):,} values. Check that --label names classes."
         )
-    table = np.column_stack(
-        [classes.get_indexer(each.categories).astype(np.int16)[each.codes] for each in given]
-    )
+    codes = [classes.get_indexer(each.categories).astype(np.int16)[each.codes] for each in given]
+    table = np.column_stack(codes)
     at, sources = (each.astype(np.int32) for each in np.nonzero(table >= 0))
     if not len(at):
         raise HoldfairError(
             f"No row of {rows.origin} has a label in {listing(columns)}. Give some."
         )
-    sure = np.full(len(at), np.nan, np.float32) if confidence else np.zeros(0, np.float32)
+    votes = Votes(len(rows), tuple(columns), tuple(classes), at, sources, table[at, sources])
+    sure = np.full(len(at) if confidence else 0, np.nan, np.float32)
     for label, column in confidence.items():
         if (name := rows.find(label)) not in columns:
             raise HoldfairError(
@@ -132,17 +118,8 @@ def read_votes(
                 f"{listing(columns)}."
             )
         ours = sources == columns.index(name)
-        # Type: ignore[index].
         sure[ours] = read_numbers(rows.column(column), rows.origin)[0].to_numpy(float)[at[ours]]
-    votes = Votes(
-        len(rows),
-        tuple(columns),
-        tuple(classes),
-        at,
-        sources,
-        table[at, sources],
-        sure if confidence else None,
-    )
+    votes = replace(votes, confidence=sure if confidence else None)
     return _gathered(rows, votes, source, truth) if source else (rows, votes)
 
 
@@ -152,9 +129,7 @@ def refuse_strays(votes: Votes, checked: Collection[str]) -> None:
     A class that is merely rare may be missing from the `checked` labels too, so more is needed.
     """
     counts = pd.Series(np.bincount(votes.labels, minlength=len(votes.classes)), votes.classes)
-    usual = {
-        name for name in votes.classes if name in checked or counts[name] > _RARE * counts.sum()
-    }
+    usual = {*counts.index[counts.index.isin(checked) | (counts > _RARE * counts.sum())]}
     for name in (each for each in votes.classes if each not in checked):
         parts = set(re.split(r"\s*[#|,;/+]\s*", name))
         is_mark = name.casefold() in _ABSTENTIONS and len(usual - {name}) >= 2
@@ -183,10 +158,8 @@ def _gathered(rows: Rows, votes: Votes, source: str, truth: str | None) -> tuple
             f"Row {ids.isna().argmax() + 1} of {rows.origin} has no id. Give it one."
         )
     items = pd.factorize(ids)[0]
-    entries = pd.DataFrame(
-        {"row": items[votes.rows], "source": who.codes[votes.rows], "label": votes.labels}
-    )
-    entries = entries.drop_duplicates().sort_values("row", kind="stable")
+    columns = {"row": items[votes.rows], "source": who.codes[votes.rows], "label": votes.labels}
+    entries = pd.DataFrame(columns).drop_duplicates().sort_values("row", kind="stable")
     if (again := entries.duplicated(["row", "source"])).any():
         at = votes.rows[again.idxmax()]
         raise HoldfairError(
@@ -203,7 +176,5 @@ def _gathered(rows: Rows, votes: Votes, source: str, truth: str | None) -> tuple
     )
     sure = None if votes.confidence is None else votes.confidence[entries.index]
     at, sources = (entries[name].to_numpy(np.int32) for name in ("row", "source"))
-    gathered = replace(
-        votes, size=len(first), names=tuple(who.categories), rows=at, sources=sources
-    )
-    return rows.take(first), replace(gathered, labels=votes.labels[entries.index], confidence=sure)
+    names, labels = tuple(who.categories), votes.labels[entries.index]
+    return rows.take(first), Votes(len(first), names, votes.classes, at, sources, labels, sure)

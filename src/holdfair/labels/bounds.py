@@ -53,11 +53,8 @@ class Moments:
             return np.stack(functions, axis=1) * (eye[labels] - expected)[:, None]
 
         people = np.unique(families, return_inverse=True)[1]  # who are resampled whole
-        counts = (
-            rng.exponential(size=(draws, people.max() + 1))[:, people]
-            * weights
-            * by_class[:, held[2]]
-        )
+        resampled = rng.exponential(size=(draws, people.max() + 1))[:, people]
+        counts = resampled * weights * by_class[:, held[2]]
         imagined = rng.integers(len(given), size=(draws, _IMAGINED_ROWS))
         guesses = rng.integers(classes, size=imagined.size)
         extra = surprises(expected[imagined.ravel()], score[imagined.ravel()], guesses)
@@ -66,9 +63,8 @@ class Moments:
         theirs = np.tensordot(counts, surprises(*held), 1) + each[:, None, None] * extra
         theirs /= (counts.sum(axis=1) + _IMAGINED_ROWS * each)[:, None, None]
         ours = surprises(*trained)
-        ours = (
-            ours.mean(axis=0) + rng.normal(size=theirs.shape) * ours.std(axis=0) / len(given) ** 0.5
-        )
+        noise = rng.normal(size=theirs.shape) * ours.std(axis=0) / len(given) ** 0.5
+        ours = ours.mean(axis=0) + noise
 
         shares = np.broadcast_to(eye[given].mean(axis=0), by_class.shape).clip(1e-9)
         true = (expected.mean(axis=0) + theirs[:, 0]).clip(1e-9, 1 - 1e-9)

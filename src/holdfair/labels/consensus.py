@@ -38,10 +38,8 @@ class Consensus:
     @cached_property
     def posterior(self) -> Array:
         prior, confusions = self._fitted
-        logits = self.indicators @ (
-            confusions * np.repeat(self._parts, len(prior))[:, None]
-        ).astype(np.float32)
-        found = log_softmax(prior + logits, axis=1)
+        weighted = confusions * np.repeat(self._parts, len(prior))[:, None]
+        found = log_softmax(prior + self.indicators @ weighted.astype(np.float32), axis=1)
         return np.logaddexp(found, np.log(0.02 / len(prior))).astype(np.float32)
 
     @property
@@ -54,23 +52,18 @@ class Consensus:
 
     @cached_property
     def indicators(self) -> Any:
-        """By row, and by source and label."""
+        """The votes as a sparse matrix, with a column for each source and label."""
         votes, classes = self.votes, len(self.votes.classes)
         starts = votes.rows.searchsorted(np.arange(votes.size + 1, dtype=votes.rows.dtype))
-        entries = (
-            np.ones(len(votes.rows), np.float32),
-            votes.sources * classes + votes.labels,
-            starts,
-        )
-        return sparse.csr_array(entries, (votes.size, len(votes.names) * classes))
+        ones, columns = np.ones(len(votes.rows), np.float32), votes.sources * classes + votes.labels
+        return sparse.csr_array((ones, columns, starts), (votes.size, len(votes.names) * classes))
 
     @cached_property
     def weights(self) -> Array:
         """Of each source's vote. One that is constant, or no better than chance, has none."""
         prior, confusions = self._fitted
-        classes, said = len(prior), self._said.reshape(-1, len(prior))
+        classes, said = len(prior), self._said
         recalls = np.exp(confusions).reshape(-1, classes, classes).diagonal(axis1=1, axis2=2)
-
         is_useless = (recalls.mean(axis=1) < 1 / classes) & (np.count_nonzero(said, axis=1) > 1)
         return (self._parts * ~(is_useless & ~is_useless.all())).astype(np.float32)
 
@@ -78,7 +71,7 @@ class Consensus:
     def repeats(self) -> Integers:
         """For each source, the first that nearly always agrees with it. It may be itself."""
         classes, found = len(self.votes.classes), np.arange(len(self.votes.names))
-        busiest = np.sort(np.argsort(-self._said.reshape(-1, classes).sum(axis=1))[:_MOST_COMPARED])
+        busiest = np.sort(np.argsort(-self._said.sum(axis=1))[:_MOST_COMPARED])
         some = self.indicators[probe_rows(self.votes.size, 0, 20_000)]
         sides = [some[:, busiest * classes + label] for label in range(classes)]
         alike = np.sum([(each.T @ each).toarray() for each in sides], axis=0)
@@ -100,69 +93,54 @@ class Consensus:
         return found
 
     def terms(self, rows: Positions) -> tuple[Array, Array]:
-        """For a regression: who said each class of each row, and who said what of each row."""
+        """A regression's `tied` terms, one for each source, and `common` ones, for its labels."""
         votes, classes, said = self.votes, len(self.votes.classes), self.indicators[rows]
-        busiest = np.argsort(-self._said.reshape(-1, classes).sum(axis=1), kind="stable")[
-            :_MOST_WEIGHED
-        ]
-        tied = (
-            said[:, (np.arange(classes)[:, None] + busiest * classes).ravel()]
-            .toarray()
-            .reshape(len(rows), classes, -1)
-        )
-        common = said[
-            :,
-            np.argsort(-self._said, kind="stable")[
-                : min(_MOST_TERMS, np.count_nonzero(self._said))
-            ],
-        ].toarray()
+        busiest = np.argsort(-self._said.sum(axis=1), kind="stable")[:_MOST_WEIGHED]
+        columns = (np.arange(classes)[:, None] + busiest * classes).ravel()
+        tied = said[:, columns].toarray().reshape(len(rows), classes, -1)
+        count = min(_MOST_TERMS, np.count_nonzero(self._said))
+        common = said[:, np.argsort(-self._said.ravel(), kind="stable")[:count]].toarray()
         if votes.confidence is None:
             return tied, common
         entries, places = votes.entries(rows)
-        is_known, by_band = (
-            self.bands[entries] >= 0,
-            np.zeros((len(rows), classes, _BANDS), np.float32),
-        )
+        is_known = self.bands[entries] >= 0
+        by_band = np.zeros((len(rows), classes, _BANDS), np.float32)
         np.add.at(by_band, (places, votes.labels[entries], self.bands[entries].clip(0)), is_known)
         return np.dstack([tied, 2 * by_band]), np.hstack([common, by_band.reshape(len(rows), -1)])
 
     @cached_property
     def _said(self) -> Floats:
-        return np.asarray(self.indicators.sum(axis=0), float)
+        """The number of votes, by source and label."""
+        return np.asarray(self.indicators.sum(axis=0), float).reshape(len(self.votes.names), -1)
 
     @property
     def _agreement(self) -> float:
-        """That makes a source a copy or a constant. If one class dominates, all nearly agree."""
-        by_class = self._said.reshape(-1, len(self.votes.classes)).sum(axis=0)
+        """The bar for a copy or a constant. It rises where one class has nearly all the votes."""
+        by_class = self._said.sum(axis=0)
         return max(_COPY, 1 - _COPY_OF_RARE * (1 - by_class.max() / by_class.sum()))
 
     @cached_property
     def _parts(self) -> Floats:
         """How much of an opinion each source is. Copies share one, and a constant has none."""
-        commonest = self._said.reshape(-1, len(self.votes.classes)).max(axis=1)
-        is_constant = commonest > self._agreement * self.votes.size
+        is_constant = self._said.max(axis=1) > self._agreement * self.votes.size
         return ~(is_constant & ~is_constant.all()) / np.bincount(self.repeats)[self.repeats]
 
     @cached_property
     def _fitted(self) -> tuple[Floats, Floats]:
         """The logs of the classes' shares, and of each source's labels given each class, by EM."""
         votes, classes = self.votes, len(self.votes.classes)
-        some = self.indicators[
-            probe_rows(votes.size, 0, votes.size * _MOST_FITTED_VOTES // len(votes.rows))
-        ]
+        most = votes.size * _MOST_FITTED_VOTES // len(votes.rows)
+        some = self.indicators[probe_rows(votes.size, 0, most)]
         once, eye = np.repeat(self._parts, classes)[:, None], np.eye(classes)
         some = some[np.flatnonzero(some @ once)]
-        usual = _PRIOR_ROWS * (
-            _PRIOR_ACCURACY * eye + (1 - _PRIOR_ACCURACY) * (1 - eye) / (classes - 1)
-        )
+        usual = _PRIOR_ACCURACY * eye + (1 - _PRIOR_ACCURACY) * (1 - eye) / (classes - 1)
         found = some @ (once * np.tile(eye, (len(votes.names), 1)))
         found /= found.sum(axis=1, keepdims=True)
         # A rule gives one label whatever the class, so its labels show nothing of its accuracy.
-        is_learnt = np.count_nonzero(self._said.reshape(-1, classes), axis=1)[:, None, None] > 1
+        is_learnt = np.count_nonzero(self._said, axis=1)[:, None, None] > 1
         for _ in range(_ROUNDS):
-            counts = (
-                is_learnt * (some.T @ found).reshape(-1, classes, classes) + usual
-            )  # by source, label and class
+            seen = (some.T @ found).reshape(-1, classes, classes)  # by source, label and class
+            counts = is_learnt * seen + _PRIOR_ROWS * usual
             confusions = np.log(counts / counts.sum(axis=1, keepdims=True)).reshape(-1, classes)
             prior = np.log((found.sum(axis=0) + 1) / (len(found) + classes))
             found = np.exp(log_softmax(prior + some @ (once * confusions), axis=1))

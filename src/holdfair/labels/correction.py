@@ -15,7 +15,6 @@ from scipy.special import softmax
 
 from holdfair.core.draws import Positions, resampled
 from holdfair.core.seeds import Stream, derive, probe_rows
-from holdfair.labels import transitions
 from holdfair.labels.data import LabelledData
 from holdfair.labels.design import FEWEST_CHECKS, Draw, SamplingDesign, class_shares
 from holdfair.labels.drift import compared_rows, within_groups
@@ -27,6 +26,7 @@ from holdfair.model.folds import dealt
 
 _FOLDS, _ROWS_AT_ONCE, _MOST_FITTED = 5, 10_000, 20_000
 _FEW_CLASSES = 4
+_ROUNDS = 10  # of EM, and of scaling to margins
 _NEVER = -30.0  # the adjustment of a class that the holdout lacks, which leaves its terms at 0
 
 Array = NDArray[np.float32]
@@ -34,7 +34,7 @@ Array = NDArray[np.float32]
 
 @dataclass(frozen=True)
 class Correction:
-    """Each step is worked out when first asked for. A row's own check never reaches it."""
+    """Each step is cross-fitted, so a checked row's probabilities come from the other folds."""
 
     data: LabelledData
     given: OutOfFold
@@ -52,9 +52,8 @@ class Correction:
         draws = self.design.draws
         weights = np.concatenate([self.fitting_weights(each) for each in draws])
         # Logit adjustment takes a draw by class out of the fit (Menon et al., 2021).
-        shifts = np.vstack(
-            [np.tile(-np.log(self.class_weights(d)), (len(d.rows), 1)) for d in draws]
-        )
+        by_draw = [np.tile(-np.log(self.class_weights(d)), (len(d.rows), 1)) for d in draws]
+        shifts = np.vstack(by_draw)
         some = probe_rows(len(weights), self.given.seed, _MOST_FITTED)
         rows = self.design.rows[some]
         fit = self._fitted(terms.blank, seen := design(rows), rows, weights[some], shifts[some])
@@ -77,8 +76,8 @@ class Correction:
         """The training rows' probabilities if the given labels err only at random."""
         rows, labels = self.trained[self.data.has_vote[self.trained]], self.data.labels
         expected = np.exp(self.given.scores[: len(self.data.train)].astype(float))
-        matrix = transitions.transition_matrix(expected[rows], labels[rows])
-        found = transitions.posteriors(expected, expected, matrix, labels[: len(expected)])
+        matrix = transition_matrix(expected[rows], labels[rows])
+        found = posteriors(expected, expected, matrix, labels[: len(expected)])
         return np.where(self.data.has_vote[:, None], found, expected).astype(np.float32)
 
     def for_new_rows(self, rows: Positions) -> Floats:
@@ -90,20 +89,15 @@ class Correction:
         expected = np.exp(self.given.scores[rows].astype(float))
         if not self._second_step or self.data.consensus or expected.shape[1] > _FEW_CLASSES:
             return self.from_inputs[rows].astype(float)
-        parts = (
-            self._given(rows, 0 * rows + label) * each[:, None]
-            for label, each in enumerate(expected.T)
-        )
-        return np.sum(list(parts), axis=0)
+        parts = [self._given(rows, 0 * rows + c) * p[:, None] for c, p in enumerate(expected.T)]
+        return np.sum(parts, axis=0)
 
     def _given(self, rows: Positions, labels: Integers) -> Floats:
         """The true classes' probabilities, had these rows been given these labels."""
+        if not self._second_step and self.data.consensus:
+            return softmax(self._with_label(rows, labels).offset, axis=1)
         if not self._second_step:
-            return (
-                softmax(self._with_label(rows, labels).offset, axis=1)
-                if self.data.consensus
-                else self._posteriors(rows, labels)
-            )
+            return self._posteriors(rows, labels)
         (fit, fitted), design = self._second_step, self._with_label(rows, labels)
         logits, places = fit.model.logits(design), pd.Index(fitted).get_indexer(rows)
         seen = np.flatnonzero(places >= 0)
@@ -112,7 +106,7 @@ class Correction:
 
     @cached_property
     def _second_step(self) -> tuple[CrossFitted, Positions] | None:
-        """Beside the training rows that it was fitted on, if enough were checked again."""
+        """The regression and the training rows that it was fitted on, if enough were rechecked."""
         data, draw = self.data, self.design.rechecked
         if not draw or len(set(data.families[draw.rows])) < FEWEST_CHECKS:
             return None
@@ -134,16 +128,13 @@ class Correction:
         return with_sources(design, consensus, rows, self.data.has_vote[rows], *inputs)
 
     def class_weights(self, draw: Draw) -> Floats:
-        """Which undo any draw by class."""
-        counts = (
-            np.bincount(self.data.labels[draw.rows], minlength=self.given.scores.shape[1]) + 0.5
-        )
-        return (
-            draw.by_class.shares * counts.sum() / counts if draw.by_class else np.ones(len(counts))
-        )
+        """The weight of each class that undoes any draw by class."""
+        classes = self.given.scores.shape[1]
+        counts = np.bincount(self.data.labels[draw.rows], minlength=classes) + 0.5
+        return draw.by_class.shares * counts.sum() / counts if draw.by_class else np.ones(classes)
 
     def fitting_weights(self, draw: Draw) -> Floats:
-        """Groups have terms of their own, so a group's rows count as many as they are."""
+        """With a mean of 1 in each group, since groups have terms of their own."""
         if draw.by_class:
             return np.ones(len(draw.rows))
         return within_groups(draw.weights, self.given.groups[draw.rows])
@@ -159,7 +150,7 @@ class Correction:
         labels, families = self.data.labels[rows], self.data.families[rows]
         is_present = np.bincount(labels, minlength=design.offset.shape[1]) > 0
         offset = (design.offset + np.where(is_present, shifts, _NEVER)).astype(np.float32)
-        # They add up to Kish's size, halfway between that of the rows and that of their families.
+        # The weights add up to Kish's effective size: the geometric mean of rows' and families'.
         squares = np.square(weights).sum() * np.square(np.bincount(families, weights)).sum()
         worth = weights * weights.sum() / np.sqrt(squares)
         folds = dealt(families, _FOLDS, derive(self.given.seed, Stream.FOLDS), labels)
@@ -167,7 +158,7 @@ class Correction:
         return tuned(blank(design), evidence, folds)
 
     def _aligned(self, found: Array) -> Array:
-        """Shrunk terms leave the classes' shares short of the estimated ones, so move them on."""
+        """Rescaled to the estimated class shares, which shrinkage leaves the fit short of."""
         draw = max(self.design.draws, key=lambda each: (not each.by_class, len(each.rows)))
         if draw.is_raked:  # shares are estimated on the premise that only the classes shifted
             return found
@@ -176,9 +167,8 @@ class Correction:
             size = round(weights.sum() ** 2 / np.square(weights).sum())
             fair = draw.rows[resampled(weights, size, self.given.seed)]
             counts = np.bincount(self.data.labels[fair], minlength=found.shape[1])
-            estimate = class_shares(
-                self.data, self.given, fair, counts * len(set(self.data.families[fair])) / size
-            )
+            people = len(set(self.data.families[fair]))
+            estimate = class_shares(self.data, self.given, fair, counts * people / size)
         ours, theirs = self.given.groups[self.trained], self.given.groups[draw.rows]
         weights = np.bincount(theirs, minlength=ours.max() + 1)[ours] / np.bincount(ours)[ours]
         for _ in range(5):
@@ -191,19 +181,17 @@ class Correction:
         found = np.empty_like(true)
         for group, matrix in enumerate(self._matrices):
             ours = self.given.groups[rows] == group
-            found[ours] = transitions.posteriors(true[ours], expected[ours], matrix, labels[ours])
-        return (
-            found
-            if not self.data.consensus
-            else np.where(self.data.has_vote[rows, None], found, true)
-        )
+            found[ours] = posteriors(true[ours], expected[ours], matrix, labels[ours])
+        if not self.data.consensus:
+            return found
+        return np.where(self.data.has_vote[rows, None], found, true)
 
     @cached_property
     def _matrices(self) -> list[Floats]:
         groups, true, given = self.given.groups[self.trained], self.from_inputs, self.data.labels
         has_vote = self.data.has_vote[self.trained]
         sides = (self.trained[has_vote & (groups == each)] for each in range(groups.max() + 1))
-        return [transitions.transition_matrix(true[r].astype(float), given[r]) for r in sides]
+        return [transition_matrix(true[r].astype(float), given[r]) for r in sides]
 
     @cached_property
     def trained(self) -> Positions:
@@ -213,3 +201,32 @@ class Correction:
 def _over(rows: int, function: Callable[[Positions], Floats]) -> Array:
     parts = np.array_split(np.arange(rows), rows // _ROWS_AT_ONCE + 1)
     return np.concatenate([function(part).astype(np.float32) for part in parts])
+
+
+def transition_matrix(true: Floats, given: Integers) -> Floats:
+    """Each given label's probability by true class, by EM from the true classes' probabilities."""
+    eye = np.eye(classes := true.shape[1])
+    table = 0.8 * eye + 0.2 / classes
+    for _ in range(_ROUNDS):
+        counts = _normalised(true * table.T[given]).T @ eye[given]
+        right = (counts.trace() + 1e-9) / (counts.sum() + 1e-9)
+        table = _normalised(counts + classes * right * eye + (1 - right) + 1e-6)
+    return table
+
+
+def posteriors(true: Floats, expected: Floats, table: Floats, given: Integers) -> Floats:
+    """Each row's true class, given its label too.
+
+    Bayes' rule with the table is right if mistakes strike at random, but counts a label twice if a
+    rule made it from the inputs. For that case, each row's joint distribution keeps the table's
+    odds ratios, and is scaled until its margins are the probabilities of the `true` class and of
+    the `expected` label. Real mistakes are of both kinds, so the two answers are averaged.
+    """
+    scaled = true
+    for _ in range(_ROUNDS):
+        scaled = true / ((expected / (scaled @ table)) @ table.T)
+    return (_normalised(true * table.T[given]) + _normalised(scaled * table.T[given])) / 2
+
+
+def _normalised(rows: Floats) -> Floats:
+    return rows / rows.sum(axis=1, keepdims=True)

@@ -7,12 +7,14 @@ number of rounds.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import softmax
 
 from holdfair.core.draws import Positions
 from holdfair.core.errors import HoldfairError
@@ -20,10 +22,15 @@ from holdfair.core.progress import progress
 from holdfair.core.seeds import Stream, derive
 from holdfair.labels.data import LabelledData
 from holdfair.labels.label_model import LabelModel
+from holdfair.model.blend import FINE_TUNED, Blend, blended
 from holdfair.model.folds import dealt
 from holdfair.model.learner import Fitted, Learner
 
 _FOLDS = 5
+_STEPS = 10  # of the weights that are tried
+_LEAST_WEIGHT = 0.1  # a member with less is not worth its time in predicting
+
+Scores = dict[str, NDArray[np.float32]]
 
 
 @dataclass(frozen=True)
@@ -56,15 +63,65 @@ def cross_fitted(
             rest = found.without(np.flatnonzero(folds[size:] == fold))
             labels, details = rest.stored()
             given = rest.data.training_set(labels, details, folds[:size] != fold)
-            model = learner.fit(
-                given.rows, targets=given.targets, weights=given.weights, choices=choices
-            )
-            predict = partial(_probabilities, model, data)
-            yield Fold(
-                np.flatnonzero(folds == fold), model, predict, labels, given.targets is not None
-            )
+            model = given.fitted_by(learner, choices)
+            predict, rows = partial(_probabilities, model, data), np.flatnonzero(folds == fold)
+            yield Fold(rows, model, predict, labels, given.targets is not None)
             bar.update()
 
 
 def _probabilities(model: Fitted, data: LabelledData, rows: Positions) -> NDArray[np.float32]:
     return np.exp(model.log_probabilities(data[rows]))
+
+
+def stacked(
+    found: LabelModel, learners: dict[str, Any]
+) -> tuple[Blend, NDArray[np.float32], list[Fold]]:
+    """For `--quality best`: the blend, its out-of-fold probabilities for both sets, and its folds.
+
+    The checks weigh the members by their out-of-fold predictions, which also set the thresholds and
+    give the figures. A fold's own checks have no part in the weights that it is measured with.
+    """
+    labels, checks = found.data.labels, found.design.rows
+    stored, members, scores = found.stored(), {}, {}
+    for name, learner in learners.items():
+        own = replace(found, data=found.data.read_by(learner))
+        if name == FINE_TUNED:
+            # Two halves cost what one whole fit does, and their mean weights are about as good.
+            folds = list(cross_fitted(own, learner, {}, parts=2))
+            scores[name] = _out_of_fold(folds)
+            members[name] = learner.averaged([fold.model for fold in folds])
+            continue
+        members[name] = own.data.training_set(*stored).fitted_by(learner)
+        measured = list(cross_fitted(own, learner, members[name].details))
+        scores[name] = _out_of_fold(measured)
+
+    def weighed(fold: Fold) -> Fold:
+        weights = stacking_weights(scores, labels, np.setdiff1d(checks, fold.rows))
+        return replace(fold, predict=np.exp(blended(scores, weights)).__getitem__)
+
+    weights = stacking_weights(scores, labels, checks)
+    blend = Blend(learners, {name: members[name] for name in weights}, weights)
+    return blend, np.exp(blended(scores, weights)), [*map(weighed, measured)]
+
+
+def stacking_weights(scores: Scores, labels: Positions, rows: Positions) -> dict[str, float]:
+    """The weights' posterior mean given these rows, which stays near even if they are few."""
+    steps = product(range(_STEPS + 1), repeat=len(scores))
+    tried = np.array([each for each in steps if sum(each) == _STEPS]) / _STEPS
+    seen = {name: each[rows] for name, each in scores.items()}
+    likelihoods = [
+        blended(seen, dict(zip(seen, each, strict=True)))[np.arange(len(rows)), labels[rows]].sum()
+        for each in tried
+    ]
+    weights = softmax(np.array(likelihoods, float)) @ tried
+    weights[weights < _LEAST_WEIGHT] = 0
+    shares = zip(scores, weights / weights.sum(), strict=True)
+    return {name: round(float(share), 4) for name, share in shares if share}
+
+
+def _out_of_fold(folds: list[Fold]) -> NDArray[np.float32]:
+    rows = sum(len(fold.rows) for fold in folds)
+    found = np.empty((rows, folds[0].labels.shape[1]), np.float32)
+    for fold in folds:
+        found[fold.rows] = np.log(fold.predict(fold.rows).clip(1e-12))
+    return found

@@ -19,7 +19,7 @@ from holdfair.labels.consensus import Consensus
 from holdfair.metrics.counts import Mask
 from holdfair.metrics.estimates import Floats
 from holdfair.model.folds import families
-from holdfair.model.learner import Learner
+from holdfair.model.learner import Fitted, Learner
 
 
 class TwoSets:
@@ -98,6 +98,9 @@ class TrainingSet:
     weights: Floats | None = None
     targets: Floats | None = None
 
+    def fitted_by(self, learner: Learner, choices: dict[str, Any] | None = None) -> Fitted:
+        return learner.fit(self.rows, targets=self.targets, weights=self.weights, choices=choices)
+
 
 @dataclass(frozen=True)
 class LabelledData(TwoSets):
@@ -130,20 +133,25 @@ class LabelledData(TwoSets):
         """With several sources, a row's given label is their consensus."""
         consensus = Consensus(train.votes) if train.votes else None
         if consensus and len(train.votes.names) > 1:
-            train = replace(
-                train, labels=consensus.labels, groups=_relabelled(train, consensus.labels)
-            )
+            labels = consensus.labels
+            train = replace(train, labels=labels, groups=_relabelled(train, labels))
         return cls(train, holdout, flat_inputs, consensus)
 
     @cached_property
     def has_vote(self) -> Mask:
-        """From a source that counts."""
+        """By training row, whether it has a label from a source that has a vote."""
         return self.consensus.has_vote if self.consensus else np.ones(len(self.train), bool)
 
     @cached_property
     def is_rechecked(self) -> Mask:
-        """By training row."""
+        """By training row, whether the holdout has a second label for it."""
         return np.isin(self.train_rows, self.originals)
+
+    @property
+    def second_checks(self) -> tuple[Positions, Mask]:
+        """The training rows that were checked again, and whether each one's label was wrong."""
+        first, again = self.originals[self.originals >= 0], self.holdout_rows[self.originals >= 0]
+        return first, self.has_vote[first] & (self.labels[first] != self.labels[again])
 
     @property
     def is_labelled(self) -> Mask:
@@ -180,15 +188,11 @@ class LabelledData(TwoSets):
         self, soft_labels: NDArray[np.float32], details: dict[str, Any], among: Mask | None = None
     ) -> TrainingSet:
         """From what `LabelModel.stored` gives. The holdout's own rows join corrected labels."""
-        record, is_kept = (
-            details["relabelling"],
-            np.ones(len(self.train), bool) if among is None else among,
-        )
+        record = details["relabelling"]
+        is_kept = np.ones(len(self.train), bool) if among is None else among
         kept = np.flatnonzero(is_kept & (self.is_labelled | (record["applied"] != "plain")))
-        train, soft_labels = (
-            self.train if len(kept) == len(is_kept) else self.train.take(kept),
-            soft_labels[kept],
-        )
+        train = self.train if len(kept) == len(is_kept) else self.train.take(kept)
+        soft_labels = soft_labels[kept]
         if record["applied"] == "plain":
             return TrainingSet(replace(train, labels=soft_labels.argmax(axis=1)))
         if not len(fresh := self.holdout.take(np.flatnonzero(self.originals < 0))):
@@ -200,12 +204,9 @@ class LabelledData(TwoSets):
 
 def _named_inputs(rows: Split) -> pd.DataFrame:
     if rows.columns is None:
-        is_frame = isinstance(rows.source, pd.DataFrame)
-        return (
-            rows.inputs().select_dtypes(exclude=object).reset_index(drop=True)
-            if is_frame
-            else pd.DataFrame()
-        )
+        if not isinstance(rows.source, pd.DataFrame):
+            return pd.DataFrame()
+        return rows.inputs().select_dtypes(exclude=object).reset_index(drop=True)
     found = {}
     for column, values in zip(rows.columns.columns, rows.columns.values, strict=True):
         if column.kind == "categories":  # or a column of names would set any two sets apart
@@ -216,11 +217,7 @@ def _named_inputs(rows: Split) -> pd.DataFrame:
 
 
 def _relabelled(train: Split, labels: Positions) -> pd.DataFrame:
-    """An attribute that only repeats the label has to go on doing so."""
+    """The groups, with the new labels in any attribute that only repeats the label."""
     was, now = (pd.Categorical.from_codes(each, train.classes) for each in (train.labels, labels))
-    repeats = [
-        name
-        for name, groups in train.groups.items()
-        if (np.asarray(groups) == np.asarray(was)).all()
-    ]
+    repeats = [name for name in train.groups if np.array_equal(train.groups[name], was)]
     return train.groups.assign(**dict.fromkeys(repeats, now))

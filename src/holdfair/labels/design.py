@@ -43,9 +43,8 @@ class Draw:
     covered: Mask
     notes: list[str] = field(default_factory=list)
     obstacle: str | None = None
-    by_class: ClassShares | None = None  # the shares to aim at, if the rows' own may mislead
-    chance: Floats | None = None  # each row's weight for its true label's part in its being chosen
-
+    by_class: ClassShares | None = None  # the estimated true shares, if drawn by class
+    chance: Floats | None = None  # weights that undo a preference for rows with wrong labels
     is_raked: bool = False  # whether its weights make up for a difference that nobody recorded
 
     @property
@@ -108,7 +107,7 @@ class SamplingDesign:
 def class_shares(
     data: LabelledData, given: OutOfFold, rows: Positions, counts: Floats
 ) -> ClassShares:
-    """Within groups. They are the shares of a population with these rows' mix of groups."""
+    """The classes' true shares, in a population that has these rows' mix of groups."""
     trained = compared_rows(data, given)
     both = np.concatenate([trained, rows])
     expected, groups = np.exp(given.scores[both]).astype(float), given.groups[both]
@@ -124,29 +123,23 @@ def _rechecked(data: LabelledData, given: OutOfFold, rows: Positions) -> Draw:
     """Rows without recorded probabilities count as a round before all the others."""
     size, groups = len(data.train), given.groups[data.train_rows]
     sampling = data.sampling.iloc[rows - size]
-    probabilities, rounds = (
-        sampling["probability"].to_numpy(copy=True),
-        sampling["round"].to_numpy(),
-    )
+    probabilities = sampling["probability"].to_numpy(copy=True)
     is_guessed = np.isnan(probabilities)
     found = Draw(rows, [], np.ones(size, bool))
     if is_guessed.any():
         found = _unrecorded(data, given, rows[is_guessed])
         is_usable = len(found.rows) and not found.obstacle
         if not (is_usable or is_guessed.all()):  # the planned rounds then stand alone
-            planned = _rechecked(data, given, rows[~is_guessed])
-            return replace(
-                planned, notes=["Checked rows without probabilities stand only for themselves."]
-            )
+            note = "Checked rows without probabilities stand only for themselves."
+            return replace(_rechecked(data, given, rows[~is_guessed]), notes=[note])
         if not is_usable:
             return found
         probabilities[is_guessed] = 1 / found.weights.clip(1 + 1e-6)
     is_left = np.ones(size, bool)
     is_left[np.setdiff1d(data.originals[data.originals >= 0], data.originals[rows - size])] = False
     sizes = np.bincount(groups, is_left & found.covered)
-    weights = weights_by_round(
-        probabilities, np.where(is_guessed, 0, rounds), given.groups[rows], sizes
-    )
+    rounds = np.where(is_guessed, 0, sampling["round"])
+    weights = weights_by_round(probabilities, rounds, given.groups[rows], sizes)
     covered = found.covered & np.isin(groups, given.groups[rows])
     return replace(found, rows=rows, readings=[weights], covered=covered)
 
@@ -158,9 +151,8 @@ def _unrecorded(data: LabelledData, given: OutOfFold, rows: Positions) -> Draw:
     is_stated = bool((data.sampling["drawn"].iloc[rows - len(data.train)] != "").all())
     doubt, (raked, within, matched) = drift.trait(DOUBT), drift.raked(weights)
     cells = given.groups[data.train_rows] * len(data.train.classes) + data.labels[data.train_rows]
-    by_label = (
-        np.bincount(cells)[cells[drift.rows]] / np.bincount(cells[drift.rows])[cells[drift.rows]]
-    )
+    ours = cells[drift.rows]
+    by_label = np.bincount(cells)[ours] / np.bincount(ours)[ours]
     favours_doubt = drift.departures(doubt, by_label)[0] > _MORE_DOUBTFUL
     if is_wrong.all() or (favours_doubt and drift.bare(doubt, np.inf).mean() > _MOST_UNCOVERED):
         note = (
@@ -211,10 +203,8 @@ def _separate(data: LabelledData, given: OutOfFold, rows: Positions) -> Draw:
         return Draw(rows, readings, covered, [note], f"{note} {_PLAN}", shift)
     if (apart := _drawn_apart(drift, weights, by_class)) is not None:
         is_apart = given.groups[rows] == apart
-        rest, whom = (
-            _separate(data, given, rows[~is_apart]),
-            data.groups_beside_classes[rows[is_apart]],
-        )
+        rest = _separate(data, given, rows[~is_apart])
+        whom = data.groups_beside_classes[rows[is_apart]]
         note = (
             f"The holdout's rows of {listing(whom.unique(), most=5)} are unlike that group's "
             "training rows, as if some classes had been favoured. They were not used to judge "
@@ -257,23 +247,21 @@ def _drawn_apart(drift: Drift, weights: Floats, by_class: Floats) -> int | None:
     worst = max(judged, key=lambda each: departure(groups == each, weights), default=None)
     if worst is None or np.sum(groups != worst) < FEWEST_CHECKS:
         return None
-    is_odd = departure(groups == worst, weights) > _APART > departure(groups != worst, weights) + 1
-    is_explained = (
-        max(departure(side, by_class) for side in (groups == worst, groups != worst)) < _APART - 1
-    )
+    ours, others = groups == worst, groups != worst
+    is_odd = departure(ours, weights) > _APART > departure(others, weights) + 1
+    is_explained = max(departure(ours, by_class), departure(others, by_class)) < _APART - 1
     return worst if is_odd and not is_explained else None
 
 
 def _mix_differs(data: LabelledData, given: OutOfFold, rows: Positions, as_given: Floats) -> bool:
-    """In every large group, as after a draw by class. Biased labels would move only some."""
+    """Whether the class shares differ in every large group. Biased labels would move only some."""
     shares, groups, even = _given_shares(data, given), given.groups[rows], np.ones(len(rows))
 
     def mix(ours: Mask, weights: Floats) -> float:
         """The G statistic of some rows' true classes against their given labels' shares."""
         expected = shares[given.groups[rows[ours]]].mean(axis=0)
-        found = (
-            np.bincount(data.labels[rows[ours]], weights[ours], len(expected)) / weights[ours].sum()
-        )
+        found = np.bincount(data.labels[rows[ours]], weights[ours], len(expected))
+        found = found / weights[ours].sum()
         people = len(np.unique(data.families[rows[ours]]))
         return float(2 * people * found @ np.log((found + 1e-9) / (expected + 1e-9)))
 
@@ -304,20 +292,16 @@ def _by_group(
 ) -> tuple[Floats, Mask]:
     """Weights that add up to each group's training rows, and the rows that they cover."""
     groups, trained = given.groups[rows], given.groups[data.train_rows]
-    weights = (
-        np.ones(len(rows))
-        if probabilities is None or np.isnan(probabilities).any()
-        else 1 / probabilities
-    )
-    return weights * np.bincount(trained)[groups] / np.bincount(groups, weights)[groups], np.isin(
-        trained, groups
-    )
+    weights = np.ones(len(rows))
+    if probabilities is not None and not np.isnan(probabilities).any():
+        weights = 1 / probabilities
+    weights = weights * np.bincount(trained)[groups] / np.bincount(groups, weights)[groups]
+    return weights, np.isin(trained, groups)
 
 
 def _given_shares(data: LabelledData, given: OutOfFold) -> Floats:
-    """By group and class."""
+    """The given labels' shares, by group and class."""
     counts = np.zeros((given.groups.max() + 1, len(data.train.classes)))
-    np.add.at(
-        counts, (given.groups[data.train_rows], data.labels[data.train_rows]), data.has_vote + 1e-9
-    )
+    cells = given.groups[data.train_rows], data.labels[data.train_rows]
+    np.add.at(counts, cells, data.has_vote + 1e-9)
     return counts / counts.sum(axis=1, keepdims=True)

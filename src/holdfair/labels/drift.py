@@ -33,9 +33,8 @@ def compared_rows(data: LabelledData, given: OutOfFold) -> Positions:
     groups = given.groups[data.train_rows]
     sides = [np.flatnonzero(groups == each) for each in range(groups.max() + 1)]
     most = max(_FEWEST_OF_A_GROUP, _MOST_COMPARED // len(sides))
-    return np.sort(
-        np.concatenate([rows[probe_rows(len(rows), given.seed, most)] for rows in sides])
-    )
+    samples = [rows[probe_rows(len(rows), given.seed, most)] for rows in sides]
+    return np.sort(np.concatenate(samples))
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,18 +64,14 @@ class Drift:
         trained, expected = compared_rows(data, given), np.exp(given.scores)
         is_binary = expected.shape[1] == 2
         likeliest = _binned(expected[:, 1], trained) if is_binary else expected.argmax(axis=1)
-        traits = [
-            Trait(SCORE, likeliest, expected[:, is_binary:]),
-            *_of_inputs(data, given, trained),
-        ]
+        traits = [Trait(SCORE, likeliest, expected[:, is_binary:])]
+        traits += _of_inputs(data, given, trained)
         if (originals := data.originals[rows - len(data.train)]).min() >= 0:
             labels, rows = data.labels[data.train_rows], originals
             doubt = given.doubt(data.train_rows, labels) * data.has_vote
             labels = np.where(data.has_vote, labels, len(data.train.classes))
-            traits += [
-                Trait(LABEL, labels),
-                Trait(DOUBT, np.digitize(doubt, _DOUBT_EDGES), doubt[:, None]),
-            ]
+            traits.append(Trait(LABEL, labels))
+            traits.append(Trait(DOUBT, np.digitize(doubt, _DOUBT_EDGES), doubt[:, None]))
         return cls(data, given.groups, trained, rows, traits, given.components)
 
     def among(self, ours: Mask) -> Self:
@@ -111,16 +106,13 @@ class Drift:
             found = np.abs(self.departures(trait, weights))
             tests = len(found) * (1 if trait.name in (SCORE, LABEL, DOUBT) else columns)
             excess[trait] = found.max() / -ndtri(_ALPHA / 2 / tests)
-        return max(
-            (each for each in traits if excess[each] > 1), key=excess.__getitem__, default=None
-        )
+        beyond_chance = [each for each in traits if excess[each] > 1]
+        return max(beyond_chance, key=excess.__getitem__, default=None)
 
     def bare(self, trait: Trait, enough: float = _ENOUGH) -> Mask:
         """By row, whether its level has too few checks for any to stand for it."""
-        count = trait.levels.max() + 1
-        due = np.bincount(trait.levels[self.data.train_rows], minlength=count) / len(
-            self.data.train
-        )
+        count, size = trait.levels.max() + 1, len(self.data.train)
+        due = np.bincount(trait.levels[:size], minlength=count) / size
         drawn = np.bincount(trait.levels[self.rows], minlength=count)
         return ((drawn < enough) & (drawn <= _BARE * due * len(self.rows)))[trait.levels]
 
@@ -134,10 +126,8 @@ class Drift:
                 break
             matched.append(trait)
             is_bare = self.bare(trait)
-            covered, weights = (
-                covered & ~is_bare[:size],
-                weights * np.where(is_bare[self.rows], 1e-6, 1),
-            )
+            covered = covered & ~is_bare[:size]
+            weights = weights * np.where(is_bare[self.rows], 1e-6, 1)
             for levels in [*(each.levels for each in matched), self.groups] * 5:
                 wanted = np.bincount(levels[:size], covered + 1e-6, levels.max() + 1) + 1e-6
                 ours = levels[self.rows]

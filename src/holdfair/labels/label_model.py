@@ -144,11 +144,7 @@ class LabelModel:
     @property
     def obstacle(self) -> str | None:
         """Why no figure can rest on these checks. A census needs no sample."""
-        return (
-            None
-            if len(set(self.data.originals) - {-1}) == len(self.data.train)
-            else self.design.obstacle
-        )
+        return None if self.data.is_rechecked.all() else self.design.obstacle
 
     def survey_under(self, draw: Draw | None, weights: Floats, of_new_rows: bool = False) -> Survey:
         data, rows = self.data, draw.rows if draw else np.arange(0)
@@ -189,11 +185,8 @@ class LabelModel:
 
     @property
     def checked_again(self) -> dict[str, int]:
-        data, twice = self.data, self.data.originals >= 0
-        differs = data.has_vote[data.originals] & (
-            data.labels[data.originals] != data.labels[data.holdout_rows]
-        )
-        return {"rows": int(twice.sum()), "disagreeing": int(np.sum(twice & differs))}
+        first, differs = self.data.second_checks
+        return {"rows": len(first), "disagreeing": int(differs.sum())}
 
     @property
     def unchecked(self) -> list[str]:
@@ -243,24 +236,17 @@ class LabelModel:
         is_fair = (data.sampling["drawn"] != "chosen").to_numpy()
         if (is_again := data.originals >= 0).any() and not self.design.rechecked:
             usual = self.given.doubt(data.train_rows, data.labels[data.train_rows])
-            is_fair = is_fair & (
-                ~is_again
-                | (doubt[is_again].mean() < usual.mean() + 3 * usual.std() / is_again.sum() ** 0.5)
-            )
+            limit = usual.mean() + 3 * usual.std() / is_again.sum() ** 0.5
+            is_fair = is_fair & (~is_again | (doubt[is_again].mean() < limit))
         rows = data.holdout_rows[is_fair & (~is_again | (doubt < 0.5))]
 
         def require(trained: Positions, held: Positions, where: str = "", tries: int = 1) -> None:
             found = contradiction_in(scores[held], data.labels[held], data.train.classes, tries)
             # A model that has learned little, or is blind to groups, shows nothing of the coding.
-            own = scores[trained, data.labels[trained]].mean()
-            chance = np.log(np.bincount(data.labels[trained]) / len(trained) + 1e-9)[
-                data.labels[trained]
-            ].mean()
-            if (
-                found
-                and own > 0.95 * chance
-                and not swapped_classes(scores[trained], data.labels[trained])
-            ):
+            labels = data.labels[trained]
+            chance = np.log(np.bincount(labels) / len(trained) + 1e-9)[labels].mean()
+            has_learned = scores[trained, labels].mean() > 0.95 * chance
+            if found and has_learned and not swapped_classes(scores[trained], labels):
                 raise HoldfairError(f"{where}{found.message} {found.remedy}")
 
         if len(rows) < FEWEST_CHECKS:

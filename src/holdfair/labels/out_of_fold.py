@@ -157,11 +157,9 @@ def _tf_idf(sample: Any) -> Callable[[Any], Any]:
     def encode(inputs: Any) -> Any:
         found = sparse.coo_array(inputs)
         known = np.isin(found.col, terms)
-        rows, columns, counts = (
-            found.row[known],
-            terms.searchsorted(found.col[known]),
-            found.data[known],
-        )
+        rows = found.row[known]
+        columns = terms.searchsorted(found.col[known])
+        counts = found.data[known]
         values = np.sign(counts) * np.log1p(np.abs(counts)) * idf[columns]
         # Any features before a text's terms get unit length apart, or the terms would drown them.
         blocks = 2 * rows + (found.col[known] < found.shape[1] - TERMS)

@@ -24,32 +24,32 @@ _RATES = {
     "false_positives": ("False positives (%)", "true negatives are labelled positive"),
 }
 _SUSPECTS, _MOST_CLASSES_BY_GROUP = 10, 4
+_INTERVALS = "Ranges are 95% intervals."
 
 
 def labels_page(check: Mapping[str, Any]) -> Page:
-    sections = [Section("Each group's labels", check["notes"], [_rates(check)])]
+    sections, sources = [], check["sources"]
+    if len(sources) > 1 or sources[0]["by_confidence"]:
+        sections.append(Section("Each source", list(_of_sources(sources)), [_sources(sources)]))
+    sections.append(Section("Each group's labels", check["notes"], [_rates(check)]))
+    if any(share["low"] is not None for share in check["shares"].values()):
+        sections.append(Section("The true classes", evidence=[_shares(check)]))
     if suspects := [row for row in check["suspects"][:_SUSPECTS] if row["probability_wrong"]]:
         sections.append(Section("Rows to check", evidence=[_suspects(suspects)]))
-    if any(share["low"] is not None for share in check["shares"].values()):
-        sections.insert(1, Section("The true classes", evidence=[_shares(check)]))
-    if len(check["sources"]) > 1 or check["sources"][0]["by_confidence"]:
-        sections.insert(
-            0,
-            Section(
-                "Each source", list(_of_sources(check["sources"])), [_sources(check["sources"])]
-            ),
-        )
     if check["accepted"]:
         sections.append(_accepted(check["accepted"]))
     return Page("Wrong labels", sections, _verdict(check))
 
 
+def shown_wrong(groups: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The groups that are shown to have wrong labels, those with the most first."""
+    shown = [group for group in groups if group["wrong"]["low"]]
+    return sorted(shown, key=lambda group: -group["wrong"]["low"] * group["rows"])
+
+
 def _verdict(check: Mapping[str, Any]) -> Verdict:
     groups = {group["group"]: group for group in check["groups"]}
-    shown = sorted(
-        (group for group in groups.values() if group["wrong"]["low"] > 0),
-        key=lambda group: -group["wrong"]["low"] * group["rows"],
-    )
+    shown = shown_wrong(check["groups"])
     thin = [group for group in groups.values() if group["rows_needed"]]
     actions = ["Train a model on corrected labels.\n`holdfair fit`"] if shown else []
     actions += leading([_too_thin(group) for group in thin])
@@ -69,10 +69,8 @@ def _verdict(check: Mapping[str, Any]) -> Verdict:
     if failing:
         headline = f"The source {quoted(failing[0]['source'])} fails {quoted(failing[0]['fails'])}."
     elif not any(group["holdout_rows"] for group in groups.values()):
-        tone, headline = (
-            Tone.UNCLEAR,
-            "The sources are combined, and nothing vouches for the result.",
-        )
+        tone = Tone.UNCLEAR
+        headline = "The sources are combined, and nothing vouches for the result."
     elif biased:
         headline = f"The labels of {named('', biased)} are biased."
     elif shown:
@@ -84,9 +82,8 @@ def _verdict(check: Mapping[str, Any]) -> Verdict:
         headline = f"No group is shown to have wrong labels, though up to {highest:.0%} may be."
     if check["assumption"]:  # a range under an assumption says nothing of how likely its ends are
         affected = [re.sub(r"\(likely (\S+) to ", r"(between \1 and ", line) for line in affected]
-    return Verdict(
-        tone, headline, [*filter(None, [check["assumption"]])], leading(affected), actions
-    )
+    reasons = [check["assumption"]] if check["assumption"] else []
+    return Verdict(tone, headline, reasons, leading(affected), actions)
 
 
 def _biased(group: Mapping[str, Any], other: Mapping[str, Any], rate: str) -> str:
@@ -122,8 +119,7 @@ def _rates(check: Mapping[str, Any]) -> Table:
     for rate, (heading, _) in _RATES.items():
         if rate in groups[0]:
             columns[heading] = [with_interval(group[rate]) for group in groups]
-    note = check["assumption"] or "Ranges are 95% intervals."
-    return Table.ranking("Most wrong first", columns, note)
+    return Table.ranking("Most wrong first", columns, check["assumption"] or _INTERVALS)
 
 
 def _suspects(rows: list[dict[str, Any]]) -> Table:
@@ -145,15 +141,10 @@ def _shares(check: Mapping[str, Any]) -> Table:
         }
         return Table.ranking("Each class's true share", columns)
     groups = [{"group": "(all rows)", "shares": check["shares"]}, *check["groups"]]
-    columns = {
-        f"{shortened(name, 20)} (%)": [with_interval(g["shares"][name]) for g in groups]
-        for name in check["shares"]
-    }
-    return Table.ranking(
-        "Each class's true share",
-        {"Group": [g["group"] for g in groups], **columns},
-        "Ranges are 95% intervals.",
-    )
+    columns = {"Group": [group["group"] for group in groups]}
+    for name in check["shares"]:
+        columns[f"{shortened(name, 20)} (%)"] = [with_interval(g["shares"][name]) for g in groups]
+    return Table.ranking("Each class's true share", columns, _INTERVALS)
 
 
 def _fails(source: Mapping[str, Any]) -> str:
@@ -165,23 +156,14 @@ def _fails(source: Mapping[str, Any]) -> str:
 
 
 def _of_sources(sources: list[dict[str, Any]]) -> Iterator[str]:
-    yield from leading(
-        [
-            f"{quoted(s['source'])} repeats {quoted(s['repeats'])}, so they count as one."
-            for s in sources
-            if s["repeats"]
-        ],
-        3,
-    )
+    copies = [(quoted(s["source"]), quoted(s["repeats"])) for s in sources if s["repeats"]]
+    yield from leading([f"{a} repeats {b}, so they count as one." for a, b in copies], 3)
     if idle := [each["source"] for each in sources if each["adds_nothing"]]:
         yield f"These are constant or no better than chance, and have no vote: {named('', idle)}."
     for source in [each for each in sources if len(each["by_confidence"]) > 1][:3]:
         least, *_, most = source["by_confidence"]
-        means = (
-            "means something"
-            if most["value"] > least["high"] and most["low"] > least["value"]
-            else "is not shown to mean anything"
-        )
+        is_telling = most["value"] > least["high"] and most["low"] > least["value"]
+        means = "means something" if is_telling else "is not shown to mean anything"
         yield (
             f"The confidence of {quoted(source['source'])} {means}: it is right about "
             f"{likely(most, 'its surest labels')}, and {likely(least, 'its least sure')}."
@@ -190,34 +172,25 @@ def _of_sources(sources: list[dict[str, Any]]) -> Iterator[str]:
 
 def _sources(sources: list[dict[str, Any]]) -> Table:
     def lowest(parts: Mapping[str, Any]) -> str:
-        known = [name for name in parts if parts[name]["value"] is not None]
-        worst = min(known, key=lambda name: parts[name]["high"], default=None)
-        return (
-            ""
-            if worst is None
-            else f"{shortened(worst, 16)}: {with_interval(parts[worst], digits=0)}"
-        )
+        if not (known := [name for name in parts if parts[name]["value"] is not None]):
+            return ""
+        worst = min(known, key=lambda name: parts[name]["high"])
+        return f"{shortened(worst, 16)}: {with_interval(parts[worst], digits=0)}"
 
     ranked = sorted(
-        sources, key=lambda each: (-round(each["coverage"], 1), -(each["accuracy"]["value"] or 0))
+        sources, key=lambda s: (-round(s["coverage"], 1), -(s["accuracy"]["value"] or 0))
     )
     mistakes = (each["commonest_mistake"] for each in ranked)
     columns = {
         "Source": [each["source"] for each in ranked],
-        "Commonest mistake": [
-            "{label} for {suggested}".format(**each) if each else "" for each in mistakes
-        ],
+        "Commonest mistake": [f"{m['label']} for {m['suggested']}" if m else "" for m in mistakes],
         "Coverage (%)": [number(each["coverage"]) for each in ranked],
         "Accuracy (%)": [with_interval(each["accuracy"], digits=0) for each in ranked],
         "Worst class (%)": [lowest(each["by_class"]) for each in ranked],
         "Worst group (%)": [lowest(each["by_group"]) for each in ranked],
     }
-    shown = {
-        name: cells for name, cells in columns.items() if any(cells) or name == "Commonest mistake"
-    }
-    return Table.ranking(
-        "Widest coverage first", shown, "Ranges are 95% intervals.", text_columns=2
-    )
+    shown = {k: cells for k, cells in columns.items() if any(cells) or k == "Commonest mistake"}
+    return Table.ranking("Widest coverage first", shown, _INTERVALS, text_columns=2)
 
 
 def _accepted(account: Mapping[str, Any]) -> Section:

@@ -29,32 +29,23 @@ def planned(found: LabelModel, budget: int, seed: int) -> tuple[Positions, Float
 def inclusion_probabilities(found: LabelModel, budget: int) -> Floats:
     """Of each training row. They add up to the budget, and only a checked row's is 0."""
     data, unsure = found.data, _unsureness(found)
-    groups = data.groups_beside_classes.codes[data.train_rows]
-    is_left = ~np.isin(data.train_rows, data.originals)
+    codes, is_left = data.groups_beside_classes.codes, ~data.is_rechecked
     if budget >= is_left.sum():
         return is_left.astype(float)
-    shares, held = (
-        group_shares(found),
-        np.bincount(
-            data.groups_beside_classes.codes[found.design.rows],
-            minlength=len(data.groups_beside_classes.categories),
-        ),
-    )
+    groups, shares = codes[data.train_rows], group_shares(found)
+    held = np.bincount(codes[found.design.rows], minlength=len(shares))
     # The round goes to the groups that are furthest below their share of all checks.
-    level = brentq(
-        lambda total: (total * shares - held).clip(0).sum() - budget, 0, 2 * (held.sum() + budget)
-    )
-    quotas, aimed = (
-        (level * shares - held).clip(0),
-        is_left * (1 + 2 * unsure / _means(unsure, groups)),
-    )
+    most = 2 * (held.sum() + budget)
+    level = brentq(lambda total: (total * shares - held).clip(0).sum() - budget, 0, most)
+    quotas = (level * shares - held).clip(0)
+    means = np.bincount(groups, unsure)[groups] / np.bincount(groups)[groups]
+    aimed = is_left * (1 + 2 * unsure / means)
     if data.train.entities is not None:  # a person's second row says less than a new person's first
         aimed /= np.sqrt(np.bincount(data.families)[data.families[data.train_rows]])
     aimed *= quotas[groups] / np.bincount(groups, aimed)[groups].clip(1e-12)
     odds = _EVEN * budget * is_left / is_left.sum() + (1 - _EVEN) * aimed
-    scale = brentq(
-        lambda each: np.minimum(each * odds, 1).sum() - budget, 0, 1 / odds[is_left].min()
-    )
+    most = 1 / odds[is_left].min()
+    scale = brentq(lambda each: np.minimum(each * odds, 1).sum() - budget, 0, most)
     return np.minimum(scale * odds, 1)
 
 
@@ -71,28 +62,19 @@ def group_shares(found: LabelModel) -> Floats:
     else:
         groups, unsure = names.codes[data.train_rows], _unsureness(found)
         sizes = np.bincount(groups, minlength=len(names.categories))
-        shares = (np.bincount(groups, unsure, len(sizes)) + 0.5 * sizes * unsure.mean()) / np.sqrt(
-            sizes.clip(1)
-        )
+        totals = np.bincount(groups, unsure, len(sizes)) + 0.5 * sizes * unsure.mean()
+        shares = totals / np.sqrt(sizes.clip(1))
     return shares / shares.sum()
 
 
 def _unsureness(found: LabelModel) -> Floats:
     """The standard deviation of what a check would find. Sampling by it minimises the variance."""
+    given = found.data.given_labels
     if found.correction:
         chances = found.probabilities.astype(float)
     else:
-        expected, classes = (
-            np.exp(found.given.scores[found.data.train_rows]),
-            len(found.data.train.classes),
-        )
-        chances = expected * (
-            found.data.given_labels * (1 - _SUPPOSED_NOISE) + _SUPPOSED_NOISE / classes
-        )
+        likelihoods = given * (1 - _SUPPOSED_NOISE) + _SUPPOSED_NOISE / given.shape[1]
+        chances = np.exp(found.given.scores[: len(given)]) * likelihoods
         chances /= chances.sum(axis=1, keepdims=True)
-    wrong = 1 - np.sum(chances * found.data.given_labels, axis=1)
+    wrong = 1 - np.sum(chances * given, axis=1)
     return np.sqrt((1 - np.square(chances).sum(axis=1) + wrong).clip(1e-4))
-
-
-def _means(values: Floats, groups: Positions) -> Floats:
-    return np.bincount(groups, values)[groups] / np.bincount(groups)[groups]

@@ -14,16 +14,17 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from holdfair.core.attributes import groups_of
+from holdfair.core.draws import Positions
 from holdfair.core.seeds import probe_rows
-from holdfair.labels.bounds import Moments
+from holdfair.labels.bounds import Moments, Rows
 from holdfair.labels.label_model import LabelModel
 from holdfair.metrics.counts import Counts, Grouping
 from holdfair.metrics.estimates import ALPHA, Estimate, Floats, estimates
 from holdfair.metrics.survey import Survey
 
-# The part of the way from labels that say nothing beyond the inputs to mistakes that strike at
-# random. With more, the ranges miss the mistakes of real crowds and rules. Groups with like
-# mistakes have like bounds, whatever those mistakes follow, so a comparison can assume more.
+# A range's high end mixes two bounds: one for random noise, and one for labels that add nothing to
+# the inputs. This is the first one's weight. With more, the ranges miss the error rates of real
+# crowds and rules. Groups with like mistakes have like bounds, so a comparison can assume more.
 _AT_RANDOM, _AT_RANDOM_IN_COMPARING = 0.15, 0.5
 _DRAWS, _MOST_TRAINED, _MOST_GROUPS = 2000, 20_000, 200
 SEPARATE = (
@@ -77,33 +78,20 @@ class LabelRates:
             counts = [self._counted(each, side) for each in self._surveys]
             ends = np.array([each.interval(alpha) for each in counts])
             is_bare = self._is_bare | np.isnan(ends[0, 0])
-            low, high = (
-                np.where(is_bare, 0, ends[:, 0].min(axis=0)),
-                np.where(is_bare, 1, ends[:, 1].max(axis=0)),
-            )
+            low = np.where(is_bare, 0, ends[:, 0].min(axis=0))
+            high = np.where(is_bare, 1, ends[:, 1].max(axis=0))
             return estimates(counts[0].rates, low, high)
-        values = (
-            self._modelled(side) if self.found.correction else np.full(self.grouping.size, np.nan)
-        )
-        return [
-            self._bounded(group, side, value, alpha, at_random)
-            for group, value in enumerate(values)
-        ]
+        values = enumerate(self._modelled(side))
+        return [self._bounded(group, side, value, alpha, at_random) for group, value in values]
 
     def shares(self) -> list[dict[str, Estimate]]:
         """Of each true class. Without a survey, they are the label model's, and have no ends."""
-        survey, soft, classes = (
-            self.found.survey(),
-            self.found.soft_labels(),
-            self.found.data.train.classes,
-        )
+        survey, classes = self.found.survey(), self.found.data.train.classes
         grouping = self.grouping if not survey or survey.population is None else self._both
         if not survey or (self.by_label and survey.population):
+            soft = self.found.soft_labels() * (1 if self.found.correction else np.nan)
             means = [self.grouping.total(each) / self.grouping.rows.clip(1) for each in soft.T]
-            found = [
-                [Estimate(value if self.found.correction else np.nan) for value in each.tolist()]
-                for each in means
-            ]
+            found = [[*map(Estimate, each.tolist())] for each in means]
         else:
             found = [survey.counts(grouping, c, (1, 0)).estimates() for c in range(len(classes))]
         return [dict(zip(classes, each, strict=True)) for each in zip(*found, strict=True)]
@@ -116,20 +104,17 @@ class LabelRates:
             best = int(np.argmin([each.high for each in ends]))
             is_worse = np.array([each.low > ends[best].high for each in ends])
             if self._surveys and not self.assumption:
-                counts, tests = (
-                    self._counted(self._surveys[0], side),
-                    len(self.sides) * count * (count - 1) / 2,
-                )
+                counts = self._counted(self._surveys[0], side)
+                tests = len(self.sides) * count * (count - 1) / 2
                 is_worse = (counts.minus(counts[[best]], ALPHA / tests)[1] > 0) & ~self._is_bare
             yield from ((group, best, side) for group in np.flatnonzero(is_worse).tolist())
 
     def commonest_mistakes(self) -> list[tuple[int, int]]:
         """For each group, the label that was given and the class that it should have been."""
         data, classes = self.found.data, len(self.found.data.train.classes)
-        wrong = pd.DataFrame(
-            self.found.soft_labels() * (1 - data.given_labels) * data.has_vote[:, None]
-        )
-        sums = wrong.groupby([self.grouping.codes, data.labels[data.train_rows]]).sum().stack()
+        wrong = self.found.soft_labels() * (1 - data.given_labels) * data.has_vote[:, None]
+        cells = [self.grouping.codes, data.labels[data.train_rows]]
+        sums = pd.DataFrame(wrong).groupby(cells).sum().stack()
         found = {group: pair for group, *pair in sums.groupby(level=0).idxmax()}
         return [tuple(found.get(group, (0, classes - 1))) for group in range(self.grouping.size)]
 
@@ -150,12 +135,9 @@ class LabelRates:
     @cached_property
     def _is_bare(self) -> NDArray[np.bool_]:
         """The groups that have many rows for which no check stands."""
-        draw, data = self.found.design.rechecked, self.found.data
-        is_left = ~np.isin(data.train_rows, data.originals)
-        return (
-            self.grouping.total(is_left & ~draw.covered if draw else is_left)
-            > 0.1 * self.grouping.rows
-        )
+        draw, is_left = self.found.design.rechecked, ~self.found.data.is_rechecked
+        is_uncovered = is_left & ~draw.covered if draw else is_left
+        return self.grouping.total(is_uncovered) > 0.1 * self.grouping.rows
 
     def _counted(self, survey: Survey, side: int | None) -> Counts:
         data = self.found.data
@@ -165,32 +147,26 @@ class LabelRates:
         return survey.counts(self.grouping, side, (voted & (labels != side), 0), (voted, 0))
 
     def _modelled(self, side: int | None) -> Floats:
-        soft = (
-            self.found.soft_labels()[:, slice(None) if side is None else [side]]
-            * self.found.data.has_vote[:, None]
-        )
-        wrong = soft * (
-            1 - self.found.data.given_labels[:, slice(None) if side is None else [side]]
-        )
-        return self.grouping.total(wrong.sum(axis=1)) / self.grouping.total(soft.sum(axis=1)).clip(
-            1e-12
-        )
+        """Each group's share of wrong labels, as the correction has it."""
+        if not self.found.correction:
+            return np.full(self.grouping.size, np.nan)
+        data, total = self.found.data, self.grouping.total
+        classes = slice(None) if side is None else [side]
+        soft = self.found.soft_labels()[:, classes] * data.has_vote[:, None]
+        wrong = soft * (1 - data.given_labels[:, classes])
+        return total(wrong.sum(axis=1)) / total(soft.sum(axis=1)).clip(1e-12)
 
     def _bounded(
         self, group: int, side: int | None, value: float, alpha: float, at_random: float
     ) -> Estimate:
         if not (moments := self._moments[group]):
             return Estimate(value, 0.0, 1.0)
-        label = (
-            int(self.found.data.labels[np.argmax(self.grouping.codes == group)])
-            if self.by_label
-            else None
-        )
-        least, if_random, if_unrelated = (
-            moments.wrong(label) if side is None else moments.of_true_class(side)
-        )
+        first = np.argmax(self.grouping.codes == group)
+        label = int(self.found.data.labels[first]) if self.by_label else None
+        bounds = moments.wrong(label) if side is None else moments.of_true_class(side)
+        least, if_random, if_unrelated = bounds
         most = at_random * if_random + (1 - at_random) * if_unrelated
-        # The rows that the least is counted on were picked with the holdout's help.
+        # The low end is stricter, since the holdout helped to pick the rows that it counts.
         ends = np.clip([np.quantile(least, alpha / 10), np.quantile(most, 1 - alpha / 2)], 0, 1)
         low, high = sorted(ends.tolist())
         return Estimate(float(np.clip(value, low, high)), low, high)
@@ -202,27 +178,25 @@ class LabelRates:
             return [None] * self.grouping.size
         seed, by_class = correction.given.seed, np.tile(correction.class_weights(draw), (_DRAWS, 1))
         if draw.by_class:  # the true shares are in doubt too
-            steps = np.random.default_rng(seed).multivariate_normal
-            by_class *= np.exp(
-                steps(0 * by_class[0], draw.by_class.covariance, _DRAWS, method="eigh")
+            normal, covariance = (
+                np.random.default_rng(seed).multivariate_normal,
+                draw.by_class.covariance,
             )
+            by_class *= np.exp(normal(np.zeros(len(covariance)), covariance, _DRAWS, method="eigh"))
+
+        def described(rows: Positions) -> Rows:
+            expected = np.exp(correction.given.scores[rows])
+            return expected, correction.from_inputs[rows], data.labels[rows]
 
         def of(is_ours: NDArray[np.bool_]) -> Moments | None:
-            rows, held = (
-                np.flatnonzero(is_ours[: len(data.train)] & data.has_vote),
-                is_ours[draw.rows],
-            )
+            rows = np.flatnonzero(is_ours[: len(data.train)] & data.has_vote)
+            held = is_ours[draw.rows]
             if not (len(rows) and held.any()) or draw.covered[rows].mean() < 0.9:
                 return None
-            sides = rows[probe_rows(len(rows), 0, _MOST_TRAINED)], draw.rows[held]
-            trained, checked = (
-                (np.exp(correction.given.scores[r]), correction.from_inputs[r], data.labels[r])
-                for r in sides
-            )
+            trained = described(rows[probe_rows(len(rows), 0, _MOST_TRAINED)])
+            checked, people = described(draw.rows[held]), data.families[draw.rows[held]]
             weights = correction.fitting_weights(draw)[held]
-            return Moments.drawn(
-                trained, checked, weights, by_class, seed, data.families[draw.rows[held]]
-            )
+            return Moments.drawn(trained, checked, weights, by_class, seed, people)
 
         if self.by_label:
             return [of(np.ones(len(data.both), bool))] * self.grouping.size
@@ -255,22 +229,19 @@ def _groups(rates: LabelRates, values: NDArray[np.float32]) -> Iterator[dict[str
     data, total = rates.found.data, rates.grouping.total
     given, classes, now = data.labels[data.train_rows], data.train.classes, values.argmax(axis=1)
     changed = total((now != given) & data.has_vote)
-    for group, (wrong, pair) in enumerate(
-        zip(rates.wrong(None), rates.commonest_mistakes(), strict=True)
-    ):
-        if rows := int(rates.grouping.rows[group]):
-            ours = (rates.grouping.codes == group) | rates.by_label
-            true = values[ours & data.has_vote, pair[1]]
-            yield {
-                "group": rates.groups.categories[group],
-                "rows": rows,
-                "wrong": wrong.to_dict(),
-                "changed": int(changed[group]),
-                "label": classes[pair[0]],
-                "should_be": classes[pair[1]],
-                "share_of_class": float(
-                    true @ (given[ours & data.has_vote] == pair[0]) / max(true.sum(), 1e-9)
-                ),
-                "given_share": float(np.mean(given[ours] == pair[1])),
-                "trained_share": float(values[ours, pair[1]].mean()),
-            }
+    wrong, mistakes = rates.wrong(None), rates.commonest_mistakes()
+    for group in np.flatnonzero(rates.grouping.rows).tolist():
+        (label, true), ours = mistakes[group], (rates.grouping.codes == group) | rates.by_label
+        of_class = values[ours & data.has_vote, true]
+        mislabelled = of_class @ (given[ours & data.has_vote] == label)
+        yield {
+            "group": rates.groups.categories[group],
+            "rows": int(rates.grouping.rows[group]),
+            "wrong": wrong[group].to_dict(),
+            "changed": int(changed[group]),
+            "label": classes[label],
+            "should_be": classes[true],
+            "share_of_class": float(mislabelled / max(of_class.sum(), 1e-9)),
+            "given_share": float(np.mean(given[ours] == true)),
+            "trained_share": float(values[ours, true].mean()),
+        }

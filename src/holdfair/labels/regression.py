@@ -43,10 +43,8 @@ class Evidence:
 
     def loss(self, logits: Floats) -> tuple[float, NDArray[np.float32]]:
         """With its gradient by each logit."""
-        fitted, own = (
-            log_softmax(logits, axis=1),
-            (range(len(logits)), self.labels),
-        )
+        fitted = log_softmax(logits, axis=1)
+        own = (range(len(logits)), self.labels)
         errors = np.exp(fitted)
         errors[own] -= 1
         return -self.weights @ fitted[own], (self.weights[:, None] * errors).astype(np.float32)
@@ -58,7 +56,7 @@ class Evidence:
 
 @dataclass(frozen=True)
 class Regression:
-    """A class's weights, its own terms first, have a normal prior with their block's spread."""
+    """Each weight has a normal prior, whose scale (`spreads`) is shared by its block of terms."""
 
     blocks: Integers  # of each term
     usual: Floats  # each block's spread, before any row is seen
@@ -102,10 +100,8 @@ class Regression:
         """One step of the spreads toward the highest marginal likelihood (MacKay, 1992)."""
         design, classes = evidence.design, evidence.design.offset.shape[1]
         free = (classes - 1) / classes  # adding a number to every logit changes nothing
-        curvature, spread = (
-            evidence.curvature(self.logits(design)) / free,
-            self.spreads[self.blocks],
-        )
+        curvature = evidence.curvature(self.logits(design)) / free
+        spread = self.spreads[self.blocks]
         size = min(classes, _MOST_CLASSES_MEASURED)
         ranks = (2 * np.arange(size) + 1) * classes // (2 * size)
         determined = np.zeros(len(spread))
@@ -136,23 +132,21 @@ class CrossFitted:
         """The logits of the rows that it was fitted on, each from a model that did not see it."""
         logits = np.empty(design.offset.shape)
         for fold, model in self.others.items():
-            logits[self.folds == fold] = model.logits(
-                design.take(np.flatnonzero(self.folds == fold))
-            )
+            rows = np.flatnonzero(self.folds == fold)
+            logits[rows] = model.logits(design.take(rows))
         return logits
 
 
 def tuned(blank: Regression, evidence: Evidence, folds: Integers) -> CrossFitted:
-    """The marginal likelihood sets each block's prior scale, but for the last, of the inputs.
+    """Choose each block's prior scale by marginal likelihood, and the inputs' by cross-validation.
 
-    That has many terms which each say little, and is misjudged. Cross-validation chooses it.
+    The inputs are the last block. Its many weak terms mislead the marginal likelihood.
     """
     model = blank
     for _ in range(_TUNING_ROUNDS):
         model = _with_last(model, _INPUT_SPREADS[0]).fitted(evidence).retuned(evidence)
-    best = CrossFitted(
-        model, folds, dict.fromkeys(np.unique(folds), replace(blank, spreads=model.spreads))
-    )
+    start = replace(blank, spreads=model.spreads)
+    best = CrossFitted(model, folds, dict.fromkeys(np.unique(folds), start))
     has_inputs, lowest = blank.blocks.max() == len(blank.usual) - 1, np.inf
     for spread in _INPUT_SPREADS[: None if has_inputs else 1]:
         others = {

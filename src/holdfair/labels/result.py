@@ -13,7 +13,7 @@ from holdfair.labels.design import FEWEST_CHECKS
 from holdfair.labels.label_model import LabelModel
 from holdfair.labels.rates import LabelRates
 from holdfair.labels.sources import Source, accepted, sources_of
-from holdfair.metrics.estimates import Estimate, Shown, as_json
+from holdfair.metrics.estimates import Estimate, Floats, Shown, as_json
 from holdfair.metrics.survey import USUAL_WIDTH, checks_to_narrow
 
 SIDES = "missed_positives", "false_positives"
@@ -123,11 +123,8 @@ def label_check(
         Bias(names[g], names[best], kinds.get(side, "wrong")) for g, best, side in rates.biases()
     )
     wrong = np.where(data.has_vote, 1 - soft[data.train_rows, labels], np.nan)
-    urgency = np.where(
-        np.isin(data.train_rows, data.originals),
-        -1,
-        np.where(data.has_vote, wrong, 1 - soft.max(axis=1)),
-    )
+    urgency = np.where(data.has_vote, wrong, 1 - soft.max(axis=1))
+    urgency[data.is_rechecked] = -1
     columns = {
         "label": pd.Categorical.from_codes(np.where(data.has_vote, labels, -1), classes),
         "suggested": pd.Categorical.from_codes(soft.argmax(axis=1), classes),
@@ -152,47 +149,40 @@ def label_check(
     )
 
 
+def _checks_needed(
+    rates: LabelRates,
+    figures: list[list[Estimate]],
+    shares: list[dict[str, Estimate]] | None,
+    width: float | None,
+) -> Floats:
+    """For each group's widest interval. With `shares`, each figure is of one true class's rows."""
+    widths = np.max([[each.high - each.low for each in found] for found in figures], axis=0)
+    # Unless a width is asked for, only intervals too wide to act on call for more checks.
+    widths = widths if width else np.where(widths > 2 * USUAL_WIDTH, widths, 0)
+    rarest = np.ones(len(widths))
+    if shares:
+        rarest = np.nan_to_num([[e.value for e in s.values()] for s in shares], nan=0.5).min(axis=1)
+    data, draw, wanted = rates.found.data, rates.found.design.rechecked, width or USUAL_WIDTH
+    first = data.originals[draw.rows - len(data.train)] if draw else np.arange(0)
+    sampled = rates.grouping.take(first).rows
+    # With few checks so far, the worst case of a plain count says more than the present width.
+    afresh = 10 * np.ceil(((1.96 / wanted) ** 2 / rarest.clip(0.02) - sampled) / 10) * (widths > 0)
+    narrowing = checks_to_narrow(widths, wanted, sampled, np.inf)
+    return np.where(sampled < FEWEST_CHECKS, afresh, narrowing)
+
+
 def _groups(rates: LabelRates, sides: dict[str, int], width: float | None) -> Iterator[GroupLabels]:
     data, grouping, names = rates.found.data, rates.grouping, rates.groups.categories
     wrong, by_side = rates.wrong(None), [rates.wrong(side) for side in sides.values()]
-    first = data.originals[data.originals >= 0]
-    differs = data.labels[first] != data.labels[data.holdout_rows[data.originals >= 0]]
-    again, disagreeing = (
-        grouping.take(first).total(each).astype(int)
-        for each in (first >= 0, differs & data.has_vote[first])
-    )
+    first, differs = data.second_checks
+    again, disagreeing = grouping.take(first).rows, grouping.take(first).total(differs)
     held = np.bincount(rates.groups.codes[data.holdout_rows], minlength=len(names))
-    widths = np.max(
-        [[each.high - each.low for each in found] for found in by_side or [wrong]], axis=0
-    )
-    # Unless a width is asked for, only intervals too wide to act on call for more checks.
-    widths = widths if width else np.where(widths > 2 * USUAL_WIDTH, widths, 0)
-    shares, mistakes = rates.shares(), rates.commonest_mistakes()
-    rarest = np.array(
-        [
-            min(np.nan_to_num([e.value for e in each.values()], nan=0.5)) if sides else 1
-            for each in shares
-        ]
-    )
-    # With few checks so far, the worst case of a plain count says more than the present width.
-    draw, wanted = rates.found.design.rechecked, width or USUAL_WIDTH
-    sampled = np.bincount(
-        grouping.codes[data.originals[draw.rows - len(data.train)]] if draw else first[:0],
-        minlength=len(names),
-    )
-    afresh = 10 * np.ceil(((1.96 / wanted) ** 2 / rarest.clip(0.02) - sampled) / 10) * (widths > 0)
-    needed = np.where(
-        sampled < FEWEST_CHECKS, afresh, checks_to_narrow(widths, wanted, sampled, np.inf)
-    )
+    shares, mistakes, classes = rates.shares(), rates.commonest_mistakes(), data.train.classes
+    needed = _checks_needed(rates, by_side or [wrong], shares if sides else None, width)
     needed = needed.clip(0, grouping.rows - again)
     for group in np.flatnonzero(grouping.rows).tolist():
-        mistake = dict(
-            zip(
-                ("label", "suggested"),
-                np.array(data.train.classes)[[*mistakes[group]]].tolist(),
-                strict=True,
-            )
-        )
+        given, true = mistakes[group]
+        mistake = {"label": classes[given], "suggested": classes[true]}
         yield GroupLabels(
             names[group],
             int(grouping.rows[group]),

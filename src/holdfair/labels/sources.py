@@ -51,56 +51,46 @@ def sources_of(found: LabelModel, name: str) -> Iterator[Source]:
     consensus = data.consensus or Consensus(Votes(*one))
     votes, count = consensus.votes, len(consensus.votes.names)
     entries, survey = _of_votes(found, votes)
-    rows, sources, said = (
-        votes.rows[entries],
-        votes.sources[entries].astype(np.int64),
-        votes.labels[entries],
-    )
-    groups, people = data.groups_beside_classes, data.families[rows]
+    rows = votes.rows[entries]
+    sources = votes.sources[entries].astype(np.int64)
+    said = votes.labels[entries]
+    groups = data.groups_beside_classes
+    people = None if data.train.entities is None else data.families[rows]
 
     def accuracy(
         parts: Integers, size: int, of: Any = said, among: tuple[Any, Any] = (1, 1)
     ) -> Counts:
         """By source, and then by part. Without a sample, no source has any rows to be judged on."""
-        grouping = Grouping(
-            sources * size + parts, count * size, None if data.train.entities is None else people
-        )
+        grouping = Grouping(sources * size + parts, count * size, people)
         if not survey:
             return Counts.independent(*np.zeros((2, grouping.size)))
         return survey.counts(grouping, of, (among[0] * (said == of), 0), among)
 
-    overall, names, bands = (
-        accuracy(0 * sources, 1).estimates(),
-        groups.categories,
-        consensus.bands[entries],
-    )
-    names = names[: len(names) * (1 < len(names) <= _MOST_CELLS / count)]
+    overall = accuracy(0 * sources, 1).estimates()
+    names = groups.categories
+    bands = consensus.bands[entries]
+    names = names if 1 < len(names) <= _MOST_CELLS / count else names[:0]
     by_group = accuracy(groups.codes[rows] if len(names) else 0 * sources, max(len(names), 1))
-    by_class = [
-        accuracy(0 * sources, 1, c, (1, 0)).estimates()
-        for c in range(len(classes) * (count * len(classes) <= _MOST_CELLS))
-    ]
+    told = classes if count * len(classes) <= _MOST_CELLS else ()
+    by_class = {c: accuracy(0 * sources, 1, i, (1, 0)).estimates() for i, c in enumerate(told)}
     width = int(bands.max(initial=-1)) + 1
     by_band = accuracy(bands.clip(0), max(width, 1), among=(bands >= 0,) * 2)
     mistakes = pd.DataFrame(found.soft_labels()[rows] * (said[:, None] != range(len(classes))))
     mistakes = mistakes.groupby([sources, said]).sum().stack().groupby(level=0).idxmax()
     for source, covered in enumerate(np.bincount(votes.sources, minlength=count) / size):
-        ours, sure = (
-            each[source * n : (source + 1) * n]
-            for each, n in [(by_group, len(names)), (by_band, width)]
-        )
-        _, *pair = mistakes.get(source, (0, 0, 0))
+        ours = by_group[source * len(names) : (source + 1) * len(names)]
+        sure = by_band[source * width : (source + 1) * width]
+        _, given, true = mistakes.get(source, (0, 0, 0))
+        mistake = {"label": classes[given], "suggested": classes[true]}
         first = consensus.repeats[source]
         yield Source(
             votes.names[source],
             float(covered),
             overall[source],
-            {label: each[source] for label, each in zip(classes, by_class, strict=False)},
+            {label: each[source] for label, each in by_class.items()},
             dict(zip(names, ours.estimates(), strict=True)),
             sure[sure.rows > 0].estimates(),
-            {"label": classes[pair[0]], "suggested": classes[pair[1]]}
-            if overall[source].high < 1
-            else None,
+            mistake if overall[source].high < 1 else None,
             _failed(ours, names, count),
             votes.names[first] if first != source else None,
             bool(consensus.weights[source] == 0),
@@ -120,13 +110,11 @@ def accepted(found: LabelModel, error: float) -> tuple[Mask, dict[str, Any]]:
             "Accepting rows at a stated error needs a sample of them to have been checked. Check "
             "the rows that `holdfair plan --recheck` chooses."
         )
-    rates, suggested = (
-        LabelRates(found, data.groups_beside_classes),
-        found.probabilities.argmax(axis=1),
-    )
+    rates = LabelRates(found, data.groups_beside_classes)
+    suggested = found.probabilities.argmax(axis=1)
     grouping, sure = rates.grouping, pd.Series(found.probabilities.max(axis=1))
     ranks = sure.groupby(grouping.codes).rank(ascending=False, method="max", pct=True).to_numpy()
-    is_checked, cuts = np.isin(data.train_rows, data.originals), np.zeros(grouping.size)
+    is_checked, cuts = data.is_rechecked, np.zeros(grouping.size)
     is_wrong = is_checked & (found.soft_labels().argmax(axis=1) != suggested)
     alpha = 2 * min(ALPHA, _RISK / np.count_nonzero(grouping.rows))  # only the upper end counts
     for cut in np.arange(1, _CUTS + 1) / _CUTS:
@@ -146,7 +134,7 @@ def accepted(found: LabelModel, error: float) -> tuple[Mask, dict[str, Any]]:
 
 
 def _of_votes(found: LabelModel, votes: Votes) -> tuple[Integers, Survey | None]:
-    """Some rows' votes, and the survey of rows as one of those. Every checked row is among them."""
+    """A sample of the votes, with all those of checked rows, and a survey whose units they are."""
     survey, most = found.survey(), votes.size * _MOST_VOTES // len(votes.rows)
     rows = probe_rows(votes.size, 0, most)
     if not survey or survey.population:
@@ -154,10 +142,8 @@ def _of_votes(found: LabelModel, votes: Votes) -> tuple[Integers, Survey | None]
     rows = np.union1d(rows, survey.rows)
     entries = votes.entries(rows)[0]
     checks = pd.Index(survey.rows).get_indexer(votes.rows[entries])
-    places, part = (
-        np.flatnonzero(checks >= 0),
-        (len(rows) - len(survey.rows)) / max(votes.size - len(survey.rows), 1),
-    )
+    places = np.flatnonzero(checks >= 0)
+    part = (len(rows) - len(survey.rows)) / max(votes.size - len(survey.rows), 1)
     return entries, replace(
         survey,
         rows=places,

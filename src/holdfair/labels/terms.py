@@ -14,7 +14,7 @@ from holdfair.metrics.estimates import Floats, Integers
 
 Array = NDArray[np.float32]
 
-# Each block's usual spread. Classes may be many, and a group's bias may be strong.
+# Each block's prior scale. It is small for classes, which may be many, and large for a group.
 _BY_CLASS, _BY_GROUP = (0.03, 0.05), (0.1, 0.7)  # of the sharpening, and of the floor's removal
 _CLASS_BIAS, _CONFUSION, _GROUP_BIAS = 0.15, 0.4, 0.7
 _SOURCE_SCALE = 0.5  # of a source's own weight, beside that of a whole opinion
@@ -44,21 +44,19 @@ class Terms:
         probabilities = np.exp(scores)
         sides = (probabilities[groups == each] for each in range(groups.max() + 1))
         floors = np.array([np.quantile(each, _FLOOR_QUANTILE, axis=0) for each in sides], "f4")
-        # Centred so, a term leaves the classes' shares alone, and sharpening thins no hard class.
+        # Centre each term, so that it cannot shift the class priors. Otherwise, sharpening would
+        # shrink the classes that are hard to predict.
         shapes = _shapes(scores, floors[groups])
         shapes -= np.einsum("rc,rct->rt", probabilities, shapes)[:, None]
-        centres = (
-            np.einsum("rc,rct->ct", probabilities, shapes) / probabilities.sum(axis=0)[:, None]
-        )
-        return cls(floors, probabilities.mean(axis=0), centres)
+        sums = np.einsum("rc,rct->ct", probabilities, shapes)
+        return cls(floors, probabilities.mean(axis=0), sums / probabilities.sum(axis=0)[:, None])
 
     def design(self, scores: Array, groups: Integers, inputs: Array) -> Design:
         shapes = _shapes(scores, self.floors[groups])
         shapes -= np.einsum("rc,rct->rt", np.exp(scores), shapes)[:, None] + self.centres
         members = (groups[:, None] == range(self._groups)).astype(np.float32)
-        own = np.concatenate(
-            [shapes, *(shapes * each[:, None, None] for each in members.T)], axis=2
-        )
+        by_group = [shapes * each[:, None, None] for each in members.T]
+        own = np.concatenate([shapes, *by_group], axis=2)
         common = np.ones((len(scores), 1), np.float32), np.exp(scores) - self.means, members, inputs
         return Design(scores, shapes, own, np.hstack(common))
 
@@ -98,14 +96,8 @@ def with_sources(
     voted, (tied, common) = has_vote[:, None], consensus.terms(rows)
     offset = np.where(voted, np.mean(opinions, axis=0), design.offset)
     blend = np.dstack([*opinions[1:], from_inputs]) * voted[:, :, None] / 2
-    tied = np.dstack(
-        [
-            design.tied * voted[:, :, None],
-            blend,
-            tied * _SOURCE_SCALE,
-            (design.offset * ~voted)[:, :, None] / 2,
-        ]
-    )
+    unvoted = (design.offset * ~voted)[:, :, None] / 2
+    tied = np.dstack([design.tied * voted[:, :, None], blend, tied * _SOURCE_SCALE, unvoted])
     return Design(offset, tied, design.own * voted[:, :, None], np.hstack([common, components]))
 
 

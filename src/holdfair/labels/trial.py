@@ -16,8 +16,7 @@ from holdfair.labels.design import Draw
 from holdfair.labels.drift import within_groups
 from holdfair.metrics.estimates import Floats
 
-# In standard errors. Rows with both labels leave right labels alone, so a needless win costs
-# little.
+# In standard errors. A correction from rechecked rows spares right labels, so it risks less.
 _MARGIN, _MARGIN_IF_RECHECKED = 1.5, 0.5
 
 
@@ -40,24 +39,20 @@ class Trial:
         gains, each = scores["relabel"] - scores["plain"], np.arange(len(rows))
         found, known = gains[each, labels], np.zeros(len(rows))
         if correction.design.rechecked:
-            # On the given labels, the gain is known for the whole table. That takes out most noise.
+            # The gain on the given labels is known for the whole table, and is a control variate.
             overall = np.log(correction.for_new_rows(table)) - given.scores[table]
-            totals = np.bincount(
-                given.groups[table], overall[np.arange(len(table)), data.labels[table]]
-            )
-            usual = totals / np.bincount(given.groups[table])
-            known = (originals >= 0) * (
-                gains[each, data.labels[places]] - usual[given.groups[rows]]
-            )
+            on_given = overall[np.arange(len(table)), data.labels[table]]
+            usual = np.bincount(given.groups[table], on_given) / np.bincount(given.groups[table])
+            centred = gains[each, data.labels[places]] - usual[given.groups[rows]]
+            known = (originals >= 0) * centred
 
         def under(readings: tuple[Floats, ...], margin: float) -> "Trial":
-            parts = [
-                _to_target(correction, *pair, target) for pair in zip(draws, readings, strict=True)
-            ]
-            weights = np.concatenate(parts) / len(rows)
-            slope = (
-                weights**2 @ (known * (found - weights @ found)) / (weights**2 @ known**2 + 1e-12)
+            pairs = zip(draws, readings, strict=True)
+            weights = np.concatenate([_to_target(correction, *p, target) for p in pairs]) / len(
+                rows
             )
+            covariance = weights**2 @ (known * (found - weights @ found))
+            slope = covariance / (weights**2 @ known**2 + 1e-12)
             gain = float(weights @ (adjusted := found - np.clip(slope, 0, 1) * known))
             error = np.linalg.norm(np.bincount(data.families[rows], weights * (adjusted - gain)))
             tried = {
@@ -85,7 +80,7 @@ class Trial:
 
 
 def _to_target(correction: Correction, draw: Draw, weights: Floats, target: Target) -> Floats:
-    """Adding up to the draw's effective size. By default, each group counts by its checks."""
+    """Weights of mean 1, in the target's shares. By default, each group counts by its checks."""
     data, size = correction.data, len(draw.rows)
     weights = within_groups(weights, correction.given.groups[draw.rows])
     if target != "auto" and not (data.groups_are_labels and target == "train"):

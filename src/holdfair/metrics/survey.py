@@ -81,17 +81,13 @@ class Survey:
         """Of two totals that depend on whether a row is `of` a class: one, or one for each row."""
         count, rows, weights = len(grouping.codes), self.rows, self.weights
         of, codes = np.broadcast_to(of, count), grouping.codes[self.rows]
-        values = np.array(
-            [[np.broadcast_to(v, count) for v in side] for side in (top, bottom)], float
-        )
+        sides = [[np.broadcast_to(each, count) for each in side] for side in (top, bottom)]
+        values = np.array(sides, float)
         is_seen = self.classes == of[rows]
         seen = np.where(is_seen, values[:, 0, rows], values[:, 1, rows])
-        chance = (
-            np.zeros(count)
-            if self.probabilities is None
-            else self.probabilities[np.arange(count), of]
-        )
-        is_modelled = self.probabilities is not None
+        chance, is_modelled = np.zeros(count), self.probabilities is not None
+        if self.probabilities is not None:
+            chance = self.probabilities[np.arange(count), of]
         expected = (chance * values[:, 0] + (1 - chance) * values[:, 1]) * is_modelled
         inside = np.arange(count) < (self.population or count) * is_modelled
         # What a checked row adds to the variance, for each unit of its squared residual.
@@ -108,9 +104,8 @@ class Survey:
             """The ratio, its denominator, and the residuals that were seen and are expected."""
             totals = counted + trust * missed
             # Where the checks happen to hold none of a rare kind of row, the model stands in.
-            totals = np.where(
-                totals[1] < _RARE * modelled_totals[1], _RARE * modelled_totals + counted, totals
-            )
+            is_lacking = totals[1] < _RARE * modelled_totals[1]
+            totals = np.where(is_lacking, _RARE * modelled_totals + counted, totals)
             size = np.maximum(totals[1], sampled(seen[1]))
             value = np.where(size > 1e-9, totals[0] / size.clip(1e-9), np.nan)
             at = np.nan_to_num(value).clip(values[0].min(), values[0].max())[grouping.codes]
@@ -132,9 +127,8 @@ class Survey:
         # A group that drew fewer checks than its share is less certain than its weights suggest.
         thinness = (grouping.total(inside) / sampled(weights).clip(1)).clip(1)
         # A few checks may show no disagreement, so what the model expects is a floor.
-        floor = np.minimum(
-            (observed + sampled(factors * doubt[rows])) / 2, sampled(factors * own**2)
-        )
+        halfway = (observed + sampled(factors * doubt[rows])) / 2
+        floor = np.minimum(halfway, sampled(factors * own**2))
         variance = np.maximum(observed, floor) * thinness**2
         relevance = (seen[1] + expected[1][rows]) / (1 + is_modelled) + 1e-6
         typical = sampled(factors * relevance) / sampled(weights * relevance).clip(1e-12)

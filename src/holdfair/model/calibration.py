@@ -1,11 +1,12 @@
 """Small models fitted on top of log probabilities, for rows that the learner never saw."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import log_softmax, logsumexp, softmax
+from scipy.special import expit, log_softmax, logit, logsumexp, softmax
 
 from holdfair.core.lbfgs import lbfgs
 from holdfair.core.seeds import probe_rows
@@ -13,7 +14,10 @@ from holdfair.metrics.estimates import Floats, Integers
 
 _MOST_FITTED_VALUES = 500_000
 _MOST_CLASSES_TOLD_APART = 200  # with more, every mistake is taken to be as likely as any other
-_RIDGE = 2.0  # holds the table of mistakes near even ones, until the rows say otherwise
+_RIDGE = 2.0  # shrinks the transition matrix toward uniform noise
+# The prior's standard deviations, in logits: for the scores' slope, and for one group's level.
+_SLOPE, _GROUP = 0.3, 0.2
+_FREE, _FIXED = 5.0, 1e-4
 
 Loss = tuple[float, Sequence[Floats]]  # with its gradient by each parameter
 
@@ -24,7 +28,7 @@ def probability_right(
     """For each training row, the probability that its label is right; for the holdout, a guess.
 
     Rescaled scores give the probability of each true class. A holdout label is the true class,
-    which fixes that scale; a training label is the true class passed through a table of mistakes.
+    which fixes that scale; a training label is the true class passed through a transition matrix.
     """
     classes = scores.shape[1]
     most, eye = max(2000, _MOST_FITTED_VALUES // classes), np.eye(classes)
@@ -74,11 +78,9 @@ def calibrated(
     def loss(log_scale: Floats, bias: Floats) -> Loss:
         fitted = log_softmax(np.exp(log_scale) * seen + bias, axis=1)
         error = weight * np.exp(fitted) - wanted
-        gradients = (
-            np.exp(log_scale) * np.sum(error * seen) + 2 * log_scale,
-            error.sum(0) + 2 * bias,
-        )
-        return log_scale**2 + bias @ bias - np.sum(wanted * fitted), gradients
+        by_scale = np.exp(log_scale) * np.sum(error * seen) + 2 * log_scale
+        value = log_scale**2 + bias @ bias - np.sum(wanted * fitted)
+        return value, (by_scale, error.sum(0) + 2 * bias)
 
     log_scale, bias = minimise(loss, [0.0, np.zeros(classes)], max(len(kept), 1))
     return log_softmax(np.float32(np.exp(log_scale)) * scores + bias.astype(np.float32), axis=1)
@@ -100,3 +102,62 @@ def minimise(
     options = {"maxiter": 60, "maxcor": 60, "gtol": 1e-7} | limits
     flat = np.concatenate(start, axis=None)
     return parts(lbfgs(mean_loss, flat, **options))
+
+
+@dataclass(frozen=True)
+class Scored:
+    """`labels` may be soft. `groups` are codes, which both sets share."""
+
+    scores: Floats
+    labels: Floats
+    groups: Integers
+
+    @property
+    def logits(self) -> Floats:
+        return logit(self.scores.clip(1e-6, 1 - 1e-6))
+
+
+def true_probabilities(train: Scored, holdout: Scored | None, saw_holdout: bool) -> Floats:
+    """Each training row's probability of truly being positive, which thresholds are fitted on.
+
+    A group's holdout rows are too few for that, and counting its training labels would overstate
+    its recall. So the training labels set each group's intercept, and the holdout sets the slope.
+    It also moves the intercepts, but only against one another, as it may have been drawn by class.
+    """
+    count = 1 + max(each.groups.max() for each in (train, holdout) if each)
+
+    def levels(slope: float) -> Floats:
+        _, shared, own = _fitted(train, slope * train.logits, count, _FIXED, _FREE)
+        return shared + own
+
+    if holdout is None:
+        return expit(train.logits + levels(1)[train.groups])
+    held = holdout.groups
+    steeper, *_ = _fitted(holdout, holdout.logits + levels(1)[held], count, _SLOPE, _GROUP)
+    # Rows that a model saw make its scores look too timid.
+    slope = float(np.clip(1 + steeper, 0.05, 1 if saw_holdout else np.inf))
+    level = levels(slope)
+    *_, moves = _fitted(holdout, slope * holdout.logits + level[held], count, _FIXED, _GROUP)
+    level += moves - moves[held].mean()
+    return expit(slope * train.logits + level[train.groups])
+
+
+def _fitted(
+    rows: Scored, offset: Floats, groups: int, slope_prior: float, group_prior: float
+) -> tuple[float, float, Floats]:
+    """Ridge logistic regression of the labels: a slope, an intercept, and one for each group."""
+    from scipy.optimize import minimize
+
+    scales, logits = np.array([slope_prior, _FREE, *[group_prior] * groups]), rows.logits
+
+    def objective(standard: Floats) -> tuple[float, Floats]:
+        weights = scales * standard
+        fitted = offset + weights[0] * logits + weights[1] + weights[2:][rows.groups]
+        errors = expit(fitted) - rows.labels
+        by_group = np.bincount(rows.groups, errors, groups)
+        gradient = np.append([errors @ logits, errors.sum()], by_group)
+        loss = np.sum(np.logaddexp(0, fitted) - rows.labels * fitted)
+        return loss + standard @ standard / 2, scales * gradient + standard
+
+    weights = scales * minimize(objective, np.zeros(len(scales)), jac=True, method="L-BFGS-B").x
+    return weights[0], weights[1], weights[2:]

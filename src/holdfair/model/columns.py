@@ -326,9 +326,8 @@ class Expanding:
             assert isinstance(numbers, Numbers)
             table[name] = values.clip(*numbers.bounds or (-np.inf, np.inf)).astype(np.float32)
             if isinstance(column, Dates):
-                table |= {
-                    f"{name}_{of}": np.float32(at) for of, at in column.phases(values).items()
-                }
+                for period, phase in column.phases(values).items():
+                    table[f"{name}_{period}"] = np.float32(phase)
         return table
 
     @cached_property

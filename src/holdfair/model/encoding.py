@@ -61,9 +61,7 @@ class Encoding:
         classes: tuple[str, ...] = (),
     ) -> Self:
         """An image is the only input. Otherwise the layout chooses among the columns."""
-        is_callers = (
-            train.is_callers and not classes
-        )  # or the labels are a vote, with no type of theirs
+        is_callers = train.is_callers and not classes  # a vote has no type of the caller's
         classes = _classes(train, label, classes) if label else ()
         names = train.input_names(label, groups)
         spelled = _text_classes(train, label) if label and is_callers else None
@@ -100,9 +98,8 @@ class Encoding:
         """The `form` says how a table will be read. It changes no value."""
         labels = rows.class_ids(self.label, self.classes) if labelled and self.label else None
         attributes = rows.attributes(groups)
-        entities, keys = (
-            rows.hashed(n if labelled else None) for n in (rows.layout.entity, rows.layout.id)
-        )
+        entities = rows.hashed(rows.layout.entity if labelled else None)
+        keys = rows.hashed(rows.layout.id if labelled else None)
         if entities is None and keys is not None and pd.Series(keys[keys > 0]).duplicated().any():
             entities = keys  # rows with one id belong together
         return Split(
@@ -162,9 +159,8 @@ class Encoding:
                 _once_for_each_column(),
             ):
                 for chunk in scan.chunks(rows.table.index):
-                    source, found, _ = self._parsed(
-                        Rows(rows.origin, chunk, None, rows.layout), notes
-                    )
+                    part = Rows(rows.origin, chunk, None, rows.layout)
+                    source, found, _ = self._parsed(part, notes)
                     digests[done : done + len(chunk)] = found
                     size = max(1, _VALUES_AT_ONCE // source.shape[1])
                     for start in range(0, len(chunk), size):

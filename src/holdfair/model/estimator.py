@@ -179,9 +179,8 @@ class _Clone:
     def logits(self, inputs: Any) -> Floats:
         rows = inputs.shape[0] if hasattr(inputs, "shape") else len(inputs)
         probabilities = np.zeros((rows, self.classes))
-        probabilities[:, self.present] = (
-            1 if self.model is None else self.model.predict_proba(inputs)
-        )
+        found = 1 if self.model is None else self.model.predict_proba(inputs)
+        probabilities[:, self.present] = found
         return np.log(probabilities.clip(_LEAST_PROBABILITY))
 
 

@@ -13,7 +13,7 @@ _MOST_COPIES, _MOST_SHARE_OF_COPIES = 10, 0.01
 
 
 def families(rows: Split) -> Positions:
-    """A number for each row, which it shares with the rows that would give its label away."""
+    """Each row's cross-validation group, which it shares with its copies and its entity's rows."""
     family, _ = pd.factorize(rows.digests)
     is_common = np.bincount(family) > max(_MOST_COPIES, _MOST_SHARE_OF_COPIES * len(rows))
     is_alone = is_common[family] | (rows.digests == 0)  # a user's data set has no digests
@@ -23,9 +23,8 @@ def families(rows: Split) -> Positions:
     for hashes in rows.entities, marks:
         if hashes is not None and (known := hashes != 0).any():
             owners, nodes = len(rows) + pd.factorize(hashes[known])[0], 2 * len(rows)
-            links = sparse.coo_array(
-                (np.ones(len(owners)), (family[known], owners)), (nodes, nodes)
-            )
+            edges = np.ones(len(owners)), (family[known], owners)
+            links = sparse.coo_array(edges, (nodes, nodes))
             family, _ = pd.factorize(connected_components(links, directed=False)[1][family])
     return family
 
@@ -35,7 +34,7 @@ def fold_of_each(rows: Split, folds: int, seed: int) -> Positions:
 
 
 def dealt(family: Positions, folds: int, seed: int, strata: Positions | None) -> Positions:
-    """Each row's fold. Families are dealt out in turn, stratum by stratum."""
+    """Each row's fold, by stratified group k-fold: families go to the folds in turn."""
     _, first, family = np.unique(family, return_index=True, return_inverse=True)
     order = shuffled(len(first), seed)
     if strata is not None:

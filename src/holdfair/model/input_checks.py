@@ -29,10 +29,8 @@ def warn_of_leakage(train: Rows, columns: Sequence[Column], label: str | None) -
     rows = train.take(np.random.default_rng(0).permutation(len(train))[:surveyed]).in_memory()
     labels = as_categories(rows.grouping(label)).codes if label else None
     for column in columns:
-        values, is_category = (
-            rows.typed(column.name, column.type).values,
-            column.kind == "categories",
-        )
+        values = rows.typed(column.name, column.type).values
+        is_category = column.kind == "categories"
         may_be_id = is_category or column.kind == "numbers"
         if may_be_id and _is_id(column.name, values, not is_category, len(train)):
             log.warning(

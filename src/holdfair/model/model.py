@@ -19,14 +19,13 @@ from holdfair.core.settings import InputForm
 from holdfair.core.split import Split
 from holdfair.io.layout import Layout
 from holdfair.io.reading import as_rows
-from holdfair.io.rows import Rows
+from holdfair.io.rows import Rows, has_column
 from holdfair.metrics.estimates import Integers
 from holdfair.model.encoders import EncoderRecipe
 from holdfair.model.encoding import Encoding
 from holdfair.model.explanations import Explainable, explained, side_by_side
-from holdfair.model.predictions import callers_classes, prediction_columns
 from holdfair.model.records import RecordReader, one_record
-from holdfair.model.thresholds import Decision
+from holdfair.model.thresholds import Decision, callers_classes, prediction_columns
 
 _ONE_AT_A_TIME = Lock()  # torch's modes and a tokenizer's settings are shared between threads
 
@@ -195,7 +194,7 @@ class Model:
 
     def _scored(self, rows: Rows) -> tuple[Split, NDArray[np.float32], Integers]:
         by = self._attributes
-        if lacking := [name for name in by if name.casefold() not in rows.columns.str.casefold()]:
+        if lacking := [name for name in by if not has_column(rows, name)]:
             raise HoldfairError(
                 f"This run has a threshold for each group, and {rows.origin} has no column "
                 f"{listing(lacking)}. Add it, or set one threshold with `holdfair decide`."
@@ -236,7 +235,7 @@ class Model:
         changes = {name: each for name, each in vars(stated or Layout()).items() if each}
         layout = replace(self._encoding.layout, types=None, **changes)
         rows = as_rows(given, "test", images, layout)
-        if layout.id and layout.id.casefold() not in rows.columns.str.casefold():
+        if layout.id and not has_column(rows, layout.id):
             if len(rows) > 1:
                 log.info("%s has no %r, so its rows go by their position.", rows.origin, layout.id)
             return replace(rows, layout=replace(rows.layout, id=None))

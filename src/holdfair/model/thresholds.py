@@ -1,6 +1,8 @@
 """Choosing a threshold, or one for each group, and turning probabilities into predictions."""
 
+import json
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
@@ -12,6 +14,7 @@ from holdfair.core.attributes import groups_of
 from holdfair.core.errors import HoldfairError, listing
 from holdfair.core.progress import log
 from holdfair.core.structure import structure
+from holdfair.core.values import name_of
 from holdfair.metrics.estimates import Floats, Integers
 from holdfair.metrics.outcomes import FINDS_LITTLE
 
@@ -102,9 +105,8 @@ def choose(rows: pd.DataFrame, rule: Rule) -> tuple[float, dict[str, float]]:
     """
     everyone = Ranking.of(rows)
     totals = np.array([everyone.positives[-1], everyone.negatives[-1]])
-    shared = rule.threshold or float(
-        everyone.thresholds[_best(everyone.flagged(everyone.thresholds), totals, rule)]
-    )
+    tried = everyone.thresholds
+    shared = rule.threshold or float(tried[_best(everyone.flagged(tried), totals, rule)])
     if not rule.reads_group:
         return shared, {}
     own = {str(name): group for name, group in rows.groupby("group", observed=True)}
@@ -215,9 +217,8 @@ class Decision:
                 f"No training row was of {listing(unknown, most=5)}, so those rows get the "
                 "shared threshold. Check how the groups are spelt."
             )
-        return np.array([self.by_group.get(n, self.threshold) for n in names.categories])[
-            names.codes
-        ]
+        thresholds = [self.by_group.get(name, self.threshold) for name in names.categories]
+        return np.array(thresholds)[names.codes]
 
 
 def _least_recall(rates: dict[str, float]) -> float:
@@ -238,3 +239,43 @@ def _warn_if_missed(decision: Decision, rows: pd.DataFrame) -> None:
         if (aim := getattr(rule, name)) and abs(rates[name] / aim - 1) > _MOST_MISSED_BY:
             what = name.replace("_", " ")
             log.warning(f"The {what} will be about {rates[name]:.1%}, not {aim:.1%}: {cause}.")
+
+
+def prediction_columns(
+    probabilities: NDArray[np.float32],
+    classes: tuple[str, ...],
+    chosen: Integers | None = None,
+    *,
+    every_class: bool = True,
+) -> pd.DataFrame:
+    """Unless classes are `chosen`, each row gets its likeliest. Of two, the second comes first."""
+    if not np.isfinite(probabilities).all():
+        raise HoldfairError("The model's outputs are NaN. Train it with a lower learning rate.")
+    chosen = probabilities.argmax(axis=1) if chosen is None else chosen
+    shown = [1, 0] if len(classes) == 2 else range(len(classes) * every_class)
+    columns = {
+        "prediction": pd.Categorical.from_codes(chosen, classes),
+        "confidence": probabilities[np.arange(len(chosen)), chosen],
+        **{f"probability_of_{classes[each]}": probabilities[:, each] for each in shown},
+    }
+    return pd.DataFrame(columns)
+
+
+def probabilities_in(table: pd.DataFrame, classes: tuple[str, ...]) -> NDArray[np.float32] | None:
+    """Of two classes, a table may hold only the second's."""
+    names = [f"probability_of_{name}" for name in classes]
+    if names[-1] not in table:
+        return None
+    if names[0] not in table:
+        table = table.assign(**{names[0]: 1 - table[names[1]]})
+    return table[names].to_numpy(np.float32)
+
+
+def callers_classes(classes: tuple[str, ...], text_classes: tuple[str, ...] | None) -> pd.Index:
+    """With the type that the labels had."""
+    if not text_classes:
+        with suppress(ValueError):  # JSON reads 1, 2.5 and true, and neither 01 nor a word
+            values = [json.loads(name_of(name)) for name in classes]
+            if all(isinstance(value, int | float) for value in values):
+                return pd.Index(values)
+    return pd.Index(text_classes or classes)

@@ -33,13 +33,9 @@ class Forest:
 
     @property
     def details(self) -> dict[str, Any]:
-        booster, used = self.booster, self.booster.params
-        found = {"rounds": booster.best_iteration or booster.current_iteration()}
-        return (
-            found
-            | {"leaves": used["num_leaves"]}
-            | ({"extra_trees": 1} if used["extra_trees"] else {})
-        )
+        rounds = self.booster.best_iteration or self.booster.current_iteration()
+        found = {"rounds": rounds, "leaves": self.booster.params["num_leaves"]}
+        return found | ({"extra_trees": 1} if self.booster.params["extra_trees"] else {})
 
     def logits(self, inputs: Any) -> Floats:
         features = features_of(inputs, self.effects)

@@ -15,8 +15,7 @@ from holdfair.core.fingerprint import file_digest
 from holdfair.core.options import DecisionOptions
 from holdfair.core.progress import silenced
 from holdfair.metrics.framing import Framing
-from holdfair.model.predictions import prediction_columns, probabilities_in
-from holdfair.model.thresholds import Decision, Rule
+from holdfair.model.thresholds import Decision, Rule, prediction_columns, probabilities_in
 from holdfair.report.html import write_page
 from holdfair.runs.folder import revised, staged
 from holdfair.runs.measuring import run_metrics, stored_table
@@ -51,7 +50,6 @@ def write_decided(
     options: Mapping[str, Any],
     file: Callable[[str], Path],
     folder: Path,
-    *,
     minds_rare_class: bool = False,
 ) -> RunRecord:
     """Write the predictions and metrics that the `options` give. `file` finds the stored ones."""
@@ -64,13 +62,10 @@ def write_decided(
         if (probabilities := probabilities_in(table, classes)) is None:
             raise HoldfairError("This run kept no class's probability. Train it again.")
         # A row is judged at the threshold of the model that did not see it.
-        chosen, folds = (
-            probabilities.argmax(axis=1),
-            np.asarray(table.get("_fold", np.full(len(table), WHOLE))),
-        )
-        groups = table[[*map(group_column, record.deciding_attributes)]].set_axis(
-            record.deciding_attributes, axis=1
-        )
+        chosen = probabilities.argmax(axis=1)
+        folds = np.asarray(table.get("_fold", np.full(len(table), WHOLE)))
+        names = record.deciding_attributes
+        groups = table[[*map(group_column, names)]].set_axis(names, axis=1)
         for fold in np.unique(folds).tolist():
             if decision := decisions.get(fold, record.decision):
                 ours = folds == fold

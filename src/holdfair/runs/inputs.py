@@ -88,18 +88,14 @@ class RunInputs:
         if self.target != "auto":
             fingerprints["target"] = fingerprint(self.target)
         for role, split in self.splits.items():
-            record = split.sampling
-            if (
-                record is not None
-                and (record["probability"].notna() | record["drawn"].isin(get_args(Drawn))).any()
-            ):
-                fingerprints[f"{role} design"] = fingerprint(
-                    pd.util.hash_pandas_object(record, index=False).to_numpy()
-                )
+            if (record := split.sampling) is None:
+                continue
+            if (record["probability"].notna() | record["drawn"].isin(get_args(Drawn))).any():
+                hashes = pd.util.hash_pandas_object(record, index=False)
+                fingerprints[f"{role} design"] = fingerprint(hashes.to_numpy())
         for name, given in self.own.items():
-            fingerprints[name] = fingerprint(
-                given if name == "probabilities" else repr(given.get_params())
-            )
+            described = given if name == "probabilities" else repr(given.get_params())
+            fingerprints[name] = fingerprint(described)
         if votes := self.train.votes:
             fingerprints["sources"] = fingerprint(*vars(votes).values())
         fingerprints["groups"], attributes = fingerprint(*groups), tuple(self.evaluated.groups)

@@ -20,7 +20,7 @@ from holdfair.metrics.outcomes import CheckedOutcomes, Outcomes
 from holdfair.metrics.paired import accuracy_change
 from holdfair.metrics.survey import Survey
 from holdfair.metrics.wording import quoted, series
-from holdfair.model.predictions import probabilities_in
+from holdfair.model.thresholds import probabilities_in
 from holdfair.runs.run import CHECKS, ENTITY, PREDICTIONS, Run, RunRecord, group_column
 
 
@@ -34,11 +34,9 @@ def current_metrics(run: Run) -> dict[str, Any]:
 def stored_table(record: RunRecord, file: Callable[[str], Path]) -> pd.DataFrame:
     """The predictions, beside any columns of the checks, which have the prefix `_`."""
     table = pd.read_parquet(file(PREDICTIONS))
-    return (
-        table.join(pd.read_parquet(file(CHECKS)).add_prefix("_"))
-        if CHECKS in record.checksums
-        else table
-    )
+    if CHECKS not in record.checksums:
+        return table
+    return table.join(pd.read_parquet(file(CHECKS)).add_prefix("_"))
 
 
 def run_metrics(record: RunRecord, table: pd.DataFrame) -> dict[str, Any]:
@@ -50,9 +48,8 @@ def run_metrics(record: RunRecord, table: pd.DataFrame) -> dict[str, Any]:
     if decision is None:
         return document
     document["decision"] = plain(decision)
-    if record.evaluated_on == "nothing" or not (
-        decision.by_group or decision.recall_without_aim is not None
-    ):
+    is_moved = decision.by_group or decision.recall_without_aim is not None
+    if record.evaluated_on == "nothing" or not is_moved:
         return document
     classes = record.encoding.classes
     probabilities = probabilities_in(table, classes)
@@ -60,13 +57,10 @@ def run_metrics(record: RunRecord, table: pd.DataFrame) -> dict[str, Any]:
     chosen = probabilities.argmax(axis=1)
     if decision.by_group:
         chosen = replace(decision, by_group={}).classes_of(probabilities, classes, table)
-    other = stored_predictions(
-        record, table.assign(prediction=pd.Categorical.from_codes(chosen, classes))
-    )
-    figures, change = (
-        _measured(record, other).to_dict(),
-        accuracy_change(other.outcomes, given.outcomes),
-    )
+    predictions = pd.Categorical.from_codes(chosen, classes)
+    other = stored_predictions(record, table.assign(prediction=predictions))
+    figures = _measured(record, other).to_dict()
+    change = accuracy_change(other.outcomes, given.outcomes)
     name = "with_shared_threshold" if decision.by_group else "with_likeliest_class"
     kept = {key: figures[key] for key in ("accuracy", "overall", "tprd", "fpr_gap", "groups")}
     document["decision"] |= {name: kept, "accuracy_change": change.change.to_dict()}
@@ -106,9 +100,8 @@ def stored_predictions(record: RunRecord, table: pd.DataFrame) -> Predictions:
         rows = np.flatnonzero(table["_weight"] > 0)
         true = pd.Index(classes).get_indexer(table["label"].iloc[rows])
         expected = table.filter(regex=r"^_expected_\d+$").to_numpy()
-        survey = Survey(
-            rows, true, table["_weight"].to_numpy()[rows], expected if expected.size else None
-        )
+        weights = table["_weight"].to_numpy()[rows]
+        survey = Survey(rows, true, weights, expected if expected.size else None)
         outcomes = CheckedOutcomes(*known, survey=survey)
     attributes = {name: as_groups(table[group_column(name)]) for name in record.groups}
     return Predictions(outcomes, attributes, task, positive)

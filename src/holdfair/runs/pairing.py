@@ -12,7 +12,7 @@ from holdfair.core.options import ColumnOptions, Location, Names
 from holdfair.core.values import as_categories
 from holdfair.io.layout import Layout
 from holdfair.io.reading import read_predictions
-from holdfair.io.rows import Rows
+from holdfair.io.rows import Rows, has_column
 from holdfair.metrics.classification import Predictions
 from holdfair.metrics.outcomes import Outcomes
 from holdfair.metrics.paired import Comparison, compare_predictions, compared
@@ -68,10 +68,8 @@ def compare_runs(
             f"{before} and {after} were measured on different rows. Train them with one --test "
             "file, or add each one's predictions to a file of labels and groups, and compare those."
         )
-    if len(runs) == 2 and (
-        any(CHECKS in run.record.checksums for run in runs)
-        or not (group or positive or threshold or layout.id)
-    ):
+    is_weighted = any(CHECKS in run.record.checksums for run in runs)
+    if len(runs) == 2 and (is_weighted or not (group or positive or threshold or layout.id)):
         return _of_runs(runs[0], runs[1], group)
     if any(run.record.evaluated_on == "checks" for run in runs):
         raise HoldfairError(
@@ -108,28 +106,17 @@ def _of_runs(before: Run, after: Run, group: Names) -> Comparison:
 
     def side(own: Outcomes) -> Predictions:
         predictions = own.predictions.set_categories(truth.outcomes.labels.categories)
-        return truth._replace(
-            outcomes=replace(
-                truth.outcomes, predictions=predictions, scores=own.scores, threshold=own.threshold
-            )
-        )
+        outcomes = replace(truth.outcomes, predictions=predictions, scores=own.scores)
+        return truth._replace(outcomes=replace(outcomes, threshold=own.threshold))
 
-    was, now = (
-        stored_predictions(run.record, table).outcomes
-        for run, table in zip(runs, tables, strict=True)
-    )
+    was = stored_predictions(before.record, tables[0]).outcomes
+    now = stored_predictions(after.record, tables[1]).outcomes
     found, flagged = compared(side(was), side(now)), truth.positive
-    if (
-        was.threshold == now.threshold
-        or now.scores is None
-        or flagged is None
-        or len(now.labels.categories) > 2
-    ):
+    is_binary = len(now.labels.categories) <= 2
+    if was.threshold == now.threshold or now.scores is None or flagged is None or not is_binary:
         return found
-    ranks, of = (
-        np.argsort(-now.scores, kind="stable").argsort(),
-        now.labels.categories.get_loc(flagged),
-    )
+    ranks = np.argsort(-now.scores, kind="stable").argsort()
+    of = now.labels.categories.get_loc(flagged)
     codes = np.where(ranks < np.sum(was.predictions == flagged), of, 1 - of)
     alike = replace(now, predictions=pd.Categorical.from_codes(codes, now.labels.categories))
     return replace(found, at_like_thresholds=compared(side(was), side(alike)).changes)
@@ -137,25 +124,16 @@ def _of_runs(before: Run, after: Run, group: Names) -> Comparison:
 
 def _measured_alike(runs: list[Run]) -> bool:
     """Two runs may read other columns of the same rows."""
-    tables = [stored_table(run.record, run.file) for run in runs]
-    ours, theirs = (
-        each["row"].to_frame().assign(label=each.get("_given", each["label"]).astype(str))
-        for each in tables
-    )
-    roles = [
-        "holdout"
-        if "_weight" in t and "_expected_0" not in t and r.record.evaluated_on == "checks"
-        else r.record.evaluated_role
-        for r, t in zip(runs, tables, strict=True)
-    ]
-    prints = {run.record.fingerprints[role] for run, role in zip(runs, roles, strict=True)}
-    origins = {
-        str(r.record.sources.get(role, r.record.sources.get("train")))
-        for r, role in zip(runs, roles, strict=True)
-    }
-    return ours.equals(theirs) and (
-        len(prints) == 1 or (len(origins) == 1 and "None" not in origins)
-    )
+    rows, prints, origins = [], set(), set()
+    for run in runs:
+        record, table = run.record, stored_table(run.record, run.file)
+        rows.append(table[["row"]].assign(label=table.get("_given", table["label"]).astype(str)))
+        is_separate = record.evaluated_on == "checks" and "_expected_0" not in table
+        role = "holdout" if is_separate else record.evaluated_role
+        prints.add(record.fingerprints[role])
+        origins.add(str(record.sources.get(role, record.sources.get("train"))))
+    is_one_file = len(origins) == 1 and "None" not in origins
+    return rows[0].equals(rows[1]) and (len(prints) == 1 or is_one_file)
 
 
 def _side(path: Path, layout: Layout, label: str, prediction: str) -> tuple[Rows, str, str]:
@@ -177,7 +155,7 @@ def _aligned(ours: Rows, theirs: Rows, our_label: str, label: str) -> Rows:
         if len(odd := wanted[wanted.duplicated()].append(wanted.symmetric_difference(held))):
             raise HoldfairError(f"The id {odd[0]!r} is not in each file exactly once. {remedy}")
         theirs = theirs.take(held.get_indexer(wanted))
-    if label.casefold() in theirs.columns.str.casefold():
+    if has_column(theirs, label):
         columns = ours.grouping(our_label), theirs.grouping(label)
         first, second = (np.asarray(as_categories(column)) for column in columns)
         if (differs := first != second).any():

@@ -23,9 +23,8 @@ from holdfair.metrics.classification import measure, read_predictions
 from holdfair.metrics.framing import Framing
 from holdfair.metrics.survey import weights_by_round
 from holdfair.metrics.wording import leading, likely, named, number, quoted
-from holdfair.model.predictions import prediction_columns
-from holdfair.model.recalibration import Scored, true_probabilities
-from holdfair.model.thresholds import Rule
+from holdfair.model.calibration import Scored, true_probabilities
+from holdfair.model.thresholds import Rule, prediction_columns
 from holdfair.runs.deciding import require_decidable
 from holdfair.runs.inputs import RunInputs
 from holdfair.runs.reference import Reference
@@ -54,7 +53,7 @@ Predict = Callable[[str, NDArray[np.int64]], NDArray[np.float32]]
 
 
 def sampled(split: Split, attributes: tuple[str, ...], seed: int) -> Positions:
-    """As many of each group as of any other, where it has them."""
+    """A sample with about equally many rows of each group, or all the rows of a small one."""
     groups, rng = _groups(split, attributes), np.random.default_rng(seed)
     sizes = np.bincount(groups.codes)
     most = max(_FEWEST_OF_A_GROUP, (_PICTURES if split.holds_images else _ROWS) // len(sizes))
@@ -180,30 +179,22 @@ def write_predictions(
 ) -> Predicted:
     """Of the evaluated rows, and of rows to choose thresholds on."""
     role, split = "test" if run.test else "holdout" if run.holdout else "train", run.evaluated
-    _table(run, split, predict(role, np.arange(len(split)))).to_parquet(
-        folder / PREDICTIONS, index=False
-    )
-    is_apart = role == "holdout" and (originals(run.train, split) < 0).all()
-    measures = role == "test" or (
-        is_apart and (run.settings.guide in UNSTEERED or not (reference or saw_holdout))
-    )
+    table = _table(run, split, predict(role, np.arange(len(split))))
+    table.to_parquet(folder / PREDICTIONS, index=False)
+    is_separate = bool(run.holdout and (originals(run.train, run.holdout) < 0).all())
+    is_unsteered = run.settings.guide in UNSTEERED or not (reference or saw_holdout)
+    measures = role == "test" or (is_separate and is_unsteered)
     if measures and split.sampling is not None and split.sampling["probability"].notna().any():
         weights = _design_weights(split.sampling, _groups(split, run.deciding_attributes).codes)
         pd.DataFrame({"weight": weights}).to_parquet(folder / CHECKS)
     held = np.arange(len(run.holdout or ()))
     scored = scored_rows(run, predict, np.arange(len(run.train)), held)
     if scored:
-        is_soft = reference and "relabelling" in reference.details
+        soft = reference.values if reference and "relabelling" in reference.details else None
         # Rows that the figures are counted on, or that are no fair sample, set no threshold.
-        is_fair = (
-            run.holdout
-            and not (measures and role == "holdout")
-            and (originals(run.train, run.holdout) < 0).all()
-        )
+        is_fair = is_separate and not (measures and role == "holdout")
         used = scored if is_fair else {"train": scored["train"]}
-        rows = tuning_rows(
-            run, used, reference.values if reference and is_soft else None, saw_holdout
-        )
+        rows = tuning_rows(run, used, soft, saw_holdout)
         rows.assign(fold=WHOLE).to_parquet(folder / TUNING, index=False)
     concerns = label_concerns(run, scored, reference)
     if measures:
@@ -237,16 +228,14 @@ def write_cross_fitted(
         others = np.setdiff1d(np.arange(len(data.both)), fold.rows)
         held = others[others >= size] - size if (data.originals < 0).all() else others[:0]
         if scored := scored_rows(run, predict, others[others < size], held):
-            tuning.append(
-                tuning_rows(run, scored, fold.labels, fold.saw_holdout).assign(fold=place)
-            )
+            own = tuning_rows(run, scored, fold.labels, fold.saw_holdout)
+            tuning.append(own.assign(fold=place))
     if tuning:
         pd.concat(tuning, ignore_index=True).to_parquet(folder / TUNING, index=False)
-    # Separate rows say all that they can alone. Rechecked ones correct the whole table's figures.
+    # Separate checks are counted by themselves. Rechecked rows correct the whole table's figures.
     is_separate = survey.population is not None
-    split, rows = (
-        (run.evaluated, data.holdout_rows) if is_separate else (run.train, data.train_rows)
-    )
+    split = run.evaluated if is_separate else run.train
+    rows = data.holdout_rows if is_separate else data.train_rows
     table, places = _table(run, split, probabilities[rows]), survey.rows - rows[0]
     checks = pd.DataFrame({"given": table["label"], "fold": numbers[rows], "weight": 0.0})
     checks.loc[places, "weight"] = survey.weights
@@ -265,11 +254,10 @@ def scored_rows(
     """Some of these rows of each set, if there is a class to flag."""
     scored = {}
     for role, among in [("train", trained), ("holdout", held)] if run.flagged_class else ():
-        if len(among) and len(
-            rows := np.intersect1d(
-                sampled(run.splits[role], run.deciding_attributes, run.settings.seed), among
-            )
-        ):
+        if not len(among):
+            continue
+        sample = sampled(run.splits[role], run.deciding_attributes, run.settings.seed)
+        if len(rows := np.intersect1d(sample, among)):
             scored[role] = rows, predict(role, rows)
     return scored
 
@@ -277,12 +265,9 @@ def scored_rows(
 def _table(run: RunInputs, split: Split, probabilities: NDArray[np.float32]) -> pd.DataFrame:
     names = split.names.reset_index(drop=True)
     frame = names.assign(label=pd.Categorical.from_codes(split.labels, split.classes))
-    frame = frame.join(
-        prediction_columns(probabilities, split.classes, every_class=bool(run.flagged_class))
-    )
+    every_class = bool(run.flagged_class)
+    frame = frame.join(prediction_columns(probabilities, split.classes, every_class=every_class))
     groups = split.groups.rename(columns=group_column).drop(columns=frame.columns, errors="ignore")
-    if split.entities is not None:
-        groups[ENTITY] = pd.arrays.IntegerArray(
-            split.entities.astype(np.int64), split.entities == 0
-        )
+    if (entities := split.entities) is not None:
+        groups[ENTITY] = pd.arrays.IntegerArray(entities.astype(np.int64), entities == 0)
     return frame.join(groups)

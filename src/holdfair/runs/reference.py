@@ -204,9 +204,8 @@ class Reference(Shown):
         labels = table["label_id"].to_numpy() if "label_id" in table.column_names else None
         frame, columns = table.to_pandas(), _value_columns(header["kind"], header["details"])
         has_classes = "classes" in header["details"]
-        values = frame[
-            columns if has_classes or "groups" in header["details"] else columns[0]
-        ].to_numpy()
+        is_matrix = has_classes or "groups" in header["details"]
+        values = frame[columns if is_matrix else columns[0]].to_numpy()
         derived = ["label_id", *(["suggested", "weight"] if has_classes else [])]
         names = frame.drop(columns=[*columns, *derived], errors="ignore")
         return cls(values=values, labels=labels, names=names, **header)

@@ -92,11 +92,8 @@ class RunRecord(Identity):
         """The set whose rows are predicted. The figures may be of others, or of none."""
         if self.evaluated_on in ("test", "holdout"):
             return self.evaluated_on
-        return (
-            "holdout"
-            if self.evaluated_on == "nothing" and "holdout" in self.fingerprints
-            else "train"
-        )
+        is_holdout = self.evaluated_on == "nothing" and "holdout" in self.fingerprints
+        return "holdout" if is_holdout else "train"
 
     @property
     def flagged_class(self) -> str | None:
@@ -160,9 +157,7 @@ class Run(Shown):
 
     folder: Path
     record: RunRecord
-    estimator: Any = field(
-        default=None, compare=False
-    )  # a user's own, fitted, which no folder holds
+    estimator: Any = field(default=None, compare=False)  # a user's own, which no folder holds
 
     @classmethod
     def open(cls, folder: str | PathLike[str]) -> Self:

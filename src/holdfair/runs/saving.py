@@ -41,7 +41,7 @@ class Outcome:
     reference: Reference | None
     seconds: dict[str, float]
     device: str
-    minds_rare_class: bool = False  # and so leaves it at no threshold that finds nothing
+    minds_rare_class: bool = False  # whether to move a threshold that would hardly find a class
 
     @classmethod
     def of_one_fit(
@@ -98,16 +98,10 @@ class Outcome:
         )
         if isinstance(found := self.measured, Predicted):
             concerns = [each.to_dict() for each in found.concerns] or None
-            record = replace(
-                record, concerns=concerns, evaluated_on=found.evaluated_on, obstacle=found.obstacle
-            )
-            record = write_decided(
-                record,
-                run.deciding,
-                folder.joinpath,
-                folder,
-                minds_rare_class=self.minds_rare_class,
-            )
+            record = replace(record, evaluated_on=found.evaluated_on, obstacle=found.obstacle)
+            record = replace(record, concerns=concerns)
+            file = folder.joinpath
+            record = write_decided(record, run.deciding, file, folder, self.minds_rare_class)
         record.save(folder)
 
 

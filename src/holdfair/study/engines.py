@@ -18,7 +18,7 @@ from filelock import BaseFileLock, FileLock, Timeout
 
 from holdfair.audit import audit_counts
 from holdfair.commands.audit import with_forecast
-from holdfair.commands.runner import run_job
+from holdfair.commands.train import run_job
 from holdfair.core import stopping
 from holdfair.core.errors import HoldfairError
 from holdfair.core.files import write_json

@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from holdfair.commands.runner import trainer_type
+from holdfair.commands.train import trainer_type
 from holdfair.core.devices import best_device, describe
 from holdfair.core.errors import HoldfairError, counted
 from holdfair.core.options import Location

@@ -74,12 +74,9 @@ class CheckPlan(Plan):
             Which personal data the file holds, and what to do with it.
         """
         paths, classes = files_of(path := Path(out)), self._named(dict(class_name or {}))
-        if taken := ({ANSWER} & {*self._source.columns} | {NOTE, CHECKER} & {*self.rows}) - {
-            self._truth
-        }:
-            raise HoldfairError(
-                f"A plan needs the column name {taken.pop()!r} for itself. Rename yours."
-            )
+        taken = {ANSWER} & {*self._source.columns} | {NOTE, CHECKER} & {*self.rows}
+        if name := next(iter(taken - {self._truth}), None):
+            raise HoldfairError(f"A plan needs the column name {name!r} for itself. Rename yours.")
         if (kind := path.suffix.lower()) in (_PAGE, _TASKS):
             _require_small(len(self.rows), 0)
             holds = self._contents([*self._fields], bool(self._source.pictures))
@@ -163,15 +160,8 @@ class CheckPlan(Plan):
         }
         script, style = _resource("page.js"), _resource("page.css")
         digests = [_base64(hashlib.sha256(each.encode()).digest()) for each in (script, style)]
-        return _filled(
-            "page.html",
-            plan=plan,
-            script=script,
-            style=style,
-            digests=digests,
-            instructions=instructions,
-            holds=holds,
-        )
+        inlined = {"script": script, "style": style, "digests": digests}
+        return _filled("page.html", plan=plan, instructions=instructions, holds=holds, **inlined)
 
     def _tasks(self, instructions: str, classes: dict[str, str]) -> tuple[str, str]:
         """All values are text, since a browser would round a long number."""

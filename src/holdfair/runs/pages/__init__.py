@@ -31,9 +31,8 @@ def run_page(run: Run) -> Page:
     seconds = ", ".join(f"{phase} {spent:.1f} s" for phase, spent in record.seconds.items())
     provenance = {"Fingerprints": listed(record.fingerprints), "Time": seconds}
     applied = record.reference.get("relabelling", {}).get("applied")
-    how = _LABELS.get(
-        applied, "on the given labels" if settings.guide == "best" else f"with {settings.guide}"
-    )
+    usual = _LABELS["plain"] if settings.guide == "best" else f"with {settings.guide}"
+    how = _LABELS.get(applied, usual)
     return Page(
         f"{kind}, group by group: {settings.model} trained {how}",
         [

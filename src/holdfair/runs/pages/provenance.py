@@ -13,10 +13,8 @@ _IN_MEMORY = "Words in capitals stand for data that came from no file. Put files
 
 def train_command(run: Run, out: str) -> str:
     record = run.record
-    is_fit, settings = (
-        record.settings.guide == "best" and "fit" in run.history,
-        _departures(record.settings),
-    )
+    is_fit = record.settings.guide == "best" and "fit" in run.history
+    settings = _departures(record.settings)
     named = _unsaved(run) | record.sources | {"label": record.sources.get("label", record.label)}
     words = ["holdfair", "fit" if is_fit else "train", *_flags(named)]
     data = {

@@ -84,13 +84,11 @@ def _repair(repair: dict[str, Any]) -> Section:
 def _relabelling(record: dict[str, Any]) -> Section:
     labels = [changes_table(record)] if record.get("groups") else []
     if not (trial := record["trial"]):
-        return Section(
-            "What was tried", ["Only plain training was possible.", *record["notes"]], labels
-        )
+        findings = ["Only plain training was possible.", *record["notes"]]
+        return Section("What was tried", findings, labels)
     gain, error = number(abs(trial["gain"]), 1, 3), number(trial["error"], 1, 3)
-    change = (
-        f"{'lowers' if trial['gain'] > 0 else 'raises'} the loss on the holdout by {gain} ± {error}"
-    )
+    direction = "lowers" if trial["gain"] > 0 else "raises"
+    change = f"{direction} the loss on the holdout by {gain} ± {error}"
     if record["applied"] == "plain":
         outcome = f"Plain training was kept. Relabelling {change}, which is no clear gain."
     else:
@@ -99,14 +97,8 @@ def _relabelling(record: dict[str, Any]) -> Section:
             f"Relabelling {verb}: it {change}. "
             f"It changes the likeliest class of {number(record['changed'])}% of the training rows."
         )
-    rows = [
-        (
-            title,
-            number(trial["tried"][name]["accuracy"]),
-            number(trial["tried"][name]["loss"], 1, 3),
-        )
-        for name, title in _METHODS.items()
-    ]
+    tried = {title: trial["tried"][name] for name, title in _METHODS.items()}
+    rows = [(k, number(each["accuracy"]), number(each["loss"], 1, 3)) for k, each in tried.items()]
     note = (
         "Each checked row was scored by models that had not seen it. The loss decides, since "
         "accuracy needs far more rows. Its standard error follows the ±."

@@ -1,11 +1,12 @@
 """What a reader of a `fit` report asks first, answered in a few sentences each."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from holdfair.core.errors import counted
 from holdfair.core.settings import DEFAULT_ENCODER
+from holdfair.labels.page import shown_wrong
 from holdfair.labels.rates import UNSAMPLED
 from holdfair.metrics.wording import (
     MOST_NAMED,
@@ -28,10 +29,7 @@ def story_of(run: Run) -> dict[str, list[str]]:
     if (record := run.record.reference.get("relabelling", {})).get("groups"):
         by_label = run.record.groups == (run.record.label,)
         attribute = " & ".join(name for name in run.record.groups if name != run.record.label)
-        shown = sorted(
-            (group for group in record["groups"] if group["wrong"]["low"]),
-            key=lambda group: -group["wrong"]["low"] * group["rows"],
-        )
+        shown = shown_wrong(record["groups"])
         wrong = [_mistakes(each, attribute, by_label, record) for each in shown]
         none = UNSAMPLED if record["assumption"] == UNSAMPLED else _NONE_WRONG
         story["Whose labels were wrong"] = leading(wrong, _MOST_TOLD) or [none]
@@ -59,20 +57,9 @@ def changes_table(record: dict[str, Any]) -> Table:
 
 def _task(run: Run) -> str:
     record, encoding = run.record, run.record.encoding
-    names = [quoted(column.name) for column in encoding.columns]
-    inputs = (
-        "images"
-        if encoding.image
-        else series(names)
-        if len(names) <= MOST_NAMED
-        else f"{len(names):,} columns"
-    )
+    inputs = "images" if encoding.image else _listed([c.name for c in encoding.columns], "columns")
+    classes = _listed(encoding.classes, "classes")
     rows = sum(next(iter(record.counts.values())).get("train", {}).values())
-    classes = (
-        series([*map(quoted, encoding.classes)])
-        if len(encoding.classes) <= MOST_NAMED
-        else f"{len(encoding.classes):,} classes"
-    )
     origin = f" of {Path(record.sources['train']).name}" if "train" in record.sources else ""
     return (
         f"The model predicts {quoted(record.label)} ({classes}) from {inputs}. It learned from "
@@ -80,20 +67,16 @@ def _task(run: Run) -> str:
     )
 
 
+def _listed(names: Sequence[str], unit: str) -> str:
+    return series([*map(quoted, names)]) if len(names) <= MOST_NAMED else f"{len(names):,} {unit}"
+
+
 def _mistakes(group: dict[str, Any], attribute: str, by_label: bool, record: dict[str, Any]) -> str:
     wrong, label, true = group["wrong"], quoted(group["label"]), quoted(group["should_be"])
     value, low, high = (number(wrong[part], digits=0) for part in ("value", "low", "high"))
-    whose = (
-        f"the rows labelled {label}"
-        if by_label
-        else "all the rows"
-        if group["group"] == "all"
-        else named(attribute, [group["group"]])
-    )
-    ends = (
-        f"{'between' if record['assumption'] else 'likely'} {low}% "
-        f"{'and' if record['assumption'] else 'to'} {high}%"
-    )
+    whose = "all the rows" if group["group"] == "all" else named(attribute, [group["group"]])
+    whose = f"the rows labelled {label}" if by_label else whose
+    ends = f"between {low}% and {high}%" if record["assumption"] else f"likely {low}% to {high}%"
     told = f"Among {whose}, {value}% of the labels were wrong ({ends})."
     if record["applied"] == "plain":
         return f"{told} Most often, {label} should have been {true}."
@@ -115,17 +98,14 @@ def _changes(record: dict[str, Any], shown: list[dict[str, Any]], by_label: bool
         "of the rows."
     )
     for group in shown[:_MOST_TOLD]:
-        whose = (
-            "all the labels"
-            if by_label or group["group"] == "all"
-            else f"the labels of {quoted(group['group'])}"
-        )
+        is_everyone = by_label or group["group"] == "all"
+        whose = "all the labels" if is_everyone else f"the labels of {quoted(group['group'])}"
         was, now = (number(group[key]) for key in ("given_share", "trained_share"))
         yield f"The class {quoted(group['should_be'])} went from {was}% to {now}% of {whose}."
 
 
 def _room_to_gain(run: Run) -> str | None:
-    """A table's default is within a hair of its best, so nothing is said of that."""
+    """Advice to try `--quality best`. A table gains too little from it to be given any."""
     settings, accuracy = run.record.settings, (run.metrics.get("accuracy") or {}).get("value")
     if settings.guide != "best" or settings.model != "linear" or (accuracy or 0) > _NEARLY_RIGHT:
         return None
@@ -151,7 +131,5 @@ def _how_measured(run: Run) -> str | None:
     if record.evaluated_on == "nothing":
         return None
     rows = counted(run.metrics["rows"], f"{record.evaluated_on} row")
-    return (
-        f"On {rows}, which had no part in "
-        f"training{', weighted by their recorded probabilities' * is_weighted}."
-    )
+    weighted = ", weighted by their recorded probabilities" if is_weighted else ""
+    return f"On {rows}, which had no part in training{weighted}."
