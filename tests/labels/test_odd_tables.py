@@ -116,3 +116,12 @@ def test_separate_rows_that_were_certain_to_be_drawn_still_count(people, columns
     found = hf.check_labels(people(300, 0), holdout, **columns)
     assert not any("Nothing shows" in note for note in found.notes)
     assert all(group.wrong.high < 1 for group in found.groups)
+
+
+def test_rows_that_fit_learned_from_do_not_calibrate_its_threshold(tmp_path):
+    """Taken for unseen rows, the split holdout made the scores look sure, and recall fell short."""
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(3000, 8))).add_prefix("x")
+    table["y"] = 1 * (table["x0"] + rng.logistic(size=3000) > 1)
+    run = hf.fit_model(table, label="y", split=(0.3, 0.3), recall=0.8, out=tmp_path)
+    assert run.metrics["overall"]["tpr"]["low"] < 0.8 < run.metrics["overall"]["tpr"]["high"]

@@ -53,3 +53,35 @@ def test_soft_labels_that_are_almost_hard_get_the_penalty_of_hard_ones():
     soft = Linear().fit(rows, targets=0.999 * np.eye(3)[labels] + 0.001 / 3)
     assert soft.details == Linear().fit(rows).details
     assert soft.details["penalty"] < 10  # the weakest that is always tried
+
+
+def test_term_counts_are_scikit_learns():
+    from sklearn.feature_extraction.text import HashingVectorizer
+
+    from holdfair.model.columns import TERMS, term_counts
+
+    texts = ["", "  ", "The cat,\tthe  CAT\u00a0sat", "a", "ΟΔΟΣ İyi 東京\u2003タワー", "cat cat"]
+    counting = {"n_features": TERMS // 2, "alternate_sign": False, "norm": None}
+    theirs = HashingVectorizer(analyzer="char_wb", ngram_range=(2, 5), **counting).transform(texts)
+    ours = term_counts(np.array(texts, object))[:, TERMS // 2 :]
+    for part in "indptr", "indices", "data":
+        np.testing.assert_array_equal(getattr(ours, part), getattr(theirs, part))
+
+
+def test_terms_of_one_row_get_the_weights_that_they_would_get_apart():
+    from scipy import sparse
+    from scipy.special import log_softmax
+
+    from holdfair.model.linear import RidgeSolver
+
+    features = sparse.csr_array(sparse.random(60, 400, 0.02, dtype="f4", random_state=0))
+    wanted = np.eye(3, dtype="f4")[np.arange(60) % 3]
+
+    def loss(logits):
+        fitted = log_softmax(logits, axis=1)
+        return -np.sum(wanted * fitted), np.exp(fitted) - wanted
+
+    merged, apart = RidgeSolver.of(features), RidgeSolver(features, None, np.ones(400, "f4"))
+    assert merged.features.shape[1] < 250
+    ours, theirs = (each.solved(loss, 0.1, np.zeros((401, 3), "f4")) for each in (merged, apart))
+    np.testing.assert_allclose(ours, theirs, atol=1e-3)

@@ -119,7 +119,8 @@ def _fit(run: RunInputs, folder: Path) -> Any:
         folds = cross_fitted(found, learner, model.details) if found else ()
     seconds = {"reference": labelled - started, "train": time.perf_counter() - labelled}
     model.save(folder)
-    predicted = write_predictions(run, predict, reference, given.targets is not None, folder)
+    saw_holdout = given.targets is not None or (len(given.rows) > len(run.train) and not is_blend)
+    predicted = write_predictions(run, predict, reference, saw_holdout, folder)
     if found and run.holdout and not (run.test or is_split):
         predicted = replace(predicted, obstacle=found.obstacle)
         if not found.obstacle:

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -48,7 +49,20 @@ def term_counts(texts: NDArray[np.object_]) -> Any:
     counting = {"n_features": TERMS // 2, "alternate_sign": False, "norm": None, "dtype": "float32"}
     words = HashingVectorizer(ngram_range=(1, 2), token_pattern=r"\w+|[^\w\s]", **counting)
     letters = HashingVectorizer(analyzer="char_wb", ngram_range=(2, 5), **counting)
-    return sparse.hstack([words.transform(texts), letters.transform(texts)], format="csr")
+    # Runs of letters end at spaces, so each distinct word's need be counted only once.
+    pieces = [text.split() or [""] for text in texts]
+    codes, distinct = pd.factorize(np.array([*chain(*pieces)], object))
+    ends = np.cumsum([0, *map(len, pieces)])
+    in_texts = sparse.csr_array((np.ones(len(codes), "f4"), codes, ends))
+    of_words = letters.transform(distinct)
+    hashes, columns = np.unique(of_words.indices, return_inverse=True)  # or the product is huge
+    shape = len(distinct), len(hashes)
+    runs = in_texts @ sparse.csr_array((of_words.data, columns, of_words.indptr), shape)
+    runs.sort_indices()
+    runs = sparse.csr_array(
+        (runs.data, hashes[runs.indices], runs.indptr), (len(texts), TERMS // 2)
+    )
+    return sparse.hstack([words.transform(texts), runs], format="csr")
 
 
 @dataclass(frozen=True)

@@ -37,14 +37,15 @@ _MOST_SEARCHED, _FEWEST_SEARCHED_ROWS = 1e9, 10_000
 class RidgeSolver:
     """L-BFGS, in coordinates along which the loss curves about equally. That saves most steps."""
 
-    features: Any  # along their principal axes, if there are `axes`
-    axes: Array | None
+    features: Any  # along the `axes`, if there are any
+    axes: Any  # orthonormal columns, which span every row
     squares: Array  # each feature's sum of squares
 
     @classmethod
     def of(cls, features: Any) -> Self:
         if sparse.issparse(features):  # rare terms would get the longest steps, and overfit first
-            return cls(features, None, np.ones(features.shape[1], np.float32))
+            merged = features @ (axes := _merging_lone_terms(features))
+            return cls(merged, axes, np.ones(merged.shape[1], np.float32))
         if features.shape[1] > _MOST_ROTATED:
             return cls(features, None, np.square(features).sum(axis=0))
         squares, axes = np.linalg.eigh(features.T @ features)
@@ -54,21 +55,22 @@ class RidgeSolver:
         """Weights by feature and class, like `start`. The last row is the bias."""
         rows, classes = self.features.shape[0], start.shape[1]
         # Slight shrinkage of the bias keeps a class without rows finite.
-        ridge = np.append(np.full(len(start) - 1, penalty), min(penalty, 1e-2))[:, None]
+        ridge = np.append(np.full(len(self.squares), penalty), min(penalty, 1e-2))[:, None]
         curvature = 0.5 / classes * np.append(self.squares, rows)[:, None] + ridge
         ridge, unit = ridge.astype(np.float32), np.sqrt(rows / curvature).astype(np.float32)
 
+        first = self._turned(start, back=False) / unit
+
         def objective(flat: NDArray[np.float64]) -> tuple[float, Array]:
-            weights = flat.reshape(start.shape).astype(np.float32) * unit
+            weights = flat.reshape(first.shape).astype(np.float32) * unit
             value, errors = loss(self.features @ weights[:-1] + weights[-1])
             shrunk = ridge * weights
             # BLAS is half as fast again this way round.
             gradient = np.vstack([(errors.T @ self.features).T, errors.sum(axis=0)]) + shrunk
             return (value + np.vdot(weights, shrunk) / 2) / rows, (gradient * unit).ravel() / rows
 
-        first = (self._turned(start, back=False) / unit).ravel().astype(float)
-        found = lbfgs(objective, first, **_LIMITS)
-        return self._turned(found.reshape(start.shape).astype(np.float32) * unit, back=True)
+        found = lbfgs(objective, first.ravel().astype(float), **_LIMITS)
+        return self._turned(found.reshape(first.shape).astype(np.float32) * unit, back=True)
 
     def _turned(self, weights: Array, back: bool) -> Array:
         if self.axes is None:
@@ -208,6 +210,23 @@ class Linear(WholeSet):
         return Coefficients(scaling, _solved(solver, examples, penalty), penalty)
 
 
+def _merging_lone_terms(features: Any) -> Any:
+    """Axes for a sparse matrix: each column that rows share, and one for all of a row's own.
+
+    Most terms occur in one text. Their ridge weights are in proportion to their values there, so
+    one weight for them all gives the same model, from a third as many unknowns.
+    """
+    found, width = features.tocoo(), features.shape[1]
+    is_shared = np.bincount(found.col, minlength=width) > 1
+    is_lone = ~is_shared[found.col] & (found.data != 0)
+    shared, values = np.flatnonzero(is_shared), found.data[is_lone]
+    owners = np.unique(found.row[is_lone], return_inverse=True)[1]
+    lengths = np.sqrt(np.bincount(owners, np.square(values, dtype=float)))
+    entries = np.append(np.ones(len(shared)), values / lengths[owners])
+    places = np.append(shared, found.col[is_lone]), np.r_[: len(shared), len(shared) + owners]
+    return sparse.csr_array((entries, places), (width, len(shared) + len(lengths)), np.float32)
+
+
 def _solved(solver: RidgeSolver, examples: Examples, penalty: float, start: Any = None) -> Any:
     each = examples.weights[:, None].astype(np.float32)
     wanted = each * examples.soft_labels.astype(np.float32)
@@ -216,7 +235,8 @@ def _solved(solver: RidgeSolver, examples: Examples, penalty: float, start: Any 
         fitted = log_softmax(logits, axis=1)
         return -np.sum(wanted * fitted, dtype=float), each * np.exp(fitted) - wanted
 
-    zeros = np.zeros((solver.features.shape[1] + 1, examples.classes), np.float32)
+    width = solver.features.shape[1] if solver.axes is None else solver.axes.shape[0]
+    zeros = np.zeros((width + 1, examples.classes), np.float32)
     return solver.solved(loss, penalty, zeros if start is None else start)
 
 
