@@ -9,6 +9,7 @@ from scipy.stats import binomtest
 from sklearn.metrics import roc_auc_score
 
 import holdfair as hf
+from holdfair.labels.page import labels_page
 
 
 def second_labels(train, rows):
@@ -141,3 +142,12 @@ def test_intervals_cover_and_even_noise_is_no_bias(again, south, people, columns
         biased.append(bool(check.biases))
     assert np.mean(covered) >= 0.9
     assert np.mean(biased) <= 0.05
+
+
+def test_a_bias_is_found_where_the_intersections_are_too_thin_to_show_it(people, columns):
+    train = people(3000, 0, missed=0.5).assign(month=np.arange(3000) % 12)
+    flags = columns | {"group": ["region", "month"]}
+    check = hf.check_labels(train, second_labels(train, np.arange(240)), **flags)
+    assert not check.biases
+    assert [bias["group"] for bias in check.attribute_biases] == ["south"]
+    assert labels_page(check.to_dict()).verdict.headline == "The labels of 'south' are biased."

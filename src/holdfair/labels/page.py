@@ -6,6 +6,7 @@ from typing import Any
 
 from holdfair.core.errors import counted
 from holdfair.core.verdict import Tone, Verdict
+from holdfair.labels.rates import bias_told
 from holdfair.metrics.wording import (
     SMALL,
     leading,
@@ -60,6 +61,9 @@ def _verdict(check: Mapping[str, Any]) -> Verdict:
     ]
     biased = list(dict.fromkeys(bias["group"] for bias in check["biases"]))
     affected += [_wrong(group) for group in shown if group["group"] not in biased]
+    if alone := check["attribute_biases"]:
+        biased = list(dict.fromkeys(bias["group"] for bias in alone))
+        affected = [*map(bias_told, alone), *affected]
     tone, highest = Tone.PROBLEM, max(group["wrong"]["high"] for group in groups.values())
     failing = [each for each in check["sources"] if each["fails"] and len(check["sources"]) > 1]
     failing.sort(

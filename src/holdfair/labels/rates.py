@@ -21,6 +21,7 @@ from holdfair.labels.label_model import LabelModel
 from holdfair.metrics.counts import Counts, Grouping
 from holdfair.metrics.estimates import ALPHA, Estimate, Floats, estimates
 from holdfair.metrics.survey import Survey
+from holdfair.metrics.wording import likely, number, quoted
 
 # A range's high end mixes two bounds: one for random noise, and one for labels that add nothing to
 # the inputs. This is the first one's weight. With more, the ranges miss the error rates of real
@@ -208,12 +209,26 @@ def with_findings(
 ) -> tuple[NDArray[np.float32], dict[str, Any]]:
     """What `LabelModel.stored` gives, with whose labels were wrong and what was changed."""
     values, details = found.stored(corrected)
-    rates, names = LabelRates.of(found), list(found.data.attributes_beside_classes)
-    alone = [LabelRates.of(found, name) for name in names if len(names) > 1]
-    biases = [bias for each in alone for bias in _biases(each)] or list(_biases(rates))
+    rates = LabelRates.of(found)
+    biases = attribute_biases(found) or list(_biases(rates))
     groups = list(_groups(rates, values)) if rates.grouping.size <= _MOST_GROUPS else []
     details["relabelling"] |= {"biases": biases, "groups": groups, "assumption": rates.assumption}
     return values, details
+
+
+def attribute_biases(found: LabelModel) -> list[dict[str, Any]]:
+    """By each of several attributes alone, since their intersections may be too thin to tell."""
+    names = list(found.data.attributes_beside_classes)
+    alone = [LabelRates.of(found, name) for name in names if len(names) > 1]
+    return [bias for each in alone for bias in _biases(each)]
+
+
+def bias_told(bias: dict[str, Any]) -> str:
+    rows = "the training rows" if bias["of"] is None else f"the true {quoted(bias['of'])} rows"
+    return (
+        f"In {quoted(bias['group'])}, {likely(bias['wrong'], rows)} were given a wrong label. "
+        f"In {quoted(bias['against'])}, it is about {number(bias['other'], digits=0)}%."
+    )
 
 
 def _biases(rates: LabelRates) -> Iterator[dict[str, Any]]:

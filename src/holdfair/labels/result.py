@@ -11,7 +11,7 @@ from holdfair.core.errors import counted
 from holdfair.core.objects import TEXT, named_rows
 from holdfair.labels.design import FEWEST_CHECKS
 from holdfair.labels.label_model import LabelModel
-from holdfair.labels.rates import LabelRates
+from holdfair.labels.rates import LabelRates, attribute_biases
 from holdfair.labels.sources import Source, accepted, sources_of
 from holdfair.metrics.estimates import Estimate, Floats, Shown, as_json
 from holdfair.metrics.survey import USUAL_WIDTH, checks_to_narrow
@@ -62,7 +62,9 @@ class LabelCheck(Shown):
 
     `shares` are the true classes', and `sources` tells of each label source. If the ends of the
     rates are only a range, and no 95% interval, `assumption` says what it rests on. With
-    `max_error`, `rows` says which need no check, and `accepted` counts them in each group.
+    `max_error`, `rows` says which need no check, and `accepted` counts them in each group. With
+    several attributes, the groups are their intersections, and `attribute_biases` are by each one
+    alone.
     """
 
     groups: tuple[GroupLabels, ...]
@@ -74,6 +76,7 @@ class LabelCheck(Shown):
     assumption: str | None = None
     sources: tuple[Source, ...] = ()
     accepted: dict[str, Any] | None = None
+    attribute_biases: tuple[dict[str, Any], ...] = ()
 
     def suspects(self, count: int = 20) -> pd.DataFrame:
         """The rows whose labels are likeliest to be wrong, without the classes' probabilities."""
@@ -92,6 +95,7 @@ class LabelCheck(Shown):
         return {
             "groups": groups,
             "biases": as_json(self.biases),
+            "attribute_biases": list(self.attribute_biases),
             "positive": self.positive,
             "shares": as_json(self.shares),
             "assumption": self.assumption,
@@ -146,6 +150,7 @@ def label_check(
         rates.assumption,
         tuple(sources_of(found, label)),
         account,
+        tuple(attribute_biases(found)),
     )
 
 

@@ -19,10 +19,11 @@ from holdfair.io.checks import originals
 from holdfair.io.targets import target_shares
 from holdfair.labels.cross_fitting import Fold
 from holdfair.labels.label_model import LabelModel
+from holdfair.labels.rates import bias_told
 from holdfair.metrics.classification import measure, read_predictions
 from holdfair.metrics.framing import Framing
 from holdfair.metrics.survey import weights_by_round
-from holdfair.metrics.wording import leading, likely, named, number, quoted
+from holdfair.metrics.wording import leading, named
 from holdfair.model.calibration import Scored, true_probabilities
 from holdfair.model.thresholds import Rule, prediction_columns
 from holdfair.runs.deciding import require_decidable
@@ -146,15 +147,7 @@ def _of_relabelling(record: dict[str, Any]) -> Iterator[Verdict]:
         reason = "The holdout was too thin to correct them, so the model has learned the bias."
         actions.append(f"Add trusted rows of {whom} to the holdout, and fit again.")
     headline = f"The training labels of {whom} are biased."
-    yield Verdict(Tone.PROBLEM, headline, [reason], leading([*map(_told, biases)], 3), actions)
-
-
-def _told(bias: dict[str, Any]) -> str:
-    rows = "the training rows" if bias["of"] is None else f"the true {quoted(bias['of'])} rows"
-    return (
-        f"In {quoted(bias['group'])}, {likely(bias['wrong'], rows)} were given a wrong label. "
-        f"In {quoted(bias['against'])}, it is about {number(bias['other'], digits=0)}%."
-    )
+    yield Verdict(Tone.PROBLEM, headline, [reason], leading([*map(bias_told, biases)], 3), actions)
 
 
 def check_measurable(run: RunInputs) -> None:
