@@ -227,3 +227,32 @@ def test_many_classes_without_groups_are_measured_by_their_true_rows(clusters):
             vars(group.tpr), np.mean(guesses[true == int(group.group)] == int(group.group))
         )
         assert group.positives == pytest.approx(600, abs=60)
+
+
+def test_a_model_that_learned_the_checks_by_heart_is_doubted(people):
+    rows = people(1500, 0, missed=0.5, invented=0.2)
+    rows["checked"], rows["honest"] = rows["true"][:200], 1 * (rows["score"] > 0.375)
+    rows["leaky"] = rows["checked"].fillna(rows["honest"]).astype(int)
+    leaky, honest = (
+        hf.group_metrics("hired", each, "region", data=rows, truth="checked").verdict.headline
+        for each in ("leaky", "honest")
+    )
+    assert leaky == "The model may have learned from the checked rows." != honest
+
+
+def test_thresholds_by_group_are_set_against_the_run_as_it_was(people, columns, tmp_path):
+    train = people(1500, 0, missed=0.3)
+    checks = train[:300].assign(hired=train["true"])
+    run = hf.fit_model(train, checks, flag_rate=0.3, out=tmp_path / "run", **columns)
+    even = hf.decide(run, equalise="tpr", out=tmp_path / "even").metrics["decision"]
+    assert even["with_shared_threshold"]["accuracy"] == run.metrics["accuracy"]
+
+
+def test_a_class_that_is_seldom_found_is_shown_beside_the_groups():
+    labels = np.repeat(["a", "b", "c"], [45, 45, 10])
+    found = hf.group_metrics(labels, np.where(labels == "c", "a", labels), np.arange(100) % 2)
+    assert {name: each.value for name, each in found.class_recalls.items()} == {
+        "a": 1,
+        "b": 1,
+        "c": 0,
+    }

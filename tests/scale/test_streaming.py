@@ -69,7 +69,7 @@ def test_a_notice_counts_the_rows_of_every_chunk(cli, tmp_path, make_table, smal
     small_memory()
     data = ["--train", train, "--holdout", holdout, "--label=hired", "--steps=2"]
     printed = cli("score", *data, "--out", tmp_path / "scores.csv").stderr
-    assert printed.count("no input of its own") == 1
+    assert printed.count("too rare in training") == 1
     assert "in 300 rows, 'sector'" in printed
 
 

@@ -24,6 +24,7 @@ _TOPICS = {
     "billing": ["invoice", "card payment", "receipt", "monthly charge", "discount"],
     "delivery": ["parcel", "courier", "tracking number", "shipment", "drop-off"],
 }
+_VAGUE = ["order", "request", "case"]  # of the tickets that no model could place
 _OPENINGS = "I have a problem with my", "Please look at my", "Something is wrong with the"
 
 
@@ -64,9 +65,10 @@ def leave_tickets(folder: Path) -> None:
     rng = np.random.default_rng(0)
     teams, channels = rng.choice(list(_TOPICS), _TICKETS), rng.choice(["chat", "email"], _TICKETS)
     wants_refund = rng.random(_TICKETS) < np.where(channels == "chat", 0.5, 0.1)
-    topics = np.where(rng.random(_TICKETS) < 0.1, rng.permutation(teams), teams)
+    topics = np.where(rng.random(_TICKETS) < 0.1, "", teams)
     texts = [
-        f"{rng.choice(_OPENINGS)} {rng.choice(_TOPICS[topic])}, from {rng.integers(2, 30)} days "
+        f"{rng.choice(_OPENINGS)} {rng.choice(_TOPICS.get(topic, _VAGUE))}, from "
+        f"{rng.integers(2, 30)} days "
         "ago." + " I would like a refund." * refund
         for topic, refund in zip(topics, wants_refund.tolist(), strict=True)
     ]

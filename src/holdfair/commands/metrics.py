@@ -12,6 +12,7 @@ from holdfair.core.objects import is_frame, to_column, to_frame
 from holdfair.core.options import FramingOptions
 from holdfair.core.split import Split
 from holdfair.core.values import in_natural_order, places_among
+from holdfair.core.verdict import Tone, Verdict
 from holdfair.io.checks import PROBABILITY
 from holdfair.io.column_types import read_numbers
 from holdfair.io.rows import Rows
@@ -19,10 +20,12 @@ from holdfair.io.sets import Sets
 from holdfair.io.votes import source_columns
 from holdfair.metrics.classes import gather, optional_column, table_of
 from holdfair.metrics.classification import GroupMetrics, Predictions, measure, read_predictions
+from holdfair.metrics.estimates import Integers
 from holdfair.metrics.framing import Framing
 from holdfair.metrics.outcomes import CheckedOutcomes, Outcomes
 
 _SCORE_BINS = 8
+_FEWEST_WRONG, _BY_HEART = 10, 0.95
 
 
 def group_metrics(
@@ -157,9 +160,27 @@ def _by_checks(sets: Sets, given: Predictions, framing: Framing) -> GroupMetrics
         raise HoldfairError(str(found.obstacle))
     own = {field.name: getattr(outcomes, field.name) for field in fields(outcomes)}
     checked = CheckedOutcomes(**own, survey=survey)
-    measured = measure(given._replace(outcomes=checked), framing)
+    concerns = _seen_before(labels.codes[first], guesses.codes[first], true)
+    measured = measure(given._replace(outcomes=checked), framing, concerns)
     reasons = [*measured.verdict.reasons, *found.notes()]
     return replace(measured, verdict=replace(measured.verdict, reasons=reasons))
+
+
+def _seen_before(given: Integers, guesses: Integers, true: Integers) -> list[Verdict]:
+    """A model that has learned the checks by heart is right just where the labels are wrong."""
+    is_right = (guesses == true)[given != true]
+    if len(is_right) < _FEWEST_WRONG or min(is_right.mean(), np.mean(guesses == true)) < _BY_HEART:
+        return []
+    reason = (
+        f"It is right on {is_right.sum():,} of the {len(is_right):,} checked rows whose given "
+        "label was wrong. If it learned from them, these figures flatter it."
+    )
+    action = (
+        "Measure it on checks that it has not seen. For a model from `holdfair fit`, read that "
+        "run's own report."
+    )
+    headline = "The model may have learned from the checked rows."
+    return [Verdict(Tone.PROBLEM, headline, [reason], actions=[action])]
 
 
 def _as_scores(outcomes: Outcomes) -> NDArray[np.float32]:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from holdfair.core.errors import HoldfairError
 from holdfair.core.options import DecisionOptions, Location
+from holdfair.core.progress import log
 from holdfair.core.settings import BLEND, ESTIMATOR
 from holdfair.io.layout import Layout
 from holdfair.model.blend import Blend, members_for
@@ -85,7 +86,11 @@ def predict(
         >>> run = hf.fit_model(people, checks, model="linear", out="run", **columns)
         >>> people["predicted"] = hf.predict(run, people)["prediction"]
     """
+    run = run if isinstance(run, Run) else Run.open(run)
     model = load(run)
+    trained_on = run.record.sources.get("train")
+    if isinstance(rows, str | Path) and trained_on and Path(rows) == Path(trained_on):
+        log.info("The model learned from these rows, so do not measure it on their predictions.")
     stated = {"columns": columns, "sheet": sheet, "encoding": encoding, "missing": missing}
     table = model._table(rows, images, Layout.of(stated), explain)
     if not aligned:

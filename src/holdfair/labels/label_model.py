@@ -204,6 +204,8 @@ class LabelModel:
                 f"The holdout has {counted(rows, 'training row')} that got a second label, which "
                 f"differs from the first in {disagreeing:,}."
             )
+        if self.data.consensus and len(names := self.data.consensus.votes.names) > 1:
+            yield f"A row's given label is the consensus of {listing(names, most=4)}."
         if unlabelled := int(np.sum(~self.data.has_vote)):
             yield (
                 f"{counted(unlabelled, 'row')} had no label from any source. Each gets one from "

@@ -206,6 +206,7 @@ def _accepted(account: Mapping[str, Any]) -> Section:
     }
     finding = (
         f"In each group, at most {account['max_error']:.0%} of the accepted rows' suggested "
-        "labels are likely to be wrong. A group with few checks has few rows accepted."
+        "labels are likely to be wrong. A group with few checks has few rows accepted. To accept "
+        "more, check more rows, or leave out --group, so that the bound is for the whole table."
     )
     return Section("Rows that need no check", [finding], [Table.ranking("Unchecked rows", columns)])

@@ -110,6 +110,15 @@ class LabelRates:
                 is_worse = (counts.minus(counts[[best]], ALPHA / tests)[1] > 0) & ~self._is_bare
             yield from ((group, best, side) for group in np.flatnonzero(is_worse).tolist())
 
+    def given_as(self, label: int, true: int, group: int, modelled: float) -> float:
+        """The share of a group's rows of a `true` class that got a `label`, by the checks."""
+        if not self._surveys or self.by_label:
+            return float(modelled)
+        data = self.found.data
+        has_label = data.has_vote & (data.labels[data.train_rows] == label)
+        counts = self._surveys[0].counts(self.grouping, true, (has_label, 0), (data.has_vote, 0))
+        return float(np.nan_to_num(counts.rates[group], nan=modelled))
+
     def commonest_mistakes(self) -> list[tuple[int, int]]:
         """For each group, the label that was given and the class that it should have been."""
         data, classes = self.found.data, len(self.found.data.train.classes)
@@ -248,7 +257,7 @@ def _groups(rates: LabelRates, values: NDArray[np.float32]) -> Iterator[dict[str
     for group in np.flatnonzero(rates.grouping.rows).tolist():
         (label, true), ours = mistakes[group], (rates.grouping.codes == group) | rates.by_label
         of_class = values[ours & data.has_vote, true]
-        mislabelled = of_class @ (given[ours & data.has_vote] == label)
+        modelled = of_class @ (given[ours & data.has_vote] == label) / max(of_class.sum(), 1e-9)
         yield {
             "group": rates.groups.categories[group],
             "rows": int(rates.grouping.rows[group]),
@@ -256,7 +265,7 @@ def _groups(rates: LabelRates, values: NDArray[np.float32]) -> Iterator[dict[str
             "changed": int(changed[group]),
             "label": classes[label],
             "should_be": classes[true],
-            "share_of_class": float(mislabelled / max(of_class.sum(), 1e-9)),
+            "share_of_class": rates.given_as(label, true, group, modelled),
             "given_share": float(np.mean(given[ours] == true)),
             "trained_share": float(values[ours, true].mean()),
         }

@@ -48,6 +48,7 @@ class GroupMetrics(Breakdown):
     The `verdict` says first whether the model `beats_guessing`, and then tells the `disparities`.
     It was `measured_on` "test rows" or "checked rows". From checked rows, counts of true cases are
     estimates, and `checks_needed` says how many more of each group would narrow its recall.
+    Where no class is the positive one or a group, `class_recalls` has each one's over all rows.
     """
 
     rows: int
@@ -63,6 +64,7 @@ class GroupMetrics(Breakdown):
     verdict: Verdict
     measured_on: str
     checks_needed: dict[str, int]
+    class_recalls: dict[str, Estimate]
 
     @property
     def auc(self) -> Estimate | None:
@@ -192,6 +194,9 @@ def measure(
         verdict=verdict,
         measured_on="checked rows" if survey else "test rows",
         checks_needed=needed,
+        class_recalls=dict(zip(skill.names, skill.recalls.estimates(), strict=True))
+        if chosen is None and not label_attributes
+        else {},
     )
 
 

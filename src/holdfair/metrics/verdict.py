@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import compress
 
 import numpy as np
+import pandas as pd
 
 from holdfair.core.errors import counted
 from holdfair.core.verdict import Tone, Verdict
@@ -228,11 +229,11 @@ def _reaches(contrasts: Sequence[Contrast]) -> list[str]:
         reaches = [
             f"{number(each.gap.high)} points in {RATE_NAMES[each.rate]}"
             for each in contrasts
-            if each.level is level
+            if each.level is level and each.gap.high < 1
         ]
+        bound = f"is at most {series(reaches)}" if reaches else "could be of any size"
         lines.append(
-            f"By {level.attribute}, no group is shown to fare worse. The true gap is at most "
-            f"{series(reaches)}."
+            f"By {level.attribute}, no group is shown to fare worse. The true gap {bound}."
         )
     return lines
 
@@ -300,13 +301,20 @@ def with_checks_needed(
     verdict: Verdict, level: Level, needed: dict[str, int], framing: Framing
 ) -> Verdict:
     """Say how many more checks each group needs, in place of the advice to measure on more rows."""
-    largest = sorted(needed, key=lambda name: -level.grouping.rows[level.names.get_loc(name)])
-    if not (counts := [f"{needed[name]:,} of {quoted(name)}" for name in largest[:MOST_NAMED]]):
+    if not needed:
         return verdict
+    sizes = pd.Series(level.grouping.rows, level.names)
+    neediest = sorted(needed, key=lambda name: -needed[name] / sizes[name])
+    counts = [f"{needed[name]:,} of {quoted(name)}" for name in neediest[:MOST_NAMED]]
+    if rest := neediest[MOST_NAMED:]:
+        counts.append(f"{sum(needed[n] for n in rest):,} among {counted(len(rest), 'other group')}")
+    # Left to itself, a plan gives large groups more checks than small ones.
+    target = " --target equal" if sizes[neediest].min() < sizes.max() / 2 else ""
     points = number(_wanted_width(level, framing)[1], digits=0)
     action = (
         f"To narrow each group's recall to a range of {points} points, check more rows: about "
-        f"{series(counts)}. The next round of the plan chooses them.\n`holdfair plan --recheck`"
+        f"{series(counts)}. Plan them with this command's data and a --budget.\n"
+        f"`holdfair plan --recheck{target}`"
     )
     return replace(
         verdict, actions=[*(each for each in verdict.actions if each != _MORE_ROWS), action]

@@ -97,10 +97,10 @@ class Drift:
             others = listing([each for each in found if each != name], most=3)
             common = [value for value, n in counts.most_common() if n >= FEWEST_PEOPLE]
             log.info(
-                "%s: in %s, %r is a value with no input of its own%s.%s",
+                "%s: in %s, the value of %r is too rare in training to be an input%s.%s",
                 origin,
                 counted(counts.total(), "row"),
                 name,
                 f", such as {listing(common, most=3)}" if common else "",
-                f" So it is, less often, in {others}." if others else "",
+                f" So are some of {others}." if others else "",
             )

@@ -31,7 +31,7 @@ _AIMS = {
 _PARITIES = {"tpr": "the same recall", "fpr": "the same false positive rate"}
 _HOW = (
     "No test row had a part in that. The choice rests on the training rows' scores, calibrated by "
-    "their labels and the holdout's, so the rates on other rows differ a little."
+    "their labels and any holdout's, so the rates on other rows differ a little."
 )
 
 
@@ -118,7 +118,15 @@ def classifier_sections(metrics: Figures) -> list[Section]:
         Section(f"By {each['attribute']}", evidence=list(_evidence(each, metrics)))
         for each in [*metrics["attributes"], metrics]
     )
-    return [*alone, together.folded() if alone else together]
+    sections = [*alone, together.folded() if alone else together]
+    if recalls := metrics.get("class_recalls"):
+        names = sorted(recalls, key=lambda name: recalls[name]["value"])
+        columns = {
+            "Class": [metrics["class_names"].get(name, name) for name in names],
+            "Recall (%)": [with_interval(recalls[name]) for name in names],
+        }
+        sections.append(Section("By class", evidence=[Table.ranking("Least found first", columns)]))
+    return sections
 
 
 def _evidence(breakdown: Figures, metrics: Figures) -> Iterator[Evidence]:

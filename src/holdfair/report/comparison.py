@@ -101,8 +101,8 @@ def _verdict(
     affected = affected or ["No group is shown to be worse off."]
     if failures or reach > SMALL:
         headline = f"These rows cannot rule out that {after} is worse than {before} for some group."
-        reasons.append(f"A loss of up to {number(reach)} points remains possible.")
-        action = "Compare again on more rows, above all of the smallest groups."
+        reasons.append(f"In the least sure of its rates, it may be {number(reach)} points worse.")
+        action = "Compare again on more test rows or checks, above all of the smallest groups."
         return Verdict(Tone.UNCLEAR, headline, reasons, affected, [action])
     headline = f"No group is more than {number(reach)} points worse off with {after} than {before}."
     action = f"Nothing here speaks against {after}."

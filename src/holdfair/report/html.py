@@ -80,8 +80,8 @@ _TERMS = {
     "Effective sample": "How much of the training data still counts once its rows are weighted.",
 }
 _COMMAND = re.compile(
-    "`(holdfair [a-z]+(?: --[a-z]+)?|--[a-z]+ [a-z-]+)`|(?<= )(--[a-z][a-z-]+(?: auto| none| "
-    "uniform| fairgen| [tf]pr)?)"
+    "`(holdfair [a-z]+(?: --[a-z]+(?: equal)?)*|--[a-z]+ [a-z-]+)`|(?<= )(--[a-z][a-z-]+(?: "
+    "auto| none| uniform| fairgen| [tf]pr)?)"
 )
 _RANGE = re.compile(r"\d%? to [-+]?\d|interval")
 _RIGHT_TO_LEFT = re.compile(r"[\u0590-\u08ff]+(?:[ \u200c]+[\u0590-\u08ff]+)*")

@@ -62,7 +62,7 @@ def write_decided(
         if (probabilities := probabilities_in(table, classes)) is None:
             raise HoldfairError("This run kept no class's probability. Train it again.")
         # A row is judged at the threshold of the model that did not see it.
-        chosen = probabilities.argmax(axis=1)
+        chosen, shared = probabilities.argmax(axis=1), probabilities.argmax(axis=1)
         folds = np.asarray(table.get("_fold", np.full(len(table), WHOLE)))
         names = record.deciding_attributes
         groups = table[[*map(group_column, names)]].set_axis(names, axis=1)
@@ -70,10 +70,15 @@ def write_decided(
             if decision := decisions.get(fold, record.decision):
                 ours = folds == fold
                 chosen[ours] = decision.classes_of(probabilities[ours], classes, groups[ours])
+                for_all = replace(decision, by_group={})
+                shared[ours] = for_all.classes_of(probabilities[ours], classes, groups[ours])
         decided = prediction_columns(probabilities, classes, chosen, every_class=False)
         table = table.assign(prediction=decided["prediction"], confidence=decided["confidence"])
+        table["_shared"] = shared
     write_json(folder / METRICS, run_metrics(record, table))
-    own = table.drop(columns=table.filter(regex=r"^_(given|weight|fold|expected_\d+)$").columns)
+    own = table.drop(
+        columns=table.filter(regex=r"^_(given|weight|fold|shared|expected_\d+)$").columns
+    )
     own.to_parquet(folder / PREDICTIONS, index=False)
     written = {name: file_digest(folder / name) for name in (METRICS, PREDICTIONS)}
     return replace(record, checksums=record.checksums | written)

@@ -57,6 +57,7 @@ def run_metrics(record: RunRecord, table: pd.DataFrame) -> dict[str, Any]:
     chosen = probabilities.argmax(axis=1)
     if decision.by_group:
         chosen = replace(decision, by_group={}).classes_of(probabilities, classes, table)
+        chosen = np.asarray(table.get("_shared", chosen))  # each fold's own, if it was just chosen
     predictions = pd.Categorical.from_codes(chosen, classes)
     other = stored_predictions(record, table.assign(prediction=predictions))
     figures = _measured(record, other).to_dict()

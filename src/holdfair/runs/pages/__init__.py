@@ -34,7 +34,7 @@ def run_page(run: Run) -> Page:
     usual = _LABELS["plain"] if settings.guide == "best" else f"with {settings.guide}"
     how = _LABELS.get(applied, usual)
     return Page(
-        f"{kind}, group by group: {settings.model} trained {how}",
+        f"{kind}, group by group: {settings.model}, trained {how}",
         [
             *sections,
             *reference_sections(record.reference, kinds_gallery(run)),

@@ -50,7 +50,7 @@ def changes_table(record: dict[str, Any]) -> Table:
         ],
         "Rows": [f"{group['rows']:,}" for group in groups],
         "Wrong (%)": [with_interval(group["wrong"]) for group in groups],
-        "Labels changed": [f"{group['changed']:,}" for group in groups],
+        "Likeliest class changed": [f"{group['changed']:,}" for group in groups],
     }
     return Table.ranking("Each group's labels", columns, record["assumption"] or "", text_columns=2)
 
@@ -94,8 +94,8 @@ def _changes(record: dict[str, Any], shown: list[dict[str, Any]], by_label: bool
             yield f"Only the {counted(mended, 'checked row')} that differed got a new label."
         return
     yield (
-        f"The model was trained on corrected labels, which differ in {number(record['changed'])}% "
-        "of the rows."
+        "The model was trained on corrected labels, which give each class a probability. In "
+        f"{number(record['changed'])}% of the rows, the likeliest class is not the given one."
     )
     for group in shown[:_MOST_TOLD]:
         is_everyone = by_label or group["group"] == "all"
