@@ -40,14 +40,14 @@ class Case:
     best_source: np.ndarray
 
     @classmethod
-    def load(cls, name, folder, out):
+    def load(cls, name, folder, out, seed=None):
         if labels := dict(TABLES).get(name):
             known = sets.load(name, labels, folder, out)
             truth, test = known.rows.labels[: known.size], known.rows.take(known.test)
             return cls(
                 name, partial(draws.label_model, known), known.learner, truth, test, known.given
             )
-        known = sources.load(name, folder, out)
+        known = sources.load(name, folder, out, seed)
         votes, each = known.votes, []
         for source in range(len(votes.names)):  # where it abstains, the vote stands in
             labels, ours = known.table.labels.copy(), votes.sources == source
@@ -183,13 +183,14 @@ def _row(method, figure, group, estimate, truth):
     }
 
 
-def results(case, seed):
+def results(case, seed, folder, out):
     for design in ["random", "planned"][: 1 + (seed % PLANNED == 0)]:
-        found, cell = case.drawn(design, seed), {"set": case.name, "design": design, "seed": seed}
-        rows = list(of_table(case, found))
+        rows = list(of_table(case, case.drawn(design, seed)))
         if seed % FITTED == (3 if design == "planned" else 1):
-            rows += of_fit(case, found)
-        yield from (cell | row for row in rows)
+            # One small test set would be off by the same few points in every draw.
+            anew = Case.load(case.name, folder, out, seed)
+            rows += of_fit(anew, anew.drawn(design, seed))
+        yield from ({"set": case.name, "design": design, "seed": seed} | row for row in rows)
 
 
 def tables(found):
@@ -254,7 +255,8 @@ def main(folder, out, count=60):
             if not path.exists():
                 cases[name] = cases.get(name) or Case.load(name, folder, out)
                 with atomic(path) as scratch:
-                    pd.DataFrame(results(cases[name], seed)).to_csv(scratch, index=False)
+                    found = pd.DataFrame(results(cases[name], seed, folder, out))
+                    found.to_csv(scratch, index=False)
     tables(pd.concat(map(pd.read_csv, paths), ignore_index=True))
 
 

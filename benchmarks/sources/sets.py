@@ -69,11 +69,16 @@ def frames(name, folder):
     return frame[~is_test].reset_index(drop=True), frame[is_test][:1500]
 
 
-def load(name, folder, cache):
+def load(name, folder, cache, seed=None):
+    """With a `seed`, the test rows are drawn anew, and so are just like the table's."""
     table, test = frames(name, folder)
     frame, size = pd.concat([table, test], ignore_index=True), len(table)
     if not (path := cache / f"{name}.pickle").exists():  # the benchmark's own file
         path.write_bytes(pickle.dumps(text_features(frame["text"])))
+    features = pickle.loads(path.read_bytes())
+    if seed is not None:
+        order = np.random.default_rng([seed, 1]).permutation(len(frame))
+        frame, features = frame.iloc[order].reset_index(drop=True), features[order]
     sources = list(frame.filter(regex="^by_"))
     confidence = {
         each.replace("confidence", "by"): each for each in frame.filter(regex="^confidence_")
@@ -86,7 +91,7 @@ def load(name, folder, cache):
     )
     keys = (ids + 1).astype(np.uint64)
     rows = Split(
-        pickle.loads(path.read_bytes()),
+        features,
         ids,
         marks,
         true,

@@ -144,6 +144,19 @@ def test_intervals_cover_and_even_noise_is_no_bias(again, south, people, columns
     assert np.mean(biased) <= 0.05
 
 
+@pytest.mark.parametrize(("in_the_south", "is_biased"), [(0.17, False), (0.3, True)])
+def test_with_every_row_checked_a_chance_difference_is_still_no_bias(
+    in_the_south, is_biased, people, columns
+):
+    train = people(1000, 0)
+    rank = train.groupby(["region", "true"])["noise"].rank(pct=True)
+    train["hired"] ^= 1 * (rank <= np.where(train["region"] == "south", in_the_south, 0.15))
+    check = hf.check_labels(train, second_labels(train, np.arange(1000)), **columns)
+    north, south = check.groups
+    assert south.wrong.low > north.wrong.high
+    assert bool(check.biases) == bool(check.sources[0].fails) == is_biased
+
+
 def test_a_bias_is_found_where_the_intersections_are_too_thin_to_show_it(people, columns):
     train = people(3000, 0, missed=0.5).assign(month=np.arange(3000) % 12)
     flags = columns | {"group": ["region", "month"]}

@@ -70,7 +70,7 @@ def test_a_notice_counts_the_rows_of_every_chunk(cli, tmp_path, make_table, smal
     data = ["--train", train, "--holdout", holdout, "--label=hired", "--steps=2"]
     printed = cli("score", *data, "--out", tmp_path / "scores.csv").stderr
     assert printed.count("too rare in training") == 1
-    assert "in 300 rows, 'sector'" in printed
+    assert "in 300 rows, the value of 'sector'" in printed
 
 
 def test_more_rows_than_float32_can_count_keep_their_own_weights():

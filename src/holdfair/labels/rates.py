@@ -5,7 +5,7 @@ them, or where the design can be read in two ways, there is only a range under a
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -105,7 +105,8 @@ class LabelRates:
             best = int(np.argmin([each.high for each in ends]))
             is_worse = np.array([each.low > ends[best].high for each in ends])
             if self._surveys and not self.assumption:
-                counts = self._counted(self._surveys[0], side)
+                # Even with every row checked, two groups of one table differ by chance.
+                counts = self._counted(replace(self._surveys[0], of_new_rows=True), side)
                 tests = len(self.sides) * count * (count - 1) / 2
                 is_worse = (counts.minus(counts[[best]], ALPHA / tests)[1] > 0) & ~self._is_bare
             yield from ((group, best, side) for group in np.flatnonzero(is_worse).tolist())

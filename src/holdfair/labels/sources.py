@@ -58,19 +58,26 @@ def sources_of(found: LabelModel, name: str) -> Iterator[Source]:
     people = None if data.train.entities is None else data.families[rows]
 
     def accuracy(
-        parts: Integers, size: int, of: Any = said, among: tuple[Any, Any] = (1, 1)
+        parts: Integers,
+        size: int,
+        of: Any = said,
+        among: tuple[Any, Any] = (1, 1),
+        of_new_rows: bool = False,
     ) -> Counts:
         """By source, and then by part. Without a sample, no source has any rows to be judged on."""
         grouping = Grouping(sources * size + parts, count * size, people)
         if not survey:
             return Counts.independent(*np.zeros((2, grouping.size)))
-        return survey.counts(grouping, of, (among[0] * (said == of), 0), among)
+        hits = among[0] * (said == of), 0
+        return replace(survey, of_new_rows=of_new_rows).counts(grouping, of, hits, among)
 
     overall = accuracy(0 * sources, 1).estimates()
     names = groups.categories
     bands = consensus.bands[entries]
     names = names if 1 < len(names) <= _MOST_CELLS / count else names[:0]
-    by_group = accuracy(groups.codes[rows] if len(names) else 0 * sources, max(len(names), 1))
+    cells = groups.codes[rows] if len(names) else 0 * sources, max(len(names), 1)
+    # Groups are compared as on new rows, since those of one table also differ by chance.
+    by_group, compared = accuracy(*cells), accuracy(*cells, of_new_rows=True)
     told = classes if count * len(classes) <= _MOST_CELLS else ()
     by_class = {c: accuracy(0 * sources, 1, i, (1, 0)).estimates() for i, c in enumerate(told)}
     width = int(bands.max(initial=-1)) + 1
@@ -78,7 +85,7 @@ def sources_of(found: LabelModel, name: str) -> Iterator[Source]:
     mistakes = pd.DataFrame(found.soft_labels()[rows] * (said[:, None] != range(len(classes))))
     mistakes = mistakes.groupby([sources, said]).sum().stack().groupby(level=0).idxmax()
     for source, covered in enumerate(np.bincount(votes.sources, minlength=count) / size):
-        ours = by_group[source * len(names) : (source + 1) * len(names)]
+        ours = slice(source * len(names), (source + 1) * len(names))
         sure = by_band[source * width : (source + 1) * width]
         _, given, true = mistakes.get(source, (0, 0, 0))
         mistake = {"label": classes[given], "suggested": classes[true]}
@@ -88,10 +95,10 @@ def sources_of(found: LabelModel, name: str) -> Iterator[Source]:
             float(covered),
             overall[source],
             {label: each[source] for label, each in by_class.items()},
-            dict(zip(names, ours.estimates(), strict=True)),
+            dict(zip(names, by_group[ours].estimates(), strict=True)),
             sure[sure.rows > 0].estimates(),
             mistake if overall[source].high < 1 else None,
-            _failed(ours, names, count),
+            _failed(compared[ours], names, count),
             votes.names[first] if first != source else None,
             bool(consensus.weights[source] == 0),
         )
