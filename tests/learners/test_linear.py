@@ -68,7 +68,7 @@ def test_term_counts_are_scikit_learns():
         np.testing.assert_array_equal(getattr(ours, part), getattr(theirs, part))
 
 
-def test_terms_of_one_row_get_the_weights_that_they_would_get_apart():
+def test_merged_terms_and_blocks_of_rows_give_the_weights_of_the_plain_matrix(monkeypatch):
     from scipy import sparse
     from scipy.special import log_softmax
 
@@ -81,7 +81,8 @@ def test_terms_of_one_row_get_the_weights_that_they_would_get_apart():
         fitted = log_softmax(logits, axis=1)
         return -np.sum(wanted * fitted), np.exp(fitted) - wanted
 
-    merged, apart = RidgeSolver.of(features), RidgeSolver(features, None, np.ones(400, "f4"))
-    assert merged.features.shape[1] < 250
+    monkeypatch.setattr("holdfair.model.linear._LEAST_IN_BLOCK", 120)
+    merged, apart = RidgeSolver.of(features), RidgeSolver([features], None, np.ones(400, "f4"))
+    assert len(merged.blocks) == 3 and merged.blocks[0].shape[1] < 250
     ours, theirs = (each.solved(loss, 0.1, np.zeros((401, 3), "f4")) for each in (merged, apart))
     np.testing.assert_allclose(ours, theirs, atol=1e-3)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
@@ -153,13 +154,13 @@ def _tamed(sample: Any) -> Callable[[Any], Features]:
 def _tf_idf(sample: Any) -> Callable[[Any], Any]:
     terms, rows = np.unique(sparse.csr_array(sample).indices, return_counts=True)
     terms, idf = terms[rows > 1], np.log(sample.shape[0] / rows[rows > 1]) + 1
+    index = pd.Index(terms)
 
     def encode(inputs: Any) -> Any:
         found = sparse.coo_array(inputs)
-        known = np.isin(found.col, terms)
-        rows = found.row[known]
-        columns = terms.searchsorted(found.col[known])
-        counts = found.data[known]
+        columns = index.get_indexer(found.col)
+        known = columns >= 0
+        rows, columns, counts = found.row[known], columns[known], found.data[known]
         values = np.sign(counts) * np.log1p(np.abs(counts)) * idf[columns]
         # Any features before a text's terms get unit length apart, or the terms would drown them.
         blocks = 2 * rows + (found.col[known] < found.shape[1] - TERMS)

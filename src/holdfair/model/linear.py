@@ -1,11 +1,15 @@
 """Logistic regression with a ridge penalty: on a table, an encoder's features, or TF-IDF."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import reduce
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from safetensors.numpy import load_file, save
 from scipy import sparse
@@ -22,6 +26,7 @@ Array = NDArray[np.float32]
 Loss = Callable[[Array], tuple[float, Array]]  # the sum over rows, and its gradient by each logit
 
 _MOST_ROTATED = 2048  # features
+_LEAST_IN_BLOCK, _MOST_BLOCKS = 1_000_000, 4  # the first is in stored values
 _LIMITS = {"maxiter": 200, "maxcor": 5, "ftol": 1e-5, "gtol": 1e-7}
 _FILE = "model.safetensors"
 _PENALTIES = np.logspace(2, -3, 11)  # on the summed loss, like scikit-learn's 1 / C
@@ -37,7 +42,7 @@ _MOST_SEARCHED, _FEWEST_SEARCHED_ROWS = 1e9, 10_000
 class RidgeSolver:
     """L-BFGS, in coordinates along which the loss curves about equally. That saves most steps."""
 
-    features: Any  # along the `axes`, if there are any
+    blocks: list[Any]  # of the rows, along the `axes` if there are any
     axes: Any  # orthonormal columns, which span every row
     squares: Array  # each feature's sum of squares
 
@@ -45,15 +50,16 @@ class RidgeSolver:
     def of(cls, features: Any) -> Self:
         if sparse.issparse(features):  # rare terms would get the longest steps, and overfit first
             merged = features @ (axes := _merging_lone_terms(features))
-            return cls(merged, axes, np.ones(merged.shape[1], np.float32))
+            return cls(_blocks(merged), axes, np.ones(merged.shape[1], np.float32))
         if features.shape[1] > _MOST_ROTATED:
-            return cls(features, None, np.square(features).sum(axis=0))
+            return cls([features], None, np.square(features).sum(axis=0))
         squares, axes = np.linalg.eigh(features.T @ features)
-        return cls(features @ axes, axes, squares.clip(0))
+        return cls([features @ axes], axes, squares.clip(0))
 
     def solved(self, loss: Loss, penalty: float, start: Array) -> Array:
         """Weights by feature and class, like `start`. The last row is the bias."""
-        rows, classes = self.features.shape[0], start.shape[1]
+        ends = np.cumsum([block.shape[0] for block in self.blocks])
+        rows, classes = int(ends[-1]), start.shape[1]
         # Slight shrinkage of the bias keeps a class without rows finite.
         ridge = np.append(np.full(len(self.squares), penalty), min(penalty, 1e-2))[:, None]
         curvature = 0.5 / classes * np.append(self.squares, rows)[:, None] + ridge
@@ -63,13 +69,17 @@ class RidgeSolver:
 
         def objective(flat: NDArray[np.float64]) -> tuple[float, Array]:
             weights = flat.reshape(first.shape).astype(np.float32) * unit
-            value, errors = loss(self.features @ weights[:-1] + weights[-1])
+            logits = np.vstack([*each(lambda block: block @ weights[:-1], self.blocks)])
+            value, errors = loss(logits + weights[-1])
             shrunk = ridge * weights
             # BLAS is half as fast again this way round.
-            gradient = np.vstack([(errors.T @ self.features).T, errors.sum(axis=0)]) + shrunk
+            parts = each(lambda own, block: own.T @ block, np.split(errors, ends[:-1]), self.blocks)
+            gradient = np.vstack([reduce(np.add, parts).T, errors.sum(axis=0)]) + shrunk
             return (value + np.vdot(weights, shrunk) / 2) / rows, (gradient * unit).ravel() / rows
 
-        found = lbfgs(objective, first.ravel().astype(float), **_LIMITS)
+        with ThreadPoolExecutor(len(self.blocks)) as pool:
+            each: Any = pool.map if len(self.blocks) > 1 else map
+            found = lbfgs(objective, first.ravel().astype(float), **_LIMITS)
         return self._turned(found.reshape(first.shape).astype(np.float32) * unit, back=True)
 
     def _turned(self, weights: Array, back: bool) -> Array:
@@ -210,6 +220,16 @@ class Linear(WholeSet):
         return Coefficients(scaling, _solved(solver, examples, penalty), penalty)
 
 
+def _blocks(features: Any) -> list[Any]:
+    """SciPy multiplies a sparse matrix on one core, so each block of rows gets a thread.
+
+    Their number depends on the rows alone, so that every machine adds in the same order.
+    """
+    count = np.clip(features.nnz // _LEAST_IN_BLOCK, 1, _MOST_BLOCKS)
+    ends = np.linspace(0, features.shape[0], count + 1).astype(int)
+    return [features[start:end] for start, end in pairwise(ends)]
+
+
 def _merging_lone_terms(features: Any) -> Any:
     """Axes for a sparse matrix: each column that rows share, and one for all of a row's own.
 
@@ -235,7 +255,7 @@ def _solved(solver: RidgeSolver, examples: Examples, penalty: float, start: Any 
         fitted = log_softmax(logits, axis=1)
         return -np.sum(wanted * fitted, dtype=float), each * np.exp(fitted) - wanted
 
-    width = solver.features.shape[1] if solver.axes is None else solver.axes.shape[0]
+    width = len(solver.squares) if solver.axes is None else solver.axes.shape[0]
     zeros = np.zeros((width + 1, examples.classes), np.float32)
     return solver.solved(loss, penalty, zeros if start is None else start)
 
@@ -246,12 +266,12 @@ def _logits(features: Any, weights: Any) -> Floats:
 
 def _at(counts: Any, terms: Integers) -> Any:
     """The columns of these sorted terms. Indexing would allocate a number for every hash."""
-    found = counts.tocoo()
-    columns = terms.searchsorted(found.col)
-    known = columns < len(terms)
-    known[known] = terms[columns[known]] == found.col[known]
-    shape = counts.shape[0], len(terms)
-    return sparse.csr_array((found.data[known], (found.row[known], columns[known])), shape)
+    codes, hashes = pd.factorize(counts.indices)
+    columns = terms.searchsorted(hashes).astype(np.int32)
+    is_known = (terms.searchsorted(hashes, "right") > columns)[codes]
+    starts = np.append(0, is_known.cumsum())[counts.indptr]
+    entries = counts.data[is_known], columns[codes[is_known]], starts.astype(np.int32)
+    return sparse.csr_array(entries, (counts.shape[0], len(terms)))
 
 
 def _apart(inputs: Any) -> tuple[Any, Any]:
