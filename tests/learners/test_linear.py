@@ -86,3 +86,16 @@ def test_merged_terms_and_blocks_of_rows_give_the_weights_of_the_plain_matrix(mo
     assert len(merged.blocks) == 3 and merged.blocks[0].shape[1] < 250
     ours, theirs = (each.solved(loss, 0.1, np.zeros((401, 3), "f4")) for each in (merged, apart))
     np.testing.assert_allclose(ours, theirs, atol=1e-3)
+
+
+def test_nearly_even_soft_labels_are_still_followed():
+    rng, ids = np.random.default_rng(0), np.arange(1000)
+    labels = rng.integers(3, size=1000)
+    inputs = np.float32(rng.normal(size=(1000, 200)) + 3 * np.eye(200)[labels])
+    rows = Split(inputs, ids, ids.astype("u8"), labels, tuple("abc"), pd.DataFrame(index=ids))
+    targets = 0.2 * np.eye(3)[labels] + [0.34, 0.23, 0.23]
+    chosen, loose = (
+        np.mean(learner.fit(rows, targets=targets).log_probabilities(rows).argmax(axis=1) == labels)
+        for learner in (Linear(), Linear(penalty=0.1))
+    )
+    assert chosen > 0.9 * loose > 0.7  # a strong penalty gives every row the first class

@@ -196,8 +196,10 @@ def _separate(data: LabelledData, given: OutOfFold, rows: Positions) -> Draw:
     def misfit(weights: Floats) -> float:
         return float(np.sum(drift.departures(drift.trait(SCORE), weights) ** 2))
 
-    # The estimated shares may be far out, so the given ones count too, unless they are refuted.
-    readings = [by_class, as_given][: 1 + (misfit(as_given) < misfit(by_class) + _REFUTED)]
+    # The estimated shares may be far out, so the nearest to the given ones that fit count too.
+    between = (by_class + part * (as_given - by_class) for part in np.linspace(1, 0, 11))
+    most = misfit(by_class) + _REFUTED
+    readings = [by_class, next(each for each in between if misfit(each) < most)]
     if "" not in drawn:
         note = "The holdout was drawn by class, so it does not show the classes' true shares."
         return Draw(rows, readings, covered, [note], f"{note} {_PLAN}", shift)

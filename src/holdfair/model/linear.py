@@ -32,7 +32,8 @@ _FILE = "model.safetensors"
 _PENALTIES = np.logspace(2, -3, 11)  # on the summed loss, like scikit-learn's 1 / C
 _UNCHECKED_PENALTY = 0.1
 # Soft labels are a model's outputs, and ever weaker penalties gain a little by copying its errors.
-# So a gain must reach this share of their entropy, of which hard labels have none.
+# So a gain must reach this share of their entropy, of which hard labels have none. Nearly even
+# labels leave little to gain at all, and then it is a share of that.
 _LEAST_GAIN_ON_SOFT_LABELS = 0.05
 # Rows x features x classes. A penalty on the summed loss is a prior, so a sample can choose it.
 _MOST_SEARCHED, _FEWEST_SEARCHED_ROWS = 1e9, 10_000
@@ -200,8 +201,9 @@ class Linear(WholeSet):
     def _searched(self, examples: Examples, scaling: Scaling, check: Check) -> Coefficients:
         """From strong penalties to weak ones, each from the last one's weights, until one harms."""
         solver, checked = RidgeSolver.of(scaling(examples.inputs)), scaling(check.examples.inputs)
-        entropy = 0 if examples.targets is None else entr(examples.targets.clip(0)).sum(1).mean()
-        least_gain = _LEAST_GAIN_ON_SOFT_LABELS * entropy
+        labels = examples.soft_labels.clip(0)
+        entropy, of_shares = entr(labels).sum(axis=1).mean(), entr(labels.mean(axis=0)).sum()
+        least_gain = _LEAST_GAIN_ON_SOFT_LABELS * min(entropy, of_shares - entropy)
         best, lowest, weights = None, np.inf, None
         for penalty in [self.penalty] if self.penalty else _PENALTIES.tolist():
             weights = _solved(solver, examples, penalty, weights)
