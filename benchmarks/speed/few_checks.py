@@ -54,7 +54,7 @@ def write_tables(data, folder):
     each = {f"by_{n}": said(truth, 0.6 + n / 100, rng) for n in range(20)}
     write("sources", rows.drop(columns="y").assign(**each))
     write("judged", rows[["region", "truth", "y"]].assign(guess=said(truth, 0.85, rng)))
-    write("test", table(10_000, 1))
+    write("test", table(10_000, 1).rename(columns={"y": "truth"}).assign(id=range(-10_000, 0)))
     news = pd.read_parquet(data / "noisyag/train.parquet").sample(frac=1, random_state=0)
     # There are 10,000 items. The others end in the second half of another of their class.
     words = pd.concat([news] * 2, ignore_index=True).assign(text=lambda rows: rows.text.str.split())
@@ -66,7 +66,7 @@ def write_tables(data, folder):
         rows = news[:size].rename(columns={"noisy": "y"})
         write(f"news-{size}", rows[["text", "y"]].assign(truth=rows["clean"][:CHECKS]))
     news = pd.read_parquet(data / "noisyag/test.parquet")[:2000]
-    write("news-test", news[["text", "clean"]].rename(columns={"clean": "y"}))
+    write("news-test", news[["text", "clean"]].rename(columns={"clean": "truth"}))
 
 
 def arms(folder, out):
@@ -100,7 +100,10 @@ def main(data, folder):
         with ProcessPoolExecutor(1) as pool:
             pool.submit(write_tables, data, folder).result()
     with TemporaryDirectory() as out:
-        found = [(name, *run(*words)) for name, words in arms(folder, Path(out))]
+        found = []
+        for name, words in arms(folder, Path(out)):
+            found.append((name, *run(*words)))
+            print(*found[-1], flush=True)
     frame = pd.DataFrame(found, columns=["command", "seconds", "peak GB"])
     publish("few-checks", frame.round({"seconds": 1, "peak GB": 2}))
 
