@@ -80,7 +80,7 @@ def overall(draws):
         }
 
     is_settled = draws["set"].isin(SETTLED_ON)
-    parts = {"those that the design was settled on": is_settled, "the others": ~is_settled}
+    parts = {"those that holdfair was tuned on": is_settled, "the others": ~is_settled}
     return pd.DataFrame([{"sets": name, **summary(draws[rows])} for name, rows in parts.items()])
 
 

@@ -157,6 +157,14 @@ def test_with_every_row_checked_a_chance_difference_is_still_no_bias(
     assert bool(check.biases) == bool(check.sources[0].fails) == is_biased
 
 
+def test_a_tiny_group_without_mistakes_hides_no_bias(people, columns):
+    train = people(1000, 0, missed=0.6)
+    train.loc[(train["region"] == "north") & (train.index % 25 == 0), "hired"] ^= 1
+    train.loc[train.query("region == 'north' and hired == true").index[:8], "region"] = "isle"
+    check = hf.check_labels(train, second_labels(train, np.arange(1000)), **columns)
+    assert ("south", "north") in [(bias.group, bias.against) for bias in check.biases]
+
+
 def test_a_bias_is_found_where_the_intersections_are_too_thin_to_show_it(people, columns):
     train = people(3000, 0, missed=0.5).assign(month=np.arange(3000) % 12)
     flags = columns | {"group": ["region", "month"]}

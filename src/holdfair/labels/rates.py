@@ -101,14 +101,17 @@ class LabelRates:
         """Each group that is worse than the best one beyond chance, that best one, and the side."""
         count = int(np.count_nonzero(self.grouping.rows))
         for side in self.sides if not self.by_label and 1 < count <= _MOST_GROUPS else ():
-            ends = self.wrong(side, 2 * ALPHA / count, _AT_RANDOM_IN_COMPARING)
-            best = int(np.argmin([each.high for each in ends]))
-            is_worse = np.array([each.low > ends[best].high for each in ends])
             if self._surveys and not self.assumption:
                 # Even with every row checked, two groups of one table differ by chance.
                 counts = self._counted(replace(self._surveys[0], of_new_rows=True), side)
+                highs = np.nan_to_num(counts.interval(2 * ALPHA / count)[1], nan=1)
+                best = int(np.argmin(highs + self._is_bare))
                 tests = len(self.sides) * count * (count - 1) / 2
                 is_worse = (counts.minus(counts[[best]], ALPHA / tests)[1] > 0) & ~self._is_bare
+            else:
+                ends = self.wrong(side, 2 * ALPHA / count, _AT_RANDOM_IN_COMPARING)
+                best = int(np.argmin([each.high for each in ends]))
+                is_worse = np.array([each.low > ends[best].high for each in ends])
             yield from ((group, best, side) for group in np.flatnonzero(is_worse).tolist())
 
     def given_as(self, label: int, true: int, group: int, modelled: float) -> float:
