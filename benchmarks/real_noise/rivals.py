@@ -13,7 +13,8 @@ from scipy.special import softmax
 from holdfair.model.folds import fold_of_each
 from holdfair.model.learner import Examples
 from holdfair.model.linear import _PENALTIES, Linear, RidgeSolver, Scaling, _logits
-from holdfair.model.trees import _by_class
+from holdfair.model.target_encoding import encoded, features_of
+from holdfair.model.trees import _FEW_ROWS, Forest, _by_class
 
 
 def stopped_on_holdout(learner, train, holdout):
@@ -108,23 +109,28 @@ def _linear(rows, loss, rest, checks):
 
 
 def _trees(learner, rows, loss, rest, aside):
-    """For two classes."""
+    """For two classes, with the learner's encoding of categories and its parameters."""
 
-    def boosted(part, rounds, **options):
+    def boosted(part, rounds, is_checked):
         def objective(scores, _):
             _, errors, probabilities = loss(_by_class(scores), part)
             return errors[:, 1], probabilities.prod(axis=1)
 
-        examples = Examples.of(rows.take(part), None, None)
-        parameters = learner._parameters(examples) | {"objective": objective}
-        return lightgbm.train(parameters, learner._data(examples), rounds, **options)
+        examples, stopping = Examples.of(rows.take(part), None, None), {}
+        effects, own = encoded(examples, learner.seed)
+        features = features_of(examples.inputs, effects, own)
+        parameters = learner._parameters(*features.shape, len(rest) < _FEW_ROWS)
+        data = lightgbm.Dataset(features, examples.labels, params=parameters)
+        if is_checked:
+            checked = features_of(rows.inputs(aside), effects)
+            stopping = {
+                "valid_sets": [data.create_valid(checked, rows.labels[aside])],
+                "feval": lambda scores, _: ("loss", loss(_by_class(scores), aside)[0], False),
+                "callbacks": [lightgbm.early_stopping(20, verbose=False)],
+            }
+        parameters = parameters | {"objective": objective}
+        return Forest(lightgbm.train(parameters, data, rounds, **stopping), effects)
 
-    rounds = boosted(
-        rest,
-        1000,
-        valid_sets=[lightgbm.Dataset(rows.inputs(aside), rows.labels[aside])],
-        feval=lambda scores, _: ("loss", loss(_by_class(scores), aside)[0], False),
-        callbacks=[lightgbm.early_stopping(20, verbose=False)],
-    ).best_iteration
-    booster = boosted(np.arange(len(rows)), rounds)
-    return lambda rows: _by_class(booster.predict(rows.inputs(), raw_score=True))
+    rounds = boosted(rest, 1000, is_checked=True).details["rounds"]
+    forest = boosted(np.arange(len(rows)), rounds, is_checked=False)
+    return lambda rows: forest.logits(rows.inputs())
