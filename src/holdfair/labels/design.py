@@ -24,6 +24,8 @@ from holdfair.metrics.wording import series
 
 FEWEST_CHECKS = 20
 _REFUTED = 6.0  # in chi-square: a reading that fits this much worse than another is 20 to 1 against
+# Of the way to the given class shares. A correction that only moves the shares breaks even halfway.
+_FARTHEST_IF_STATED = 0.75
 _MORE_DOUBTFUL, _APART = 2.5, 3.5  # standard errors
 _LEAST = 0.01  # of a wrong label's weight
 _MOST_UNCOVERED = 0.1  # of the rows, for figures about all of them
@@ -197,7 +199,8 @@ def _separate(data: LabelledData, given: OutOfFold, rows: Positions) -> Draw:
         return float(np.sum(drift.departures(drift.trait(SCORE), weights) ** 2))
 
     # The estimated shares may be far out, so the nearest to the given ones that fit count too.
-    between = (by_class + part * (as_given - by_class) for part in np.linspace(1, 0, 11))
+    parts = np.linspace(1 if "" in drawn else _FARTHEST_IF_STATED, 0, 11)
+    between = (by_class + part * (as_given - by_class) for part in parts)
     most = misfit(by_class) + _REFUTED
     readings = [by_class, next(each for each in between if misfit(each) < most)]
     if "" not in drawn:
