@@ -123,7 +123,7 @@ def test_the_papers_recipe_runs_at_a_reduced_size(celeba, cli, tmp_path):
         tmp_path / "study",
     )
     assert len(json.loads((tmp_path / "study/study.json").read_text())["trials"]) == 4 + 2 + 8
-    assert all(
-        text in result.stdout for text in ("Paper's FID-D", "7.11", "women", "Smile", "FPR gap")
-    )
-    assert "Mean weight of each group" in (tmp_path / "study/report.html").read_text()
+    for text in "Paper's FID-D", "7.11", "women", "Smile":
+        assert text in result.stdout
+    for text in "Mean weight of each group", "Gap in false positives":
+        assert text in (tmp_path / "study/report.html").read_text()

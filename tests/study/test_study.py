@@ -64,7 +64,7 @@ def test_fine_skew_leaves_the_coarse_classes_balanced(cifar_plan):
 def test_the_demo_shows_the_harm_and_its_repair(cli, tmp_path):
     summary = " ".join(cli("demo", "--out", tmp_path / "demo").stdout.split())
     assert "the recall for digit '3', '5' and '8' fell" in summary
-    grid = Grid.of(Study.open(tmp_path / "demo"), "digits")
+    grid = Grid.of(Study.open(tmp_path / "demo/holdouts"), "digits")
     uniform, balanced, skewed, repaired = grid.runs
     assert grid.change(uniform, balanced, "accuracy").low > 0
     assert grid.change(balanced, skewed, "max_fnr").low > 0.3

@@ -32,7 +32,7 @@ _TERMS = {
     "rows that the model gets right.",
     "Miss rate, maxFNR": "100 minus the recall. maxFNR is the worst group's.",
     "False positive, FPR": "A row that the model flags, though it is no true case: a false alarm. "
-    "The false positive rate is the share of a group's other rows that are flagged. The FPR gap is "
+    "The false positive rate is the share of a group's other rows that are flagged. Its gap is "
     "the highest rate minus the lowest.",
     "Precision": "The share of the flagged rows that are true cases.",
     "Threshold": "The model gives each row a score, and flags those whose score reaches this.",
