@@ -15,12 +15,15 @@ from benchmarks.tables import publish
 from holdfair.core.errors import HoldfairError
 from holdfair.core.files import atomic
 from holdfair.labels.rates import LabelRates
+from holdfair.labels.trial import is_won
 
-FIRST_SEED = 200  # the design was settled on lower ones
+FIRST_SEED = 300  # the design was settled on lower ones
 
 
 def results(known, labels, seed):
-    plain, best = known.figures(known.plain), known.figures(known.on_true_labels)
+    plain = known.figures(known.plain)
+    best = known.figures(known.on_true_labels) if labels in ("missed", "invented") else {}
+    is_unbiased = known.name in TABLES and labels in ("clean", "even")
     for design, again in DESIGNS:
         if design == "by group" and known.rows.groups["group"].nunique() == 1:
             continue
@@ -31,13 +34,13 @@ def results(known, labels, seed):
         except HoldfairError:
             yield cell | {"refused": True}
             continue
-        scores, has_won = trained(known, found)
+        scores, is_corrected = trained(known, found)
         figures = known.figures(scores)
         yield cell | {
-            "won": has_won,
+            "corrected": is_corrected,
+            "won": is_corrected and is_won(found.trial.to_dict()),
             "gain": 100 * (figures["accuracy"] - plain["accuracy"]),
-            "loss": figures["loss"] - plain["loss"],
-            "bias": any(LabelRates.of(found).biases()),
+            "bias": is_unbiased and any(LabelRates.of(found).biases()),
             **{rate: 100 * (figures[rate] - best[rate]) for rate in ("tpr", "fpr") if rate in best},
         }
 
@@ -50,12 +53,10 @@ def by_design(draws):
         "mean gain": draws[draws["labels"] != "clean"].groupby("name")["gain"].mean().round(1),
         "worst cell": cells.min().round(1),
         "worst draw": each["gain"].min().round(1),
-        "corrected (%)": (100 * each["won"].mean()).round().astype(int),
+        "corrected (%)": (100 * each["corrected"].mean()).round().astype(int),
+        "won (%)": (100 * each["won"].mean()).round().astype(int),
         "then no less accurate (%)": won["gain"].agg(
             lambda gains: f"{100 * np.mean(gains >= 0):.0f}"
-        ),
-        "then no higher loss (%)": won["loss"].agg(
-            lambda losses: f"{100 * np.mean(losses <= 0):.0f}"
         ),
         "false bias (%)": (100 * unbiased.groupby("name")["bias"].mean()).round(1),
     }
@@ -76,7 +77,7 @@ def overall(draws):
             "draws over 3 behind (%)": round(100 * np.mean(part["gain"] < -3), 2),
             "worst draw": round(part["gain"].min(), 1),
             "wins that were no less accurate (%)": round(100 * np.mean(won["gain"] >= 0)),
-            "wins with no higher loss (%)": round(100 * np.mean(won["loss"] <= 0)),
+            "all corrections (%)": round(100 * np.mean(part["gain"][part["corrected"]] >= 0)),
         }
 
     is_settled = draws["set"].isin(SETTLED_ON)
@@ -94,7 +95,7 @@ def biased_tables(draws):
 
 def main(folder, out, draws=20):
     out.mkdir(parents=True, exist_ok=True)
-    sets, seeds = {}, range(FIRST_SEED, FIRST_SEED + int(draws))
+    seeds = range(FIRST_SEED, FIRST_SEED + int(draws))
     cells = [
         (seed, name, labels)
         for seed in seeds
@@ -105,13 +106,12 @@ def main(folder, out, draws=20):
     paths = [out / "harm-{1}-{2}-{0}.csv".format(*cell) for cell in cells]
     for (seed, name, labels), path in zip(cells, paths, strict=True):
         if not path.exists():
-            if (name, labels) not in sets:
-                sets[name, labels] = load(name, labels, folder, out)
+            known = load(name, labels, folder, out, seed)
             with atomic(path) as scratch:
-                pd.DataFrame(results(sets[name, labels], labels, seed)).to_csv(scratch, index=False)
+                pd.DataFrame(results(known, labels, seed)).to_csv(scratch, index=False)
     found = pd.concat(map(pd.read_csv, paths), ignore_index=True)
     print(found["gain"].isna().sum(), "draws were refused.")
-    found = found.dropna(subset="gain").astype({"won": bool, "bias": bool})
+    found = found.dropna(subset="gain").astype({"corrected": bool, "won": bool, "bias": bool})
     found["name"] = found["design"] + np.where(found["again"], "", ", separate rows")
     publish("designs-overall", overall(found))
     publish("designs-harm", by_design(found))

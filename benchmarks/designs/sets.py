@@ -90,7 +90,8 @@ def kinds_of_labels(name):
     return ["missed", "invented", "clean", *["even"] * (name in ("adult", "bank"))]
 
 
-def load(name, labels, folder, cache):
+def load(name, labels, folder, cache, seed=None):
+    """With a `seed`, the rows are dealt anew, so that no draw shares plain training's luck."""
     if not (path := cache / f"{name}.pickle").exists():  # the benchmark's own file
         read = (
             _table
@@ -101,6 +102,11 @@ def load(name, labels, folder, cache):
         )
         path.write_bytes(pickle.dumps(read(name, folder)))
     inputs, frame, size, pooled = pickle.loads(path.read_bytes())
+    if seed is not None:
+        order = np.arange(len(frame))
+        usable = order[frame.get("noisy", frame["clean"]).isin(frame["clean"])]
+        order[usable] = np.random.default_rng([seed, 1]).permutation(usable)
+        inputs, frame = inputs.take(order, axis=0), frame.iloc[order].reset_index(drop=True)
     true, classes = pd.factorize(frame["clean"], sort=True)
     given, wronged = (
         true[:size].copy(),

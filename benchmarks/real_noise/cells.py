@@ -97,7 +97,7 @@ def _methods(problem, found, with_rivals):
             given.rows, targets=given.targets, weights=given.weights
         ).log_probabilities,
     }
-    methods["fit"] = methods["relabel" if found.trial and found.trial.is_won else "plain"]
+    methods["fit"] = methods["relabel" if found.trial and found.trial.is_passed else "plain"]
     if with_rivals:
         gold = rivals.gold_loss_correction(learner, methods["plain"], train, holdout)
         methods |= {

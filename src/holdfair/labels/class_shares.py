@@ -46,7 +46,7 @@ class _Means:
 
     means: Floats  # by class and direction, shrunk toward 0
     variances: Floats  # of those
-    between: Floats  # the variance among the classes' true means, by direction
+    between: Floats  # their variances before any row is seen
 
     @classmethod
     def of(cls, trained: Floats, held: Floats, labels: Integers, classes: int) -> Self:
@@ -59,7 +59,13 @@ class _Means:
         within /= len(labels) - np.count_nonzero(counts) + 10
         weights = counts / (counts + 10)
         noise = np.sum(weights / counts.clip(1)) * within
-        between = ((weights @ means**2 - noise) / weights.sum()).clip(0.01)
+        usual = ((weights @ means**2 - noise) / weights.sum()).clip(0.01)
+        # Some classes stand out more than others. Unless each has a scale of its own, a plain one
+        # seems to lie near the overall mean because it makes up much of the table.
+        errors = within / counts.clip(1)[:, None]
+        precisions = (counts > 0)[:, None] * usual / (usual + errors) ** 2
+        found, expected = np.sum(precisions * (means**2 - errors), axis=1), precisions @ usual
+        between = np.outer(((found + 5) / (expected + 5)).clip(0.1), usual)
         variances = 1 / (1 / between + counts[:, None] / within)
         return cls(sums / within * variances, variances, between)
 
@@ -76,9 +82,10 @@ class _Means:
 
         def loss(step: Floats) -> tuple[float, Floats]:
             shares = softmax(centre + step)
-            off, variance, square = shares @ self.means, shares**2 @ self.variances, shares @ shares
-            value = np.sum(off**2 / variance + np.log(variance / self.between / square)) / 2
-            slope = self.means @ (off / variance) - len(off) * shares / square
+            off, variance = shares @ self.means, shares**2 @ self.variances
+            before = shares**2 @ self.between
+            value = np.sum(off**2 / variance + np.log(variance / before)) / 2
+            slope = self.means @ (off / variance) - shares * (self.between @ (1 / before))
             slope += shares * (self.variances @ (1 / variance - (off / variance) ** 2))
             slope = shares * (slope - slope @ shares) / misfit + counts.sum() * shares - counts
             prior = step @ step / (2 * spread**2)

@@ -68,10 +68,6 @@ class Correction:
         """The same for the training rows, from their given labels too."""
         return _over(len(self.data.train), lambda rows: self._given(rows, self.data.labels[rows]))
 
-    @property
-    def has_second_step(self) -> bool:
-        return self._second_step is not None
-
     def withheld(self) -> Array:
         """The training rows' probabilities if the given labels err only at random."""
         rows, labels = self.trained[self.data.has_vote[self.trained]], self.data.labels

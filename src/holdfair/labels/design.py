@@ -24,8 +24,6 @@ from holdfair.metrics.wording import series
 
 FEWEST_CHECKS = 20
 _REFUTED = 6.0  # in chi-square: a reading that fits this much worse than another is 20 to 1 against
-# Of the way to the given class shares. A correction that only moves the shares breaks even halfway.
-_FARTHEST_IF_STATED = 0.75
 _MORE_DOUBTFUL, _APART = 2.5, 3.5  # standard errors
 _LEAST = 0.01  # of a wrong label's weight
 _MOST_UNCOVERED = 0.1  # of the rows, for figures about all of them
@@ -191,21 +189,21 @@ def _separate(data: LabelledData, given: OutOfFold, rows: Positions) -> Draw:
         return Draw(rows, [weights], covered)
     labels, classes = data.labels[rows], len(data.train.classes)
     held = (np.bincount(labels, minlength=classes) + 0.5) / (len(rows) + classes / 2)
-    shift, drift = class_shares(data, given, rows, np.zeros(classes)), Drift.of(data, given, rows)
+    shift = class_shares(data, given, rows, np.zeros(classes))
     usual = _given_shares(data, given)[given.groups[rows]].mean(axis=0)
     by_class, as_given = (weights * (each / held)[labels] for each in (shift.shares, usual))
+    if "" not in drawn:
+        note = "The holdout was drawn by class, so it does not show the classes' true shares."
+        return Draw(rows, [by_class], covered, [note], f"{note} {_PLAN}", shift)
+    drift = Drift.of(data, given, rows)
 
     def misfit(weights: Floats) -> float:
         return float(np.sum(drift.departures(drift.trait(SCORE), weights) ** 2))
 
-    # The estimated shares may be far out, so the nearest to the given ones that fit count too.
-    parts = np.linspace(1 if "" in drawn else _FARTHEST_IF_STATED, 0, 11)
-    between = (by_class + part * (as_given - by_class) for part in parts)
+    # A shift of inputs throws the estimate out, so the nearest shares to the given ones count too.
+    between = (by_class + part * (as_given - by_class) for part in np.linspace(1, 0, 11))
     most = misfit(by_class) + _REFUTED
     readings = [by_class, next(each for each in between if misfit(each) < most)]
-    if "" not in drawn:
-        note = "The holdout was drawn by class, so it does not show the classes' true shares."
-        return Draw(rows, readings, covered, [note], f"{note} {_PLAN}", shift)
     if (apart := _drawn_apart(drift, weights, by_class)) is not None:
         is_apart = given.groups[rows] == apart
         rest = _separate(data, given, rows[~is_apart])

@@ -113,7 +113,7 @@ class LabelModel:
         if not self.correction:
             return self.uncorrected
         covered, draws = self.design.covered[:, None], self.design.draws
-        is_guessed = any(draw.is_raked or len(draw.readings) > 1 for draw in draws)
+        is_guessed = any(draw.is_raked or draw.by_class for draw in draws)
         if is_guessed and not self.design.rechecked and self.trial and self.trial.gain < 0:
             return self.correction.withheld()  # it does harm under some reading
         return np.where(covered, self.correction.probabilities, self.uncorrected)
@@ -166,7 +166,7 @@ class LabelModel:
     def stored(self, corrected: bool | None = None) -> tuple[Array, dict[str, Any]]:
         """The labels to train on, and their account. By default, the trial chooses them."""
         data, classes = self.data, self.data.train.classes
-        corrected = bool(self.trial and (self.trial.is_won if corrected is None else corrected))
+        corrected = bool(self.trial and (self.trial.is_passed if corrected is None else corrected))
         values, weights = self.soft_labels(corrected), np.full(len(classes), float(corrected))
         if corrected and self.correction and self.design.separate:
             # A class that the holdout favours must not tilt the model that its rows are added to.

@@ -1,9 +1,10 @@
 """Plain training against correction, on checked rows that neither was fitted on.
 
-The correction has to win clearly under the reading of the design that it was fitted for, and to
-gain under every other, so that its win does not rest on a guess about how the rows were drawn.
+The correction has to pass under the reading of the design that it was fitted for, and to gain
+under every other, so that its use does not rest on a guess about how the rows were drawn.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
@@ -16,8 +17,10 @@ from holdfair.labels.design import Draw
 from holdfair.labels.drift import within_groups
 from holdfair.metrics.estimates import Floats
 
-# In standard errors. A correction from rechecked rows spares right labels, so it risks less.
-_MARGIN, _MARGIN_IF_RECHECKED = 1.5, 0.5
+# The gain must reach the first of these, in standard errors, and the second must rule out a rise in
+# the log loss past the third. So a small correction, as of one thin group, needs less proof.
+_LEAST, _DOUBT, _BEARABLE = 0.5, 1.5, 0.02
+_CLEAR = 2.5  # standard errors
 
 
 @dataclass(frozen=True)
@@ -46,15 +49,21 @@ class Trial:
             centred = gains[each, data.labels[places]] - usual[given.groups[rows]]
             known = (originals >= 0) * centred
 
-        def under(readings: tuple[Floats, ...], margin: float) -> "Trial":
+        def under(readings: tuple[Floats, ...]) -> "Trial":
             pairs = zip(draws, readings, strict=True)
-            weights = np.concatenate([_to_target(correction, *p, target) for p in pairs]) / len(
-                rows
-            )
+            parts = [_to_target(correction, *pair, target) for pair in pairs]
+            weights = np.concatenate(parts) / len(rows)
             covariance = weights**2 @ (known * (found - weights @ found))
             slope = covariance / (weights**2 @ known**2 + 1e-12)
             gain = float(weights @ (adjusted := found - np.clip(slope, 0, 1) * known))
-            error = np.linalg.norm(np.bincount(data.families[rows], weights * (adjusted - gain)))
+            residuals = weights * (adjusted - gain)
+            variance = np.square(np.bincount(data.families[rows], residuals)).sum()
+            if (last := draws[-1]).by_class and len(last.readings) == 1:
+                # No other reading tests the estimated class shares, so their doubt counts here.
+                own = slice(-len(last.rows), None)
+                by_class = np.bincount(labels[own], residuals[own], gains.shape[1])
+                variance += by_class @ last.by_class.covariance @ by_class
+            error = float(np.sqrt(variance))
             tried = {
                 name: {
                     "accuracy": float(weights @ (logs.argmax(axis=1) == labels)),
@@ -62,21 +71,25 @@ class Trial:
                 }
                 for name, logs in scores.items()
             }
-            return cls(gain, float(error), margin, tried)
+            return cls(gain, error, max(_LEAST, _DOUBT - _BEARABLE / max(error, 1e-12)), tried)
 
-        is_direct = correction.has_second_step and not any(draw.is_raked for draw in draws)
-        first, *others = product(*(draw.readings for draw in draws))
-        own = under(first, _MARGIN_IF_RECHECKED if is_direct else _MARGIN)
-        lost = (trial for each in others if not (trial := under(each, 0)).is_won)
-        return next(lost, own) if own.is_won else own
+        own, *others = map(under, product(*(draw.readings for draw in draws)))
+        lost = (trial for trial in others if trial.gain <= 0)
+        return next(lost, own) if own.is_passed else own
 
     @property
-    def is_won(self) -> bool:
+    def is_passed(self) -> bool:
         """The loss decides, since accuracy needs far more rows."""
         return self.gain > self.margin * self.error
 
     def to_dict(self) -> dict[str, Any]:
-        return vars(self) | {"better": "relabel" if self.is_won else "plain"}
+        return vars(self) | {"better": "relabel" if self.is_passed else "plain"}
+
+
+def is_won(trial: Mapping[str, Any]) -> bool:
+    """Whether a stored trial shows more than that a correction is the better bet."""
+    plain, relabel = (trial["tried"][name]["accuracy"] for name in ("plain", "relabel"))
+    return bool(trial["gain"] > _CLEAR * trial["error"] and relabel > plain)
 
 
 def _to_target(correction: Correction, draw: Draw, weights: Floats, target: Target) -> Floats:

@@ -6,6 +6,7 @@ from typing import Any
 from holdfair.core.draws import SHORT_BELOW
 from holdfair.core.errors import counted
 from holdfair.core.verdict import Tone, Verdict
+from holdfair.labels.trial import is_won
 from holdfair.metrics.wording import leading, named, number, quoted
 from holdfair.report.page import Gallery, Page, Section, Table, release
 from holdfair.runs.pages.story import changes_table
@@ -92,7 +93,8 @@ def _relabelling(record: dict[str, Any]) -> Section:
     if record["applied"] == "plain":
         outcome = f"Plain training was kept. Relabelling {change}, which is no clear gain."
     else:
-        verb = "won" if trial["better"] == "relabel" else "was asked for, and shows no clear gain"
+        verb = "won" if is_won(trial) else "is the better bet, though no clear win"
+        verb = verb if trial["better"] == "relabel" else "was asked for, and shows no clear gain"
         outcome = (
             f"Relabelling {verb}: it {change}. "
             f"It changes the likeliest class of {number(record['changed'])}% of the training rows."
