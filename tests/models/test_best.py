@@ -137,3 +137,22 @@ def test_the_encoder_suits_the_language(text, is_english):
 def test_it_is_refused_beside_a_model(table, tmp_path):
     with pytest.raises(HoldfairError, match="chooses the models"):
         holdfair.fit_model(table, label="label", quality="best", model="linear", out=tmp_path)
+
+
+def test_words_add_up_to_the_score_and_the_planted_one_comes_first(run):
+    model, rows = holdfair.load(run), reviews(12, 3)
+    rows.loc[0, "text"] += " the film" * 40
+    lines = model.explain(rows)
+    score = lines.groupby("row")["contribution"].sum()
+    np.testing.assert_allclose(expit(score), model.predict_proba(rows)[:, 1], atol=1e-4)
+    first = lines.groupby("row")["word"].first()
+    assert first[1:].tolist() == rows["true"][1:].map({"good": "superb", "bad": "awful"}).tolist()
+    assert lines.query("word == '(later words)'")["row"].tolist() == [0]
+    # Every row's baseline is the score of no text at all.
+    assert np.ptp(lines.query("column == '(baseline)'")["contribution"]) < 1e-3
+
+
+def test_scoring_a_record_leaves_no_file_behind(run, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOLDFAIR_CACHE", str(tmp_path))
+    assert holdfair.load(run).predict({"text": "the film was superb"}).tolist() == ["good"]
+    assert not list(tmp_path.rglob("*.npy"))

@@ -185,6 +185,8 @@ def stacked(first: Any, second: Any) -> Any:
         return np.concatenate([first, second])
     if isinstance(first, pd.DataFrame):  # pandas turns unequal categories into text
         for name in first.select_dtypes("category"):
+            if first[name].dtype == second[name].dtype:
+                continue
             ours, theirs = first[name].cat, second[name].astype("category").cat.categories
             both = pd.CategoricalDtype(ours.categories.union(theirs, sort=False), ours.ordered)
             first, second = first.astype({name: both}), second.astype({name: both})

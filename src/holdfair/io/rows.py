@@ -1,7 +1,7 @@
 """What every reader gives: a table, and perhaps an image for each of its rows."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, NamedTuple, Self
@@ -104,7 +104,7 @@ class Rows:
         """The table's own spelling of a column name. Letter case is forgiven."""
         if name in self.columns:
             return name
-        alike = [column for column in self.columns if column.casefold() == name.strip().casefold()]
+        alike = _alike(name, self.columns)
         if not alike and (copies := copies_of(name, self.columns)):
             raise HoldfairError(
                 f"{self.origin} has {len(copies)} columns named {name!r}, and they differ. "
@@ -271,4 +271,8 @@ class Rows:
 
 
 def has_column(rows: Rows, name: str) -> bool:
-    return any(name.casefold() == each.casefold() for each in rows.columns)
+    return name in rows.columns or bool(_alike(name, rows.columns))
+
+
+def _alike(name: str, columns: Iterable[str]) -> list[str]:
+    return [column for column in columns if column.casefold() == name.strip().casefold()]

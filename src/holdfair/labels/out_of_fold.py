@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
@@ -20,6 +19,7 @@ from holdfair.model.columns import TERMS
 from holdfair.model.dense import dense_encoder
 from holdfair.model.folds import dealt
 from holdfair.model.learner import Learner
+from holdfair.model.linear import columns_at
 
 _FOLDS, _MOST_ROWS_FOR_ALL_FOLDS = 4, 100_000  # with more rows, half of them do about as well
 _COMPONENTS, _ROWS_FOR_COMPONENTS = 256, 3000
@@ -154,16 +154,13 @@ def _tamed(sample: Any) -> Callable[[Any], Features]:
 def _tf_idf(sample: Any) -> Callable[[Any], Any]:
     terms, rows = np.unique(sparse.csr_array(sample).indices, return_counts=True)
     terms, idf = terms[rows > 1], np.log(sample.shape[0] / rows[rows > 1]) + 1
-    index = pd.Index(terms)
 
     def encode(inputs: Any) -> Any:
-        found = sparse.coo_array(inputs)
-        columns = index.get_indexer(found.col)
-        known = columns >= 0
-        rows, columns, counts = found.row[known], columns[known], found.data[known]
+        found = columns_at(sparse.csr_array(inputs), terms).tocoo()
+        rows, columns, counts = found.row, found.col, found.data
         values = np.sign(counts) * np.log1p(np.abs(counts)) * idf[columns]
         # Any features before a text's terms get unit length apart, or the terms would drown them.
-        blocks = 2 * rows + (found.col[known] < found.shape[1] - TERMS)
+        blocks = 2 * rows + (terms[columns] < inputs.shape[1] - TERMS)
         values /= np.sqrt(np.bincount(blocks, values**2) + 1e-12)[blocks]
         return sparse.csr_array((values, (rows, columns)), (found.shape[0], len(terms)), np.float32)
 

@@ -19,7 +19,7 @@ from holdfair.core.seeds import probe_rows
 from holdfair.labels.bounds import Moments, Rows
 from holdfair.labels.label_model import LabelModel
 from holdfair.metrics.counts import Counts, Grouping
-from holdfair.metrics.estimates import ALPHA, Estimate, Floats, estimates
+from holdfair.metrics.estimates import ALPHA, Estimate, Floats, Integers, estimates
 from holdfair.metrics.survey import Survey
 from holdfair.metrics.wording import likely, number, quoted
 
@@ -100,16 +100,19 @@ class LabelRates:
     def biases(self) -> Iterator[tuple[int, int, int | None]]:
         """Each group that is worse than the best one beyond chance, that best one, and the side."""
         count = int(np.count_nonzero(self.grouping.rows))
+        # Several attributes are each tested alone too, and all the tests share one chance of error.
+        attributes = len(self.found.data.attributes_beside_classes.columns)
+        alpha = ALPHA / (attributes + 1 if attributes > 1 else 1)
         for side in self.sides if not self.by_label and 1 < count <= _MOST_GROUPS else ():
             if self._surveys and not self.assumption:
                 # Even with every row checked, two groups of one table differ by chance.
                 counts = self._counted(replace(self._surveys[0], of_new_rows=True), side)
-                highs = np.nan_to_num(counts.interval(2 * ALPHA / count)[1], nan=1)
+                highs = np.nan_to_num(counts.interval(2 * alpha / count)[1], nan=1)
                 best = int(np.argmin(highs + self._is_bare))
                 tests = len(self.sides) * count * (count - 1) / 2
-                is_worse = (counts.minus(counts[[best]], ALPHA / tests)[1] > 0) & ~self._is_bare
+                is_worse = (counts.minus(counts[[best]], alpha / tests)[1] > 0) & ~self._is_bare
             else:
-                ends = self.wrong(side, 2 * ALPHA / count, _AT_RANDOM_IN_COMPARING)
+                ends = self.wrong(side, 2 * alpha / count, _AT_RANDOM_IN_COMPARING)
                 best = int(np.argmin([each.high for each in ends]))
                 is_worse = np.array([each.low > ends[best].high for each in ends])
             yield from ((group, best, side) for group in np.flatnonzero(is_worse).tolist())
@@ -123,14 +126,10 @@ class LabelRates:
         counts = self._surveys[0].counts(self.grouping, true, (has_label, 0), (data.has_vote, 0))
         return float(np.nan_to_num(counts.rates[group], nan=modelled))
 
-    def commonest_mistakes(self) -> list[tuple[int, int]]:
-        """For each group, the label that was given and the class that it should have been."""
-        data, classes = self.found.data, len(self.found.data.train.classes)
-        wrong = self.found.soft_labels() * (1 - data.given_labels) * data.has_vote[:, None]
-        cells = [self.grouping.codes, data.labels[data.train_rows]]
-        sums = pd.DataFrame(wrong).groupby(cells).sum().stack()
-        found = {group: pair for group, *pair in sums.groupby(level=0).idxmax()}
-        return [tuple(found.get(group, (0, classes - 1))) for group in range(self.grouping.size)]
+    def commonest_mistakes(self) -> dict[int, tuple[int, int]]:
+        data = self.found.data
+        soft = self.found.soft_labels() * data.has_vote[:, None]
+        return commonest_mistakes(soft, data.labels[data.train_rows], self.grouping.codes)
 
     @cached_property
     def _both(self) -> Grouping:
@@ -223,7 +222,11 @@ def with_findings(
     """What `LabelModel.stored` gives, with whose labels were wrong and what was changed."""
     values, details = found.stored(corrected)
     rates = LabelRates.of(found)
-    biases = attribute_biases(found) or list(_biases(rates))
+    biases, attributes = attribute_biases(found), found.data.attributes_beside_classes
+    # An intersection is named only where no single attribute explains it.
+    is_named = attributes.isin([bias["group"] for bias in biases]).any(axis=1).to_numpy(bool)
+    explained = set(rates.groups[is_named].unique())
+    biases += [bias for bias in _biases(rates) if bias["group"] not in explained]
     groups = list(_groups(rates, values)) if rates.grouping.size <= _MOST_GROUPS else []
     details["relabelling"] |= {"biases": biases, "groups": groups, "assumption": rates.assumption}
     return values, details
@@ -234,6 +237,15 @@ def attribute_biases(found: LabelModel) -> list[dict[str, Any]]:
     names = list(found.data.attributes_beside_classes)
     alone = [LabelRates.of(found, name) for name in names if len(names) > 1]
     return [bias for each in alone for bias in _biases(each)]
+
+
+def commonest_mistakes(
+    soft_labels: NDArray[np.float32], given: Integers, parts: Integers
+) -> dict[int, tuple[int, int]]:
+    """For each of the `parts`, the label that was given and the class that it should have been."""
+    wrong = soft_labels * (given[:, None] != range(soft_labels.shape[1]))
+    sums = pd.DataFrame(wrong).groupby([parts, given]).sum().stack()
+    return {part: (label, true) for part, label, true in sums.groupby(level=0).idxmax()}
 
 
 def bias_told(bias: dict[str, Any]) -> str:

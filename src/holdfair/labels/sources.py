@@ -12,7 +12,7 @@ from holdfair.core.seeds import probe_rows
 from holdfair.io.votes import Votes
 from holdfair.labels.consensus import Consensus
 from holdfair.labels.label_model import LabelModel
-from holdfair.labels.rates import LabelRates
+from holdfair.labels.rates import LabelRates, commonest_mistakes
 from holdfair.metrics.counts import Counts, Grouping, Mask
 from holdfair.metrics.estimates import ALPHA, Estimate, Integers
 from holdfair.metrics.survey import Survey
@@ -77,17 +77,17 @@ def sources_of(found: LabelModel, name: str) -> Iterator[Source]:
     names = names if 1 < len(names) <= _MOST_CELLS / count else names[:0]
     cells = groups.codes[rows] if len(names) else 0 * sources, max(len(names), 1)
     # Groups are compared as on new rows, since those of one table also differ by chance.
-    by_group, compared = accuracy(*cells), accuracy(*cells, of_new_rows=True)
+    by_group = accuracy(*cells)
+    compared = accuracy(*cells, of_new_rows=True) if len(names) else by_group
     told = classes if count * len(classes) <= _MOST_CELLS else ()
     by_class = {c: accuracy(0 * sources, 1, i, (1, 0)).estimates() for i, c in enumerate(told)}
     width = int(bands.max(initial=-1)) + 1
     by_band = accuracy(bands.clip(0), max(width, 1), among=(bands >= 0,) * 2)
-    mistakes = pd.DataFrame(found.soft_labels()[rows] * (said[:, None] != range(len(classes))))
-    mistakes = mistakes.groupby([sources, said]).sum().stack().groupby(level=0).idxmax()
+    mistakes = commonest_mistakes(found.soft_labels()[rows], said, sources)
     for source, covered in enumerate(np.bincount(votes.sources, minlength=count) / size):
         ours = slice(source * len(names), (source + 1) * len(names))
         sure = by_band[source * width : (source + 1) * width]
-        _, given, true = mistakes.get(source, (0, 0, 0))
+        given, true = mistakes.get(source, (0, 0))
         mistake = {"label": classes[given], "suggested": classes[true]}
         first = consensus.repeats[source]
         yield Source(

@@ -1,7 +1,7 @@
 """What moved each row's score, what a model relies on, and which inputs stand in for a group."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from string import punctuation
@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from holdfair.core.progress import progress
 from holdfair.core.seeds import probe_rows
 from holdfair.core.split import Split
 from holdfair.metrics.estimates import Floats, Integers
@@ -17,8 +18,9 @@ from holdfair.model.columns import Expanding, Text, term_counts
 from holdfair.model.linear import Coefficients
 from holdfair.model.trees import Forest
 
-BASELINE, OTHERS = "(baseline)", "(others)"
+BASELINE, OTHERS, _LATER = "(baseline)", "(others)", "(later words)"
 _ROWS_AT_ONCE = 1000
+_MOST_PROBED_WORDS = 64  # of a text, since the cost grows with their square
 _MOST_EXPLAINED, _MOST_ROWS_TIMES_TREES = 300, 30_000  # for a report, which must not slow a fit
 _MOST_COMPARED, _MOST_BINS = 5000, 10
 
@@ -43,26 +45,59 @@ class WeightedSum:
 Explainable = Forest | Coefficients | WeightedSum
 
 
-def explained(
-    model: Explainable, inputs: Expanding, classes: Integers, top: int | None
-) -> pd.DataFrame:
-    """Each row's contributions to the score of its class, the largest first."""
+Part = tuple[str, str | None]  # a column, and any word of it
+Parts = tuple[dict[Part, float], float]  # one row's contributions, and its baseline
+
+
+def explained(rows: Iterable[Parts], top: int | None) -> pd.DataFrame:
+    """A line for each of a row's contributions, the largest first."""
     lines = []
+    for row, (found, baseline) in enumerate(rows):
+        ranked = sorted(found.items(), key=lambda item: -abs(item[1]))
+        if top is not None:
+            ranked[top:] = [((OTHERS, None), sum(value for _, value in ranked[top:]))]
+        lines += [(row, *key, value) for key, value in [*ranked, ((BASELINE, None), baseline)]]
+    return pd.DataFrame(lines, columns=["row", "column", "word", "contribution"])
+
+
+def own_parts(model: Explainable, inputs: Expanding, classes: Integers) -> Iterator[Parts]:
+    """Of each row's score for its class, as the model itself sums them."""
     for start in range(0, len(inputs), _ROWS_AT_ONCE):
         some, toward = inputs.take(part := slice(start, start + _ROWS_AT_ONCE)), classes[part]
-        totals = _toward(model.contributions(some), toward)
         names = [(column.name, None) for column in some.columns]
         words = _words(model, some, toward) if isinstance(model, Coefficients) else iter(())
-        for row, (*values, baseline) in enumerate(totals.tolist(), start):
-            found: dict[tuple[str, str | None], float] = dict(zip(names, values, strict=True))
+        for *values, baseline in _toward(model.contributions(some), toward).tolist():
+            found: dict[Part, float] = dict(zip(names, values, strict=True))
             if of_words := next(words, None):
                 del found[next(iter(of_words))[0], None]
                 found |= of_words
-            ranked = sorted(found.items(), key=lambda item: -abs(item[1]))
-            if top is not None:
-                ranked[top:] = [((OTHERS, None), sum(value for _, value in ranked[top:]))]
-            lines += [(row, *key, value) for key, value in [*ranked, ((BASELINE, None), baseline)]]
-    return pd.DataFrame(lines, columns=["row", "column", "word", "contribution"])
+            yield found, baseline
+
+
+def probed_parts(
+    logits_of: Callable[[Expanding], Floats], inputs: Expanding, classes: Integers
+) -> Iterator[Parts]:
+    """For any model of text: how far each word moves the score, as the text is built up.
+
+    It is built from the front and from the back, and the two moves are averaged. That estimates
+    Shapley values from two orders, in each of which the moves add up exactly.
+    """
+    place = next(i for i, column in enumerate(inputs.columns) if isinstance(column, Text))
+    name = inputs.columns[place].name
+    with progress("Explaining", len(inputs), "row") as bar:
+        for row, text in enumerate(inputs.values[place]):
+            words, later = np.split(np.array(text.split(), object), [_MOST_PROBED_WORDS])
+            cuts = range(len(words) + 1)
+            texts = [" ".join(part) for cut in cuts for part in (words[:cut], words[cut:])] + [text]
+            probes = inputs.take(np.full(len(texts), row))
+            probes.values[place] = np.array(texts, object)
+            scores = _toward(logits_of(probes), classes[row])
+            moves = (np.diff(scores[:-1:2]) - np.diff(scores[1::2])) / 2
+            found = _by_word(name, words, moves)
+            if len(later):
+                found[name, _LATER] = scores[-1] - scores[1]
+            yield found, scores[-1] - sum(found.values())
+            bar.update()
 
 
 def side_by_side(lines: pd.DataFrame) -> pd.DataFrame:
@@ -86,18 +121,23 @@ def _toward(by_class: Floats, classes: Any) -> Floats:
 
 def _words(
     model: Coefficients, inputs: Expanding, classes: Integers
-) -> Iterator[dict[tuple[str, str | None], float]]:
+) -> Iterator[dict[Part, float]]:
     """A word gets its own terms, such as its runs of letters, and half of each pair's."""
     name = next((column.name for column in inputs.columns if isinstance(column, Text)), "")
     for text, toward in zip(() if inputs.texts is None else inputs.texts, classes, strict=False):
-        words, found = text.lower().split(), defaultdict[tuple[str, str | None], float](float)
+        words = text.lower().split()
         counts = term_counts(np.array([text, *words, *map(" ".join, pairwise(words))], object))
         scores = _toward(model.shares_of_first(counts), toward)
         alone, together = scores[1 : len(words) + 1], scores[len(words) + 1 :]
         halves = np.pad(together - alone[:-1] - alone[1:], 1) / 2
-        for word, value in zip(words, alone + halves[:-1] + halves[1:], strict=True):
-            found[name, word.strip(punctuation) or word] += value
-        yield found
+        yield _by_word(name, words, alone + halves[:-1] + halves[1:])
+
+
+def _by_word(column: str, words: Iterable[str], moves: Floats) -> dict[Part, float]:
+    found = defaultdict[Part, float](float)
+    for word, move in zip(words, moves, strict=True):
+        found[column, (word.strip(punctuation) or word).lower()] += move
+    return found
 
 
 def reliance(model: Any, rows: Split, attributes: tuple[str, ...]) -> pd.DataFrame:

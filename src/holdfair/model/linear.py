@@ -66,7 +66,8 @@ class RidgeSolver:
         curvature = 0.5 / classes * np.append(self.squares, rows)[:, None] + ridge
         ridge, unit = ridge.astype(np.float32), np.sqrt(rows / curvature).astype(np.float32)
 
-        first = self._turned(start, back=False) / unit
+        first, pool = self._turned(start, back=False) / unit, ThreadPoolExecutor(len(self.blocks))
+        each: Any = pool.map if len(self.blocks) > 1 else map
 
         def objective(flat: NDArray[np.float64]) -> tuple[float, Array]:
             weights = flat.reshape(first.shape).astype(np.float32) * unit
@@ -78,8 +79,7 @@ class RidgeSolver:
             gradient = np.vstack([reduce(np.add, parts).T, errors.sum(axis=0)]) + shrunk
             return (value + np.vdot(weights, shrunk) / 2) / rows, (gradient * unit).ravel() / rows
 
-        with ThreadPoolExecutor(len(self.blocks)) as pool:
-            each: Any = pool.map if len(self.blocks) > 1 else map
+        with pool:
             found = lbfgs(objective, first.ravel().astype(float), **_LIMITS)
         return self._turned(found.reshape(first.shape).astype(np.float32) * unit, back=True)
 
@@ -120,7 +120,7 @@ class Scaling:
         return sparse.hstack(parts, format="csr", dtype=np.float32)
 
     def tf_idf(self, counts: Any) -> Any:
-        found = _at(counts, self.terms).tocoo()
+        found = columns_at(counts, self.terms).tocoo()
         values = (1 + np.log(found.data)) * self.idf[found.col]
         blocks = 2 * found.row + self.terms[found.col] // (TERMS // 2)
         values /= np.sqrt(2 * np.bincount(blocks, values**2))[blocks]
@@ -161,7 +161,7 @@ class Coefficients:
         """Of the logits that the first row of term counts gets, the part that each row holds."""
         counts = sparse.csr_array(counts)
         whole = self.scaling.tf_idf(counts[:1])
-        held = _at(counts, self.scaling.terms[whole.indices]).astype(float)
+        held = columns_at(counts, self.scaling.terms[whole.indices]).astype(float)
         weights = self.weights[:-1][len(self.weights) - 1 - whole.shape[1] + whole.indices]
         return held @ (weights * (whole.data / held[:1].toarray()[0])[:, None])
 
@@ -266,7 +266,7 @@ def _logits(features: Any, weights: Any) -> Floats:
     return (features @ weights[:-1].astype(np.float32)).astype(float) + weights[-1]
 
 
-def _at(counts: Any, terms: Integers) -> Any:
+def columns_at(counts: Any, terms: Integers) -> Any:
     """The columns of these sorted terms. Indexing would allocate a number for every hash."""
     codes, hashes = pd.factorize(counts.indices)
     columns = terms.searchsorted(hashes).astype(np.int32)

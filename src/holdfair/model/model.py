@@ -20,10 +20,17 @@ from holdfair.core.split import Split
 from holdfair.io.layout import Layout
 from holdfair.io.reading import as_rows
 from holdfair.io.rows import Rows, has_column
-from holdfair.metrics.estimates import Integers
+from holdfair.metrics.estimates import Floats, Integers
+from holdfair.model.columns import Expanding, Text
 from holdfair.model.encoders import EncoderRecipe
 from holdfair.model.encoding import Encoding
-from holdfair.model.explanations import Explainable, explained, side_by_side
+from holdfair.model.explanations import (
+    Explainable,
+    explained,
+    own_parts,
+    probed_parts,
+    side_by_side,
+)
 from holdfair.model.records import RecordReader, one_record
 from holdfair.model.thresholds import Decision, callers_classes, prediction_columns
 
@@ -163,6 +170,11 @@ class Model:
     def _attributes(self) -> tuple[str, ...]:
         return self._decision.attributes if self._decision else ()
 
+    @property
+    def _explainable(self) -> Explainable | None:
+        """The fitted model, if it reads the columns themselves."""
+        return None if callable(self._fitted) or self._encoder else self._fitted
+
     def _table(
         self, rows: Any, images: Location | None, stated: Layout, explain: int | None = None
     ) -> pd.DataFrame:
@@ -177,18 +189,20 @@ class Model:
     def _require_explainable(self, top: int | None) -> None:
         if top is not None and not (isinstance(top, int | np.integer) and top > 0):
             raise HoldfairError(f"Ask for 1 or more reasons for each row, not {top!r}.")
-        if callable(self._fitted) or self._encoder:
+        if not (self._explainable or any(isinstance(c, Text) for c in self._encoding.columns)):
             raise HoldfairError(
-                "A network or an encoder gives no column or word its own part of the "
-                "score. To explain rows, train --model trees or linear, with no encoder."
+                "This model gives no column its own part of the score, and has no text whose words "
+                "could be tried. To explain a table's rows, train --model trees or linear."
             )
 
     def _explained(self, split: Split, probabilities: Any, top: int | None) -> pd.DataFrame:
-        assert not callable(self._fitted)
         toward, classes = probabilities.argmax(axis=1), self._encoding.classes
         if self._positive in classes or len(classes) == 2:
             toward[:] = classes.index(self._positive) if self._positive in classes else 1
-        found = explained(self._fitted, split.columns, toward, top)
+        if model := self._explainable:
+            found = explained(own_parts(model, split.columns, toward), top)
+        else:
+            found = explained(probed_parts(self._logits_of_probes, split.columns, toward), top)
         found.insert(1, "class", self.classes_[toward[found["row"]]])
         return found
 
@@ -208,23 +222,31 @@ class Model:
         return self._decision.classes_of(found, self._encoding.classes, groups)
 
     def _of_record(self, given: Any) -> NDArray[np.float32] | None:
-        """The probabilities, if this is one row for a model that reads the columns themselves."""
-        if callable(self._fitted) or self._encoder or (record := one_record(given)) is None:
+        """The probabilities, if this is one row that can take the quick path."""
+        if not (model := self._explainable) or (record := one_record(given)) is None:
             return None
         self._reader.watch(inputs := self._reader.read(record, cache(lambda: self._read(given))))
-        return _probabilities(self._fitted.logits(self._fitted.inputs_of(inputs)))
+        return _probabilities(model.logits(model.inputs_of(inputs)))
 
     def _of_rows(self, rows: Rows, groups: tuple[str, ...] = ()) -> tuple[Split, Any]:
         split = self._encoding.apply(rows, groups, labelled=False, form=self._form)
         if split.columns is not None:
             self._reader.watch(split.columns)
-        if not (callable(fitted := self._fitted) or self._encoder):
-            return split, _probabilities(fitted.logits(fitted.inputs_of(split.columns)))
+        return split, self._of_split(split)
+
+    def _of_split(self, split: Split) -> NDArray[np.float32]:
+        if model := self._explainable:
+            return _probabilities(model.logits(model.inputs_of(split.columns)))
         with _ONE_AT_A_TIME:
             split = as_encoded(split, self._encoder, self._recipe)
-            if callable(fitted):
-                return split, fitted(split)
-        return split, _probabilities(fitted.logits(split.inputs()))
+            if callable(self._fitted):
+                return self._fitted(split)
+        return _probabilities(self._fitted.logits(split.inputs()))
+
+    def _logits_of_probes(self, columns: Expanding) -> Floats:
+        ids, digests = np.arange(len(columns)), pd.util.hash_array(np.asarray(columns.texts))
+        probes = Split(columns, ids, digests, None, self._encoding.classes, pd.DataFrame(index=ids))
+        return np.log(self._of_split(replace(probes, columns=columns)).clip(1e-38), dtype=float)
 
     def _read(
         self, given: Any, images: Location | None = None, stated: Layout | None = None
