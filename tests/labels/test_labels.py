@@ -172,3 +172,23 @@ def test_a_bias_is_found_where_the_intersections_are_too_thin_to_show_it(people,
     assert not check.biases
     assert [bias["group"] for bias in check.attribute_biases] == ["south"]
     assert labels_page(check.to_dict()).verdict.headline == "The labels of 'south' are biased."
+
+
+def test_the_true_shares_of_several_classes_add_up(people, columns):
+    train = people(1500, 0)
+    train["true"] += train["noise"] > 1
+    train["hired"] = train["true"].where(train.index % 4 > 0, 0)
+    check = hf.check_labels(train, second_labels(train, np.arange(150)), **columns)
+    for shares in check.shares, *(group.shares for group in check.groups):
+        assert sum(each.value for each in shares.values()) == pytest.approx(1)
+
+
+def test_a_bias_of_one_attribute_hides_none_of_an_unrelated_intersection(people, columns, tmp_path):
+    train = people(6000, 0, missed=0.5).assign(shift=np.arange(6000) % 8)
+    is_hidden = (train["region"] == "north") & (train["shift"] == 0) & (train["noise"] > 0.4)
+    train.loc[is_hidden, "hired"] = 0
+    train.loc[(train["region"] == "south") & (train["shift"] == 0), "hired"] = train["true"]
+    flags = columns | {"group": ["region", "shift"], "drawn": "random"}
+    hf.fit_model(train, second_labels(train, np.arange(3000)), out=tmp_path, **flags)
+    biases = hf.Reference.load(tmp_path).details["relabelling"]["biases"]
+    assert {bias["group"] for bias in biases} == {"south", "north & 0"}

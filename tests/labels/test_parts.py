@@ -8,6 +8,7 @@ from sklearn.linear_model import LogisticRegression
 from holdfair.labels import correction
 from holdfair.labels.class_shares import ClassShares
 from holdfair.labels.regression import Design, Evidence, Regression
+from holdfair.labels.trial import Trial, is_won, margin_for
 
 
 def evidence_of(inputs, labels, weights):
@@ -58,3 +59,29 @@ def test_the_true_shares_are_found_however_the_holdout_was_drawn(held, is_by_cla
     counts = np.array(held) * (not is_by_class)
     shift = ClassShares.of(trained - centre, inputs - centre, labels, given, counts)
     assert shift.shares == pytest.approx([0.5, 0.3, 0.2], abs=0.05)
+
+
+def test_a_class_that_hardly_stands_out_is_not_taken_for_a_common_one():
+    rng, even = np.random.default_rng(0), np.full(30, 1 / 30)
+    means = rng.normal(size=(30, 150)) * np.where(np.arange(30) == 0, 0.05, 0.6)[:, None]
+    labels = np.repeat(np.arange(30), [40, *np.geomspace(13, 1, 29).astype(int)])
+    sets = np.arange(6000) % 30, labels
+    trained, held = (means[each] + rng.normal(size=(len(each), 150)) for each in sets)
+    centre = trained.mean(axis=0)
+    assert ClassShares.of(trained - centre, held - centre, labels, even, 0 * even).shares[0] < 0.05
+
+
+@pytest.mark.parametrize(
+    ("gain", "error", "is_passed"),
+    [(0.002, 0.003, True), (0.001, 0.003, False), (0.1, 0.1, False), (0.14, 0.1, True)],
+)
+def test_a_correction_that_could_cost_more_needs_more_proof(gain, error, is_passed):
+    assert Trial(gain, error, margin_for(error), {}).is_passed == is_passed
+
+
+@pytest.mark.parametrize(
+    ("gain", "accuracy", "won"), [(3, 0.8, True), (2, 0.8, False), (3, 0.6, False)]
+)
+def test_a_win_is_claimed_only_for_a_clear_gain_that_accuracy_shares(gain, accuracy, won):
+    tried = {"plain": {"accuracy": 0.7}, "relabel": {"accuracy": accuracy}}
+    assert is_won({"gain": gain, "error": 1, "tried": tried}) == won

@@ -1,5 +1,7 @@
 """`fit --quality best`: a blend, whose members the checked rows weigh."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,6 +16,7 @@ from holdfair.labels.cross_fitting import stacking_weights
 from holdfair.model.blend import encoder_for
 from holdfair.model.encoders import EncoderRecipe
 from holdfair.model.fine_tuning import FineTuning
+from holdfair.model.trees import Trees
 
 
 def reviews(rows, seed):
@@ -156,3 +159,18 @@ def test_scoring_a_record_leaves_no_file_behind(run, tmp_path, monkeypatch):
     monkeypatch.setenv("HOLDFAIR_CACHE", str(tmp_path))
     assert holdfair.load(run).predict({"text": "the film was superb"}).tolist() == ["good"]
     assert not list(tmp_path.rglob("*.npy"))
+
+
+def test_a_holdout_that_was_split_off_sets_the_weights_and_is_learned_from(tmp_path, monkeypatch):
+    rng, fit, sizes = np.random.default_rng(0), Trees.fit, []
+    rows = pd.DataFrame(rng.normal(size=(600, 2)), columns=["a", "b"])
+    rows["y"] = 1 * (rows["a"] > rows["b"])  # a slanted line, which trees only approach
+
+    def counting(self, given, **options):
+        sizes.append(len(given))
+        return fit(self, given, **options)
+
+    monkeypatch.setattr(Trees, "fit", counting)
+    holdfair.fit_model(rows, label="y", split=(0.5, 0.2), quality="best", out=tmp_path)
+    assert max(sizes) == 480
+    assert json.loads((tmp_path / "blend.json").read_text())["linear"] > 0.5

@@ -144,8 +144,9 @@ def _probabilities(
 
 def _blend(run: RunInputs, found: LabelModel, work: Path) -> tuple[Any, Predict, Iterable[Fold]]:
     learners = members_for(run.settings.seed, run.encoder, run.encoder_recipe, len(run.train), work)
-    model, out_of_fold, folds = stacked(found, learners)
-    measured = "holdout" if "split" in run.sources and not run.test else "test"
+    is_split = "split" in run.sources
+    model, out_of_fold, folds = stacked(found, learners, pools_sets=is_split and bool(run.test))
+    measured = "holdout" if is_split and not run.test else "test"
 
     def predict(role: str, rows: Positions) -> NDArray[np.float32]:
         if role == measured:

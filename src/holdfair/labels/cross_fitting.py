@@ -6,7 +6,7 @@ out-of-fold predictions, which owe nothing to any check, and the learner's one c
 number of rounds.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
@@ -20,7 +20,7 @@ from holdfair.core.draws import Positions
 from holdfair.core.errors import HoldfairError
 from holdfair.core.progress import progress
 from holdfair.core.seeds import Stream, derive
-from holdfair.labels.data import LabelledData
+from holdfair.labels.data import LabelledData, TrainingSet
 from holdfair.labels.label_model import LabelModel
 from holdfair.model.blend import FINE_TUNED, Blend, blended
 from holdfair.model.folds import dealt
@@ -44,9 +44,38 @@ class Fold:
     saw_holdout: bool
 
 
-def cross_fitted(
-    found: LabelModel, learner: Learner, choices: dict[str, Any], parts: int = _FOLDS
+@dataclass(frozen=True)
+class _Withheld:
+    """The table's corrected `labels`, had these `rows` of either set not been there."""
+
+    rows: Positions
+    checks: Positions  # the holdout's rows that are left
+    labels: NDArray[np.float32]
+    details: dict[str, Any]
+
+
+def cross_fitted(found: LabelModel, learner: Learner, choices: dict[str, Any]) -> Iterator[Fold]:
+    return _fitted(_withheld(found), found.data, learner, choices)
+
+
+def _fitted(
+    withheld: Iterable[_Withheld],
+    data: LabelledData,
+    learner: Learner,
+    choices: dict[str, Any],
+    parts: int = _FOLDS,
 ) -> Iterator[Fold]:
+    with progress("Measuring", parts, "fold") as bar:
+        for each in withheld:
+            is_left = ~np.isin(data.train_rows, each.rows)
+            given = data.with_holdout(each.checks).training_set(each.labels, each.details, is_left)
+            model = given.fitted_by(learner, choices)
+            predict = partial(_probabilities, model, data)
+            yield Fold(each.rows, model, predict, each.labels, given.targets is not None)
+            bar.update()
+
+
+def _withheld(found: LabelModel, parts: int = _FOLDS) -> Iterator[_Withheld]:
     """With fewer `parts`, each is made of whole folds."""
     data, size = found.data, len(found.data.train)
     # Each fold gets its share of the checks. What they found has no part in the folds.
@@ -58,15 +87,10 @@ def cross_fitted(
             "The training rows have too few entities for any to be set aside and measured on. "
             "Check that --entity names a column such as a person's id."
         )
-    with progress("Measuring", parts, "fold") as bar:
-        for fold in np.unique(folds):
-            rest = found.without(np.flatnonzero(folds[size:] == fold))
-            labels, details = rest.stored()
-            given = rest.data.training_set(labels, details, folds[:size] != fold)
-            model = given.fitted_by(learner, choices)
-            predict, rows = partial(_probabilities, model, data), np.flatnonzero(folds == fold)
-            yield Fold(rows, model, predict, labels, given.targets is not None)
-            bar.update()
+    for fold in np.unique(folds):
+        is_ours = folds[size:] == fold
+        stored = found.without(np.flatnonzero(is_ours)).stored()
+        yield _Withheld(np.flatnonzero(folds == fold), np.flatnonzero(~is_ours), *stored)
 
 
 def _probabilities(model: Fitted, data: LabelledData, rows: Positions) -> NDArray[np.float32]:
@@ -74,26 +98,28 @@ def _probabilities(model: Fitted, data: LabelledData, rows: Positions) -> NDArra
 
 
 def stacked(
-    found: LabelModel, learners: dict[str, Any]
+    found: LabelModel, learners: dict[str, Any], pools_sets: bool = False
 ) -> tuple[Blend, NDArray[np.float32], list[Fold]]:
     """For `--quality best`: the blend, its out-of-fold probabilities for both sets, and its folds.
 
     The checks weigh the members by their out-of-fold predictions, which also set the thresholds and
     give the figures. A fold's own checks have no part in the weights that it is measured with.
+    With `pools_sets`, a holdout that was split off sets the weights, and is then learned from too.
     """
-    labels, checks = found.data.labels, found.design.rows
-    stored, members, scores = found.stored(), {}, {}
+    labels, checks = found.data.labels, found.data.holdout_rows if pools_sets else found.design.rows
+    stored, withheld, members, scores = found.stored(), list(_withheld(found)), {}, {}
     for name, learner in learners.items():
-        own = replace(found, data=found.data.read_by(learner))
+        data = found.data.read_by(learner)
         if name == FINE_TUNED:
             # Two halves cost what one whole fit does, and their mean weights are about as good.
-            folds = list(cross_fitted(own, learner, {}, parts=2))
-            scores[name] = _out_of_fold(folds)
-            members[name] = learner.averaged([fold.model for fold in folds])
+            halves = list(_fitted(_withheld(found, 2), data, learner, {}, 2))
+            scores[name] = _out_of_fold(halves)
+            members[name] = learner.averaged([half.model for half in halves])
             continue
-        members[name] = own.data.training_set(*stored).fitted_by(learner)
-        measured = list(cross_fitted(own, learner, members[name].details))
-        scores[name] = _out_of_fold(measured)
+        given = TrainingSet(data.both) if pools_sets else data.training_set(*stored)
+        members[name] = given.fitted_by(learner)
+        folds = list(_fitted(withheld, data, learner, members[name].details))
+        scores[name] = _out_of_fold(folds)
 
     def weighed(fold: Fold) -> Fold:
         weights = stacking_weights(scores, labels, np.setdiff1d(checks, fold.rows))
@@ -101,7 +127,7 @@ def stacked(
 
     weights = stacking_weights(scores, labels, checks)
     blend = Blend(learners, {name: members[name] for name in weights}, weights)
-    return blend, np.exp(blended(scores, weights)), [*map(weighed, measured)]
+    return blend, np.exp(blended(scores, weights)), [*map(weighed, folds)]
 
 
 def stacking_weights(scores: Scores, labels: Positions, rows: Positions) -> dict[str, float]:

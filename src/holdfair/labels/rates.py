@@ -4,7 +4,7 @@ Rows with both labels give 95% intervals, through the one estimator of `metrics.
 them, or where the design can be read in two ways, there is only a range under an assumption.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -95,7 +95,8 @@ class LabelRates:
             found = [[*map(Estimate, each.tolist())] for each in means]
         else:
             found = [survey.counts(grouping, c, (1, 0)).estimates() for c in range(len(classes))]
-        return [dict(zip(classes, each, strict=True)) for each in zip(*found, strict=True)]
+        by_group = map(_adding_up, zip(*found, strict=True))
+        return [dict(zip(classes, each, strict=True)) for each in by_group]
 
     def biases(self) -> Iterator[tuple[int, int, int | None]]:
         """Each group that is worse than the best one beyond chance, that best one, and the side."""
@@ -214,6 +215,14 @@ class LabelRates:
         if self.by_label:
             return [of(np.ones(len(data.both), bool))] * self.grouping.size
         return [of(self._both.codes == group) for group in range(self.grouping.size)]
+
+
+def _adding_up(shares: Sequence[Estimate]) -> Iterator[Estimate]:
+    """Each class's share leans on the label model by its own amount, so they miss 1 a little."""
+    total = sum(each.value for each in shares)
+    for each in shares:
+        value = each.value / total if total else each.value
+        yield replace(each, value=value, low=min(each.low, value), high=max(each.high, value))
 
 
 def with_findings(

@@ -53,7 +53,7 @@ def sources_of(found: LabelModel, name: str) -> Iterator[Source]:
     entries, survey = _of_votes(found, votes)
     rows = votes.rows[entries]
     sources = votes.sources[entries].astype(np.int64)
-    said = votes.labels[entries]
+    said = votes.labels[entries].astype(np.int64)
     groups = data.groups_beside_classes
     people = None if data.train.entities is None else data.families[rows]
 

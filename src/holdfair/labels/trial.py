@@ -17,10 +17,8 @@ from holdfair.labels.design import Draw
 from holdfair.labels.drift import within_groups
 from holdfair.metrics.estimates import Floats
 
-# The gain must reach the first of these, in standard errors, and the second must rule out a rise in
-# the log loss past the third. So a small correction, as of one thin group, needs less proof.
-_LEAST, _DOUBT, _BEARABLE = 0.5, 1.5, 0.02
-_CLEAR = 2.5  # standard errors
+_LEAST, _DOUBT, _CLEAR = 0.5, 1.5, 2.5  # standard errors
+_BEARABLE = 0.02  # the most that the log loss may rise, if the gain is overstated by `_DOUBT`
 
 
 @dataclass(frozen=True)
@@ -71,7 +69,7 @@ class Trial:
                 }
                 for name, logs in scores.items()
             }
-            return cls(gain, error, max(_LEAST, _DOUBT - _BEARABLE / max(error, 1e-12)), tried)
+            return cls(gain, error, margin_for(error), tried)
 
         own, *others = map(under, product(*(draw.readings for draw in draws)))
         lost = (trial for trial in others if trial.gain <= 0)
@@ -84,6 +82,11 @@ class Trial:
 
     def to_dict(self) -> dict[str, Any]:
         return vars(self) | {"better": "relabel" if self.is_passed else "plain"}
+
+
+def margin_for(error: float) -> float:
+    """In standard errors. A small correction, as of one thin group, risks little."""
+    return max(_LEAST, _DOUBT - _BEARABLE / max(error, 1e-12))
 
 
 def is_won(trial: Mapping[str, Any]) -> bool:
