@@ -192,3 +192,11 @@ def test_a_bias_of_one_attribute_hides_none_of_an_unrelated_intersection(people,
     hf.fit_model(train, second_labels(train, np.arange(3000)), out=tmp_path, **flags)
     biases = hf.Reference.load(tmp_path).details["relabelling"]["biases"]
     assert {bias["group"] for bias in biases} == {"south", "north & 0"}
+
+
+def test_a_value_that_two_attributes_share_is_named_with_its_own(people, columns):
+    train = people(3000, 0, missed=0.5)
+    train["born"] = np.where(train.index % 2, "south", "north")
+    flags = columns | {"group": ["region", "born"]}
+    check = hf.check_labels(train, second_labels(train, np.arange(1000)), **flags)
+    assert [bias["group"] for bias in check.attribute_biases] == ["region: south"]

@@ -2,13 +2,14 @@
 
 import numpy as np
 import pytest
+from scipy.optimize import approx_fprime
 from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 
 from holdfair.labels import correction
 from holdfair.labels.class_shares import ClassShares
 from holdfair.labels.regression import Design, Evidence, Regression
-from holdfair.labels.trial import Trial, is_won, margin_for
+from holdfair.labels.trial import Trial, _by_class, is_won, margin_for
 
 
 def evidence_of(inputs, labels, weights):
@@ -85,3 +86,19 @@ def test_a_correction_that_could_cost_more_needs_more_proof(gain, error, is_pass
 def test_a_win_is_claimed_only_for_a_clear_gain_that_accuracy_shares(gain, accuracy, won):
     tried = {"plain": {"accuracy": 0.7}, "relabel": {"accuracy": accuracy}}
     assert is_won({"gain": gain, "error": 1, "tried": tried}) == won
+
+
+def test_the_gains_slope_by_class_is_that_of_reweighting_within_groups():
+    rng = np.random.default_rng(0)
+    (weights, gains), labels, groups = (
+        rng.random((2, 60)),
+        np.arange(60) % 3,
+        rng.integers(2, size=60),
+    )
+
+    def gain(tilt):
+        tilted = weights * np.exp(tilt[labels])
+        return tilted * (np.bincount(groups, weights) / np.bincount(groups, tilted))[groups] @ gains
+
+    expected = approx_fprime(np.zeros(3), gain)
+    np.testing.assert_allclose(_by_class(weights, gains, labels, groups), expected, atol=1e-5)

@@ -193,3 +193,36 @@ def test_the_card_says_what_its_figures_rest_on(checks, tmp_path):
     rows = {each.dataset_name for each in card.data.eval_results or ()}
     assert rows == ({"checked rows"} if checks else set())
     assert ("estimates for new rows" if checks else "nothing shows how well") in card.text
+
+
+def test_a_blank_text_is_scored_and_explained_by_an_encoder_that_adds_no_token(tmp_path):
+    from tokenizers import Tokenizer, models, pre_tokenizers
+    from transformers import GPT2Config, GPT2Model, PreTrainedTokenizerFast
+
+    words = Tokenizer(models.WordLevel({"<pad>": 0, "?": 1, "good": 2, "bad": 3}, unk_token="?"))
+    words.pre_tokenizer, encoder = pre_tokenizers.Whitespace(), tmp_path / "encoder"
+    PreTrainedTokenizerFast(tokenizer_object=words, pad_token="<pad>").save_pretrained(encoder)
+    GPT2Model(GPT2Config(vocab_size=4, n_embd=16, n_layer=1, n_head=2)).save_pretrained(encoder)
+    rows = pd.DataFrame({"text": [f"{word} {n}" for n in range(30) for word in ("bad", "good")]})
+    flags = {"label": "y", "text": "text", "encoder": str(encoder), "out": tmp_path / "run"}
+    run = hf.fit_model(rows.assign(y=[0, 1] * 30), **flags)
+    assert hf.predict(run, pd.DataFrame({"text": [""]}), explain=1)["contribution_1"].tolist() == [
+        0
+    ]
+
+
+def test_scoring_an_image_leaves_no_file_behind(tmp_path, monkeypatch):
+    from PIL import Image
+
+    for shade in range(20):
+        Image.new("L", (8, 8), 12 * shade).save(tmp_path / f"{shade}.png")
+    rows = pd.DataFrame(
+        {"image": [f"{shade}.png" for shade in range(20)], "y": np.arange(20) // 10}
+    )
+    rows.to_csv(tmp_path / "all.csv", index=False)
+    rows[:1].to_csv(tmp_path / "one.csv", index=False)
+    flags = {"label": "y", "model": "cnn", "guide": "uniform", "steps": 2, "images": tmp_path}
+    run = hf.train_model(tmp_path / "all.csv", out=tmp_path / "run", **flags)
+    monkeypatch.setenv("HOLDFAIR_CACHE", str(tmp_path / "cache"))
+    assert len(hf.predict(run, tmp_path / "one.csv", images=tmp_path)) == 1
+    assert not (tmp_path / "cache").exists()

@@ -16,6 +16,7 @@ from holdfair.core.errors import HoldfairError
 from holdfair.core.files import cache_folder
 
 MOST_HELD_BYTES = 256 << 20  # of a data set's inputs
+MOST_UNCACHED = 200  # rows to score. A service would otherwise leave a file for each request.
 _MOST_HELD_STATE = 32 << 20  # of any one array with an entry for each row
 
 Piece = tuple[Any, NDArray[Any]]  # row numbers, and those rows
@@ -52,6 +53,14 @@ def open_rows(path: Path) -> Any:
     if mapped.nbytes <= MOST_HELD_BYTES or mapped.ndim == 1:
         return mapped
     return DiskRows(path, mapped.shape, mapped.dtype, mapped.offset)
+
+
+def held_rows(rows: int, pieces: Iterable[Piece]) -> NDArray[Any]:
+    """What `write_rows` would write, in memory."""
+    places, values = map(np.concatenate, zip(*pieces, strict=True))
+    found = np.zeros((rows, *values.shape[1:]), values.dtype)
+    found[places] = values
+    return found
 
 
 def write_rows(path: Path, rows: int, pieces: Iterable[Piece]) -> None:

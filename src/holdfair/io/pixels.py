@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from holdfair.core.disk import Piece, open_rows, per_row, write_rows
+from holdfair.core.disk import MOST_UNCACHED, Piece, held_rows, open_rows, per_row, write_rows
 from holdfair.core.errors import HoldfairError
 from holdfair.core.files import atomic, cache_folder, made_once
 from holdfair.core.fingerprint import fingerprint, row_digest
@@ -60,8 +60,13 @@ def choose_shape(pictures: Pictures, side: int | None, largest_side: int) -> Ima
     return ImageShape(side or min(int(np.median(sides)), largest_side), 1 if grey else 3)
 
 
-def decode(pictures: Pictures, shape: ImageShape) -> tuple[NDArray[np.uint8], NDArray[np.uint64]]:
+def decode(
+    pictures: Pictures, shape: ImageShape, is_only_scored: bool = False
+) -> tuple[NDArray[np.uint8], NDArray[np.uint64]]:
     """Every row's pixels, as (rows, side, side, channels), and a digest of each."""
+    if is_only_scored and pictures.count <= MOST_UNCACHED:
+        digests = np.zeros(pictures.count, np.uint64)
+        return held_rows(pictures.count, _decoded(pictures, shape, digests)), digests
     key = fingerprint(pictures.key, shape.side, shape.channels)
     return cached_rows("pixels", key, pictures.count, partial(_decoded, pictures, shape))
 

@@ -16,6 +16,7 @@ from holdfair.metrics.estimates import Floats, Integers
 # How far the true shares may lie from the given labels': the part of the way to even shares, and
 # the spread of their logs around that.
 _PRIORS = (0.0, 0.15), (0.3, 0.3), (0.6, 0.5), (1.0, 0.5), (1.0, 0.1)
+_USUAL_SCALE_WORTH, _LEAST_SCALE = 5, 0.1  # the first is in directions that were measured exactly
 
 
 @dataclass(frozen=True)
@@ -60,12 +61,13 @@ class _Means:
         weights = counts / (counts + 10)
         noise = np.sum(weights / counts.clip(1)) * within
         usual = ((weights @ means**2 - noise) / weights.sum()).clip(0.01)
-        # Some classes stand out more than others. Unless each has a scale of its own, a plain one
-        # seems to lie near the overall mean because it makes up much of the table.
+        # Some classes stand out less than others, and each needs a scale of its own. Otherwise, one
+        # whose mean lies near the overall mean would be taken for a common one.
         errors = within / counts.clip(1)[:, None]
         precisions = (counts > 0)[:, None] * usual / (usual + errors) ** 2
         found, expected = np.sum(precisions * (means**2 - errors), axis=1), precisions @ usual
-        between = np.outer(((found + 5) / (expected + 5)).clip(0.1), usual)
+        scales = (found + _USUAL_SCALE_WORTH) / (expected + _USUAL_SCALE_WORTH)
+        between = np.outer(scales.clip(_LEAST_SCALE), usual)
         variances = 1 / (1 / between + counts[:, None] / within)
         return cls(sums / within * variances, variances, between)
 

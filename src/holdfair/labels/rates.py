@@ -4,6 +4,7 @@ Rows with both labels give 95% intervals, through the one estimator of `metrics.
 them, or where the design can be read in two ways, there is only a range under an assumption.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -18,7 +19,7 @@ from holdfair.core.draws import Positions
 from holdfair.core.seeds import probe_rows
 from holdfair.labels.bounds import Moments, Rows
 from holdfair.labels.label_model import LabelModel
-from holdfair.metrics.counts import Counts, Grouping
+from holdfair.metrics.counts import Counts, Grouping, Mask
 from holdfair.metrics.estimates import ALPHA, Estimate, Floats, Integers, estimates
 from holdfair.metrics.survey import Survey
 from holdfair.metrics.wording import likely, number, quoted
@@ -218,7 +219,7 @@ class LabelRates:
 
 
 def _adding_up(shares: Sequence[Estimate]) -> Iterator[Estimate]:
-    """Each class's share leans on the label model by its own amount, so they miss 1 a little."""
+    """Each class's share leans on the label model by its own amount, so they need rescaling."""
     total = sum(each.value for each in shares)
     for each in shares:
         value = each.value / total if total else each.value
@@ -231,10 +232,10 @@ def with_findings(
     """What `LabelModel.stored` gives, with whose labels were wrong and what was changed."""
     values, details = found.stored(corrected)
     rates = LabelRates.of(found)
-    biases, attributes = attribute_biases(found), found.data.attributes_beside_classes
     # An intersection is named only where no single attribute explains it.
-    is_named = attributes.isin([bias["group"] for bias in biases]).any(axis=1).to_numpy(bool)
-    explained = set(rates.groups[is_named].unique())
+    alone = list(_of_each_attribute(found))
+    explained = {group for _, rows in alone for group in rates.groups[rows].unique()}
+    biases = [bias for bias, _ in alone]
     biases += [bias for bias in _biases(rates) if bias["group"] not in explained]
     groups = list(_groups(rates, values)) if rates.grouping.size <= _MOST_GROUPS else []
     details["relabelling"] |= {"biases": biases, "groups": groups, "assumption": rates.assumption}
@@ -243,9 +244,19 @@ def with_findings(
 
 def attribute_biases(found: LabelModel) -> list[dict[str, Any]]:
     """By each of several attributes alone, since their intersections may be too thin to tell."""
+    return [bias for bias, _ in _of_each_attribute(found)]
+
+
+def _of_each_attribute(found: LabelModel) -> Iterator[tuple[dict[str, Any], Mask]]:
+    """Each bias with its group's rows. A value that two attributes share is named with its own."""
     names = list(found.data.attributes_beside_classes)
-    alone = [LabelRates.of(found, name) for name in names if len(names) > 1]
-    return [bias for each in alone for bias in _biases(each)]
+    alone = {name: LabelRates.of(found, name) for name in names if len(names) > 1}
+    counts = Counter(group for rates in alone.values() for group in rates.groups.categories)
+    for name, rates in alone.items():
+        for bias in _biases(rates):
+            sides = {side: bias[side] for side in ("group", "against")}
+            told = {side: f"{name}: {group}" for side, group in sides.items() if counts[group] > 1}
+            yield bias | told, np.asarray(rates.groups == bias["group"])
 
 
 def commonest_mistakes(

@@ -13,9 +13,10 @@ import numpy as np
 
 from holdfair.io.targets import Target, target_shares
 from holdfair.labels.correction import Correction
+from holdfair.labels.data import LabelledData
 from holdfair.labels.design import Draw
 from holdfair.labels.drift import within_groups
-from holdfair.metrics.estimates import Floats
+from holdfair.metrics.estimates import Floats, Integers
 
 _LEAST, _DOUBT, _CLEAR = 0.5, 1.5, 2.5  # standard errors
 _BEARABLE = 0.02  # the most that the log loss may rise, if the gain is overstated by `_DOUBT`
@@ -54,13 +55,16 @@ class Trial:
             covariance = weights**2 @ (known * (found - weights @ found))
             slope = covariance / (weights**2 @ known**2 + 1e-12)
             gain = float(weights @ (adjusted := found - np.clip(slope, 0, 1) * known))
-            residuals = weights * (adjusted - gain)
-            variance = np.square(np.bincount(data.families[rows], residuals)).sum()
-            if (last := draws[-1]).by_class and len(last.readings) == 1:
+            variance = np.square(
+                np.bincount(data.families[rows], weights * (adjusted - gain))
+            ).sum()
+            if (draw := correction.design.separate) and draw.by_class and len(draw.readings) == 1:
                 # No other reading tests the estimated class shares, so their doubt counts here.
-                own = slice(-len(last.rows), None)
-                by_class = np.bincount(labels[own], residuals[own], gains.shape[1])
-                variance += by_class @ last.by_class.covariance @ by_class
+                groups = data.groups.codes if _sets_shares(target, data) else given.groups
+                own = slice(-len(draw.rows), None)
+                slopes = _by_class(weights[own], adjusted[own], labels[own], groups[draw.rows])
+                doubt = draw.by_class.covariance[: len(slopes), : len(slopes)]
+                variance += slopes @ doubt @ slopes
             error = float(np.sqrt(variance))
             tried = {
                 name: {
@@ -95,11 +99,21 @@ def is_won(trial: Mapping[str, Any]) -> bool:
     return bool(trial["gain"] > _CLEAR * trial["error"] and relabel > plain)
 
 
+def _by_class(weights: Floats, gains: Floats, labels: Integers, groups: Integers) -> Floats:
+    """The mean gain's slope by each class's log share, while every group keeps its own share."""
+    means = np.bincount(groups, weights * gains) / np.bincount(groups, weights).clip(1e-12)
+    return np.bincount(labels, weights * (gains - means[groups])).astype(float)
+
+
+def _sets_shares(target: Target, data: LabelledData) -> bool:
+    return target != "auto" and not (data.groups_are_labels and target == "train")
+
+
 def _to_target(correction: Correction, draw: Draw, weights: Floats, target: Target) -> Floats:
     """Weights of mean 1, in the target's shares. By default, each group counts by its checks."""
     data, size = correction.data, len(draw.rows)
     weights = within_groups(weights, correction.given.groups[draw.rows])
-    if target != "auto" and not (data.groups_are_labels and target == "train"):
+    if _sets_shares(target, data):
         sides = (data.attributes.iloc[rows] for rows in (data.train_rows, draw.rows))
         shares, groups = target_shares(target, *sides), data.groups[draw.rows]
         wanted = np.array([shares.get(name, 0.0) for name in groups.categories])[groups.codes]

@@ -103,7 +103,7 @@ class Encoding:
         if entities is None and keys is not None and pd.Series(keys[keys > 0]).duplicated().any():
             entities = keys  # rows with one id belong together
         return Split(
-            **self._pixels(rows, self.image) if self.image else self._features(rows, form),
+            **self._pixels(rows, labelled) if self.image else self._features(rows, form),
             ids=per_row(np.arange(len(rows))),
             labels=labels,
             classes=self.classes,
@@ -113,8 +113,9 @@ class Encoding:
             keys=keys,
         )
 
-    def _pixels(self, rows: Rows, shape: ImageShape) -> dict[str, Any]:
-        source, digests = decode(rows.require_pictures(), shape)
+    def _pixels(self, rows: Rows, labelled: bool) -> dict[str, Any]:
+        assert self.image
+        source, digests = decode(rows.require_pictures(), self.image, is_only_scored=not labelled)
         return {"source": source, "digests": digests}
 
     def _features(self, rows: Rows, form: InputForm) -> dict[str, Any]:

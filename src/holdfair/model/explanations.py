@@ -96,7 +96,7 @@ def probed_parts(
             found = _by_word(name, words, moves)
             if len(later):
                 found[name, _LATER] = scores[-1] - scores[1]
-            yield found, scores[-1] - sum(found.values())
+            yield found or {(name, None): 0.0}, scores[-1] - sum(found.values())
             bar.update()
 
 

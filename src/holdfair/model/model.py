@@ -14,7 +14,7 @@ from scipy.special import log_softmax
 from holdfair.core.errors import HoldfairError, listing
 from holdfair.core.objects import named_rows
 from holdfair.core.options import Location
-from holdfair.core.progress import log
+from holdfair.core.progress import log, silenced
 from holdfair.core.settings import InputForm
 from holdfair.core.split import Split
 from holdfair.io.layout import Layout
@@ -111,6 +111,7 @@ class Model:
         Returns:
             A line for each `row` (its position) and `column`, or `word` of a text, with the `class`
             and the `contribution`. A row's lines end in `(baseline)`, and add up to its score.
+            A network or an encoder gives `(later words)` for all those past the 64th.
 
         Examples:
             >>> model = hf.load(hf.fit_model(people, checks, model="linear", out="run", **columns))
@@ -245,8 +246,12 @@ class Model:
 
     def _logits_of_probes(self, columns: Expanding) -> Floats:
         ids, digests = np.arange(len(columns)), pd.util.hash_array(np.asarray(columns.texts))
-        probes = Split(columns, ids, digests, None, self._encoding.classes, pd.DataFrame(index=ids))
-        return np.log(self._of_split(replace(probes, columns=columns)).clip(1e-38), dtype=float)
+        classes, groups = self._encoding.classes, pd.DataFrame(index=ids)
+        with silenced():  # whatever there is to say was said of the row itself
+            found = self._of_split(
+                Split(columns, ids, digests, None, classes, groups, None, columns)
+            )
+        return np.log(found.clip(1e-38), dtype=float)
 
     def _read(
         self, given: Any, images: Location | None = None, stated: Layout | None = None

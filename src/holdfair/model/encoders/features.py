@@ -8,7 +8,7 @@ require("torch", "An encoder")
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,7 +16,7 @@ import torch
 from numpy.typing import NDArray
 
 from holdfair.core.devices import as_model_input, autocast, best_device, has_bfloat16, sent
-from holdfair.core.disk import Piece, open_rows, write_rows
+from holdfair.core.disk import MOST_UNCACHED, Piece, held_rows, open_rows, write_rows
 from holdfair.core.files import cache_folder, made_once
 from holdfair.core.fingerprint import fingerprint
 from holdfair.core.formats import VERSIONS
@@ -35,7 +35,6 @@ _IMAGES_ON_CPU, _IMAGES_ON_GPU = 32, 64
 # One core is at full speed by 512 tokens. A larger batch only adds padding, and misses its cache.
 _TOKENS_A_CORE, _TOKENS_ON_GPU = 512, 16_384
 _TEXTS_SORTED_TOGETHER = 8192
-_MOST_UNCACHED = 1000  # rows to score. A service would otherwise leave a file for each request.
 
 
 def own_recipe(split: Split, encoder: str, least_side: int | None = None) -> EncoderRecipe:
@@ -54,28 +53,24 @@ def embedded(split: Split, encoder: str, recipe: EncoderRecipe | None = None) ->
     model = pinned(encoder, recipe.revision)
     if recipe.route and recipe.route not in _routes(best_device()):
         recipe = replace(recipe, route="float32")
-    encode = partial(_of_texts if has_text else _of_images, split, model, recipe)
-    if split.labels is None and split.ids.max() < _MOST_UNCACHED:
-        positions, features = map(np.concatenate, zip(*encode(), strict=True))
-        source = np.zeros((split.ids.max() + 1, features.shape[1]), features.dtype)
-        source[split.ids[positions]] = features
-        return replace(split, source=source, encoder=encoder, columns=None)
+    rows = int(split.ids.max()) + 1
+
+    def pieces() -> Iterator[Piece]:
+        """Laid out by row id, like the pixels. Rows outside the split stay holes."""
+        encode = _of_texts if has_text else _of_images
+        with progress("Features", len(split), "row") as bar:
+            for positions, features in encode(split, model, recipe):
+                yield split.ids[positions], features
+                bar.update(len(positions))
+
+    if split.labels is None and rows <= MOST_UNCACHED:
+        return replace(split, source=held_rows(rows, pieces()), encoder=encoder, columns=None)
     parts = [VERSIONS["cache"], encoder, model.key, plain(recipe)]
     parts += [split.shape, split.ids, split.digests]
     if has_text:  # the other columns' scaling depends on the training rows
         parts.append(split.inputs(slice(1000)))
-
-    def pieces() -> Iterator[Piece]:
-        """Laid out by row id, like the pixels. Rows outside the split stay holes."""
-        with progress("Features", len(split), "row") as bar:
-            for positions, features in encode():
-                yield split.ids[positions], features
-                bar.update(len(positions))
-
-    path = made_once(
-        cache_folder("features") / f"{fingerprint(*parts)}.npy",
-        lambda scratch: write_rows(scratch, int(split.ids.max()) + 1, pieces()),
-    )
+    path = cache_folder("features") / f"{fingerprint(*parts)}.npy"
+    path = made_once(path, lambda scratch: write_rows(scratch, rows, pieces()))
     return replace(split, source=open_rows(path), encoder=encoder, columns=None)
 
 

@@ -91,6 +91,8 @@ class SentenceEncoder(nn.Module):
         device = self.reader.model.device
         with _TOKENIZING:
             inputs = self.reader.preprocess(list(texts), prompt=self.recipe.prompt or None)
+        if not inputs["attention_mask"].numel():  # blank texts, and no special tokens to add
+            return self.embed([*texts, "."])[0][:-1], 0
         inputs = {k: v.to(device) if isinstance(v, Tensor) else v for k, v in inputs.items()}
         cut = int((inputs["attention_mask"].sum(dim=1) >= self.most_tokens).sum())
         vectors = self.rest(self.reader(inputs))["sentence_embedding"]
