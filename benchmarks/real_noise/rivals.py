@@ -12,9 +12,12 @@ from scipy.special import softmax
 
 from holdfair.model.folds import fold_of_each
 from holdfair.model.learner import Examples
-from holdfair.model.linear import _PENALTIES, Linear, RidgeSolver, Scaling, _logits
+from holdfair.model.linear import Linear, Scaling, _logits
+from holdfair.model.ridge import RidgeSolver
 from holdfair.model.target_encoding import encoded, features_of
 from holdfair.model.trees import _FEW_ROWS, Forest, _by_class
+
+PENALTIES = np.logspace(2, -3, 11)
 
 
 def stopped_on_holdout(learner, train, holdout):
@@ -90,16 +93,16 @@ def _linear(rows, loss, rest, checks):
     def on_path(step):
         zeros = np.zeros((features.shape[1] + 1, len(rows.classes)), np.float32)
         start = on_path(step - 1) if step else zeros
-        return part.solved(lambda logits: loss(logits, rest)[:2], _PENALTIES[step], start)
+        return part.solved(lambda logits: loss(logits, rest)[:2], PENALTIES[step], start)
 
     @cache
     def refitted(step):
-        weights = whole.solved(lambda z: loss(z, every)[:2], _PENALTIES[step], on_path(step))
+        weights = whole.solved(lambda z: loss(z, every)[:2], PENALTIES[step], on_path(step))
         return lambda rows: _logits(scaling(rows.inputs()), weights)
 
     def best_step(aside):
         losses = []
-        for step, penalty in enumerate(_PENALTIES):
+        for step, penalty in enumerate(PENALTIES):
             losses.append(loss(_logits(features[aside], on_path(step)), aside)[0])
             if losses[-1] > min(losses) and penalty < 10:
                 break

@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import pytest
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 
@@ -52,7 +53,7 @@ def test_soft_labels_that_are_almost_hard_get_the_penalty_of_hard_ones():
     rows = Split(inputs, ids, ids.astype("u8"), labels, tuple("abc"), pd.DataFrame(index=ids))
     soft = Linear().fit(rows, targets=0.999 * np.eye(3)[labels] + 0.001 / 3)
     assert soft.details == Linear().fit(rows).details
-    assert soft.details["penalty"] < 10  # the weakest that is always tried
+    assert soft.details["penalty"] < 10  # the strongest
 
 
 def test_term_counts_are_scikit_learns():
@@ -72,7 +73,7 @@ def test_merged_terms_and_blocks_of_rows_give_the_weights_of_the_plain_matrix(mo
     from scipy import sparse
     from scipy.special import log_softmax
 
-    from holdfair.model.linear import RidgeSolver
+    from holdfair.model.ridge import RidgeSolver
 
     features = sparse.csr_array(sparse.random(60, 400, 0.02, dtype="f4", random_state=0))
     wanted = np.eye(3, dtype="f4")[np.arange(60) % 3]
@@ -81,8 +82,9 @@ def test_merged_terms_and_blocks_of_rows_give_the_weights_of_the_plain_matrix(mo
         fitted = log_softmax(logits, axis=1)
         return -np.sum(wanted * fitted), np.exp(fitted) - wanted
 
-    monkeypatch.setattr("holdfair.model.linear._LEAST_IN_BLOCK", 120)
-    merged, apart = RidgeSolver.of(features), RidgeSolver([features], None, np.ones(400, "f4"))
+    monkeypatch.setattr("holdfair.model.ridge._LEAST_IN_BLOCK", 150)
+    merged = RidgeSolver.of(features)
+    apart = RidgeSolver([features], None, np.full(400, merged.squares[0]), features.mean(axis=0))
     assert len(merged.blocks) == 3 and merged.blocks[0].shape[1] < 250
     ours, theirs = (each.solved(loss, 0.1, np.zeros((401, 3), "f4")) for each in (merged, apart))
     np.testing.assert_allclose(ours, theirs, atol=1e-3)
@@ -99,3 +101,19 @@ def test_nearly_even_soft_labels_are_still_followed():
         for learner in (Linear(), Linear(penalty=0.1))
     )
     assert chosen > 0.9 * loose > 0.7  # a strong penalty gives every row the first class
+
+
+@pytest.mark.parametrize("classes", [2, 3, 7])
+def test_sparse_features_get_scikit_learns_regression(classes, monkeypatch):
+    monkeypatch.setattr("holdfair.model.ridge._LEAST_GAIN", 1e-8)  # as close as its `tol`
+    rng = np.random.default_rng(0)
+    words = rng.integers(60, size=(400, 6))
+    labels = np.where(rng.random(400) < 0.8, words[:, 0], words[:, 1]) % classes
+    counts = term_counts(np.array([" ".join(f"w{each}" for each in row) for row in words], object))
+    ids, names = np.arange(400), tuple(map(str, range(classes)))
+    rows = Split(counts, ids, ids.astype("u8"), labels, names, pd.DataFrame(index=ids))
+    ours = Linear(penalty=0.5).fit(rows).log_probabilities(rows)
+    # For two classes, scikit-learn penalises the difference of their weights.
+    features = Scaling.fit(counts)(counts).astype(float)
+    theirs = LogisticRegression(C=4 if classes == 2 else 2, tol=1e-8).fit(features, labels)
+    np.testing.assert_allclose(np.exp(ours), theirs.predict_proba(features), atol=2e-3)

@@ -222,7 +222,7 @@ def test_scoring_an_image_leaves_no_file_behind(tmp_path, monkeypatch):
     rows.to_csv(tmp_path / "all.csv", index=False)
     rows[:1].to_csv(tmp_path / "one.csv", index=False)
     flags = {"label": "y", "model": "cnn", "guide": "uniform", "steps": 2, "images": tmp_path}
-    run = hf.train_model(tmp_path / "all.csv", out=tmp_path / "run", **flags)
+    run = hf.train_model(tmp_path / "all.csv", split=0.2, out=tmp_path / "run", **flags)
     monkeypatch.setenv("HOLDFAIR_CACHE", str(tmp_path / "cache"))
     assert len(hf.predict(run, tmp_path / "one.csv", images=tmp_path)) == 1
     assert not (tmp_path / "cache").exists()

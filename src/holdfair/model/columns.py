@@ -40,6 +40,7 @@ _HEAVY_TAIL = 2  # times the usual deviation, in the standard deviation
 _SURVEYED = 100_000
 _PERIODS = np.array([365.2425, 7, 1])  # in days
 _HASHED_WIDTH = 2048
+_ROWS_AT_ONCE = 2000
 _MOST_DENSE_CATEGORIES = 200
 
 
@@ -51,18 +52,24 @@ def term_counts(texts: NDArray[np.object_]) -> Any:
     letters = HashingVectorizer(analyzer="char_wb", ngram_range=(2, 5), **counting)
     # Runs of letters end at spaces, so each distinct word's need be counted only once.
     pieces = [text.split() or [""] for text in texts]
+    ends = np.cumsum([0, *map(len, pieces)], dtype=np.int32)
     codes, distinct = pd.factorize(np.array([*chain(*pieces)], object))
-    ends = np.cumsum([0, *map(len, pieces)])
-    in_texts = sparse.csr_array((np.ones(len(codes), "f4"), codes, ends))
+    in_texts = sparse.csr_array((np.ones(len(codes), "f4"), codes.astype(np.int32), ends))
     of_words = letters.transform(distinct)
     hashes, columns = np.unique(of_words.indices, return_inverse=True)  # or the product is huge
-    shape = len(distinct), len(hashes)
-    runs = in_texts @ sparse.csr_array((of_words.data, columns, of_words.indptr), shape)
-    runs.sort_indices()
-    runs = sparse.csr_array(
-        (runs.data, hashes[runs.indices], runs.indptr), (len(texts), TERMS // 2)
-    )
-    return sparse.hstack([words.transform(texts), runs], format="csr")
+    entries = of_words.data, columns.astype(np.int32), of_words.indptr
+    of_words, parts = sparse.csr_array(entries, (len(distinct), len(hashes))), []
+    for rows in batches_of_rows(len(texts)):
+        runs = (in_texts[rows] @ of_words).sorted_indices()
+        entries = runs.data, hashes[runs.indices], runs.indptr
+        runs = sparse.csr_array(entries, (runs.shape[0], TERMS // 2))
+        parts.append(sparse.hstack([words.transform(texts[rows]), runs], format="csr"))
+    return sparse.vstack(parts, format="csr")
+
+
+def batches_of_rows(rows: int) -> list[slice]:
+    """Work on counts of terms takes several times their memory, so it is done a part at a time."""
+    return [slice(start, start + _ROWS_AT_ONCE) for start in range(0, rows or 1, _ROWS_AT_ONCE)]
 
 
 @dataclass(frozen=True)

@@ -185,8 +185,8 @@ class WholeSet(ABC):
         aside = fold_of_each(examples.rows, max(5, rows // _MOST_CHECKED), seed) == 0
         if aside.all():  # one entity has every row
             return self.fitted(examples, {})
-        checked, rest = (examples.take(np.flatnonzero(side)) for side in (aside, ~aside))
-        trial = self.chosen(rest, Check(checked, checked.loss))
+        checked = examples.take(np.flatnonzero(aside))
+        trial = self.chosen(examples.take(np.flatnonzero(~aside)), Check(checked, checked.loss))
         return trial if rows > _MOST_REFITTED else self.fitted(examples, trial.details)
 
     def _check(self, rows: Split, shift: Floats) -> Check:

@@ -1,10 +1,7 @@
 """Logistic regression with a ridge penalty: on a table, an encoder's features, or TF-IDF."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import reduce
-from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,21 +12,16 @@ from safetensors.numpy import load_file, save
 from scipy import sparse
 from scipy.special import entr, log_softmax
 
-from holdfair.core.lbfgs import lbfgs
 from holdfair.core.seeds import probe_rows
 from holdfair.core.split import Split
 from holdfair.metrics.estimates import Floats, Integers
-from holdfair.model.columns import TERMS, Categories, Expanding, Text
+from holdfair.model.columns import TERMS, Categories, Expanding, Text, batches_of_rows
 from holdfair.model.learner import Check, Examples, WholeSet
+from holdfair.model.ridge import RidgeSolver
 
-Array = NDArray[np.float32]
-Loss = Callable[[Array], tuple[float, Array]]  # the sum over rows, and its gradient by each logit
-
-_MOST_ROTATED = 2048  # features
-_LEAST_IN_BLOCK, _MOST_BLOCKS = 1_000_000, 4  # the first is in stored values
-_LIMITS = {"maxiter": 200, "maxcor": 5, "ftol": 1e-5, "gtol": 1e-7}
 _FILE = "model.safetensors"
-_PENALTIES = np.logspace(2, -3, 11)  # on the summed loss, like scikit-learn's 1 / C
+# On the summed loss, like scikit-learn's 1 / C. Under stronger ones, all models are near chance.
+_PENALTIES = np.logspace(1, -3, 9)
 _UNCHECKED_PENALTY = 0.1
 # Soft labels are a model's outputs, and ever weaker penalties gain a little by copying its errors.
 # So a gain must reach this share of their entropy, of which hard labels have none. Nearly even
@@ -37,56 +29,6 @@ _UNCHECKED_PENALTY = 0.1
 _LEAST_GAIN_ON_SOFT_LABELS = 0.05
 # Rows x features x classes. A penalty on the summed loss is a prior, so a sample can choose it.
 _MOST_SEARCHED, _FEWEST_SEARCHED_ROWS = 1e9, 10_000
-
-
-@dataclass(frozen=True)
-class RidgeSolver:
-    """L-BFGS, in coordinates along which the loss curves about equally. That saves most steps."""
-
-    blocks: list[Any]  # of the rows, along the `axes` if there are any
-    axes: Any  # orthonormal columns, which span every row
-    squares: Array  # each feature's sum of squares
-
-    @classmethod
-    def of(cls, features: Any) -> Self:
-        if sparse.issparse(features):  # rare terms would get the longest steps, and overfit first
-            merged = features @ (axes := _merging_lone_terms(features))
-            return cls(_blocks(merged), axes, np.ones(merged.shape[1], np.float32))
-        if features.shape[1] > _MOST_ROTATED:
-            return cls([features], None, np.square(features).sum(axis=0))
-        squares, axes = np.linalg.eigh(features.T @ features)
-        return cls([features @ axes], axes, squares.clip(0))
-
-    def solved(self, loss: Loss, penalty: float, start: Array) -> Array:
-        """Weights by feature and class, like `start`. The last row is the bias."""
-        ends = np.cumsum([block.shape[0] for block in self.blocks])
-        rows, classes = int(ends[-1]), start.shape[1]
-        # Slight shrinkage of the bias keeps a class without rows finite.
-        ridge = np.append(np.full(len(self.squares), penalty), min(penalty, 1e-2))[:, None]
-        curvature = 0.5 / classes * np.append(self.squares, rows)[:, None] + ridge
-        ridge, unit = ridge.astype(np.float32), np.sqrt(rows / curvature).astype(np.float32)
-
-        first, pool = self._turned(start, back=False) / unit, ThreadPoolExecutor(len(self.blocks))
-        each: Any = pool.map if len(self.blocks) > 1 else map
-
-        def objective(flat: NDArray[np.float64]) -> tuple[float, Array]:
-            weights = flat.reshape(first.shape).astype(np.float32) * unit
-            logits = np.vstack([*each(lambda block: block @ weights[:-1], self.blocks)])
-            value, errors = loss(logits + weights[-1])
-            shrunk = ridge * weights
-            # BLAS is half as fast again this way round.
-            parts = each(lambda own, block: own.T @ block, np.split(errors, ends[:-1]), self.blocks)
-            gradient = np.vstack([reduce(np.add, parts).T, errors.sum(axis=0)]) + shrunk
-            return (value + np.vdot(weights, shrunk) / 2) / rows, (gradient * unit).ravel() / rows
-
-        with pool:
-            found = lbfgs(objective, first.ravel().astype(float), **_LIMITS)
-        return self._turned(found.reshape(first.shape).astype(np.float32) * unit, back=True)
-
-    def _turned(self, weights: Array, back: bool) -> Array:
-        if self.axes is None:
-            return weights
-        return np.vstack([(self.axes if back else self.axes.T) @ weights[:-1], weights[-1]])
 
 
 @dataclass(frozen=True)
@@ -113,18 +55,22 @@ class Scaling:
         return cls(centre.astype("f4"), scale.astype("f4"), terms.astype("i8"), idf.astype("f4"))
 
     def __call__(self, inputs: Any) -> Any:
-        features, counts = _apart(inputs)
-        if not sparse.issparse(features):
-            return (features - self.centre) / self.scale
-        parts = features / self.scale[0], self.tf_idf(counts)
-        return sparse.hstack(parts, format="csr", dtype=np.float32)
+        if not sparse.issparse(inputs):
+            return (inputs - self.centre) / self.scale
+        parts = []
+        for rows in batches_of_rows(inputs.shape[0]):
+            features, counts = _apart(inputs[rows])
+            both = features / self.scale[0], self.tf_idf(counts)
+            parts.append(sparse.hstack(both, format="csr", dtype=np.float32))
+        return sparse.vstack(parts, format="csr")
 
     def tf_idf(self, counts: Any) -> Any:
-        found = columns_at(counts, self.terms).tocoo()
-        values = (1 + np.log(found.data)) * self.idf[found.col]
-        blocks = 2 * found.row + self.terms[found.col] // (TERMS // 2)
-        values /= np.sqrt(2 * np.bincount(blocks, values**2))[blocks]
-        return sparse.csr_array((values, (found.row, found.col)), found.shape)
+        found = columns_at(counts, self.terms)
+        values = (1 + np.log(found.data)) * self.idf[found.indices]
+        blocks = np.arange(0, 2 * found.shape[0], 2).repeat(np.diff(found.indptr))
+        blocks += found.indices >= self.terms.searchsorted(TERMS // 2)
+        values /= np.sqrt(2 * np.bincount(blocks, values**2)).astype(values.dtype)[blocks]
+        return sparse.csr_array((values, found.indices, found.indptr), found.shape)
 
 
 @dataclass(frozen=True)
@@ -208,8 +154,7 @@ class Linear(WholeSet):
         for penalty in [self.penalty] if self.penalty else _PENALTIES.tolist():
             weights = _solved(solver, examples, penalty, weights)
             loss = check.loss(_logits(checked, weights))
-            # Under the strongest penalties, all models are near chance.
-            if best and loss > lowest - least_gain and penalty < 10:
+            if best and loss > lowest - least_gain:
                 break
             best, lowest = Coefficients(scaling, weights, penalty), loss
         assert best
@@ -220,33 +165,6 @@ class Linear(WholeSet):
         penalty = details.get("penalty") or self.penalty or _UNCHECKED_PENALTY
         solver = RidgeSolver.of(scaling(examples.inputs))
         return Coefficients(scaling, _solved(solver, examples, penalty), penalty)
-
-
-def _blocks(features: Any) -> list[Any]:
-    """SciPy multiplies a sparse matrix on one core, so each block of rows gets a thread.
-
-    Their number depends on the rows alone, so that every machine adds in the same order.
-    """
-    count = np.clip(features.nnz // _LEAST_IN_BLOCK, 1, _MOST_BLOCKS)
-    ends = np.linspace(0, features.shape[0], count + 1).astype(int)
-    return [features[start:end] for start, end in pairwise(ends)]
-
-
-def _merging_lone_terms(features: Any) -> Any:
-    """Axes for a sparse matrix: each column that rows share, and one for all of a row's own.
-
-    Most terms occur in one text. Their ridge weights are in proportion to their values there, so
-    one weight for them all gives the same model, from a third as many unknowns.
-    """
-    found, width = features.tocoo(), features.shape[1]
-    is_shared = np.bincount(found.col, minlength=width) > 1
-    is_lone = ~is_shared[found.col] & (found.data != 0)
-    shared, values = np.flatnonzero(is_shared), found.data[is_lone]
-    owners = np.unique(found.row[is_lone], return_inverse=True)[1]
-    lengths = np.sqrt(np.bincount(owners, np.square(values, dtype=float)))
-    entries = np.append(np.ones(len(shared)), values / lengths[owners])
-    places = np.append(shared, found.col[is_lone]), np.r_[: len(shared), len(shared) + owners]
-    return sparse.csr_array((entries, places), (width, len(shared) + len(lengths)), np.float32)
 
 
 def _solved(solver: RidgeSolver, examples: Examples, penalty: float, start: Any = None) -> Any:
@@ -270,7 +188,7 @@ def columns_at(counts: Any, terms: Integers) -> Any:
     """The columns of these sorted terms. Indexing would allocate a number for every hash."""
     codes, hashes = pd.factorize(counts.indices)
     columns = terms.searchsorted(hashes).astype(np.int32)
-    is_known = (terms.searchsorted(hashes, "right") > columns)[codes]
+    is_known = (np.append(terms, -1)[columns] == hashes)[codes]
     starts = np.append(0, is_known.cumsum())[counts.indptr]
     entries = counts.data[is_known], columns[codes[is_known]], starts.astype(np.int32)
     return sparse.csr_array(entries, (counts.shape[0], len(terms)))

@@ -1,0 +1,166 @@
+"""Fits the weights of a softmax model under a ridge penalty, for dense or sparse features."""
+
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import reduce
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+Array = NDArray[np.float32]
+Loss = Callable[[Array], tuple[float, Array]]  # the sum over rows, and its gradient by each logit
+
+_MOST_ROTATED = 2048  # features
+_LEAST_IN_BLOCK, _MOST_BLOCKS = 1_000_000, 4  # the first is in stored values
+_MOST_STEPS, _REMEMBERED_STEPS, _MOST_HALVINGS = 200, 5, 20
+_TOPIC_SHARE = 0.002  # of a text's squared length, along one of TF-IDF's leading directions
+_LEAST_GAIN = 1e-5  # of a step, in the mean loss
+
+
+@dataclass(frozen=True)
+class RidgeSolver:
+    """L-BFGS, in coordinates along which the loss curves about equally. That saves most steps."""
+
+    blocks: list[Any]  # of the rows, along the `axes` if there are any
+    axes: Any  # orthonormal columns, which span every row
+    squares: Array  # each feature's sum of squares
+    centre: Array  # the rows' mean, where taking it off them would fill a sparse matrix
+
+    @classmethod
+    def of(cls, features: Any) -> Self:
+        rows, width = features.shape
+        if sparse.issparse(features):
+            axes = _merging_lone_terms(features)
+            blocks = [block @ axes for block in _blocks(features)]
+            centre = reduce(np.add, (block.sum(axis=0) for block in blocks)) / np.float32(rows)
+            # With their own squares, rare terms would get the longest steps, and overfit first.
+            return cls(blocks, axes, np.full_like(centre, _TOPIC_SHARE * rows), centre)
+        centre = np.zeros(width, np.float32)
+        if width > _MOST_ROTATED:
+            return cls([features], None, np.square(features).sum(axis=0), centre)
+        squares, axes = np.linalg.eigh(features.T @ features)
+        return cls([features @ axes], axes, squares.clip(0), centre)
+
+    def solved(self, loss: Loss, penalty: float, start: Array) -> Array:
+        """Weights by feature and class, like `start`. The last row is the bias."""
+        ends = np.cumsum([block.shape[0] for block in self.blocks])
+        rows, classes = int(ends[-1]), start.shape[1]
+        # Slight shrinkage of the bias keeps a class without rows finite.
+        ridge = np.append(np.full(len(self.squares), penalty), min(penalty, 1e-2))[:, None]
+        curvature = 0.5 / classes * np.append(self.squares, rows)[:, None] + ridge
+        ridge, unit, centre = (
+            np.tile(np.float32(each), classes - 1)  # NumPy is slow to broadcast over few columns
+            for each in (ridge, np.sqrt(rows / curvature), self.centre[:, None])
+        )
+        pool = ThreadPoolExecutor(len(self.blocks))
+        each: Any = pool.map if len(self.blocks) > 1 else map
+
+        def at_centre(weights: Array) -> Array:
+            return np.einsum("fc,fc->c", centre, weights[:-1])
+
+        def objective(scaled: Array) -> tuple[float, Array]:
+            weights = scaled * unit
+            logits = np.vstack([*each(lambda block: block @ weights[:-1], self.blocks)])
+            value, errors = loss(_by_class(logits + (weights[-1] - at_centre(weights))))
+            errors, shrunk = _contrasts(errors), ridge * weights
+            # BLAS is half as fast again this way round.
+            parts = each(lambda own, block: own.T @ block, np.split(errors, ends[:-1]), self.blocks)
+            by_bias = errors.sum(axis=0)
+            gradient = np.vstack([reduce(np.add, parts).T - centre * by_bias, by_bias]) + shrunk
+            return (value + _dot(weights, shrunk) / 2) / rows, gradient * unit / rows
+
+        first = self._turned(_contrasts(start), back=False)
+        first[-1] += at_centre(first)
+        with pool:
+            found = _lbfgs(objective, first / unit) * unit
+        found[-1] -= at_centre(found)
+        return _by_class(self._turned(found, back=True))
+
+    def _turned(self, weights: Array, back: bool) -> Array:
+        if self.axes is None:
+            return weights
+        return np.vstack([(self.axes if back else self.axes.T) @ weights[:-1], weights[-1]])
+
+
+def _contrasts(by_class: Array) -> Array:
+    """One column fewer, since a softmax ignores a row's sum. Two classes take half the work."""
+    root = float(np.sqrt(by_class.shape[1]))
+    shared = (by_class.sum(axis=1, keepdims=True) / root - by_class[:, -1:]) / (root - 1)
+    return by_class[:, :-1] - shared
+
+
+def _by_class(contrasts: Array) -> Array:
+    """The inverse of `_contrasts`. Both are one Householder reflection, so lengths are kept."""
+    root, total = float(np.sqrt(contrasts.shape[1] + 1)), contrasts.sum(axis=1, keepdims=True)
+    return np.hstack([contrasts - total / (root * (root - 1)), total / root])
+
+
+def _lbfgs(objective: Callable[[Array], tuple[float, Array]], point: Array) -> Array:
+    """SciPy's works in float64 and allows for bounds. On text, that took most of a fit's time."""
+    (value, gradient), history = objective(point), deque[Any](maxlen=_REMEMBERED_STEPS)
+    scale = 1 / max(np.sqrt(_dot(gradient, gradient)), 1e-3)
+    for _ in range(_MOST_STEPS):
+        step, shares = -gradient, []
+        for moved, change, curvature in reversed(history):
+            shares.append(_dot(moved, step) / curvature)
+            step -= shares[-1] * change
+        step *= scale
+        for moved, change, curvature in history:
+            step += (shares.pop() - _dot(change, step) / curvature) * moved
+        for _ in range(_MOST_HALVINGS):
+            lower, later = objective(point + step)
+            if lower <= value + 1e-4 * _dot(gradient, step):
+                break
+            step /= 2
+        else:
+            break
+        change, gain = later - gradient, value - lower
+        point, value, gradient = point + step, lower, later
+        if history and gain <= _LEAST_GAIN * max(value, 1):
+            break
+        if (curvature := _dot(step, change)) <= 0:
+            break
+        history.append((step, change, curvature))
+        scale = curvature / _dot(change, change)
+    return point
+
+
+def _dot(first: Array, second: Array) -> float:
+    """Without BLAS, whose idle threads would spin while the blocks are multiplied."""
+    return float(np.einsum("ij,ij->", first, second))
+
+
+def _blocks(features: Any) -> Any:
+    """SciPy multiplies a sparse matrix on one core, so each block of rows gets a thread.
+
+    Their number depends on the rows alone, so that every machine adds in the same order.
+    """
+    count = np.clip(features.nnz // _LEAST_IN_BLOCK, 1, _MOST_BLOCKS)
+    ends = np.linspace(0, features.shape[0], count + 1).astype(int)
+    return (features[start:end] for start, end in pairwise(ends))
+
+
+def _merging_lone_terms(features: Any) -> Any:
+    """Axes for a sparse matrix: each column that rows share, and one for all of a row's own.
+
+    Most terms occur in one text. Their ridge weights are in proportion to their values there, so
+    one weight for them all gives the same model, from a third as many unknowns. The commonest
+    columns come first, so that their weights stay in the processor's cache.
+    """
+    width = features.shape[1]
+    rows = np.zeros(width, np.int64)
+    np.add.at(rows, features.indices, 1)
+    shared = np.argsort(-rows, kind="stable")[: np.count_nonzero(rows > 1)]
+    lone = np.flatnonzero((rows == 1)[features.indices] & (features.data != 0))
+    values = features.data[lone]
+    owners = np.unique(features.indptr.searchsorted(lone, "right"), return_inverse=True)[1]
+    lengths = np.sqrt(np.bincount(owners, np.square(values, dtype=float)))
+    entries = np.append(np.ones(len(shared)), values / lengths[owners])
+    places = np.append(shared, features.indices[lone]), np.r_[: len(shared), len(shared) + owners]
+    shape = width, len(shared) + len(lengths)
+    return sparse.csr_array((entries, np.int32(places)), shape, np.float32)
