@@ -2,14 +2,13 @@
 
 import numpy as np
 import pytest
-from scipy.optimize import approx_fprime
 from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 
 from holdfair.labels import correction
 from holdfair.labels.class_shares import ClassShares
 from holdfair.labels.regression import Design, Evidence, Regression
-from holdfair.labels.trial import Trial, _by_class, is_won, margin_for
+from holdfair.labels.trial import Trial, is_won, margin_for
 
 
 def evidence_of(inputs, labels, weights):
@@ -72,6 +71,19 @@ def test_a_class_that_hardly_stands_out_is_not_taken_for_a_common_one():
     assert ClassShares.of(trained - centre, held - centre, labels, even, 0 * even).shares[0] < 0.05
 
 
+def test_a_few_rows_of_faint_classes_do_not_overturn_the_given_shares():
+    rng, true, errors = np.random.default_rng(0), np.array([0.3, 0.4, 0.3]), []
+    for _ in range(40):
+        means, labels = 0.1 * rng.normal(size=(3, 50)), np.repeat(range(3), [4, 66, 230])
+        sets = rng.choice(3, 3000, p=true), labels
+        trained, held = (means[each] + rng.standard_t(3, (len(each), 50)) / 1.7 for each in sets)
+        centre = trained.mean(axis=0)
+        found = ClassShares.of(trained - centre, held - centre, labels, true, 0 * true)
+        errors.append(np.abs(found.shares - true).max())
+    print(max(errors), np.mean(errors))
+    assert max(errors) < 0.2
+
+
 @pytest.mark.parametrize(
     ("gain", "error", "is_passed"),
     [(0.002, 0.003, True), (0.001, 0.003, False), (0.1, 0.1, False), (0.14, 0.1, True)],
@@ -86,19 +98,3 @@ def test_a_correction_that_could_cost_more_needs_more_proof(gain, error, is_pass
 def test_a_win_is_claimed_only_for_a_clear_gain_that_accuracy_shares(gain, accuracy, won):
     tried = {"plain": {"accuracy": 0.7}, "relabel": {"accuracy": accuracy}}
     assert is_won({"gain": gain, "error": 1, "tried": tried}) == won
-
-
-def test_the_gains_slope_by_class_is_that_of_reweighting_within_groups():
-    rng = np.random.default_rng(0)
-    (weights, gains), labels, groups = (
-        rng.random((2, 60)),
-        np.arange(60) % 3,
-        rng.integers(2, size=60),
-    )
-
-    def gain(tilt):
-        tilted = weights * np.exp(tilt[labels])
-        return tilted * (np.bincount(groups, weights) / np.bincount(groups, tilted))[groups] @ gains
-
-    expected = approx_fprime(np.zeros(3), gain)
-    np.testing.assert_allclose(_by_class(weights, gains, labels, groups), expected, atol=1e-5)

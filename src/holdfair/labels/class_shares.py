@@ -16,7 +16,9 @@ from holdfair.metrics.estimates import Floats, Integers
 # How far the true shares may lie from the given labels': the part of the way to even shares, and
 # the spread of their logs around that.
 _PRIORS = (0.0, 0.15), (0.3, 0.3), (0.6, 0.5), (1.0, 0.5), (1.0, 0.1)
-_USUAL_SCALE_WORTH, _LEAST_SCALE = 5, 0.1  # the first is in directions that were measured exactly
+_USUAL_SCALE_WORTH, _LEAST_SCALE = 12, 0.1  # the first is in directions measured exactly
+# Real classes are not normal with one covariance, and by that model the evidence is overstated.
+_TEMPERATURE = 2.5
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ class ClassShares:
         `counts` are the classes' rows in a random sample, and so zeros for a draw by class.
         """
         means = _Means.of(trained, held, labels, len(given))
-        misfit = means.misfit(means.posterior(given, *_PRIORS[2], 0 * counts, 1)[0])
+        misfit = _TEMPERATURE * means.misfit(means.posterior(given, *_PRIORS[2], 0 * counts, 1)[0])
         fits = [means.posterior(given, *prior, counts, misfit) for prior in _PRIORS]
         shares, covariances, evidence = map(np.array, zip(*fits, strict=True))
         weights = softmax(evidence)

@@ -16,7 +16,7 @@ from holdfair.labels.correction import Correction
 from holdfair.labels.data import LabelledData
 from holdfair.labels.design import Draw
 from holdfair.labels.drift import within_groups
-from holdfair.metrics.estimates import Floats, Integers
+from holdfair.metrics.estimates import Floats
 
 _LEAST, _DOUBT, _CLEAR = 0.5, 1.5, 2.5  # standard errors
 _BEARABLE = 0.02  # the most that the log loss may rise, if the gain is overstated by `_DOUBT`
@@ -55,17 +55,8 @@ class Trial:
             covariance = weights**2 @ (known * (found - weights @ found))
             slope = covariance / (weights**2 @ known**2 + 1e-12)
             gain = float(weights @ (adjusted := found - np.clip(slope, 0, 1) * known))
-            variance = np.square(
-                np.bincount(data.families[rows], weights * (adjusted - gain))
-            ).sum()
-            if (draw := correction.design.separate) and draw.by_class and len(draw.readings) == 1:
-                # No other reading tests the estimated class shares, so their doubt counts here.
-                groups = data.groups.codes if _sets_shares(target, data) else given.groups
-                own = slice(-len(draw.rows), None)
-                slopes = _by_class(weights[own], adjusted[own], labels[own], groups[draw.rows])
-                doubt = draw.by_class.covariance[: len(slopes), : len(slopes)]
-                variance += slopes @ doubt @ slopes
-            error = float(np.sqrt(variance))
+            by_family = np.bincount(data.families[rows], weights * (adjusted - gain))
+            error = float(np.linalg.norm(by_family))
             tried = {
                 name: {
                     "accuracy": float(weights @ (logs.argmax(axis=1) == labels)),
@@ -97,12 +88,6 @@ def is_won(trial: Mapping[str, Any]) -> bool:
     """Whether a stored trial shows more than that a correction is the better bet."""
     plain, relabel = (trial["tried"][name]["accuracy"] for name in ("plain", "relabel"))
     return bool(trial["gain"] > _CLEAR * trial["error"] and relabel > plain)
-
-
-def _by_class(weights: Floats, gains: Floats, labels: Integers, groups: Integers) -> Floats:
-    """The mean gain's slope by each class's log share, while every group keeps its own share."""
-    means = np.bincount(groups, weights * gains) / np.bincount(groups, weights).clip(1e-12)
-    return np.bincount(labels, weights * (gains - means[groups])).astype(float)
 
 
 def _sets_shares(target: Target, data: LabelledData) -> bool:
