@@ -3,11 +3,13 @@
 python -m benchmarks.learners.best DATA RESULTS [SEEDS] [SET ...]
 
 Each run has 200 random checks and no test rows, as a user's would. The test rows only judge it.
+Its file in RESULTS has the seconds of its whole command, from an empty cache.
 """
 
+import os
 import sys
-import time
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
@@ -16,6 +18,7 @@ import torch.nn.functional as F
 
 import holdfair
 from benchmarks.sources.sets import GROUPS, frames
+from benchmarks.speed.commands import HOLDFAIR, run
 from benchmarks.tables import publish
 from holdfair.core.files import write_json
 from holdfair.core.formats import read_json
@@ -35,19 +38,25 @@ def with_checks(table, seed):
 
 def of_fit(name, table, test, quality, seed, out):
     checked, sources = with_checks(table, seed), list(table.filter(regex="^by_"))
-    sure = {each.replace("confidence", "by"): each for each in table.filter(regex="^confidence_")}
-    flags = {"text": "text", "inputs": "text", "group": GROUPS[name] or (), "confidence": sure}
-    flags |= {"label": sources, "truth": "clean", "drawn": "random", "seed": seed}
+    flags = ["--text=text", "--inputs=text", "--truth=clean", "--drawn=random", f"--seed={seed}"]
+    flags += [f"--label={each}" for each in sources]
+    for sure in table.filter(regex="^confidence_"):
+        flags.append(f"--confidence={sure.replace('confidence', 'by')}={sure}")
+    if GROUPS[name]:
+        flags.append(f"--group={GROUPS[name]}")
     if table["clean"].nunique() == 2:
-        flags["positive"] = table["clean"].min()
-    started = time.perf_counter()
-    run = holdfair.fit_model(checked, quality=quality, out=out, **flags)
-    seconds, stated = time.perf_counter() - started, run.metrics["accuracy"]
-    model = holdfair.load(run)
+        flags.append(f"--positive={table['clean'].min()}")
+    checked.to_parquet(train := out.with_suffix(".parquet"))
+    with TemporaryDirectory() as cache:
+        os.environ["HOLDFAIR_CACHE"] = cache
+        flags += [f"--train={train}", f"--quality={quality}", f"--out={out}"]
+        seconds, _ = run(*HOLDFAIR, "fit", *flags)
+        model, stated = holdfair.load(out), holdfair.Run.open(out).metrics["accuracy"]
+        guesses = model.predict(test[["text"]])
     labels = model.classes_[holdfair.Reference.load(out).values.argmax(axis=1)]
     is_judged = checked["clean"].isna() & table[sources].notna().any(axis=1)
     return {
-        "accuracy": np.mean(model.predict(test[["text"]]) == test["clean"].to_numpy()),
+        "accuracy": np.mean(guesses == test["clean"].to_numpy()),
         "labels": np.mean((labels == table["clean"].to_numpy())[is_judged]),
         "seconds": seconds,
         **{f"stated {end}": stated[end] for end in ("value", "low", "high")},
@@ -97,6 +106,7 @@ def tables(found):
         "the default": fast["accuracy"],
         "`best`": best["accuracy"],
         RIVAL: means.loc[RIVAL, "accuracy"],
+        "the default's own estimate": fast["stated value"],
         "`best`'s own estimate": best["stated value"],
         "right labels, default": fast["labels"],
         "right labels, `best`": best["labels"],

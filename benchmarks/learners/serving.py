@@ -1,6 +1,8 @@
 """One record through a loaded model, against LightGBM's own wrapper on a row of a frame.
 
-python -m benchmarks.learners.serving DATA_FOLDER
+python -m benchmarks.learners.serving DATA
+
+Run nothing else meanwhile.
 """
 
 import logging
@@ -14,17 +16,17 @@ from lightgbm import LGBMClassifier
 
 import holdfair as hf
 from benchmarks.learners.libraries import adult
+from benchmarks.tables import publish
 
 ROWS = 200
 
 
 def milliseconds(score, rows):
-    """Of the process's CPU time, for each row."""
     score(rows[0])
-    started = time.process_time()
+    started = time.perf_counter()
     for row in rows:
         score(row)
-    return 1000 * (time.process_time() - started) / len(rows)
+    return 1000 * (time.perf_counter() - started) / len(rows)
 
 
 def main(data):
@@ -42,7 +44,7 @@ def main(data):
             "holdfair, a frame": milliseconds(ours, frames),
             "holdfair, a record": milliseconds(ours, inputs[:ROWS].to_dict("records")),
         }
-    print(pd.DataFrame(times).round(2))
+    publish("serving", pd.DataFrame(times).round(1).rename_axis("milliseconds").reset_index())
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Whole commands for one table and a few hundred checks. Run nothing else meanwhile.
 
-python -m benchmarks.speed.few_checks DATA FOLDER
+python -m benchmarks.speed.few_checks FOLDER
 """
 
 import sys
@@ -15,27 +15,14 @@ from benchmarks.speed.against_cleanlab import table
 from benchmarks.speed.commands import HOLDFAIR, run
 from benchmarks.tables import publish
 
-CHECKS, TEXTS = 300, (8000, 30_000)
-CLEANLAB = """
-import sys, pandas as pd
-from cleanlab.classification import CleanLearning
-from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_union
-train, test = map(pd.read_parquet, sys.argv[1:3])
-kinds = {"ngram_range": (1, 2)}, {"analyzer": "char_wb", "ngram_range": (2, 5)}
-terms = make_union(*(TfidfVectorizer(sublinear_tf=True, **kind) for kind in kinds))
-model = CleanLearning(LogisticRegression(), seed=0)
-model.fit(terms.fit_transform(train.text), pd.factorize(train.y, sort=True)[0])
-model.predict(terms.transform(test.text))
-"""
+CHECKS = 300
 
 
 def said(truth, accuracy, rng):
     return truth ^ (rng.random(len(truth)) > accuracy)
 
 
-def write_tables(data, folder):
+def write_tables(folder):
     folder.mkdir(parents=True)
     rng = np.random.default_rng(0)
 
@@ -55,18 +42,6 @@ def write_tables(data, folder):
     write("sources", rows.drop(columns="y").assign(**each))
     write("judged", rows[["region", "truth", "y"]].assign(guess=said(truth, 0.85, rng)))
     write("test", table(10_000, 1).rename(columns={"y": "truth"}).assign(id=range(-10_000, 0)))
-    news = pd.read_parquet(data / "noisyag/train.parquet").sample(frac=1, random_state=0)
-    # There are 10,000 items. The others end in the second half of another of their class.
-    words = pd.concat([news] * 2, ignore_index=True).assign(text=lambda rows: rows.text.str.split())
-    others = words.groupby("clean")["text"].transform(lambda each: rng.permutation(each.values))
-    pairs = zip(words["text"], others, strict=True)
-    spliced = [" ".join(own[: len(own) // 2] + other[len(other) // 2 :]) for own, other in pairs]
-    news = pd.concat([news, words.assign(text=spliced)], ignore_index=True)
-    for size in TEXTS:
-        rows = news[:size].rename(columns={"noisy": "y"})
-        write(f"news-{size}", rows[["text", "y"]].assign(truth=rows["clean"][:CHECKS]))
-    news = pd.read_parquet(data / "noisyag/test.parquet")[:2000]
-    write("news-test", news[["text", "clean"]].rename(columns={"clean": "truth"}))
 
 
 def arms(folder, out):
@@ -78,7 +53,7 @@ def arms(folder, out):
         return *HOLDFAIR, command, *["--train"] * (command != "metrics"), file(name), *known, *flags
 
     table = "--group", "region", "--id", "id"
-    tested, text = ("--test", file("test")), ("--text", "text", "--test", file("news-test"))
+    tested = "--test", file("test")
     yield (
         "`fit`, 30,000 rows, with test rows",
         ours("fit", 30_000, *table, *tested, "--out", out / "a"),
@@ -89,16 +64,12 @@ def arms(folder, out):
     yield "the same, with 20 sources", ours("labels", "sources", *table, label="by_*")
     yield "`labels`, 100,000 rows, one source", ours("labels", 100_000, *table)
     yield "the same, with 5,000 annotators", ours("labels", "crowd", *table, "--source", "by")
-    for size in TEXTS:
-        name = f"news-{size}"
-        yield f"`fit`, {size:,} texts", ours("fit", name, *text, "--out", out / name)
-        yield f"cleanlab, {size:,} texts", ("-c", CLEANLAB, file(name), file("news-test"))
 
 
-def main(data, folder):
+def main(folder):
     if not folder.exists():
         with ProcessPoolExecutor(1) as pool:
-            pool.submit(write_tables, data, folder).result()
+            pool.submit(write_tables, folder).result()
     with TemporaryDirectory() as out:
         found = []
         for name, words in arms(folder, Path(out)):
@@ -109,4 +80,4 @@ def main(data, folder):
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), Path(sys.argv[2]))
+    main(Path(sys.argv[1]))

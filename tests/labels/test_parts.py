@@ -80,7 +80,6 @@ def test_a_few_rows_of_faint_classes_do_not_overturn_the_given_shares():
         centre = trained.mean(axis=0)
         found = ClassShares.of(trained - centre, held - centre, labels, true, 0 * true)
         errors.append(np.abs(found.shares - true).max())
-    print(max(errors), np.mean(errors))
     assert max(errors) < 0.2
 
 

@@ -128,7 +128,7 @@ def _fit(run: RunInputs, folder: Path) -> Any:
             predicted = replace(predicted, evaluated_on="checks")
     weights = given.weights if len(given.rows) >= len(run.train) else data.is_labelled.astype(float)
     outcome = Outcome.of_one_fit(run, model, weights, predicted, reference, seconds)
-    if is_blend and run.encoder:
+    if run.encoder:
         from holdfair.core.devices import best_device, describe
 
         outcome = replace(outcome, device=describe(best_device()))

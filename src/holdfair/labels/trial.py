@@ -20,6 +20,7 @@ from holdfair.metrics.estimates import Floats
 
 _LEAST, _DOUBT, _CLEAR = 0.5, 1.5, 2.5  # standard errors
 _BEARABLE = 0.02  # the most that the log loss may rise, if the gain is overstated by `_DOUBT`
+_TILTS, _UNLUCKY = 2000, 0.07  # draws of the class shares; the quantile that lies `_DOUBT` out
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,10 @@ class Trial:
             }
             return cls(gain, error, margin_for(error), tried)
 
-        own, *others = map(under, product(*(draw.readings for draw in draws)))
+        readings = [draw.readings for draw in draws]
+        if (draw := correction.design.separate) and draw.by_class and len(draw.readings) == 1:
+            readings[-1] = [draw.weights, _unlucky(correction, draw, found, target)]
+        own, *others = map(under, product(*readings))
         lost = (trial for trial in others if trial.gain <= 0)
         return next(lost, own) if own.is_passed else own
 
@@ -88,6 +92,23 @@ def is_won(trial: Mapping[str, Any]) -> bool:
     """Whether a stored trial shows more than that a correction is the better bet."""
     plain, relabel = (trial["tried"][name]["accuracy"] for name in ("plain", "relabel"))
     return bool(trial["gain"] > _CLEAR * trial["error"] and relabel > plain)
+
+
+def _unlucky(correction: Correction, draw: Draw, gains: Floats, target: Target) -> Floats:
+    """The weights under class shares that are plausible, and that leave little of the gain.
+
+    The correction aims at the estimated shares, so by those it would always seem to help.
+    """
+    assert draw.by_class
+    labels, covariance = correction.data.labels[draw.rows], draw.by_class.covariance
+    normal = np.random.default_rng(correction.given.seed).multivariate_normal
+    tilts = np.exp(normal(np.zeros(len(covariance)), covariance, _TILTS, method="eigh"))
+    weights = _to_target(correction, draw, draw.weights, target)
+    gained, total = (
+        tilts @ np.bincount(labels, each, len(covariance))
+        for each in (weights * gains[-len(labels) :], weights)
+    )
+    return draw.weights * tilts[np.argsort(gained / total)[int(_UNLUCKY * _TILTS)], labels]
 
 
 def _sets_shares(target: Target, data: LabelledData) -> bool:

@@ -181,14 +181,14 @@ def _solved(solver: RidgeSolver, examples: Examples, penalty: float, start: Any 
 
 
 def _logits(features: Any, weights: Any) -> Floats:
-    return (features @ weights[:-1].astype(np.float32)).astype(float) + weights[-1]
+    return (features @ weights[:-1].astype(np.float32, copy=False)).astype(float) + weights[-1]
 
 
 def columns_at(counts: Any, terms: Integers) -> Any:
     """The columns of these sorted terms. Indexing would allocate a number for every hash."""
     codes, hashes = pd.factorize(counts.indices)
     columns = terms.searchsorted(hashes).astype(np.int32)
-    is_known = (np.append(terms, -1)[columns] == hashes)[codes]
+    is_known = (terms.searchsorted(hashes, "right") > columns)[codes]
     starts = np.append(0, is_known.cumsum())[counts.indptr]
     entries = counts.data[is_known], columns[codes[is_known]], starts.astype(np.int32)
     return sparse.csr_array(entries, (counts.shape[0], len(terms)))
