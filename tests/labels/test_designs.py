@@ -38,6 +38,20 @@ def test_random_checks_of_weak_text_are_never_taken_for_a_draw_by_class(seed):
     assert found.rows["suggested"].value_counts(normalize=True)["0"] == pytest.approx(0.5, abs=0.1)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_even_checks_of_a_rare_class_leave_right_labels_alone(seed):
+    rng = np.random.default_rng(seed)
+
+    def rows(labels):
+        return pd.DataFrame({"x": rng.normal(0.5 * labels), "z": rng.random(len(labels))}).assign(
+            y=labels
+        )
+
+    train, holdout = rows(1 * (rng.random(2000) < 0.1)), rows(np.arange(300) % 2)
+    record = record_of(train, holdout, label="y", drawn="by-class", model="linear")
+    assert record["applied"] == "plain"
+
+
 def test_a_holdout_from_a_few_sites_is_named_and_not_extended(people, columns):
     def at_sites(rows, seed, sites):
         table, rng = people(rows, seed), np.random.default_rng([seed, 2])

@@ -122,6 +122,15 @@ def test_an_input_unlike_the_training_rows_is_warned_of_once(run, change, caplog
     assert repr(*change) in warning
 
 
+@pytest.mark.parametrize(("unknown", "warnings"), [(30, 1), (1, 0)])
+def test_a_new_category_is_warned_of_where_it_is_common(run, unknown, warnings, caplog):
+    model, rows = hf.load(run), people()[:60].copy()
+    rows.loc[: unknown - 1, "town"] = "Metz"
+    caplog.clear()
+    model.predict(rows)
+    assert sum(each.levelno == logging.WARNING for each in caplog.records) == warnings
+
+
 def score_of(model, rows, classes):
     logs, places = np.log(model.predict_proba(rows)), model.classes_.searchsorted(classes)
     own = logs[np.arange(len(logs)), places]

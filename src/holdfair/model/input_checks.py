@@ -1,5 +1,6 @@
 """Warnings about inputs: columns that leak the label, and drift from the training rows."""
 
+import logging
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -20,6 +21,7 @@ _ID_NAME = re.compile(r"(?:^|[\W_])(?i:id|uuid|key|index)$|[a-z]I[dD]$")
 _MOST_ERROR_LEFT = 0.05  # of the errors made by always guessing the commonest class
 _FEWEST_BLANKS = 5
 _BLANK_RISE = 0.3  # over a column's share of blank rows in training
+_COMMON_SHARE = 0.1  # of the rows. Training would have had such a value, if its rows were alike.
 
 
 def warn_of_leakage(train: Rows, columns: Sequence[Column], label: str | None) -> None:
@@ -96,7 +98,9 @@ class Drift:
             name, counts = max(found.items(), key=lambda item: item[1].total())
             others = listing([each for each in found if each != name], most=3)
             common = [value for value, n in counts.most_common() if n >= FEWEST_PEOPLE]
-            log.info(
+            is_unlike = common and counts[common[0]] > _COMMON_SHARE * rows
+            log.log(
+                logging.WARNING if is_unlike else logging.INFO,
                 "%s: in %s, the value of %r is too rare in training to be an input%s.%s",
                 origin,
                 counted(counts.total(), "row"),
