@@ -20,7 +20,7 @@ from holdfair.metrics.estimates import Floats
 
 _LEAST, _DOUBT, _CLEAR = 0.5, 1.5, 2.5  # standard errors
 _BEARABLE = 0.02  # the most that the log loss may rise, if the gain is overstated by `_DOUBT`
-_TILTS, _UNLUCKY = 2000, 0.07  # draws of the class shares; the quantile that lies `_DOUBT` out
+_TILTS, _UNLUCKY = 2000, 0.16  # draws of the class shares; the quantile one standard error down
 
 
 @dataclass(frozen=True)
