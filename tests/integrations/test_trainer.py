@@ -136,6 +136,7 @@ def test_a_sentence_encoder_reads_a_data_set_once(tiny_models, monkeypatch):
     ).cast_column("y", ClassLabel(names=["bad", "good"]))
     options = {"label": "y", "text": "review", "encoder": str(tiny_models["bert"]), "steps": 30}
     run = hf.train_model(rows, test=rows, out="run", guide="uniform", **options)
+    monkeypatch.setattr("holdfair.model.encoders.features.MOST_UNCACHED", 0)
     monkeypatch.setattr(transformers.BertModel, "forward", lambda *_, **__: pytest.fail("again"))
     expected = pd.Series(words).isin(["superb", "clever"]).map({True: "good", False: "bad"})
     assert hf.predict(run, rows)["prediction"].tolist() == expected.tolist()

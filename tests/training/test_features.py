@@ -32,6 +32,7 @@ def test_a_head_learns_from_features_that_are_computed_once(
     cli, data, encoder, tmp_path, monkeypatch
 ):
     cli("train", *data, "--encoder", encoder, "--out", tmp_path / "run")
+    monkeypatch.setattr("holdfair.model.encoders.features.MOST_UNCACHED", 0)
     monkeypatch.setattr(ResNet18, "stages", lambda *_: pytest.fail("features were computed again"))
     cli("predict", tmp_path / "run", tmp_path / "holdout.parquet", "--out", tmp_path / "p.csv")
     truth = pd.read_parquet(tmp_path / "holdout.parquet")["bar"]
