@@ -40,7 +40,7 @@ _STAND_INS = {"▲": "!", "◆": "?", "●": "*", "→": ">", "†": "+", "\u00a
 
 
 def _respelled(error: UnicodeError) -> tuple[str, int]:
-    """Our own marks become ASCII. A name's letters are escaped, so that names stay distinct."""
+    """Codec error handler: use ASCII for the report's symbols, and escape other characters."""
     assert isinstance(error, UnicodeEncodeError)
     text = error.object[error.start : error.end].translate(str.maketrans(_STAND_INS))
     return text.encode("ascii", "backslashreplace").decode(), error.end

@@ -58,7 +58,7 @@ def audit(
     if not (sets.label or sets.groups or regions):
         raise HoldfairError("Name what to count with --group or --label, or else use --regions.")
     require_own_folder(out, _RECORD)
-    if forecast or regions:  # which import the learners
+    if forecast or regions:  # only these need the learners, which are slow to import
         from holdfair.commands.audit import full_audit
 
         result, examples = full_audit(sets, given, forecast=forecast, regions=regions)

@@ -40,7 +40,7 @@ class HeadedCommand(click.Command):
 
 
 def refuse_second_values(context: click.Context, words: list[str]) -> None:
-    """Left to itself, click keeps a flag's last value and drops the others."""
+    """Refuse a repeated single-value flag, of which click would silently keep the last value."""
     _, _, given = context.command.make_parser(context).parse_args(list(words))
     for flag in given:
         takes_one = isinstance(flag, click.Option) and not (flag.multiple or flag.is_flag)
@@ -76,9 +76,9 @@ def _options(command: click.Command) -> dict[str, click.Option]:
 
 
 def _as_typed(option: click.Option, value: Any, folder: Path) -> Any:
-    """Values pass through the flags' own checks as text, so that 2.5 steps is no 2."""
+    """Turn a TOML value into text for click to parse, so that `steps = 2.5` fails, not rounds."""
     if option.multiple:
-        if isinstance(value, dict):  # of bands, or of new names
+        if isinstance(value, dict):  # a TOML table, as for --band or --rename
             pairs = ((key, _text(each)) for key, each in value.items())
             return [pair if option.nargs == 2 else "=".join(pair) for pair in pairs]
         return [_one(option, each, folder) for each in _listed(value)]

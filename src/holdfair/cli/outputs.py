@@ -25,7 +25,7 @@ def check_output_table(out: Path, *inputs: Path | None) -> None:
 def check_output(out: Path, *inputs: Path | None) -> None:
     """Refuse, before any work, a file that may not be replaced.
 
-    Even holdfair's own output may not be, once this command or its settings file names it as data.
+    An earlier output is protected too, if this command or its --config names it as an input.
     """
     from holdfair.core.files import require_replaceable
 

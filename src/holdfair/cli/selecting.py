@@ -116,7 +116,7 @@ def select(report: Path | None, check: bool, as_json: bool, **flags: Any) -> Non
 
 
 def _require_room_for_report(folder: Path, inputs: list[Path | None]) -> None:
-    """It may share a folder with the kept rows, but it replaces no other report."""
+    """Refuse a --report folder that is a file, has another report, or lies inside an input."""
     if folder.is_file() or ((folder / "report.html").exists() and not (folder / _RECORD).exists()):
         raise HoldfairError(
             f"{folder} is a file, or has another report. Give --report a new folder."

@@ -12,7 +12,7 @@ from holdfair.guided.guides import SHIPPED
 
 _FIELDS = {each.name: each for each in fields(Settings)}
 _KNOWN: dict[str, Iterable[str]] = {"guide": SHIPPED, "model": MODELS}
-# Each covers the fields from the one that it names, up to the next heading's.
+# Each key is the first field of `Settings` under that heading.
 _HEADINGS = {
     "guide": "The model",
     "augment": "Training",

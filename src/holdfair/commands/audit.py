@@ -39,7 +39,7 @@ _FEWEST_ROWS, _MOST_ROWS = 200, 30_000
 _MOST_STEPS = 400
 _FEWEST_COUNTED = 15
 _LEVEL = 0.9
-# A proxy is not the model. Its error grows with the harm, and most for the groups that suffer.
+# A proxy run's error grows with the group's own change, and with the typical change of all groups.
 _MISMATCH_OWN, _MISMATCH_SHARED = 0.2, 0.22
 
 
@@ -96,7 +96,7 @@ def forecast_of(audit: Audit, problem: Problem, guided: Guided, positive: int | 
 
 
 def _with_skill(audit: Audit, train: Split, guesses: Integers, positive: int | None) -> Audit:
-    """A model that finds nothing loses nothing, and that is no sign of a sound holdout."""
+    """Check that the proxy models beat guessing, as useless ones never show any harm."""
     labels, guessed = (
         pd.Categorical.from_codes(np.asarray(each)[guesses >= 0], train.classes)
         for each in (train.labels, guesses)
@@ -132,7 +132,7 @@ def capped(train: Split, seed: int) -> Split:
 
 
 def _proxy_of(job: Job) -> Job:
-    """The same job at a small size. Pixels give way to patch features, under a head."""
+    """A cheaper version of the job. For a network, images become patch features read by a head."""
     real, seed = job.settings, derive(job.settings.seed, Stream.FORECAST)
     job = replace(job, train=capped(job.train, real.seed), test=None).as_model_reads()
     if not real.declared.in_steps:
@@ -156,7 +156,7 @@ def _proxy_of(job: Job) -> Job:
 
 
 def _by_group(changes: NDArray[np.float64], groups: pd.Categorical) -> dict[str, Estimate]:
-    """`changes` has 1 where the real holdout gained a row in a proxy run, and -1 for a loss."""
+    """Each group's mean change in recall, with an interval, from the matrix of `proxy_changes`."""
     by_turn = pd.DataFrame(changes.T).groupby(np.asarray(groups))
     rows = by_turn.count().sum(axis=1)
     means = by_turn.mean()[rows >= _FEWEST_COUNTED]
@@ -165,7 +165,7 @@ def _by_group(changes: NDArray[np.float64], groups: pd.Categorical) -> dict[str,
     spread = means.var(axis=1)
     noise = (spread.fillna(spread.mean()) + spread.mean()) / 2
     mismatch = (_MISMATCH_OWN * value) ** 2 + _MISMATCH_SHARED**2 * (value**2).mean()
-    freedom = 4 * (TURNS - 1) / (1 + 1 / max(len(means), 1))  # Satterthwaite's, for that mix
+    freedom = 4 * (TURNS - 1) / (1 + 1 / max(len(means), 1))  # Satterthwaite's approximation
     reach = stdtrit(freedom, (1 + _LEVEL) / 2)
     margin = reach * np.sqrt(noise * (1 + 1 / TURNS) + mismatch)
     ends = (value - margin).clip(-1), (value + margin).clip(upper=1)
@@ -247,7 +247,7 @@ def find_regions(
 def full_audit(
     sets: Sets, given: Mapping[str, Any], *, forecast: bool = False, regions: bool = False
 ) -> tuple[Audit, Any]:
-    """Beside the table or the pixels that any regions' examples are in."""
+    """The audit, and with `regions`, the table or images that the regions' examples index."""
     audit = audit_sets(sets)
     if forecast:
         audit = with_forecast(audit, job_of(sets, given))

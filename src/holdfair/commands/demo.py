@@ -24,12 +24,12 @@ _TOPICS = {
     "billing": ["invoice", "card payment", "receipt", "monthly charge", "discount"],
     "delivery": ["parcel", "courier", "tracking number", "shipment", "drop-off"],
 }
-_VAGUE = ["order", "request", "case"]  # of the tickets that no model could place
+_VAGUE = ["order", "request", "case"]  # topics that give no clue to a ticket's team
 _OPENINGS = "I have a problem with my", "Please look at my", "Something is wrong with the"
 
 
 def correct_labels(folder: Path) -> Section:
-    """It leaves the three tables in the folder, beside the runs `plain` and `fit`."""
+    """Train with and without label correction. The data and both runs are left in `folder`."""
     pool, test = (rows.table for rows in read_digits())
     train = pool[_HOLDOUT_ROWS:].copy()
     is_drawn = np.random.default_rng(0).random(len(train)) < _MISLABELLED
@@ -60,7 +60,7 @@ def _figures(run: Run) -> list[str]:
 def leave_tickets(folder: Path) -> None:
     """Made-up support tickets, which a rule sent to billing if they mention a refund.
 
-    Beside them go their settings, and the answers to the plan that the README makes.
+    It also writes their config file, and the answers to the README's `holdfair plan`.
     """
     rng = np.random.default_rng(0)
     teams, channels = rng.choice(list(_TOPICS), _TICKETS), rng.choice(["chat", "email"], _TICKETS)

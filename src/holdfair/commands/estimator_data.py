@@ -42,7 +42,7 @@ from holdfair.model.estimator import Estimator
 def estimator_data(
     model: Any, sets: tuple[Any, Any], groups: tuple[Any, Any], seed: int
 ) -> tuple[Estimator, Split, Split]:
-    """Each pair has the training rows first. The groups default to the classes."""
+    """`sets` and `groups` are each `(train, holdout)`. The groups default to the classes."""
     train, holdout = with_matched_class_ids(sets)
     votes = None
     if isinstance(train, tuple) and len(train) == 2 and are_sources(train[1]):
@@ -128,7 +128,7 @@ def as_pairs(
 
 
 def estimator_inputs(given: Any, name: str) -> Any:
-    """In a container whose rows can be taken and stacked, and that scikit-learn reads."""
+    """Convert `X` to a type that scikit-learn reads, and whose rows can be indexed and stacked."""
     require_whole_set(given, name)
     if is_frame(given) or isinstance(given, Mapping):
         return to_frame(given, name)
@@ -139,7 +139,7 @@ def estimator_inputs(given: Any, name: str) -> Any:
 
 
 def estimator_labels(given: Any, name: str) -> NDArray[Any]:
-    """Classes keep the user's own values."""
+    """Validate `y`, and return it as an array of the user's own values, not of class ids."""
     column = to_column(given, name, "Give each row's class, not a one-hot vector.")
     if (missing := column.isna().to_numpy()).any():
         raise HoldfairError(f"Row {missing.argmax()} of `{name}` has no label. Label or remove it.")
@@ -157,7 +157,7 @@ def estimator_labels(given: Any, name: str) -> NDArray[Any]:
 
 
 def _spelled_like(classes: NDArray[Any], labels: NDArray[Any]) -> NDArray[Any]:
-    """By name, so that a holdout's "1" is the training rows' 1."""
+    """Match labels to `classes` by their text, so that a holdout's "1" is the training rows' 1."""
     names = as_categories(labels)
     places = places_among([name_of(each) for each in classes], names.categories)
     return labels if (places < 0).any() else classes[places[names.codes]]
@@ -169,7 +169,7 @@ def _checked(given: Any, name: str) -> tuple[Any, NDArray[Any]]:
         raise HoldfairError(f"For an estimator, `{name}` must be a pair: (X, y).")
     inputs, labels = estimator_inputs(given[0], name), estimator_labels(given[1], name)
     if sparse.issparse(inputs) and inputs.format not in ("csr", "csc"):
-        inputs = inputs.tocsr()  # the others cannot give rows
+        inputs = inputs.tocsr()  # not every sparse format supports indexing by row
     rows = inputs.shape[0] if hasattr(inputs, "shape") else len(inputs)
     if labels.shape != (rows,) or not rows:
         raise HoldfairError(

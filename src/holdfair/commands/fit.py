@@ -89,7 +89,7 @@ def fit_model(
     done = reported(trained_once(run, Path(out), lambda folder: fitted.append(_fit(run, folder))))
     if "model" not in run.own:
         return done
-    if not fitted:  # the folder held this run already, but no folder holds an estimator
+    if not fitted:  # the run was already saved, but an estimator never is, so fit it again
         with TemporaryDirectory() as scratch:
             fitted.append(_fit(run, Path(scratch)))
     return replace(done, estimator=as_estimator(fitted[0]))
@@ -100,7 +100,7 @@ def _fit(run: RunInputs, folder: Path) -> Any:
     run, started = run.with_recipe(folder / WORK).as_model_reads(), time.perf_counter()
     data, learner = labelled_data(run, folder / WORK / "fit")
     is_blend, found, reference = run.settings.model == BLEND, None, None
-    is_split = "split" in run.sources  # that holdout has the table's own labels, and checks none
+    is_split = "split" in run.sources  # a split-off holdout has unchecked labels
     if is_blend or (not is_split and (run.holdout or data.train.votes)):
         probabilities = run.own.get("probabilities")
         found = fit_label_model(data, learner, run.settings.seed, run.target, probabilities)

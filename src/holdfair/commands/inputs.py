@@ -36,7 +36,7 @@ from holdfair.runs.reference import KINDS_OF_SOFT_LABEL
 Inputs = TypeVar("Inputs", bound=RunInputs)
 # Real tables repeat a few rows by chance; more than this share is a leak.
 _SHARED_BY_CHANCE = 0.2
-_ENCODER_SIZE = 128  # the default encoder gains much up to this side, and little beyond
+_ENCODER_SIZE = 128  # pixels a side; larger images add little to the default encoder's accuracy
 _BEST_IMAGE_ENCODER = "facebook/dinov2-small"
 
 
@@ -63,7 +63,7 @@ def job_of(
 
 
 def fitting_inputs(sets: Sets, given: Mapping[str, Any]) -> RunInputs:
-    """With the learner that suits the data, unless one is given: trees, for a plain table."""
+    """A run's inputs for `fit`. The default learner is trees for a table, and otherwise linear."""
     deciding, given = _apart(given)
     if given.get("guide", "best") != "best":
         raise HoldfairError("The guide is chosen for you here. To name one, use `train`.")
@@ -101,7 +101,7 @@ def _best(sets: Sets, given: Mapping[str, Any], quality: str) -> dict[str, Any]:
 
 
 def _apart(given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The options that can change without training again, and the others."""
+    """Separate the threshold and report options, which need no retraining, from the rest."""
     deciding = {name: value for name, value in given.items() if name in OPTIONS and is_set(value)}
     return deciding, {name: value for name, value in given.items() if name not in OPTIONS}
 
@@ -157,7 +157,7 @@ def _encoded(kind: type[Inputs], sets: Sets, settings: Settings, deciding: Any) 
 
 
 def _without_tested(splits: dict[str, Split]) -> dict[str, Split]:
-    """Training rows that are also test rows are set aside, with the rest of their entities'."""
+    """Drop test rows, their copies and their entities' rows from training, and their rechecks."""
     train, test = splits["train"], splits.get("test")
     if test is None or not len(tested := (first := originals(train, test))[first >= 0]):
         return {}
@@ -205,7 +205,7 @@ def _contradiction(sets: Sets, job: Job) -> Finding | None:
 
 
 def _repeated(digests: NDArray[np.uint64], trained: NDArray[np.uint64]) -> int:
-    """How many digests are a training row's. This builds no hash table of those, which are many."""
+    """Count the `digests` that occur in `trained`, without building a hash table of `trained`."""
     return int(np.isin(digests, trained[pd.Series(trained, copy=False).isin(digests)]).sum())
 
 

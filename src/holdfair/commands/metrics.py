@@ -79,7 +79,7 @@ def group_metrics(
     own = {name: optional_column(each, name, anchor, data) for name, each in extras.items()}
     own |= {"truth": anchor, "prediction": guesses}
     columns = {**groups, **dict(sources.items())}
-    # The user's groups and sources keep their names, so ours give way.
+    # Add "_" to any of our column names that clashes with one of the user's groups or sources.
     taken = {name.casefold() for name in columns}
     names = {name: name + "_" * (name in taken) for name in own if own[name] is not None}
     columns |= {names[name]: own[name] for name in names}
@@ -167,7 +167,7 @@ def _by_checks(sets: Sets, given: Predictions, framing: Framing) -> GroupMetrics
 
 
 def _seen_before(given: Integers, guesses: Integers, true: Integers) -> list[Verdict]:
-    """A model that has learned the checks by heart is right just where the labels are wrong."""
+    """Warn of leakage if the model gets nearly all checks right, even the mislabelled rows."""
     is_right = (guesses == true)[given != true]
     if len(is_right) < _FEWEST_WRONG or min(is_right.mean(), np.mean(guesses == true)) < _BY_HEART:
         return []
@@ -184,7 +184,7 @@ def _seen_before(given: Integers, guesses: Integers, true: Integers) -> list[Ver
 
 
 def _as_scores(outcomes: Outcomes) -> NDArray[np.float32]:
-    """The predictions stand in for a model of the labels, as log probabilities."""
+    """Log P(given label | prediction and score bin), used in place of out-of-fold scores."""
     cells, classes = outcomes.predictions.codes.astype(np.int64), len(outcomes.labels.categories)
     if outcomes.scores is not None:
         sample = outcomes.scores[:: len(cells) // 10_000 + 1]

@@ -67,11 +67,11 @@ def plan_checks(
         raise HoldfairError(f"The budget is {budget} rows. Give at least 1.")
     if len(run.train) < FEWEST_TRAINING_ROWS:
         raise HoldfairError(f"With under {FEWEST_TRAINING_ROWS} training rows, check them all.")
-    with silenced():  # that the checks so far are too few is why more are planned
+    with silenced():  # a warning of too few checks is no use while planning more
         found = fit_label_model(*labelled_data(run), run.settings.seed, run.target)
     chosen, probabilities = planned(found, budget, run.settings.seed)
     number = int(np.max(found.data.sampling["round"].to_numpy(), initial=0)) + 1
-    source = sets.rows["train"].take(run.train.ids[chosen]).in_memory()  # test rows may be gone
+    source = sets.rows["train"].take(run.train.ids[chosen]).in_memory()  # ids are file positions
     truth = sets.truth or str(sets.label)
     inputs = {each.name for each in run.encoding.columns}
     rows = _to_check(sets, run, chosen, source, {PROBABILITY: probabilities, ROUND: number})
@@ -101,7 +101,7 @@ def _to_check(
 
 
 def _spellings(sets: Sets, run: RunInputs) -> dict[str, str]:
-    """Answers are renamed and banded when they are read, so they keep the table's spelling."""
+    """Each class as the table spells it, since answers are renamed and banded again on reading."""
     train, label = sets.rows["train"], str(sets.label)
     values = pd.Series(as_categories(train.column(label)))
     spelled = values.groupby(train.labels(label), observed=True).first()

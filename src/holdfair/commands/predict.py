@@ -43,7 +43,7 @@ def load(run: Run | Location) -> Model:
             f"{run.folder} was fitted with your own estimator, which only a pickle could store. "
             "Keep the `estimator` of the run that `fit_model` returns."
         )
-    encoder = None if settings.model == BLEND else settings.encoder  # a member applies its own
+    encoder = None if settings.model == BLEND else settings.encoder  # members do their own encoding
     inputs = settings.input_form, encoder, record.encoder_recipe
     deciding = record.decision, record.flagged_class
     return Model(record.encoding, _stored_classifier(run), *inputs, *deciding)

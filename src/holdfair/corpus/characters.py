@@ -44,7 +44,7 @@ class Characters:
 
     @cached_property
     def shingles(self) -> tuple[Ints, Hashes]:
-        """Rows and hashes of a quarter of the 16-grams, chosen by hash and not by place.
+        """Rows and hashes of a quarter of the 16-grams, sampled by hash so that copies agree.
 
         They keep their digits, or two tables of numbers would be duplicates of each other.
         """

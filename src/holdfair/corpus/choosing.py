@@ -158,7 +158,7 @@ def by_quota(
 
 
 def least_quotas(undoubted: Floats, everything: Floats, shares: Floats, budget: int) -> Floats:
-    """A named group that is doubted almost as a whole keeps its share, to be looked at."""
+    """Minimum quotas for groups that are nearly all flagged as junk, which may be a mistake."""
     is_misjudged = undoubted < _UNDERSTOOD * everything
     return is_misjudged * np.minimum(shares * budget, everything * budget / everything.sum())
 
@@ -172,7 +172,7 @@ def totals(groups: NDArray[Any], amounts: NDArray[Any], is_counted: Mask, size: 
 
 
 def members(groups: NDArray[Any]) -> Iterator[tuple[int, Ints]]:
-    """Each group that has rows, with them in ascending order."""
+    """Yield each non-empty group's code, and its rows in ascending order."""
     order = np.argsort(groups, kind="stable")
     ordered = groups[order]
     for rows in np.split(order, np.flatnonzero(ordered[1:] != ordered[:-1]) + 1):
@@ -201,7 +201,7 @@ def _filled(shares: Floats, budget: int, least: Floats, most: Floats) -> Floats:
 
 
 def shares_of(target: Target, attributes: pd.DataFrame, amounts: Floats, trusted: Floats) -> Floats:
-    """Each group's target share. `target_shares` reads rows, so the amounts become rows."""
+    """Each group's target share. `target_shares` takes rows, so counts are expanded into rows."""
 
     def stand_ins(counts: Floats) -> pd.DataFrame:
         scaled = np.ceil(counts * min(_MOST_STAND_INS / counts.sum(), 1)).astype(np.int64)

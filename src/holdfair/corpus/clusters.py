@@ -9,7 +9,7 @@ FEWEST_ROWS = 6
 _BITS = 10
 _MOST_ROWS, _MOST_CENTRES, _ROWS_A_CENTRE = 12_000, 48, 25
 _ROUNDS, _MISFITS = 8, 0.02
-_ALIKE = 0.93  # the cosine from which two centres are one
+_ALIKE = 0.93  # two clusters merge at this cosine similarity or above
 
 
 def profiles(characters: Characters) -> Floats:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from holdfair.corpus.characters import Characters
 from holdfair.corpus.texts import Arrays, Mask
 
-# Texts that share 85% of their shingles agree in some band 97 times in 100. At 30%, they do once.
+# Texts that share 85% of their shingles match in some band 97% of the time; at 30%, about 1%.
 BANDS = tuple(f"band_{number}" for number in range(6))
 _HASHES_A_BAND, _FEWEST_SHINGLES = 5, 8
 _MULTIPLIERS = (

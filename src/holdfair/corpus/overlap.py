@@ -27,10 +27,10 @@ _ODD = np.uint64(0x9E3779B97F4A7C15)
 class EvaluationSet:
     """Hashed windows of its passages. A passage is one text, in any field of a row."""
 
-    hashes: NDArray[np.uint64]  # in order
+    hashes: NDArray[np.uint64]  # sorted
     passages: Ints  # of each hash
     needed: NDArray[Any]  # by passage: how many of its windows make an overlap
-    is_taken: Mask  # by a hash's top bits, which spares most windows a search
+    is_taken: Mask  # a prefilter on a hash's top bits, to skip most binary searches
     unmatchable: int  # rows with no usable passage
 
     @classmethod
@@ -74,7 +74,7 @@ class EvaluationSet:
 
 
 def _passages(record: Any) -> list[bytes]:
-    """A short text beside a longer one is an option or a label, which any document may hold."""
+    """A record's texts. Short secondary ones are skipped, as options or labels match by chance."""
     texts = sorted({*map(_folded, _strings(record))}, key=len, reverse=True)
     return [text for at, text in enumerate(texts) if len(text) >= (_SHORTEST if at else _WINDOW)]
 

@@ -98,7 +98,7 @@ class QualityFilter:
             "cluster": self._clusters(signals["cluster"], layouts),
             "score": Norm(*norms).log_weights(signals).astype(np.float32) * is_prose,
             "doubt": doubts.max(axis=0),
-            # The first reason that holds is the most telling: junk of any kind is oddly spelt.
+            # Report the first failing signal, since junk of any kind also fails on spelling.
             "reason": (doubts >= 1).argmax(axis=0).astype(np.int8),
         }
 

@@ -20,7 +20,7 @@ from holdfair.corpus.texts import Arrays, Floats, Ints, Mask, Texts
 
 _COMMON = 3  # a shingle is boilerplate if this many other sampled rows have it
 _LOG_STEPS = 16  # log counts are stored in a byte, in sixteenths
-_ODD_LOSS, _ODD_SPREADS = np.log(1.3), 3  # a loss must pass both to be doubted
+_ODD_LOSS, _ODD_SPREADS = np.log(1.3), 3  # a doubted loss exceeds both margins
 _SHORT = 200  # characters; in a shorter text, chance moves the loss more than the topic does
 _ORDER_NOISE, _ORDER_SPREAD = 0.75, 0.06  # deviations: of one trial, and among good texts
 _CONVINCING = 2  # a log likelihood ratio
@@ -36,7 +36,7 @@ _FEWEST_ROWS = 5
 
 @dataclass(frozen=True)
 class SignalModel:
-    """Counts from a sample, against which signals are measured. Each fold has the others'."""
+    """Counts from a sample. Each fold's table is counted on the other folds' texts."""
 
     letters: NDArray[np.uint8]  # log counts of pairs and triples of characters
     words: NDArray[np.uint8]  # log counts of neighbouring words
@@ -154,8 +154,8 @@ class Norm(NamedTuple):
 
     log_loss: Any
     spread: Any
-    word_order: Any  # of the texts that have any
-    shuffled: Any  # the share that have none
+    word_order: Any  # the mean among unshuffled texts
+    shuffled: Any  # the share of texts whose words are in random order
 
     @classmethod
     def fit(cls, signals: Arrays) -> Self:

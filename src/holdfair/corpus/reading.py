@@ -377,7 +377,7 @@ def _columns_for(columns: Sequence[str], fields: Sequence[str] | None) -> list[s
 
 
 def _compact(table: pa.Table) -> pa.Table:
-    """Without views, which Arrow cannot take rows from, or dictionary values that no row uses."""
+    """Replace view types, which `take` does not support, and drop unused dictionary values."""
     decoded, encoded = (
         pa.schema((_plain(field, decodes) for field in table.schema), table.schema.metadata)
         for decodes in (True, False)

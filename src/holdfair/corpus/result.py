@@ -196,7 +196,7 @@ class Selection(Shown):
         )
 
     def _leaked(self) -> Verdict | None:
-        """Only another tool's subset can hold such rows."""
+        """A verdict if kept rows overlap the evaluation set, which only a --subset allows."""
         if not (rows := self._doubted["overlap"]["kept_rows"]):
             return None
         headline = f"The evaluation set overlaps {counted(rows, 'kept row')}."

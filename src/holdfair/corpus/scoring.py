@@ -27,7 +27,7 @@ _MOST_PROFILES = 10_000
 class Scorer(Protocol):
     @property
     def is_log_weight(self) -> bool:
-        """Such scores add up over a text, and are sampled by. Others are means, and are ranked."""
+        """True for a sum over the text, used for sampling; false for a mean, used for ranking."""
 
     def scores(self, texts: Texts) -> Floats:
         """Higher for a text that is more like the holdout."""
@@ -62,7 +62,7 @@ class Preference:
     def fit(
         cls, learner: Learner, holdout: Texts, trusted_cells: Ints, passing: Texts, cells: Ints
     ) -> Self | None:
-        """None if the holdout is no likelier to hold one passing text than another."""
+        """None if no cell has enough rows, or the holdout does not clearly outscore the sample."""
         covered = [
             cell
             for cell, count in zip(*np.unique(trusted_cells, return_counts=True), strict=True)

@@ -218,7 +218,7 @@ class Request:
 
 
 def _sources(given: Any) -> Sequence[Any]:
-    """A list that names a file is of several sources. Any other holds the rows of one."""
+    """A list of paths is several sources. Any other list holds the rows of one source."""
     if isinstance(given, list | tuple):
         names = (Path(each) for each in given if isinstance(each, str))
         if all(isinstance(each, PathLike) for each in given) or any(map(is_known, names)):

@@ -166,7 +166,7 @@ class Store:
 
 @contextmanager
 def store_for(key: str | None, engine: Engine) -> Iterator[Store]:
-    """Deleted on success, and kept after a failure. Without a key, it is always deleted."""
+    """A store that is deleted on success. With a key, it survives a failure, for resuming."""
     (root := cache_folder("selection")).mkdir(parents=True, exist_ok=True)
     if key is None:
         with TemporaryDirectory(dir=root) as scratch:

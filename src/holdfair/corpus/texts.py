@@ -81,7 +81,7 @@ class Texts:
 
     @cached_property
     def lengths(self) -> Ints:
-        """Of the excerpts, in characters."""
+        """Each excerpt's length, in characters."""
         return np.fromiter(map(len, self.excerpts), np.int64, len(self))
 
     def batches(self, characters: int = 1 << 17) -> Iterator[tuple[int, Ints]]:

@@ -111,7 +111,7 @@ def _write_parquet(corpus: Corpus, rows: Ints, path: Path) -> None:
     schemas = [block.table(places).schema for block, places in _kept(corpus, rows)]
     schema = pa.unify_schemas(schemas, promote_options="permissive")
     if any(not each.equals(schema) for each in schemas):
-        schema = schema.remove_metadata()  # which describes only the first shard's columns
+        schema = schema.remove_metadata()  # the metadata describes only the first shard
     waiting: list[pa.Table] = []
     with pq.ParquetWriter(path, schema, compression="zstd") as writer:
         for block, places in _kept(corpus, rows):

@@ -1,4 +1,4 @@
-"""Moving estimated ratios the rest of the way, until the weighted rows match the holdout."""
+"""Adjusting estimated density ratios, so that the weighted rows match the holdout's means."""
 
 from dataclasses import dataclass
 from itertools import pairwise
@@ -46,7 +46,7 @@ def balanced(ratios: Floats, train: Floats, holdout: Floats, seed: int) -> Float
     if not (np.ptp(ratios) or _differ(seen, 1 / len(theirs) + 1 / len(ours), bands)):
         return ratios
     shift = _true_shift(seen, noise, bands)
-    if ratios.var() >= 1.5 * shift @ shift:  # the classifier sees far more than these features show
+    if ratios.var() >= 1.5 * shift @ shift:  # the ratios already imply a larger shift
         return ratios
     # No weights can move a feature that varies almost only among the holdout's rows.
     used, centre = (shift != 0) & (ours.var(axis=0) > _LEAST_VARIANCE), ours.mean(axis=0)
@@ -129,7 +129,7 @@ def sharpened(ratios: Floats, scores: Floats, is_held: Mask) -> Floats:
         return ratios
     highest = float(np.quantile(membership, 1 - _LEAST_SHARPENED_SHARE))
     weights = above(highest if room(highest) > 0 else brentq(room, _FLAT, highest))
-    return min(weights, ratios, key=effective_share)  # a poor fit must not flatten
+    return min(weights, ratios, key=effective_share)  # never return flatter weights than the ratios
 
 
 def _hidden_group(scores: Floats, is_held: Mask) -> tuple[Floats, float]:
@@ -197,7 +197,7 @@ class _Clusters:
 
 @dataclass(frozen=True)
 class Basis:
-    """Its features are uncorrelated and have variance 1, in two blocks of these `sizes`."""
+    """Whitened features in two blocks: cluster memberships, then what those leave unexplained."""
 
     clusters: _Clusters
     of_clusters: _Components

@@ -54,7 +54,7 @@ _RECORD = "samples.json"
 
 
 class Diffusion(Trainer):
-    """With a label, the model is class-conditional."""
+    """Trains a diffusion model, which is class-conditional if the rows have a label."""
 
     keeps_average = True
 
@@ -138,7 +138,7 @@ class Diffusion(Trainer):
             share_like_other_files(path)
 
     def _save_short_kinds(self, folder: Path) -> None:
-        """A line of typical training images for each, since a report reads only stored files."""
+        """Save typical images of each cluster that the holdout is short of, for the report."""
         kinds = self.used.details.get("kinds", ()) if self.used else ()
         if lines := [np.resize(kind["examples"], 8) for kind in kinds if kind["short"]]:
             rows = pd.Index(self.job.train.names["row"]).get_indexer(np.concatenate(lines))

@@ -137,7 +137,7 @@ def row_weights(problem: Problem) -> tuple[NDArray[np.float32], dict[str, Any]]:
         return density_ratios(rows, train.groups, holdout.groups, settings, problem.target, classes)
 
     weights, details = process_group.from_first(fit)
-    for kind in details.get("kinds", ()):  # as the user's file numbers them
+    for kind in details.get("kinds", ()):  # convert positions to the file's row numbers
         kind["examples"] = train.names["row"].iloc[kind["examples"]].tolist()
     return weights, details
 
@@ -152,7 +152,7 @@ def density_ratios(
 ) -> tuple[NDArray[np.float32], dict[str, Any]]:
     """Weights of mean 1, and what they amount to. `features` has the training rows first.
 
-    A conditional model learns each class apart, so given both sets' `classes`, so does the ratio.
+    With both sets' `classes`, ratios are estimated within each class, for a conditional model.
     """
     rows = len(train_groups)
     if min(rows, len(holdout_groups)) < _FEWEST_ROWS:
@@ -236,7 +236,7 @@ def _by_group(
 
 
 def tempered(weights: Floats, flatten: float, clip: float | None) -> Floats:
-    """Raised to the power `flatten`, and scaled to mean 1 with none above `clip`."""
+    """Raise the weights to the power `flatten`, and scale them to mean 1 with none above `clip`."""
     weights = np.maximum(weights / weights.mean(), 1e-12) ** flatten
     weights /= weights.mean()
     if clip is None or weights.max() <= clip:

@@ -23,7 +23,7 @@ _COMPONENTS, _MOST_CLUSTERED, _EXAMPLES = 32, 10_000, 8
 
 
 def condensed(features: Floats, seed: int) -> Floats:
-    """Standardised in place, then cut to their principal components if there are very many."""
+    """Standardise the features in place, and reduce very wide ones to principal components."""
     from sklearn.utils.extmath import randomized_svd
 
     features -= features.mean(axis=0)
@@ -57,7 +57,7 @@ def calibrated(scores: Floats, is_held: Mask) -> Floats:
 
 
 def _ridge(components: Floats, variances: Floats, is_held: Mask) -> Floats:
-    """Leave-one-out predictions have a closed form, for every penalty at once."""
+    """Ridge's leave-one-out scores, in closed form, at the penalty with the least squared error."""
     target = is_held - is_held.mean()
     shrink = 1 / (variances[:, None] + len(target) * np.logspace(-2, 3, 11))
     leverage = np.square(components) @ shrink
@@ -118,7 +118,7 @@ class Kinds:
 
     @classmethod
     def of(cls, features: Floats, rows: int, seed: int) -> Self:
-        """The first `rows` are the training rows, which alone say what kinds there are."""
+        """Cluster the training rows, which are the first `rows`, and assign the holdout's."""
         from sklearn.cluster import KMeans
         from sklearn.decomposition import PCA
 
@@ -135,7 +135,7 @@ class Kinds:
         return cls(place[ours], place[theirs], np.argsort(distances[:rows].min(axis=1)))
 
     def restored(self, weights: Floats) -> Floats:
-        """Each kind has its share of the training rows again. Within it, the weights still rank.
+        """Give each cluster its training share again, keeping the order of weights within it.
 
         A thinned kind is topped up evenly, since scaling it up would magnify its weights' noise.
         """

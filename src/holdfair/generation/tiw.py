@@ -102,7 +102,7 @@ def fit_noised_classifier(
         is_held = (torch.arange(len(images)) >= len(images) // 2).to(logits)
         if model.training:
             sources = _source_probabilities(noised, images)
-            # The more sources a target averages, the surer it is, and the more it counts.
+            # Weight by the effective number of sources, since a target over more is less noisy.
             losses = _cross_entropy(logits, sources @ is_held) / sources.square().sum(dim=1)
         else:
             losses = _cross_entropy(logits, is_held)

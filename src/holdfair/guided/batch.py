@@ -32,7 +32,7 @@ from holdfair.runs.reference import Reference
 
 _MARKED_ROWS = 256
 _OPENING = 4  # first tokens, which truncation and an added end of text leave alone
-_SEARCHED_SHARE = 1 / 16  # of a shuffled data set, which then holds about 16 marked rows
+_SEARCHED_SHARE = 1 / 16  # of the rows; if shuffled, that holds about 16 marked rows
 
 
 class Batch(NamedTuple):
@@ -256,7 +256,7 @@ def shortlist_loader(
 def shortlisting(
     shortlist: Callable[[Tensor], Tensor], order: Any, draw: int, drop_last: bool, narrows: bool
 ) -> Iterable[list[int]]:
-    """A batch sampler. Lightning rebuilds one from its class alone, so the class holds the rest."""
+    """A batch sampler. Its class is a closure, as Lightning rebuilds it from three arguments."""
 
     class ShortlistSampler:
         def __init__(self, sampler: Any, batch_size: int | None, drop_last: bool) -> None:
@@ -279,7 +279,7 @@ def shortlisting(
 
 @dataclass(frozen=True)
 class ShortlistCollator:
-    """The user's own collator sees the rows without their ids."""
+    """Collates rows with the user's collator, and keeps their ids out of its input."""
 
     collate: Callable[[list[Any]], Any]
 
@@ -297,7 +297,7 @@ def other_data(problem: str) -> HoldfairError:
 
 
 def check_batch(batch: Batch, rows: int, reference: Reference | None) -> None:
-    """Refuse a batch from other data than the guide's `rows` were. It waits on the device."""
+    """Refuse a batch that does not match the guide's data. This forces a device sync."""
     ids, labels = batch.rows.cpu().numpy(), batch.labels
     tokens = batch.data.get("input_ids") if isinstance(batch.data, Mapping) else None
     if torch.is_tensor(tokens) and len(tokens) < len(ids):
@@ -334,7 +334,7 @@ def check_dataset(dataset: Any, rows: int, reference: Reference | None) -> None:
     pairs = zip(_marked(rows), then["inputs"], now["inputs"], strict=True)
     if missing := {was: row for row, was, mark in pairs if was != mark and was and mark}:
         _refuse_moved(dataset, missing)
-    if reference.labels is None:  # labels would show other data, whatever the tokenizer
+    if reference.labels is None:  # with labels, `check_batch` detects other data
         openings = zip(then["openings"], now["openings"], strict=True)
         changed = [was != opening for was, opening in openings if was and opening]
         if sum(changed) > len(changed) / 2:
@@ -346,7 +346,7 @@ def _refuse_moved(dataset: Any, missing: Mapping[str, int]) -> None:
     with torch.random.fork_rng([]):
         again = _marked(len(dataset))[:16]
         if any(_mark(dataset[row]) != _mark(dataset[row]) for row in again):
-            return  # randomly augmented rows cannot be known again
+            return  # randomly augmented rows cannot be recognised by their digests
         for row in range(searched):
             if (was := missing.get(_mark(dataset[row]), row)) != row:
                 raise other_data(f"row {row} was row {was} then")

@@ -100,7 +100,7 @@ class DatasetFeed:
 
 @dataclass(frozen=True)
 class JoinedFeed:
-    """Some `rows` of two feeds, numbered through the first and on into the second."""
+    """Some `rows` of two concatenated feeds, in which the second's ids follow the first's."""
 
     first: SplitFeed | DatasetFeed
     second: SplitFeed | DatasetFeed
@@ -114,7 +114,7 @@ class JoinedFeed:
         return len(self.rows)
 
     def batch(self, rows: Ids) -> Batch:
-        """Rows of two splits come with the first's in front. The batch's ids give the order."""
+        """For splits, the first feed's rows come first. `Batch.rows` gives the resulting order."""
         places, border = on_host(rows), len(self.first)
         if isinstance(self.first, DatasetFeed):  # collated together, or their padding would differ
             both: Any = ConcatDataset([self.first.dataset, cast(DatasetFeed, self.second).dataset])
@@ -171,7 +171,7 @@ def map_rows(
     rows: NDArray[np.int64] | None = None,
     title: str = "Evaluating",
 ) -> NDArray[np.float32]:
-    """Apply a function to rows in chunks. Processes share the same chunks, so no digit differs."""
+    """Apply a function in chunks, which are the same for any number of processes."""
     rows = np.arange(len(feed)) if rows is None else rows
     with evaluating(model), progress(title, len(rows), "row") as bar:
         first = function(batch := feed.batch(rows[:_FEWEST_ROWS])).float()

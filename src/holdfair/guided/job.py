@@ -51,13 +51,13 @@ class Job(RunInputs):
 
 
 def settings_read(settings: Settings) -> tuple[str, ...]:
-    """By a run's model, its guide and any reference model."""
+    """The names of the settings that a run's model, guide and any reference model read."""
     names = *settings_of_model(settings), *settings_read_by(settings.guide)
     return (*names, *settings.of_reference.declared.reads) if "reference_model" in names else names
 
 
 def learner_for(settings: Settings, train: Split, work: Path | None = None) -> Learner:
-    """A network keeps its checkpoints in files whose names start as `work` does."""
+    """The learner for these settings. `work` is the path prefix of a network's checkpoints."""
     seed, criterion = settings.seed, settings.reference_criterion
     if settings.model == "trees":
         return Trees(seed, criterion, settings.learning_rate, settings.rounds, settings.leaves)

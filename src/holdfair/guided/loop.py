@@ -1,4 +1,4 @@
-"""The one training loop. What is learned is the guide's business."""
+"""The one training loop. The guide chooses each step's rows and computes its loss."""
 
 import copy
 import math
@@ -26,7 +26,7 @@ from holdfair.guided.guides.base import Guide
 
 _DECAY = 0.999
 _MOMENTS = "exp_avg", "exp_avg_sq"
-_CHECK_EVERY = 100  # reading the loss waits on the device
+_CHECK_EVERY = 100  # steps between checks for a non-finite loss; each syncs the device
 
 
 def initialise(make_model: Callable[[], nn.Module], seed: int, device: torch.device) -> nn.Module:
@@ -207,7 +207,7 @@ def _loss(at: _Position, model: nn.Module, feed: Feed, settings: Settings) -> Te
     with seeded(step_seed(settings.seed, at.step), feed.device), ddp_group.ignored():
         drawn = torch.from_numpy(rows_at(at.step, len(feed), draw, settings.seed))
         rows = at.guide.shortlist(offered := sent(drawn, feed.device))
-        # A feed that reads on the host would wait to get the same ids back.
+        # Use the CPU copy of the ids if they are unchanged, to avoid a device sync.
         batch = Shortlist(*feed.batch(drawn if rows is offered else rows))
         with autocast(feed.device, settings.precision):
             return at.guide.loss(model, batch)
@@ -249,9 +249,9 @@ def _update(at: _Position, model: nn.Module, loss: Tensor, settings: Settings) -
 
 
 def _save_if_due(at: _Position, checkpoint: Checkpoint, *, at_end: bool) -> None:
-    signal = process_group.highest(stopping.requested())  # each process gets it at another moment
+    signal = process_group.highest(stopping.requested())  # ranks get a signal at different times
     if process_group.rank() == 0 and (signal or checkpoint.is_due(at_end=at_end)):
         checkpoint.save(at.parts())
     if signal:
-        process_group.highest(0)  # a launcher kills the rest once any process ends
+        process_group.highest(0)  # a barrier, or the launcher could kill rank 0 while it saves
         stopping.stop(signal)

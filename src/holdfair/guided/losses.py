@@ -29,7 +29,7 @@ cross_entropy.objective = Objective.CLASSES  # type: ignore[attr-defined]
 
 
 def objective_of(loss_fn: LossFn) -> Objective:
-    """What the loss declares itself to be."""
+    """The loss function's `objective` attribute, or `CUSTOM` if it has none."""
     return getattr(loss_fn, "objective", Objective.CUSTOM)
 
 
@@ -123,11 +123,11 @@ def unless_broken(new: Tensor, old: Tensor) -> Tensor:
 
 
 class Predicted(NamedTuple):
-    """The first two are laid out like `input_ids`. A token that is not `counted` has no loss."""
+    """`losses` and `counted` have the shape of `input_ids`. An uncounted token's loss is 0."""
 
     losses: Tensor
     counted: Tensor
-    router_loss: Tensor | float  # which keeps the experts of a mixture in balance
+    router_loss: Tensor | float  # a mixture of experts' load-balancing loss
 
 
 def sequence_loss(model: nn.Module, batch: Mapping[str, Tensor]) -> Tensor:

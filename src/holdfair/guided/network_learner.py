@@ -61,7 +61,7 @@ def fit_best(
     probe, losses = probe_rows(len(checked), settings.seed), partial(row_losses, loss_fn, model)
 
     def probed() -> NDArray[np.float32]:
-        # Alone, so that a random loss draws what it would in one process, at every checkpoint.
+        # Use one process and a fixed seed, so that a random loss is comparable across checkpoints.
         with autocast(device, settings.precision), process_group.alone(), seeded(0, device):
             return map_rows(losses, model, checked, probe, "Scoring")
 
@@ -88,7 +88,7 @@ class Network:
 
     @classmethod
     def for_run(cls, settings: Settings, train: Split, work: Path | None = None) -> Self:
-        """Each fit keeps its checkpoints in a file whose name starts as `work` does."""
+        """A shipped network. `work` is the path prefix of each fit's checkpoint file."""
         feeds = Feeds(best_device(), settings.augment)
         model = partial(build_classifier, settings.model, feeds(train).sample(), len(train.classes))
         return cls(model, settings, feeds, checkpoints=checkpoints_in(work), is_ours=True)
@@ -116,7 +116,7 @@ class Network:
         settings = replace(self.settings, steps=max(1, round(effort * self.settings.steps)))
         settings = settings if self.is_ours else replace(settings, compile=bool(settings.compile))
         if weights is not None:  # drawing by weight is steadier than weighting small batches
-            order = shuffled(len(rows), settings.seed)  # or sorted rows would all round one way
+            order = shuffled(len(rows), settings.seed)  # or row order would bias the resampling
             drawn = order[resampled(weights[order], 4 * len(rows), settings.seed)]
             rows, targets = rows.take(drawn), None if targets is None else targets[drawn]
         feed, loss_fn, saved = self.feeds(rows, training=True), self.loss_fn, next(self.checkpoints)

@@ -23,7 +23,7 @@ from holdfair.runs.reference import Reference
 
 _MEMORY = 0.95  # of the running recalls, at each step
 _FULL_BONUS = 20.0  # nats for each unit of recall that a group is behind, at strength 1
-# Both are in units of an untrained row's loss.
+# The next two are in units of the untrained model's mean loss.
 _STALENESS_BONUS = 0.15  # for each epoch of picks; it brings forgotten rows back
 _MOST_UNSEEN_SCORE = 0.3  # or the easiest group would take every early pick
 
@@ -47,7 +47,7 @@ class Selecting(Guide):
     ) -> list[tuple[Batch, Tensor]]:
         """One step's selection from several small batches: each row alone, and its weight.
 
-        Every process gets as many, and must give each to `_trained_losses`.
+        Every process selects the same number of rows, and must pass each to `_trained_losses`.
         """
         for batch in batches:
             self._admit(batch)

@@ -1,4 +1,4 @@
-"""Whom a guide trained on, and a warning, while there is still time, that a group is starved."""
+"""Counts of the rows that a guide trained on, and an early warning if a group is starved."""
 
 import logging
 from collections.abc import Iterator, Mapping
@@ -19,7 +19,7 @@ from holdfair.guided import ddp_group
 from holdfair.metrics.counts import chance_of_so_few
 
 _MOST_WINDOWS = 64
-_MOST_WAITING = 64  # steps that are counted together; one at a time costs a tenth of a small step
+_MOST_WAITING = 64  # steps tallied per batch; tallying each alone slows a small step by a tenth
 log = logging.getLogger("holdfair.guard")
 
 # Under a sound holdout, easy groups and hard ones still differ in their picks by about this much.

@@ -44,7 +44,7 @@ class Trainer(ABC):
     """
 
     loss_fn: LossFn
-    keeps_average = False  # of the weights, in place of the last ones
+    keeps_average = False  # whether to keep the weights' moving average, not the last weights
 
     def __init__(self, job: Job, saved: Path | None = None, work: Path | None = None) -> None:
         self.job, self.saved, self.work = job.as_model_reads(), saved, work
@@ -165,7 +165,7 @@ class Classification(Trainer):
 
 @dataclass
 class StoredNetwork:
-    """A run's network. The first rows show its shape, and then its weights are loaded."""
+    """A saved network, built and loaded on the first call, when the input shape is known."""
 
     run: Run
     network: nn.Module | None = None

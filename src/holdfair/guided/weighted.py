@@ -17,7 +17,7 @@ from holdfair.runs.saving import Outcome, Write
 
 
 class Weighted:
-    """`saved` and `work` are those of `reference_for`."""
+    """Trains trees or a linear model. `saved` and `work` are passed on to `reference_for`."""
 
     def __init__(self, job: Job, saved: Path | None = None, work: Path | None = None) -> None:
         self.job, self.saved, self.work = job.as_model_reads(), saved, work

@@ -214,6 +214,6 @@ def _taken(given: Any, rows: Positions) -> Any:
 
 
 def _readable(given: Any) -> Any:
-    """What scikit-learn knows is left for it to judge."""
+    """Convert only the types that scikit-learn may not read, and leave validation to it."""
     is_known = given is None or is_sparse(given) or isinstance(given, list | tuple | np.ndarray)
     return given if is_known else estimator_inputs(given, "X")

@@ -66,8 +66,8 @@ class GuidedTrainer(Trainer):  # type: ignore[misc]
             return
         self.guide._check_dataset(as_dataset(self.train_dataset))
         size, self._pool = self._train_batch_size, None
-        can_pool = not self.is_deepspeed_enabled  # which would update after each selected row
-        is_selecting = type(self.guide).batch_loss is Selecting.batch_loss  # and nothing besides
+        can_pool = not self.is_deepspeed_enabled  # DeepSpeed would update after each selected row
+        is_selecting = type(self.guide).batch_loss is Selecting.batch_loss  # not overridden
         if can_pool and is_selecting and self.guide._size_problem(size):
             size, self._pool = size * self.args.gradient_accumulation_steps, []
             if self.guide._size_problem(size):
@@ -99,7 +99,7 @@ class GuidedTrainer(Trainer):  # type: ignore[misc]
         self._check_set_up()  # the rows or the batch size may have been changed since
         rows, collator = self.train_dataset, self.data_collator
         prunes = self.args.remove_unused_columns
-        # Unused columns are pruned beneath the row ids, which would otherwise go with them.
+        # Prune unused columns inside our collator, or the Trainer would drop the row ids too.
         pruning = self._get_collator_with_removed_columns(collator, "Training")
         self.data_collator, self.args.remove_unused_columns = _Collator(pruning), False
         try:
@@ -110,7 +110,7 @@ class GuidedTrainer(Trainer):  # type: ignore[misc]
             self.data_collator, self.args.remove_unused_columns = collator, prunes
 
     def _get_eval_sampler(self, eval_dataset: Any) -> None:
-        """In order, even if training groups rows by length, so that rows keep their groups."""
+        """Evaluate in order, even under `group_by_length`, so that rows line up with groups."""
 
     def compute_loss(self, model: nn.Module, inputs: Any, *args: Any, **options: Any) -> Any:
         if _ROWS not in inputs:

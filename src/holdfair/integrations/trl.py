@@ -50,7 +50,7 @@ class GuidedSFTTrainer(GuidedTrainer, SFTTrainer):  # type: ignore[misc]
         super()._check_set_up()
 
     def _batch_of(self, inputs: Mapping[str, Any]) -> Batch:
-        """With the options that the `SFTTrainer`'s own loss gives the model."""
+        """Add the model arguments that `SFTTrainer.compute_loss` would have passed."""
         rows, data = super()._batch_of(inputs)
         data["use_cache"] = False
         if getattr(self, "aux_loss_enabled", False):

@@ -41,7 +41,7 @@ def points(values: Any) -> pd.DataFrame:
 
 
 def dots(panels: Mapping[str, Mapping[str, pd.DataFrame]], zero: bool = False) -> "Figure":
-    """By axis name, then by series: a row for each index entry, with `value`, `low` and `high`."""
+    """A dot plot. `panels[axis][series]` is a frame with the columns `value`, `low` and `high`."""
     first = next(iter(panels.values()))
     names = next(iter(first.values())).index
     labels = [fitted(name, 0.36) for name in names]
@@ -94,7 +94,7 @@ def bands(series: Mapping[str, pd.DataFrame], x: str, y: str) -> "Figure":
 def marked_lines(
     panels: Mapping[str, Mapping[str, pd.Series]], x: str, marks: Mapping[str, float]
 ) -> "Figure":
-    """By title, then by name: a line over its index, with a marker at its place in `marks`."""
+    """A line chart of each `panels[title][name]`, with a marker at x = `marks[name]`."""
     all_axes = _new_axes(len(panels))
     for axes, (title, series) in zip(all_axes, panels.items(), strict=True):
         for name, (line, look) in zip(series, _styled(series), strict=True):
@@ -185,7 +185,7 @@ def _bundle(axes: Any, lines: pd.DataFrame, label: str, is_marked: bool = False)
 
 
 def _styled(series: Mapping[str, Any]) -> list[tuple[Any, dict[str, Any]]]:
-    """Each series with its look. The baseline is grey, so that holdouts keep their colours."""
+    """Each series with its style. The baseline is grey, and uses up none of the colours."""
     looks = zip(cycle(COLOURS), cycle(_MARKERS), cycle(_DASHES))
     styled = []
     for name, data in series.items():
@@ -227,7 +227,7 @@ def _is_narrow() -> bool:
 
 
 def _across(count: int) -> int:
-    """Panels stand side by side, or on a phone one above another."""
+    """The number of columns of panels: all side by side, or one column on a phone."""
     return 1 if _is_narrow() else count
 
 
@@ -262,7 +262,7 @@ def _arranged(panels: Sequence[Any], height: float) -> "Figure":
 
 
 def fitted(name: object, share: float, lines: int = 2) -> str:
-    """Wrapped, and if need be shortened, to about this share of the figure's width."""
+    """Wrap `name`, and shorten it if need be, to about this share of the figure's width."""
     text = shortened(name, 200)
     if not text:
         return text
@@ -304,7 +304,7 @@ def _widest(labels: Iterable[str]) -> float:
 
 
 def _ems(character: str) -> float:
-    """A generous width, as in DejaVu Sans or Verdana."""
+    """A character's width in ems, estimated for a wide font such as DejaVu Sans or Verdana."""
     if east_asian_width(character) in "WF" or character in "MWmw@%…":
         return 1.0
     if character in " .,:;'()fijlrt":

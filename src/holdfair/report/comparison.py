@@ -110,7 +110,7 @@ def _verdict(
 
 
 def _with_thresholds(verdict: Verdict, before: str, after: str, alike: Comparison) -> Verdict:
-    """Allow for different thresholds, which trade one error for the other in an equal model."""
+    """Note that the thresholds differ, and soften the verdict if equal flag rates show no loss."""
     was, now = (
         "one for each group" if side.threshold is None else f"{side.threshold:.3g}"
         for side in (alike.before, alike.after)

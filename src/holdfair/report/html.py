@@ -142,7 +142,7 @@ def _prose(text: str) -> Markup:
 
 
 def _figures(cell: str) -> str:
-    """A narrow cell may break before a range or an error, but not inside one."""
+    """Add non-breaking spaces, so that a cell never wraps inside a range or after a ±."""
     return cell.replace(" to ", "\u00a0to\u00a0").replace("± ", "±\u00a0")
 
 

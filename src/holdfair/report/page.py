@@ -62,7 +62,7 @@ class Section:
     evidence: Sequence[Evidence] = ()
 
     def folded(self) -> Self:
-        """With only its tables, each of them folded away."""
+        """A copy that drops charts and galleries, and collapses every table."""
         tables = [replace(part, detail=True) for part in self.evidence if isinstance(part, Table)]
         return replace(self, evidence=tables)
 
@@ -72,7 +72,7 @@ class Page:
     title: str
     sections: Sequence[Section]
     verdict: Verdict | None = None
-    commands: Sequence[str] = ()  # that make the result again
+    commands: Sequence[str] = ()  # to reproduce the result
     provenance: Mapping[str, str] = field(default_factory=dict)
     introduction: str = ""
     # Questions and their answers, which stand under the verdict.

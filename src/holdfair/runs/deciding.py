@@ -61,7 +61,7 @@ def write_decided(
         record = replace(record, decision=decisions[WHOLE])
         if (probabilities := probabilities_in(table, classes)) is None:
             raise HoldfairError("This run kept no class's probability. Train it again.")
-        # A row is judged at the threshold of the model that did not see it.
+        # Under cross-fitting, each row gets the threshold of the fold model that did not see it.
         chosen, shared = probabilities.argmax(axis=1), probabilities.argmax(axis=1)
         folds = np.asarray(table.get("_fold", np.full(len(table), WHOLE)))
         names = record.deciding_attributes
@@ -95,14 +95,14 @@ class _Revised(Run):
 
 
 def decide_again(run: Run, options: Mapping[str, Any], out: Path | None = None) -> Run:
-    """In place, or in a copy at `out`. The report changes with the rest, or nothing does."""
+    """Apply new options in place, or in a copy at `out`. Either all files change or none does."""
     refuse_unknown_options(options, OPTIONS)
     if run.record.settings.generates:
         raise HoldfairError(f"{run.folder} holds a generator, which has no threshold.")
     if out is None and (run.folder.resolve().parent.parent / STUDY_RECORD).exists():
         raise HoldfairError(f"{run.folder} is part of a study. Change a copy of it, with --out.")
     with staged(out, RECORD) if out else revised(run.folder) as stage:
-        run = Run.open(run.folder)  # as it is now
+        run = Run.open(run.folder)  # it may have changed before the lock was taken
         for name in run.record.checksums if out else ():
             (stage / name).parent.mkdir(exist_ok=True)
             shutil.copyfile(run.file(name), stage / name)
@@ -118,7 +118,7 @@ def decide_again(run: Run, options: Mapping[str, Any], out: Path | None = None) 
 def _decisions(
     record: RunRecord, options: Mapping[str, Any], file: Callable[[str], Path]
 ) -> dict[int, Decision | None]:
-    """The whole model's, and by their folds, those of any cross-fitted ones."""
+    """The decision for the full model, under `WHOLE`, and for each cross-fitted one, by fold."""
     rule = (record.decision.rule if record.decision else Rule()).updated(options)
     positive = record.flagged_class if record.flagged_class in record.encoding.classes else None
     require_decidable(rule, positive, record.deciding_attributes)

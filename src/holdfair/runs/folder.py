@@ -29,7 +29,7 @@ def require_unused(folder: Path) -> None:
 
 
 def own_files(folder: Path) -> list[Path]:
-    """A run's, with those of its subfolders. Hidden ones hold only unfinished work."""
+    """The files in a run's folder and its subfolders, except hidden ones (unfinished work)."""
     return sorted(filter(Path.is_file, [*folder.glob("[!.]*"), *folder.glob("[!.]*/[!.]*")]))
 
 
@@ -63,14 +63,14 @@ def claimed(folder: Path) -> Iterator[None]:
             try:
                 yield
             finally:
-                # While it is held, or another command could lock a file that then goes.
+                # Unlink before releasing, or another command could lock a file about to be deleted.
                 is_removed = _removed(folder / _LOCK)
     finally:
         if not is_removed:  # Windows removes only a file that nobody has open
             _removed(folder / _LOCK)
         if is_new:
             with suppress(OSError):
-                folder.rmdir()  # which works only if nothing was written
+                folder.rmdir()  # fails unless the folder is empty
 
 
 @contextmanager
@@ -102,7 +102,7 @@ def staged(
         if identity:
             for path in own_files(stage):
                 flush(path)
-        (stage / _MOVING).touch()  # from here on, what the folder holds is ours
+        (stage / _MOVING).touch()  # tells a rerun that files already in `folder` are this job's
         for path in sorted(stage.glob("[!.]*"), key=lambda path: path.name == last):
             if path.is_dir():  # an interrupted move may have left one
                 shutil.rmtree(folder / path.name, ignore_errors=True)
@@ -127,7 +127,7 @@ def revised(folder: Path) -> Iterator[Path]:
 
 
 def finish_revision(folder: Path) -> None:
-    """Whoever next opens a folder completes a revision that was cut off while its files moved."""
+    """Move a revision's files into place. `Run.open` calls this to finish an interrupted move."""
     for path in (folder / _REVISED).glob("[!.]*"):
         with suppress(FileNotFoundError):
             path.replace(folder / path.name)
@@ -143,7 +143,7 @@ def _removed(path: Path) -> bool:
 
 
 def _clear(stage: Path) -> None:
-    """All but the mark of an interrupted move, without which our own files would bar the way."""
+    """Empty the stage, but keep `_MOVING`, or `require_unused` would refuse a half-moved run."""
     for path in stage.glob("*"):
         if path.is_dir():
             shutil.rmtree(path)

@@ -37,9 +37,9 @@ class RunInputs:
     pool: Split | None = None  # real rows for the attribute classifier, if not the training rows
     split_table: pd.DataFrame | None = None  # where each row went, if one table was split
     sources: dict[str, Any] = field(default_factory=dict)
-    deciding: dict[str, Any] = field(default_factory=dict)  # which change without training again
+    deciding: dict[str, Any] = field(default_factory=dict)  # threshold and report options
     own: dict[str, Any] = field(default_factory=dict)  # a user's `model` or `probabilities`
-    contradiction: Finding | None = None  # between the two sets' labels
+    contradiction: Finding | None = None  # if the training and holdout labels disagree
     encoder_recipe: EncoderRecipe | None = None  # by default, the encoder's own
 
     @property
@@ -114,7 +114,7 @@ class RunInputs:
         }
 
     def with_arrays(self, change: Callable[[Any], Any]) -> Self:
-        """The same inputs, with their large arrays moved elsewhere or fetched back."""
+        """A copy with `change` applied to each split's large arrays, as for Ray's object store."""
         splits = self.splits | ({"pool": self.pool} if self.pool else {})
         moved = {
             name: replace(each, source=change(each.source), columns=change(each.columns))
@@ -128,7 +128,7 @@ class RunInputs:
         return None if self.settings.generates else self.settings.encoder
 
     def with_recipe(self, work: Path) -> Self:
-        """With its encoder's recipe fixed. An unfinished run goes on with the one it began with."""
+        """Set the encoder's recipe, and save it in `work` for a resumed run to reuse."""
         if self.encoder is None or self.encoder_recipe:
             return self
 
@@ -150,8 +150,8 @@ class RunInputs:
         return as_encoded(split, encoder, self.encoder_recipe or self.own_recipe(encoder))
 
     def as_model_reads(self) -> Self:
-        """With a frozen encoder's features in place of pixels, if the settings name one."""
-        if self.settings.model == BLEND:  # whose members each read the rows in their own way
+        """A copy whose splits hold the frozen encoder's features, if the settings name one."""
+        if self.settings.model == BLEND:  # each member of a blend encodes the rows itself
             return self
         encoded = {name: self.encoded(split, self.encoder) for name, split in self.splits.items()}
         return replace(self, **encoded)  # type: ignore[arg-type]

@@ -25,14 +25,14 @@ from holdfair.runs.run import CHECKS, ENTITY, PREDICTIONS, Run, RunRecord, group
 
 
 def current_metrics(run: Run) -> dict[str, Any]:
-    """A run that an earlier release stored is measured again."""
+    """The stored metrics, or recomputed ones if an older release wrote the run."""
     if "measured_on" in run.metrics:
         return run.metrics
     return run_metrics(run.record, stored_table(run.record, run.file))
 
 
 def stored_table(record: RunRecord, file: Callable[[str], Path]) -> pd.DataFrame:
-    """The predictions, beside any columns of the checks, which have the prefix `_`."""
+    """The predictions, joined with any columns of `checks.parquet`, prefixed with `_`."""
     table = pd.read_parquet(file(PREDICTIONS))
     if CHECKS not in record.checksums:
         return table
@@ -57,7 +57,7 @@ def run_metrics(record: RunRecord, table: pd.DataFrame) -> dict[str, Any]:
     chosen = probabilities.argmax(axis=1)
     if decision.by_group:
         chosen = replace(decision, by_group={}).classes_of(probabilities, classes, table)
-        chosen = np.asarray(table.get("_shared", chosen))  # each fold's own, if it was just chosen
+        chosen = np.asarray(table.get("_shared", chosen))  # per-fold shared thresholds, if known
     predictions = pd.Categorical.from_codes(chosen, classes)
     other = stored_predictions(record, table.assign(prediction=predictions))
     figures = _measured(record, other).to_dict()
@@ -127,7 +127,7 @@ def _unmeasured(record: RunRecord) -> Verdict:
 
 
 def _without_figures(document: Any) -> Any:
-    """With its keys, and null for all that was counted."""
+    """The same metrics document with its estimates set to null, for a run that was not measured."""
     if isinstance(document, list):
         return [*map(_without_figures, document)]
     if not isinstance(document, dict):

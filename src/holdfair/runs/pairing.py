@@ -93,7 +93,7 @@ def compare_runs(
 
 
 def _of_runs(before: Run, after: Run, group: Names) -> Comparison:
-    """No prediction saw its own row, so the run with more checks can judge both."""
+    """Score both runs on the checks of the one with more. Neither predicts a row it trained on."""
     runs = before, after
     tables = [stored_table(run.record, run.file) for run in runs]
     judge = int(np.argmax([np.count_nonzero(each.get("_weight", ())) for each in tables]))
@@ -123,7 +123,7 @@ def _of_runs(before: Run, after: Run, group: Names) -> Comparison:
 
 
 def _measured_alike(runs: list[Run]) -> bool:
-    """Two runs may read other columns of the same rows."""
+    """Whether two runs were measured on the same rows, even if they read different columns."""
     rows, prints, origins = [], set(), set()
     for run in runs:
         record, table = run.record, stored_table(run.record, run.file)
@@ -137,7 +137,7 @@ def _measured_alike(runs: list[Run]) -> bool:
 
 
 def _side(path: Path, layout: Layout, label: str, prediction: str) -> tuple[Rows, str, str]:
-    """A run's columns have fixed names, and are banded and renamed already."""
+    """One side's rows, label column and prediction column. A run's need no banding or renaming."""
     if not (path / RECORD).is_file():
         return read_predictions(path, layout), label, prediction
     stored = read_predictions(Run.open(path).file(PREDICTIONS), Layout(id=layout.id))

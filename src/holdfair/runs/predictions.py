@@ -64,7 +64,7 @@ def sampled(split: Split, attributes: tuple[str, ...], seed: int) -> Positions:
 def tuning_rows(
     run: RunInputs, scored: ScoredRows, soft_labels: Any, saw_holdout: bool
 ) -> pd.DataFrame:
-    """Training rows, as `choose` reads them, and whether the positive class is their likeliest."""
+    """The table to tune a threshold on: a sample of training rows, scored and calibrated."""
     positive = run.train.classes.index(str(run.flagged_class))
     groups = {role: _groups(run.splits[role], run.deciding_attributes) for role in scored}
     names = pd.Index(np.concatenate([each.categories for each in groups.values()])).unique()
@@ -100,7 +100,7 @@ def label_concerns(
 ) -> list[Verdict]:
     if record := reference and reference.details.get("relabelling"):
         return list(_of_relabelling(record))
-    if not (holdout := run.holdout) or "split" in run.sources:  # which has the table's own labels
+    if not (holdout := run.holdout) or "split" in run.sources:  # a split checks no labels
         return []
     found, labels = run.contradiction, np.asarray(holdout.labels)
     is_fresh = originals(run.train, holdout) < 0
@@ -170,7 +170,7 @@ class Predicted:
 def write_predictions(
     run: RunInputs, predict: Predict, reference: Reference | None, saw_holdout: bool, folder: Path
 ) -> Predicted:
-    """Of the evaluated rows, and of rows to choose thresholds on."""
+    """Write the predictions for the evaluated rows, and the table for tuning thresholds."""
     role, split = "test" if run.test else "holdout" if run.holdout else "train", run.evaluated
     table = _table(run, split, predict(role, np.arange(len(split))))
     table.to_parquet(folder / PREDICTIONS, index=False)
@@ -184,7 +184,7 @@ def write_predictions(
     scored = scored_rows(run, predict, np.arange(len(run.train)), held)
     if scored:
         soft = reference.values if reference and "relabelling" in reference.details else None
-        # Rows that the figures are counted on, or that are no fair sample, set no threshold.
+        # The holdout helps to tune thresholds only if it has no rechecks and gives no figures.
         is_fair = is_separate and not (measures and role == "holdout")
         used = scored if is_fair else {"train": scored["train"]}
         rows = tuning_rows(run, used, soft, saw_holdout)
@@ -206,7 +206,7 @@ def _design_weights(sampling: pd.DataFrame, strata: Positions) -> NDArray[np.flo
 def write_cross_fitted(
     run: RunInputs, found: LabelModel, folds: Iterable[Fold], folder: Path
 ) -> None:
-    """In place of the whole model's predictions: each row's from a model that never saw it."""
+    """Replace the stored predictions with out-of-fold ones, and write the checks' weights."""
     data, survey = found.data, found.survey()
     assert survey
     probabilities = np.empty((len(data.both), len(data.train.classes)), np.float32)
@@ -225,7 +225,7 @@ def write_cross_fitted(
             tuning.append(own.assign(fold=place))
     if tuning:
         pd.concat(tuning, ignore_index=True).to_parquet(folder / TUNING, index=False)
-    # Separate checks are counted by themselves. Rechecked rows correct the whole table's figures.
+    # A separate holdout is measured directly. Rechecks correct an estimate over the whole table.
     is_separate = survey.population is not None
     split = run.evaluated if is_separate else run.train
     rows = data.holdout_rows if is_separate else data.train_rows
@@ -244,7 +244,7 @@ def write_cross_fitted(
 def scored_rows(
     run: RunInputs, predict: Predict, trained: Positions, held: Positions
 ) -> ScoredRows:
-    """Some of these rows of each set, if there is a class to flag."""
+    """Predict a sample of the `trained` and `held` rows. Empty if there is no class to flag."""
     scored = {}
     for role, among in [("train", trained), ("holdout", held)] if run.flagged_class else ():
         if not len(among):

@@ -50,7 +50,7 @@ class TokenLosses:
         return table
 
     def means(self) -> NDArray[np.float32]:
-        """By row. Its first token is not predicted, and is stored with a loss of 0."""
+        """Each row's mean loss, leaving out its first token, which is stored with a loss of 0."""
         sums = np.append(0, np.cumsum(self.losses, dtype=np.float64))[self.starts]
         return (np.diff(sums) / np.maximum(np.diff(self.starts) - 1, 1)).astype(np.float32)
 
@@ -225,7 +225,7 @@ def kept_reference(
     fit: Callable[[], Values],
     saved: Path | None = None,
 ) -> Reference:
-    """It is loaded from `saved` if that exists, and otherwise fitted and kept there."""
+    """Load the reference from `saved` if that exists. Otherwise fit it, and save it there."""
     prints = train.fingerprint, holdout.fingerprint
 
     def stored() -> Reference | None:
@@ -254,4 +254,4 @@ def kept_reference(
         fitted = Reference(kind, values, *prints, train.labels, details, train.names, tokens)
         if saved and is_first:
             fitted.save(saved)
-        return process_group.from_first(lambda: fitted)  # two kinds of processor round differently
+        return process_group.from_first(lambda: fitted)  # ranks may round differently

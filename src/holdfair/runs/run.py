@@ -42,7 +42,7 @@ REFERENCE = reference.FILE_NAME
 WHOLE = -1  # the fold of the model that was fitted on every row
 ENTITY = "entity_hash"  # a column of the predictions
 
-UNSTEERED = "uniform", "balanced", "group-dro"  # guides that leave the holdout fit to measure on
+UNSTEERED = "uniform", "balanced", "group-dro"  # guides that never read the holdout
 STEERED = (
     "The holdout steered this model, so counting its hits there would flatter it. Train again "
     "with --test, or with `holdfair fit`, which measures by cross-fitting."
@@ -53,7 +53,7 @@ GroupCounts = dict[str, dict[str, dict[str, int]]]  # by attribute, then split, 
 
 @dataclass(frozen=True)
 class Identity:
-    """Everything that decides a run's results. Of its settings, only those that it `reads` do."""
+    """Everything that decides a run's results. Only the settings named in `reads` count."""
 
     settings: Settings
     reads: tuple[str, ...]
@@ -63,7 +63,7 @@ class Identity:
     fingerprints: dict[str, str]
 
     def stored(self) -> dict[str, Any]:
-        """As JSON. Runs that agree in this are one run."""
+        """The identity as JSON. Two runs with equal values count as the same run."""
         document = plain(self)
         reads, every = document.pop("reads"), document["settings"]
         return document | {"settings": {name: every[name] for name in every if name in reads}}
@@ -89,7 +89,7 @@ class RunRecord(Identity):
 
     @property
     def evaluated_role(self) -> str:
-        """The set whose rows are predicted. The figures may be of others, or of none."""
+        """`evaluated_on` as a split: "checks" gives "train", and "nothing" prefers the holdout."""
         if self.evaluated_on in ("test", "holdout"):
             return self.evaluated_on
         is_holdout = self.evaluated_on == "nothing" and "holdout" in self.fingerprints
@@ -118,7 +118,7 @@ class RunRecord(Identity):
 def _upgraded(document: dict[str, Any]) -> dict[str, Any]:
     """A run's record in today's format. Keys that an earlier one lacks take their defaults."""
     if document["format"] == 1 and "encoder_recipe" not in document:
-        document["encoder_recipe"] = plain(EncoderRecipe())  # which then made every feature
+        document["encoder_recipe"] = plain(EncoderRecipe())  # format 1 used the defaults
     if document["format"] == 1 and document.get("evaluated_on") == "holdout":
         settings = document["settings"]
         if settings["guide"] not in UNSTEERED and not settings["model"].startswith("unet"):
@@ -127,7 +127,7 @@ def _upgraded(document: dict[str, Any]) -> dict[str, Any]:
 
 
 def flagged_class(run: Identity, classes: tuple[str, ...], counts: GroupCounts) -> str | None:
-    """The class that a threshold flags. Of two that are also the groups, it is the rarer."""
+    """The class to flag: the positive one, or the rarer of two classes that serve as groups."""
     if run.positive is not None or convention(map(name_of, classes)):
         return positive_class(classes, run.positive, group_is_label=False)
     if len(classes) == 2 and run.groups == (run.label,):
@@ -136,7 +136,7 @@ def flagged_class(run: Identity, classes: tuple[str, ...], counts: GroupCounts) 
 
 
 def deciding_attributes(run: Identity, counts: GroupCounts) -> tuple[str, ...]:
-    """Those that a row has before its label is known."""
+    """The group attributes that a threshold may depend on: those in training, except the label."""
     return tuple(name for name in run.groups if name != run.label and "train" in counts[name])
 
 

@@ -33,7 +33,7 @@ Write = Callable[[int, Mapping[str, float]], object]  # a step, and its figures 
 
 @dataclass(frozen=True)
 class Outcome:
-    """A generator has been `measured` already. A classifier has only been predicted with."""
+    """What training returns. `measured` is a generator's metrics, or a classifier's `Predicted`."""
 
     measured: dict[str, Any] | Predicted
     history: dict[str, pd.DataFrame]
@@ -53,7 +53,7 @@ class Outcome:
         reference: Reference | None,
         seconds: dict[str, float],
     ) -> Self:
-        """For a model that took its rows at once. Its history is that of a single step."""
+        """The outcome of a model that is fitted in one call. Its history has a single step."""
         count = len(run.train)
         picks = np.ones(count) if weights is None else weights[:count]
         shares = [
@@ -71,7 +71,7 @@ class Outcome:
         return cls(predicted, history, picks, reference, seconds, "CPU")
 
     def save(self, run: RunInputs, folder: Path) -> None:
-        """Beside the model and its predictions, which are there already."""
+        """Write the run's remaining files. The model and its predictions must be in `folder`."""
         if isinstance(self.measured, dict):
             write_json(folder / METRICS, self.measured)
         write_json(folder / HISTORY, {k: v.to_dict("list") for k, v in self.history.items()})

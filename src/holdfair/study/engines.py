@@ -30,7 +30,7 @@ from holdfair.runs.run import STUDY_RECORD
 
 _MOST_ON_ONE = 8  # workers on a GPU
 _CONTEXT_BYTES = 1 << 30  # what CUDA itself takes in each process
-_HEADROOM = 3  # a guide's passes, and the rows that it keeps there, beside a plain step's
+_HEADROOM = 3  # a guided run's GPU memory, as a multiple of a plain step's
 
 
 @dataclass(frozen=True, eq=False)

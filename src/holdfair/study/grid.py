@@ -121,7 +121,7 @@ class Grid:
         return [arm for arm in self.runs if arm.train == train]
 
     def baseline(self, arm: Arm) -> Arm | None:
-        """A skewed holdout is set against the first holdout, and the first against none."""
+        """The arm to compare with: the first holdout's, or for that arm, the no-holdout one."""
         first = next(iter(self.experiment.holdout))
         if arm.holdout == first:
             return next((other for other in self.arms(arm.train) if other.holdout is None), None)
@@ -178,7 +178,7 @@ def mean_over_seeds(values: pd.Series) -> Mean:
 
 
 def sibling_grid(folder: Path) -> Grid | None:
-    """Runs that differ only in seed form an arm. The least repaired arm is the one varied."""
+    """A grid of a folder's runs, with an arm for each setting. The least repaired is the base."""
     runs = [Run.open(path.parent) for path in sorted(folder.glob(f"*/{RECORD}"))]
     if not runs:
         return None

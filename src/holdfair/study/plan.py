@@ -122,7 +122,7 @@ def plan(
     """The jobs, and the fingerprints of the data that they are drawn from.
 
     Jobs come seed by seed, so that a study that is stopped early has whole seeds to compare.
-    A study that has `begun_with` some features, by experiment, goes on with them.
+    `begun_with` has a resumed study's encoder recipes, by experiment, which are reused.
     """
     jobs, fingerprints = {}, {}
     shared = cache(lambda: read(recipe.data))
@@ -241,7 +241,7 @@ class Skew:
 
     def most(self, pool: Split, composition: Proportions) -> int:
         groups, wanted = pool.groups[self.attribute], self.composition(pool, composition)
-        return max(1, largest_draw(groups, wanted))  # so that the draw names a missing group
+        return max(1, largest_draw(groups, wanted))  # at least 1, so a missing group raises
 
     def draw(self, pool: Split, composition: Proportions, rows: int, even: bool = False) -> Split:
         """If `even`, each group has equal numbers of each class."""

@@ -88,7 +88,7 @@ def loopback_only() -> Iterator[None]:
         HOLDFAIR_CACHE=str(home.parent),
         PYTHONUSERBASE=site.getuserbase(),
         HOME=str(home),
-        USERPROFILE=str(home),  # which is the home on Windows
+        USERPROFILE=str(home),  # the home folder on Windows
         RAY_USAGE_STATS_ENABLED="0",
         RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",  # on any system, this keeps it on loopback
     )

@@ -134,7 +134,7 @@ class Experiment:
 
     @property
     def most_arms(self) -> int:
-        """As if every guide read a holdout."""
+        """An upper bound on the number of arms, reached if every guide reads a holdout."""
         guides = len(self.guides) * (1 + self.repaired) + len(self.variants)
         return len(self.train) * len(self.holdout) * guides
 
@@ -193,7 +193,7 @@ def load_recipe(name: str, overrides: Sequence[str] = ()) -> Recipe:
     document = parse_toml(source.read_bytes(), name)
     check_format(document, "recipe", name)
     for override in overrides:
-        line = override.encode(errors="surrogateescape")  # as bytes that are not UTF-8 arrive
+        line = override.encode(errors="surrogateescape")  # argv may hold invalid UTF-8
         _merge(document, parse_toml(line, f"--set {override} (text needs quotes)"))
     return structure(document, Recipe, f"the recipe {name}")
 

@@ -134,7 +134,7 @@ def _planned(
     if stored:
         was, now = ({"fingerprints": each} for each in (stored.fingerprints, fingerprints))
         require_same(folder, "study", was, now)
-        kept = {(trial.arm, trial.seed): trial for trial in stored.trials}  # with their folders
+        kept = {(trial.arm, trial.seed): trial for trial in stored.trials}  # to reuse their folders
         jobs = {kept.get((trial.arm, trial.seed), trial): job for trial, job in jobs.items()}
     used = {t.arm.experiment: job.encoder_recipe for t, job in jobs.items() if job.encoder_recipe}
     record = StudyRecord(recipe, fingerprints, tuple(jobs), command, encoder_recipes=used or None)
@@ -167,7 +167,7 @@ def _local_engine(workers: int | None, jobs: Sequence[Job]) -> Engine:
         log.info("Estimated time: roughly %s on %s.", _in_words(sum(seconds)), device)
     if not (seconds and best_device().type == "cuda"):
         return LocalEngine(workers or _workers_for(seconds, _MOST_WORKERS))
-    seats = gpu_seats(torch.cuda.max_memory_allocated())  # by the steps that were just timed
+    seats = gpu_seats(torch.cuda.max_memory_allocated())  # the peak while timing the steps
     torch.cuda.empty_cache()
     workers = workers or _workers_for(seconds, len(seats))
     return LocalEngine(workers, tuple(islice(cycle(seats), workers)))

@@ -81,7 +81,7 @@ def _words(texts: Sequence[str]) -> tuple[Ints, pa.DictionaryArray]:
 
 
 def _buckets(features: pa.Array, database: Any) -> Ints:
-    """SHA-256 modulo the number of buckets. Another hash would rank rows otherwise."""
+    """SHA-256 modulo the number of buckets, as published. Another hash would change the ranking."""
     # DuckDB hashes a column twice as fast as hashlib does its values.
     spelt = database.from_arrow(pa.table({"feature": features})).select("sha256(feature)")
     chunks = spelt.to_arrow_table()[0].cast(pa.binary(64)).chunks

@@ -81,7 +81,7 @@ def load(name: str) -> tuple[Any, nn.Module]:
 
 @torch.no_grad()
 def _reads_ahead(model: nn.Module) -> bool:
-    """transformers loads encoders such as BERT as causal models too."""
+    """Whether a token's logits depend on later tokens, as when BERT is loaded as a causal model."""
     first, second = (model(input_ids=torch.tensor([[1, last]])).logits[0, 0] for last in (2, 3))
     return not torch.allclose(first, second, atol=1e-4)
 
@@ -160,7 +160,7 @@ def _shared(first: str, second: str) -> int:
 
 
 def _masked(message: Message) -> Message:
-    """It keeps its shape, since a template may refuse a tool's result that follows no call."""
+    """Mask the text but keep the tool calls, as a template may refuse a result without its call."""
     blank = {"function": {"name": _MARK, "arguments": {}}}
     masks: Message = {"content": _MARK, "reasoning_content": _MARK}
     masks |= {"tool_calls": [call | blank for call in message.get("tool_calls", ())]}

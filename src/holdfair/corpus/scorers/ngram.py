@@ -14,7 +14,7 @@ from holdfair.corpus.characters import (
 )
 from holdfair.corpus.texts import FOLDS, Floats, Texts
 
-_PRIOR = np.float32(8)  # what the shorter context counts for, in sightings of the longer
+_PRIOR = np.float32(8)  # the pseudo-count given to the next lower order's estimate
 _ALPHABET = 4096
 
 
@@ -34,7 +34,7 @@ class NgramModel:
         return cls(counts.sum(axis=0, keepdims=True), total)
 
     def losses(self, characters: Characters, fold: int) -> Floats:
-        """In bits a character."""
+        """Each text's loss, in bits per character."""
         table = self.counts[fold % len(self.counts)]
         counts = looked_up(table, characters.grams[0])
         chances = (counts[1:] + np.float32(1)) / np.float32(self.total + _ALPHABET)

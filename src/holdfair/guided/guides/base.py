@@ -23,7 +23,7 @@ from holdfair.guided.losses import LossFn, cross_entropy
 from holdfair.guided.tally import Guard, Stateful, Tally
 from holdfair.runs.reference import Reference
 
-_CHECKED_BATCHES = 20  # checking waits on the device, and wrong data shows at once
+_CHECKED_BATCHES = 20  # each check syncs the device, and wrong data shows up early
 _SHORT_BATCHES = 2  # a loader whose sizes vary may begin with this many short batches
 
 

@@ -202,6 +202,6 @@ class GroupDro(Balanced):
         moved = sent(self._log_weights, sums.device) + self._step_size * means.nan_to_num()
         self._log_weights = moved.log_softmax(0)
         shares = self._log_weights.softmax(0)[codes]
-        if isinstance(batch, Shortlist) and len(codes) >= groups:  # so it holds every group
+        if isinstance(batch, Shortlist) and len(codes) >= groups:  # every group is in the batch
             return len(every) * shares / counts[codes].clamp(min=1)
         return groups * shares * super()._weights(batch, losses)

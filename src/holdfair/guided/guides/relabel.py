@@ -56,7 +56,7 @@ class Relabel(Guide):
             return _soft_loss(classify(model, batch.data)[0], targets)
         count = max(1, round(self._holdout_ratio * rows))
         held = drawn_beside(batch, self._holdout, self.tally.steps, count)
-        # Texts are padded batch by batch, so cannot be joined. Other rows must be, for BatchNorm.
+        # Token batches differ in padding, so run apart. Others share a pass, for BatchNorm.
         parts = [batch, held] if isinstance(batch.data, Mapping) else [batch.joined(held)]
         logits, labels = map(torch.cat, zip(*(classify(model, p.data) for p in parts), strict=True))
         trusted = self._holdout_ratio * F.cross_entropy(logits[rows:], labels[rows:])
@@ -64,7 +64,7 @@ class Relabel(Guide):
 
 
 class Best(Relabel):
-    """Relabelling if it does better on the holdout than plain training, and otherwise that."""
+    """Trains on corrected labels if they do better on the holdout, and else on the given ones."""
 
     reference_kind = "chosen_label"
 

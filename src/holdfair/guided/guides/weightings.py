@@ -15,9 +15,9 @@ from holdfair.runs.reference import Reference
 
 @dataclass(frozen=True)
 class Weighting:
-    """A guide for a model without steps. If it cannot `weigh`, it only scores and forecasts."""
+    """A guide for trees or a linear model. If `weigh` is None, it can score but not train."""
 
-    weigh: Callable[[Split, Any, Any], TrainingSet] | None  # of train, holdout and reference
+    weigh: Callable[[Split, Any, Any], TrainingSet] | None  # (train, holdout, reference)
     reads_holdout: bool = True
     reference_kind: str | None = None
     trains = ("classifier",)

@@ -62,7 +62,7 @@ def reference_for(
 
 
 def problem_of(job: Job, work: Path | None = None, *, learns: bool = True) -> Problem:
-    """Unless it `learns`, it has no learner, and its rows are as the run's own model reads them."""
+    """With `learns=False` there is no learner, and rows are encoded for the run's own model."""
     settings, encoder = job.settings, job.settings.encoder
     reads_features = (
         settings.reference_model == "head" or not settings.of_reference.declared.in_steps

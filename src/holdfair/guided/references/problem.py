@@ -55,7 +55,7 @@ class Problem(TwoSets):
         return codes * (self.labels.max() + 1) + self.labels if self.has_classes else codes
 
     def folds(self, rows: Positions) -> tuple[Positions, Positions]:
-        """Two halves with the same groups and classes. A family stays in one."""
+        """Two halves, stratified by group and class. Copies and an entity's rows stay together."""
         seed = derive(self.settings.seed, Stream.FOLDS)
         folds = dealt(self.families[rows], 2, seed, self.strata[rows])
         if not folds.any():  # one entity has every row
@@ -63,7 +63,7 @@ class Problem(TwoSets):
         return rows[folds == 0], rows[folds == 1]
 
     def holdout_folds(self) -> tuple[Positions, Positions]:
-        """The holdout's halves. A row goes with the training half that has its family."""
+        """The holdout's halves. A row follows any training copies or rows of its entity."""
         first, second = (self.families[half] for half in self.folds(self.train_rows))
         rows = self.holdout_rows
         is_second = np.isin(rows, self.folds(rows)[1]) & ~np.isin(self.families[rows], first)
@@ -71,7 +71,7 @@ class Problem(TwoSets):
         return rows[~is_second], rows[is_second]
 
     def apart_from(self, scored: Positions, rows: Positions) -> Positions:
-        """Those of `rows` that would give away the label of no `scored` row."""
+        """Drop from `rows` any copy or recheck of a `scored` row, and any row of its entity."""
         return rows[~np.isin(self.families[rows], self.families[scored])]
 
     def class_shares(self, rows: Positions) -> Floats:
@@ -99,7 +99,7 @@ def repair_record(
     holdout: pd.Categorical,
     borrowed: pd.Categorical | None = None,
 ) -> dict[str, Any]:
-    """The last three give the group of each row in that set."""
+    """A repair's record. `train`, `holdout` and `borrowed` give each row's group in that set."""
     sets = {"train_rows": train, "holdout_rows": holdout, "borrowed_rows": borrowed}
     table = pd.DataFrame(index=pd.Index(list(target), name="group"))
     for name, groups in sets.items():
@@ -180,7 +180,7 @@ class Population:
         return self._within_classes(rows) * by_class[self.problem.labels[rows]]
 
     def record(self, applied: str, reasons: Sequence[str], borrowed: Positions) -> dict[str, Any]:
-        """The account that a repair stores."""
+        """The repair's record, as stored in the reference's details."""
         problem = self.problem
         groups = (problem.groups[r] for r in (problem.train_rows, problem.holdout_rows, borrowed))
         return repair_record(problem.settings.repair, applied, reasons, self.shares, *groups)
@@ -198,14 +198,14 @@ def _groups_are_classes(problem: Problem) -> bool:
 
 
 def _class_prior(problem: Problem, shares: dict[str, float], trusted: Positions) -> Floats:
-    """The target's class shares. Groups keep their own mixes, so balancing moves no threshold."""
+    """The target population's class shares, with each group keeping its own mix of classes."""
     trained, held = _cells(problem, trusted), _cells(problem, problem.holdout_rows)
-    mix = trained + 1e-6 * held + 1e-12  # the holdout speaks for a group that training lacks
+    mix = trained + 1e-6 * held + 1e-12  # for a group with no training rows, use the holdout
     mix /= mix.sum(axis=1, keepdims=True)
     prior = np.array(list(shares.values())) @ mix
     if problem.target != "auto":
         return prior
-    # As with groups, a holdout whose classes were evened out on purpose is taken at its word.
+    # If the holdout's class mix clearly differs, move toward it, but only toward equal shares.
     observed, expected = held.sum(axis=0), held.sum(axis=1) @ mix
     is_deliberate = np.abs(observed - expected) > 3 * np.sqrt(expected + 1)
     wished = prior * (observed / expected if is_deliberate.any() else 1)

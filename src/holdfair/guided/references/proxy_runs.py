@@ -31,7 +31,7 @@ def proxy_changes(problem: Problem, guided: Guided) -> tuple[Floats, Integers]:
     """By turn and training row: 1 where the real holdout gained a hit, and -1 where it lost one.
 
     A row that a turn did not test is NaN. Only trusted rows serve as holdout rows or as test rows.
-    Beside that is each training row's class as guessed under the real holdout, or -1.
+    The second result is each training row's predicted class under the real holdout, or -1.
     """
     trusted, real = LabelNoise.of(problem).trusted, problem.holdout_rows
     shares, both = Population.of(problem, trusted).shares, _held(problem)
@@ -88,7 +88,7 @@ def _held(problem: Problem) -> Split:
 
 
 def selected_in_rounds(problem: Problem, test: Split) -> NDArray[np.int64]:
-    """RHO-Loss's choices, for a learner that has no steps. It is `Guided`.
+    """A `Guided` function that approximates RHO-Loss for a learner that is not trained in steps.
 
     Each round adds the rows whose loss, under a model of those chosen so far, most exceeds the
     reference's.

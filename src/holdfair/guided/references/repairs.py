@@ -31,11 +31,11 @@ _ALPHA = 0.001
 # Heavy random noise, or a holdout of a few kinds of row, also gives the holdout a slight edge.
 _HARMLESS_EDGE = 0.6
 _HARMLESS_LEAD, _LEAD_ALPHA = 0.05, 0.01  # in accuracy, of the training labels over the holdout's
-_RIVAL_EFFORT = 0.25  # half a holdout is soon learned
+_RIVAL_EFFORT = 0.25  # a model of half the holdout needs few steps
 _VETTING_EFFORT = 0.5
 MAX_GROUPS = 200
 _UPWEIGHT = 10.0  # the paper's 1 + gamma
-_EFFORT = 0.05  # of a fine-tuning, against the reference that it starts from
+_EFFORT = 0.05  # a group's fine-tuning steps, as a share of the base reference's
 
 
 def irreducible_losses(problem: Problem) -> tuple[NDArray[np.float32], dict[str, Any]]:
@@ -210,7 +210,7 @@ def contradiction(problem: Problem, noise: LabelNoise) -> str | None:
 def _easier_than_the_truth(problem: Problem, noise: LabelNoise) -> str | None:
     """Object if training labels are easier to predict than true ones, which suggests a rule."""
     hits, train, held = noise.guesses == problem.labels, problem.train_rows, problem.holdout_rows
-    # Set against training rows of the same groups and classes, so that a skew is no evidence.
+    # Compare with training rows of the same group and class, so that skew alone is not flagged.
     usual = (
         pd.Series(hits[train]).groupby(problem.strata[train]).mean().reindex(problem.strata[held])
     )
@@ -258,7 +258,7 @@ def _losses(population: Population, borrowed: Positions, trusted: Positions) -> 
 
 
 def _handicap(problem: Problem, losses: NDArray[np.float32], trusted: Positions) -> Floats:
-    """A loss to add to easy groups, so that the reference's weakness costs hard ones less."""
+    """Extra irreducible loss for easy groups, so that hard groups are not selected too rarely."""
     codes, size = problem.groups.codes[problem.train_rows], len(problem.groups.categories)
     total = np.bincount(codes[trusted], losses[trusted] - losses[trusted].mean(), size)
     excess: Floats = total / (np.bincount(codes[trusted], minlength=size) + _PRIOR_ROWS)

@@ -127,7 +127,7 @@ def losses_by_token(problem: Problem) -> tuple[NDArray[np.float32], dict[str, An
 
 
 def _borrowed(problem: Problem) -> Positions:
-    """The better half of each group, so that junk is not learned. Groups' losses do not compare."""
+    """The lower-loss half of each group, to leave out junk. Losses differ in scale by group."""
     rows = problem.train_rows
     require_rows_to_borrow(problem)
     if problem.settings.repair == "cross-fit" or problem.train.groups.empty:

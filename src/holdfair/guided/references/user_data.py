@@ -36,7 +36,7 @@ from holdfair.model.estimator import is_estimator
 from holdfair.runs.reference import Reference
 
 Collate = Callable[[list[Any]], Any]
-Pair = tuple[Any, Any]  # the training rows' first
+Pair = tuple[Any, Any]  # (train, holdout)
 _LABELS = "label", "labels", "label_ids"
 
 
@@ -93,7 +93,7 @@ def network_splits(
 
 
 def matched(sets: Pair) -> Pair:
-    """The holdout with the training rows' order of columns, and their ids for its classes."""
+    """Both sets, with the holdout's column order and class ids matched to the training set's."""
     train, holdout = with_matched_class_ids(sets)
     if isinstance(train, tuple) and isinstance(holdout, tuple) and len(train) == len(holdout):
         return train, tuple(map(_ordered, train, holdout))
@@ -103,7 +103,7 @@ def matched(sets: Pair) -> Pair:
 def dataset_splits(
     sets: Pair, groups: Pair, collate_fn: Collate | None = None, objective: Objective | None = None
 ) -> tuple[Split, Split]:
-    """Each pair has the training rows first. A classifier's groups default to its classes."""
+    """`sets` and `groups` are `(train, holdout)`. A classifier's groups default to its classes."""
     host, roles = torch.device("cpu"), ("train", "holdout")
     feeds = [
         DatasetFeed(each, host, collate_fn or collate) for each in map(as_dataset, sets, roles)
@@ -212,7 +212,7 @@ def _expected_by(model: nn.Module) -> tuple[set[str], torch.dtype]:
 
 
 def _adapted(stack: Collate, names: set[str], dtype: torch.dtype, rows: list[Any]) -> Any:
-    """Without the entries that the model does not name, as in the `Trainer`, and in its type."""
+    """Collate, dropping keys that `forward` does not take, and casting floats to `dtype`."""
     if isinstance(rows[0], Mapping) and names.difference(_LABELS).intersection(rows[0]):
         rows = [{k: v for k, v in row.items() if k in names or k in _LABELS} for row in rows]
     data = stack(rows)

@@ -31,7 +31,7 @@ def model_card(run: Run, page: Page) -> str:
 
 
 def _metadata(run: Run) -> str:
-    """JSON is YAML too. None of the user's text is in it."""
+    """The card's YAML front matter, with JSON values. It has no user text, so needs no escaping."""
     encoding, metrics = run.record.encoding, current_metrics(run)
     is_text = any(column.kind == "text" for column in encoding.columns)
     task = f"{'image' if encoding.image else 'text' if is_text else 'tabular'}-classification"

@@ -160,7 +160,7 @@ def _has_share(group: dict[str, Any]) -> bool:
 
 
 def _is_rare(group: dict[str, Any], groups: int) -> bool:
-    """The interval is widened to hold for all the groups at once."""
+    """Whether the share is below target, by an interval Bonferroni-corrected for `groups`."""
     share, widening = group["share"], ndtri(ALPHA / 2 / groups) / ndtri(ALPHA / 2)
     return share["value"] + widening * (share["high"] - share["value"]) < group["target_share"]
 

@@ -50,7 +50,7 @@ def _unsaved(run: Run) -> dict[str, str]:
     """A placeholder for each input that came from no file."""
     sources, used = run.record.sources, run.record.fingerprints
     drawn = ["holdout", "test"][: len(sources["split"].split(","))] if "split" in sources else []
-    if "appeals" in sources or {"train", "truth"} <= sources.keys():  # which supply checked rows
+    if "appeals" in sources or {"train", "truth"} <= sources.keys():  # both supply a holdout
         drawn.append("holdout")
     names = [name for name in ("train", "holdout", "test", "target") if name in used]
     return {name: name.upper() for name in names if name not in (*sources, *drawn)}

@@ -21,7 +21,7 @@ def repair_page(details: dict[str, Any], command: str) -> Page:
 
 
 def reference_sections(details: dict[str, Any], kinds: Sequence[Gallery] = ()) -> list[Section]:
-    """`kinds` pictures the kinds of image that the holdout is short of."""
+    """`kinds` are galleries of the image clusters that the holdout under-represents."""
     if "relabelling" in details:
         return [_relabelling(details["relabelling"])]
     repair = [_repair(details["repair"])] if "repair" in details else []

@@ -89,10 +89,10 @@ def reliance_sections(run: Run) -> list[Section]:
 
 
 def _starved(run: Run, shares: pd.DataFrame) -> pd.DataFrame:
-    """With many groups and few steps, chance alone leaves some with hardly a pick."""
+    """The groups with under half their share of the picks, by more than chance explains."""
     starved = shares[shares["picks"] < SHORT_BELOW * shares["train"]]
     if starved.empty or not run.record.settings.declared.in_steps:
-        return starved  # weights leave nothing to chance
+        return starved  # fixed weights have no sampling noise to test for
     by_row = pd.read_parquet(run.file(PICKS))["picks"].to_numpy()
     chance = chance_of_so_few(starved["picks"] * by_row.sum(), starved["train"], by_row)
     return starved[chance < ALPHA / len(shares)]

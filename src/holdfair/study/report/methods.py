@@ -134,7 +134,7 @@ def variants_section(grid: Grid, title: str) -> Section:
 
 
 def _is_study(grid: Grid) -> bool:
-    """Runs that were trained one by one belong to no named experiment."""
+    """False for a folder of separate runs, whose arms have no experiment name."""
     return bool(next(iter(grid.runs)).experiment)
 
 
