@@ -136,7 +136,7 @@ def uneven_labels(
         strength = np.abs(own - rest) / np.hypot(error, rest_error)
         is_odd = strength > ndtri(1 - _ALPHA / (2 * len(table) * len(train[0].columns)))
         is_odd &= (np.abs(own - rest) > np.log(_LEAST_ODDS)) & (np.abs(own) > np.abs(rest))
-        is_odd &= rows[:, 1] * (hits / rows)[:, 0].clip(0.02, 0.98) >= 1  # else smoothing decides
+        is_odd &= rows[:, 1] * (hits / rows)[:, 0].clip(0.02, 0.98) >= 1  # or smoothing dominates
         for i in np.flatnonzero(is_odd):
             (trained, held), group = hits[i] / rows[i], table.index[i]
             found.append((strength[i], UnevenLabels(name, group, trained, held, int(rows[i, 1]))))

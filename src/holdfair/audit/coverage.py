@@ -23,11 +23,11 @@ from holdfair.metrics.wording import named, quoted, series
 TOLERANCE = 0.8
 _ABSENCE_ALPHA, _MANY_ALPHA = 0.025, 0.005
 _STRAY_ALPHA = 0.005
-# With those for empty groups and for leaks, these tests alarm on under 5% of sound holdouts.
+# Together with the tests for empty groups and leaks, false alarms stay under 5% of holdouts.
 _GROUP_ALPHA, _CLASS_ALPHA = 0.025, 0.015
 _AMOUNTS = ["train", "holdout", "share"]
 FEW_ROWS = 10
-_FEW_POSITIVES, _ENOUGH_POSITIVES = 20, 30  # the second shows a recall to within 20 points
+_FEW_POSITIVES, _ENOUGH_POSITIVES = 20, 30  # 30 positives give a recall to within 20 points
 _MOST_TOLD = 3
 
 Tables = Mapping[str, pd.DataFrame]  # one for each attribute, and last for their intersection
@@ -59,7 +59,7 @@ def cutoff(p_values: Sequence[pd.Series], alpha: float) -> float:
 def telling_absences(table: pd.DataFrame, tables: int) -> pd.Series:
     """The empty groups that chance cannot explain: each alone, or because there are so many.
 
-    Only groups that are seldom empty take part in the first test, so rare ones cost it nothing.
+    The first test spends its alpha on the groups least likely to be empty, so rare ones use none.
     """
     chance = pd.Series(shortfall_p(0, table["out_of"], table["least"], table["basis"]), table.index)
     is_empty = (table["holdout"] == 0) & (table["least"] * table["out_of"] >= 0.5)

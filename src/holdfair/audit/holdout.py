@@ -132,7 +132,7 @@ def audit_sets(sets: Sets) -> Audit:
 
 
 def _of_positives(audit: Audit, sides: Any, named: str | None) -> Iterator[str]:
-    """`sides` are each set's attributes and labels."""
+    """Notes on uneven or scarce positives. `sides` has each set's attributes and labels."""
     counts = sides[0][1].value_counts()
     positive = None if named is None else positive_class(list(counts.index), str(named), False)
     if positive is None and len(counts) == 2:

@@ -159,7 +159,7 @@ def shared_entities(codes: Mapping[str, NDArray[np.int64]], excused: Excused) ->
 def _is_excess(count: int, expected: float, odds: float) -> bool:
     """Whether `count` matches exceed the `expected` ones, which another split's repeats gave.
 
-    It is a binomial test. By chance, a pair of equal rows falls here at `odds` to one.
+    It is a binomial test, in which a chance match falls in this split with these `odds`.
     """
     if count <= 1.25 * expected:
         return False

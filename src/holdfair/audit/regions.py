@@ -24,7 +24,7 @@ from holdfair.metrics.estimates import ALPHA, Integers
 
 _MOST_REGIONS = 30
 _MOST_TRAIN, _MOST_HOLDOUT = 30_000, 10_000
-# Holdout rows that a region should hold: about the fewest whose absence survives the correction.
+# Expected holdout rows per region: about the fewest for which an empty region is significant.
 _EXPECTED = 12
 _DIMENSIONS = 32
 _OVERLAP = 0.1

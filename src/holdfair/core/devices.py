@@ -44,7 +44,7 @@ def free_memory(device: torch.device) -> int:
 
 
 def may_not_block(device: torch.device) -> bool:
-    """Whether a copy can be asynchronous. Other devices may read a source that has been freed."""
+    """Whether a copy can be asynchronous. Off CUDA, it could read a source that was freed."""
     return device.type == "cuda"
 
 

@@ -16,7 +16,7 @@ from holdfair.core.errors import HoldfairError
 from holdfair.core.files import cache_folder
 
 MOST_HELD_BYTES = 256 << 20  # of a data set's inputs
-MOST_UNCACHED = 200  # rows to score. A service would otherwise leave a file for each request.
+MOST_UNCACHED = 200  # scoring this few rows skips the cache, or each request would leave a file
 _MOST_HELD_STATE = 32 << 20  # of any one array with an entry for each row
 
 Piece = tuple[Any, NDArray[Any]]  # row numbers, and those rows

@@ -148,7 +148,7 @@ def exclusive(path: Path) -> Iterator[None]:
 
 
 def made_once(path: Path, write: Callable[[Path], object], beside: Sequence[Path] = ()) -> Path:
-    """A file of the cache, however many processes ask for it. A damaged one is made again.
+    """Build a cache file once, even if several processes ask for it. A damaged one is rebuilt.
 
     `write` is given a scratch path. It also writes any files that belong `beside` this one.
     """

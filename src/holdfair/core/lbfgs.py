@@ -1,4 +1,4 @@
-"""SciPy's L-BFGS, with the cores left to the objective."""
+"""SciPy's L-BFGS, with its own BLAS held to one thread so that the objective gets the cores."""
 
 from collections.abc import Callable
 from functools import cache
@@ -24,7 +24,7 @@ def lbfgs(
 
 @cache
 def _scipys_own_blas() -> ThreadpoolController:
-    """The BLAS in SciPy's wheels. Its idle threads spin beside NumPy's, and can double a fit."""
+    """The BLAS bundled with SciPy. Its idle threads spin, and can double a fit's time."""
     loaded, own = ThreadpoolController(), str(Path(scipy.__file__).resolve().parent)
     paths = [library["filepath"] for library in loaded.info()]
     return loaded.select(filepath=[path for path in paths if path.startswith(own)])

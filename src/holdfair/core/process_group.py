@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _size = ContextVar("world_size", default=1)
-_PATIENCE = timedelta(hours=12)  # one machine may decode a data set that another has cached
+_PATIENCE = timedelta(hours=12)  # a long timeout: one process may decode data while others wait
 
 
 def launched_processes() -> int:
@@ -117,7 +117,7 @@ def highest(number: int) -> int:
 
 @contextmanager
 def folder_of_first(folder: AbstractContextManager[Path]) -> Iterator[Path]:
-    """The folder for the first process, and a temporary one for others, which may lack its disk."""
+    """The real folder for the first process. Others may lack its disk, and get a temporary one."""
     with ExitStack() as stack:
         path = from_first(lambda: stack.enter_context(folder))
         yield Path(stack.enter_context(TemporaryDirectory())) if rank() else path

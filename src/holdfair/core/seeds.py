@@ -1,4 +1,4 @@
-"""Randomness as a function of the seed and the step, so that the step is a run's whole position."""
+"""Randomness as a function of the seed and the step, so a run can resume from its step alone."""
 
 from enum import IntEnum, auto
 from functools import lru_cache

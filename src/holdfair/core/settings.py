@@ -37,9 +37,9 @@ class ModelSpec:
     reads: tuple[str, ...]  # the settings that it has a use for
     defaults: Mapping[str, Any] = field(default_factory=dict)  # where it departs from `Settings`
     objective: Objective = Objective.CLASSES
-    in_steps: bool = False  # whether it trains batch by batch, so that a guide can choose each
+    in_steps: bool = False  # whether it trains in minibatches, whose rows a guide can choose
     library: str = "torch"  # whose version a run records
-    bins_numbers: bool = False  # itself, so that it needs no piecewise-linear encoding
+    bins_numbers: bool = False  # whether it bins numbers, and so needs no piecewise encoding
 
 
 _OPTIMISER = (
@@ -66,7 +66,7 @@ def _unet(**defaults: Any) -> ModelSpec:
 
 
 MODELS = {
-    # On a table, a scoring pass takes about a millisecond, and learns more from few steps.
+    # On a table, exact scoring costs about a millisecond a step, and learns more in a short run.
     "mlp": _network(steps=600, learning_rate=2e-3, scoring="exact"),
     "head": _network(steps=1200, encoder=DEFAULT_ENCODER),
     "cnn": _network(**_ON_PIXELS, steps=4000, learning_rate=3e-3, reference_model="patches"),

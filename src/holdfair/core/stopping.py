@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM: held back until the work in hand is saved, and then given a status."""
+"""Defer Ctrl-C and SIGTERM until the current work is saved, then exit with 128 + the signal."""
 
 import logging
 import os

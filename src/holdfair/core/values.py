@@ -15,7 +15,7 @@ from holdfair.core.objects import TEXT, to_column
 from holdfair.core.progress import log
 
 BLANK = "(blank)"
-# How people and programs write "no value", in lower case. Among names, each may also be a name.
+# How people and programs write "no value", in lower case. Each may also be a real category.
 MISSING = ("", "?", "-", ".", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n")
 
 # What writers add to a value: `.0` once its column has passed through floats, midnight to a day,
@@ -25,7 +25,7 @@ _COMBINING = "[\u0300-\u036f\u1100-\u11ff\u3099\u309a]"  # macOS writes é as tw
 _MAY_BE_RESPELLED = r"[.,]0+$|00:00:00$|^'|^(?i:true|false)$|" + _COMBINING
 _SENTINELS = "-99", "-100", "-999", "-9999"
 _RARE = 0.02  # of the rows
-_MOST_FRACTIONAL_CLASSES = 20  # half stars out of ten
+_MOST_FRACTIONAL_CLASSES = 20  # enough for ratings out of ten in half steps
 
 
 def name_of(value: object) -> str:
@@ -156,7 +156,7 @@ def refuse_measurement(given: pd.Series, labels: pd.Categorical, column: str) ->
 def _judged(
     name: str, shares: dict[str, float], is_never_predicted: bool
 ) -> Literal["class", "doubtful", "mark"]:
-    """Judge a value by the column's others: `NA` is a mark among numbers, but not continents."""
+    """Judge a value by the others: `NA` means missing among numbers, but not among continents."""
     is_word_mark = name.casefold() in MISSING and "+" not in shares
     if not (is_word_mark or name in ("-1", *_SENTINELS) or len(shares) <= 4):
         return "class"

@@ -22,14 +22,14 @@ CANNOT_TELL, MEANS = "(cannot tell)", " = "  # a workbook's list has entries suc
 SKIPPED, UNREACHED = "skipped", "not reached"
 _ANNOTATOR = "annotator"
 _OF_LABEL_STUDIO = "annotation_id", "created_at", "updated_at", "lead_time"
-_TOO_UNLIKELY = 1e-4  # for the corrections of a finished round to have come so early
+_TOO_UNLIKELY = 1e-4  # the p-value below which corrections look like an unfinished round
 
 
 def from_label_studio(rows: Rows, is_training: bool) -> Rows:
     """An export, as a row for each annotation. Any other table is left as it is.
 
-    What Label Studio adds is no input. Among checks it is dropped, since in a CSV export it takes
-    the place of any column of the user's that has its name.
+    Label Studio's own columns are never inputs. In checks they are dropped, since a CSV export
+    overwrites any column of the user's that has the same name.
     """
     records = {name.partition(".")[0] for name in rows.columns}
     if {"annotations", "data"} <= records and "data" not in rows.columns:
@@ -96,7 +96,7 @@ def _is_null(value: Any) -> bool:
 def with_answers(
     rows: Rows, train: Rows, label: str, truth: str, originals: Positions
 ) -> tuple[Rows, pd.DataFrame]:
-    """With nothing but classes and blanks in the column `truth`, and the record of the answers."""
+    """The rows, with `truth` cleaned to classes and blanks, and each answer's status and author."""
     if not (is_again := originals >= 0).any():
         return rows, pd.DataFrame({"status": "", "by": rows.origin}, range(len(rows)))
     rows = rows.in_memory()
@@ -184,7 +184,7 @@ def gap_notes(record: pd.DataFrame, train: Rows, columns: Sequence[str]) -> Iter
 
 
 def disagreement_notes(answers: pd.DataFrame) -> Iterator[str]:
-    """From each distinct answer's `original` and `label`."""
+    """A note on how often checkers disagree. `answers` has the columns `original` and `label`."""
     by_row = answers.groupby("original")["label"].agg(["size", "nunique"]).query("size > 1")
     if not len(by_row):
         return

@@ -17,7 +17,7 @@ import pyarrow as pa
 from holdfair.core.errors import HoldfairError
 
 MAX_FILE_BYTES = 256 << 20
-MAX_GROWTH = 200  # of an archive that unpacks to more than one file may hold
+MAX_GROWTH = 200  # the largest compression ratio allowed, once the content is over MAX_FILE_BYTES
 OPENERS: dict[str, Callable[[Path], Any]] = {
     ".gz": gzip.open,
     ".bz2": bz2.open,

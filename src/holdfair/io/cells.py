@@ -105,7 +105,7 @@ def _separator(text: TextIO, origin: Path) -> tuple[str, list[list[str]]]:
             rows += (r for r in islice(_reader(text, separator), _SURVEYED) if "".join(r).strip())
         widths = Counter(len(row) for row in rows if len(row) > 1)
         alike, width = max(((n, width) for width, n in widths.items()), default=(0, 1))
-        # Sentences have spaces too, so spaces must cut the header, and nothing else may do.
+        # Prose has spaces too, so use them only if no other separator fits and every row splits.
         if separator == " " and (is_csv or best[1] or widths.total() < len(rows)):
             break
         if 2 * widths.total() >= len(rows) and (alike, widths.total()) > most:

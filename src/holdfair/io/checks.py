@@ -26,7 +26,7 @@ from holdfair.io.rows import Picture, Pictures, Rows, has_column
 Drawn = Literal["random", "by-class", "by-group", "chosen"]
 Hashes = NDArray[np.uint64]
 PROBABILITY, ROUND = "inclusion_probability", "round"
-_BEYOND_CHANCE = 0.3  # of the rows that would not agree in a column if they were unrelated
+_BEYOND_CHANCE = 0.3  # the least agreement beyond chance (as a kappa) that shows rows are related
 
 
 class Checks(NamedTuple):
@@ -44,9 +44,9 @@ def unrecorded(rows: int, drawn: str = "") -> pd.DataFrame:
 def read_checks(
     rows: Rows, train: Rows, label: str, truth: str, inputs: Sequence[str], drawn: str = ""
 ) -> Checks:
-    """Rows of the table become the table's own, with their `truth` in the column `label`.
+    """Read checks. Those that match a training row take its columns, with `truth` as the `label`.
 
-    Those that got no answer are still among them, until `together` has counted them.
+    Unanswered rows are kept here, so that `together` can count them before it drops them.
     """
     layout = rows.layout  # a file of answers need not have every column that it describes
     band = {name: edges for name, edges in layout.band.items() if has_column(rows, name)}
@@ -59,7 +59,7 @@ def read_checks(
         raise HoldfairError(
             f"No row of {rows.origin} has a {truth!r} yet. Fill in the true labels."
         )
-    rows.take(answered).labels(truth)  # which names a blank by its row here
+    rows.take(answered).labels(truth)  # raises on a blank, citing this file's row
     is_again, parts = first >= 0, []
     for ours in filter(len, (np.flatnonzero(is_again), np.flatnonzero(~is_again))):
         own, sampling = found.take(ours)
@@ -110,7 +110,7 @@ def together(
     record = record.drop(columns=["status", "by"])
     # The answer that won takes the first one's record of how its row was drawn.
     record.loc[best] = record.loc[by_row.head(1).sort_values("original").index].set_axis(best)
-    if len(best) < len(answers):  # so that a run is not taken for one on a single person's checks
+    if len(best) < len(answers):  # so that repeat answers change the fingerprint of the design
         record["answers"] = record["original"].map(by_row.size())
     if len(disputed := best.index[by_row["label"].nunique() > 1]):
         names = train.take(disputed.to_numpy()).names.iloc[:, -1]

@@ -24,7 +24,7 @@ _DATE = (
     rf"|\d{{1,2}}[- ]{_MONTH}[-, ]+\d{{2,4}}|{_MONTH} \d{{1,2}},? \d{{4}})(?:[ t]\d.*)?"
 )
 _SURVEYED = 1000
-_MILLISECONDS = 1e11  # since 1970, from 1973 on
+_MILLISECONDS = 1e11  # larger numbers are read as Unix times in milliseconds (from 1973 on)
 _THOUSANDS = r"[-+]?\d{1,3}(?:,\d{3})+(?:\.\d+)?(?:e-2)?"
 _THOUSANDS_POINTS = r"[-+]?[1-9]\d{0,2}(?:\.\d{3})+"
 _DECIMAL_COMMA = r"[-+]?(?:\d+|\d{1,3}(?:\.\d{3})+),\d+(?:e[-+]?\d+)?"

@@ -23,7 +23,7 @@ from holdfair.io.rows import Picture, Pictures
 
 Digests = NDArray[np.uint64]
 MAX_PIXELS = 80_000_000
-_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM")  # none starts an outside program
+_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM")  # these need no external decoder
 _SURVEYED = 256
 
 

@@ -254,7 +254,7 @@ class Rows:
 
     @cached_property
     def _people(self) -> NDArray[np.uint64] | None:
-        """Each row's person, if anyone has several rows. Just two values are taken for sites."""
+        """Each row's entity hash, if some repeat. Two or fewer are taken as sites, not people."""
         people = self.hashed(self.layout.entity or self.layout.id)
         return people if people is not None and 2 < len(pd.unique(people)) < len(self) else None
 

@@ -107,7 +107,7 @@ class Sets:
     source: str | None = None
     confidence: Mapping[str, str] = field(default_factory=dict)
     unlabelled: Sequence[str] = ()
-    has_inputs: bool = True  # which a file of predictions has not
+    has_inputs: bool = True  # False for a file of predictions
 
     @classmethod
     def of(cls, train: Any, holdout: Any = None, **options: Any) -> tuple[Self, dict[str, Any]]:
@@ -134,7 +134,7 @@ class Sets:
 
     @property
     def votes(self) -> Votes | None:
-        """Of the table before any split, unless one source labelled every row."""
+        """The votes on the table before any split, or None if one source labelled every row."""
         return self._table[2]
 
     @property
@@ -169,7 +169,7 @@ class Sets:
         return found
 
     def _split(self, table: Rows, test: Checks | None) -> dict[Role, Checks]:
-        """Rows that are also in a `test` file go to neither set, and nor do their entities'."""
+        """Split the table, without the `test` file's rows or their entities' other rows."""
         if test and len(tested := test.sampling["original"].loc[lambda first: first >= 0]):
             owners = _owners(table)
             table = table.take(np.flatnonzero(~np.isin(owners, owners[tested])))
@@ -218,7 +218,7 @@ class Sets:
 
     @property
     def _are_classes(self) -> bool:
-        """Whether the user has said that every value of the label is one."""
+        """Whether the label was typed as a category, so that every value counts as a class."""
         types = self.layout.types or {}
         stated = {name.casefold() for name in types if types[name] == "category"}
         return any(str(name).casefold() in stated for name in self.labels)
@@ -232,9 +232,9 @@ class Sets:
         return rows if is_raw else from_label_studio(rows, role == "train")
 
     def _answers(self, given: Any, role: Role) -> Rows:
-        """A plan comes back with its own header, and from a folder that has none of the images."""
+        """Read a holdout or test file. A returned plan has its own header, and needs no images."""
         if (self._table[0].pictures or self.layout.columns) and isinstance(given, str | PathLike):
-            with suppress(HoldfairError), silenced():  # whatever else it is, it is read below
+            with suppress(HoldfairError), silenced():  # if it is no plan, it is read below
                 table = read_predictions(Path(given), replace(self.layout, columns=()))
                 if is_plan(rows := from_label_studio(table, False)):
                     return rows

@@ -89,10 +89,10 @@ def _between(groups: pd.DataFrame, trained: pd.Series, held: pd.Series) -> pd.Se
 
 
 def _toward_equal(trained: pd.Series, held: pd.Series) -> pd.Series:
-    """Small groups rise as far as the holdout raises them on the whole, up to an equal share.
+    """Move the training shares toward equal, as far as the holdout over-samples small groups.
 
-    Large groups give that up, by how far they exceed an equal share. So a group loses nothing for
-    being scarce in the holdout.
+    Large groups pay for that, in proportion to their excess over an equal share. A group's target
+    is never lowered because the holdout has few of its rows.
     """
     equal, trained, held = 1 / len(trained), trained / trained.sum(), held / held.sum()
     changes = (held.clip(upper=equal) - trained).where(trained < equal, 0)
@@ -192,7 +192,7 @@ def _checked(margin: _Margin, groups: pd.DataFrame, trained: pd.Series) -> pd.Da
             f"The target names {listing(unknown)}, which no training or holdout row has. "
             + suggestion(unknown[0], known)
         )
-    # Read as a share of 0, an oversight would starve a group without a word.
+    # Treating an omitted group as a share of 0 would silently exclude it.
     if omitted := [name for name in member[trained > 0].unique() if name not in shares]:
         raise HoldfairError(
             f"The target leaves out {listing(omitted)}, which the training rows have. "

@@ -124,9 +124,9 @@ def read_votes(
 
 
 def refuse_strays(votes: Votes, checked: Collection[str]) -> None:
-    """A value that is no class would become one, and a model would predict it.
+    """Refuse label values that look like abstentions or slips, which would become classes.
 
-    A class that is merely rare may be missing from the `checked` labels too, so more is needed.
+    Absence from the `checked` labels is not enough, since a rare class may be absent too.
     """
     counts = pd.Series(np.bincount(votes.labels, minlength=len(votes.classes)), votes.classes)
     usual = {*counts.index[counts.index.isin(checked) | (counts > _RARE * counts.sum())]}

@@ -17,9 +17,9 @@ import numpy as np
 
 from holdfair.metrics.estimates import Floats, Integers
 
-_IMAGINED_ROWS = 3  # with random labels, so that a few rows that happen to agree prove little
+_IMAGINED_ROWS = 3  # pseudo-rows with random labels, so that chance agreement proves little
 
-Rows = tuple[Any, Any, Any]  # the probabilities of the given label and the true class; the label
+Rows = tuple[Any, Any, Any]  # P(given label), P(true class), and the observed label, by row
 
 
 @dataclass(frozen=True)
@@ -28,9 +28,9 @@ class Moments:
 
     given: Floats
     true: Floats
-    least: Floats  # that were given the class, and are of another
-    most: Floats  # the same, if mistakes strike at random
-    unrelated: Floats  # and if, given the inputs, a label says nothing of the true class
+    least: Floats  # lower bound on the rows that were wrongly given the class
+    most: Floats  # upper bound on those rows, if mistakes are random
+    unrelated: Floats  # upper bound, if label and true class are independent given the inputs
 
     @classmethod
     def drawn(
@@ -48,11 +48,11 @@ class Moments:
         centre = score.mean(axis=0)
 
         def surprises(expected: Any, score: Any, labels: Any) -> Floats:
-            """How far labels exceed what is expected: overall, and along three functions."""
+            """Label residuals, alone and multiplied by each of three functions of the inputs."""
             functions = [np.ones_like(score), expected > score, expected, score - centre]
             return np.stack(functions, axis=1) * (eye[labels] - expected)[:, None]
 
-        people = np.unique(families, return_inverse=True)[1]  # who are resampled whole
+        people = np.unique(families, return_inverse=True)[1]  # cluster bootstrap, by family
         resampled = rng.exponential(size=(draws, people.max() + 1))[:, people]
         counts = resampled * weights * by_class[:, held[2]]
         imagined = rng.integers(len(given), size=(draws, _IMAGINED_ROWS))
@@ -82,5 +82,5 @@ class Moments:
         return bounds.sum(axis=2) if label is None else bounds[..., label] / self.given[:, label]
 
     def of_true_class(self, true: int) -> Floats:
-        """The same, among the rows of one true class of two."""
+        """Each draw's three bounds among the rows of one true class, in a binary task."""
         return self.wrong(1 - true) * self.given[:, 1 - true] / self.true[:, true]

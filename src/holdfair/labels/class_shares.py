@@ -13,18 +13,18 @@ from scipy.special import softmax
 
 from holdfair.metrics.estimates import Floats, Integers
 
-# How far the true shares may lie from the given labels': the part of the way to even shares, and
-# the spread of their logs around that.
+# A mixture of priors on the true shares. Each pair gives how far the prior's centre moves from the
+# given labels' shares toward equal ones, and the standard deviation of the log shares around it.
 _PRIORS = (0.0, 0.15), (0.3, 0.3), (0.6, 0.5), (1.0, 0.5), (1.0, 0.1)
-_USUAL_SCALE_WORTH, _LEAST_SCALE = 12, 0.1  # the first is in directions measured exactly
-# Real classes are not normal with one covariance, and by that model the evidence is overstated.
+_USUAL_SCALE_WORTH, _LEAST_SCALE = 12, 0.1  # the weight of a class scale's prior, and its floor
+# Tempers the likelihood, which assumes Gaussian classes with one covariance and is overconfident.
 _TEMPERATURE = 2.5
 
 
 @dataclass(frozen=True)
 class ClassShares:
     shares: Floats
-    covariance: Floats  # of their logs
+    covariance: Floats  # of the log shares
 
     @classmethod
     def of(
@@ -48,8 +48,8 @@ class _Means:
     """What the holdout says of each class's mean, along directions of unit variance."""
 
     means: Floats  # by class and direction, shrunk toward 0
-    variances: Floats  # of those
-    between: Floats  # their variances before any row is seen
+    variances: Floats  # posterior variances of the means
+    between: Floats  # prior variances of the means
 
     @classmethod
     def of(cls, trained: Floats, held: Floats, labels: Integers, classes: int) -> Self:
@@ -74,7 +74,7 @@ class _Means:
         return cls(sums / within * variances, variances, between)
 
     def misfit(self, shares: Floats) -> float:
-        """1, unless the holdout differs in more than its classes. It divides the evidence."""
+        """The overdispersion, at least 1. It tempers the fit where more than classes shifted."""
         squares = (shares @ self.means) ** 2 / (shares**2 @ self.variances)
         return max(1.0, float(squares.sum() / max(1, len(squares))))
 

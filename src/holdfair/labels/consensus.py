@@ -15,7 +15,7 @@ from holdfair.io.votes import Votes
 from holdfair.metrics.estimates import Floats, Integers
 
 _ROUNDS, _MOST_FITTED_VOTES = 10, 1_000_000
-_PRIOR_ROWS, _PRIOR_ACCURACY = 4.0, 0.7  # what is supposed of a source that has said little
+_PRIOR_ROWS, _PRIOR_ACCURACY = 4.0, 0.7  # the prior on each source's confusion matrix
 _COPY, _FEWEST_SHARED, _MOST_COMPARED = 0.99, 50, 200  # agreement, rows and sources
 _COPY_OF_RARE = 0.05  # a copy differs on at most this share of the rarer classes' rows
 _MOST_TERMS, _MOST_WEIGHED, _BANDS = 128, 32, 4
@@ -60,7 +60,7 @@ class Consensus:
 
     @cached_property
     def weights(self) -> Array:
-        """Of each source's vote. One that is constant, or no better than chance, has none."""
+        """Each source's voting weight: 0 if it is constant or no better than chance."""
         prior, confusions = self._fitted
         classes, said = len(prior), self._said
         recalls = np.exp(confusions).reshape(-1, classes, classes).diagonal(axis1=1, axis2=2)
@@ -69,7 +69,7 @@ class Consensus:
 
     @cached_property
     def repeats(self) -> Integers:
-        """For each source, the first that nearly always agrees with it. It may be itself."""
+        """For each source, the first source that it nearly duplicates, or else itself."""
         classes, found = len(self.votes.classes), np.arange(len(self.votes.names))
         busiest = np.sort(np.argsort(-self._said.sum(axis=1))[:_MOST_COMPARED])
         some = self.indicators[probe_rows(self.votes.size, 0, 20_000)]
@@ -83,7 +83,7 @@ class Consensus:
 
     @cached_property
     def bands(self) -> Integers:
-        """Of each vote's confidence, by quantile within its source, or -1 where there is none."""
+        """Each vote's confidence quartile within its source, or -1 if it has none."""
         votes, found = self.votes, np.full(len(self.votes.rows), -1)
         sure = np.full(len(found), np.nan) if votes.confidence is None else votes.confidence
         for source in np.unique(votes.sources[~np.isnan(sure)])[:_MOST_WEIGHED]:
@@ -93,7 +93,7 @@ class Consensus:
         return found
 
     def terms(self, rows: Positions) -> tuple[Array, Array]:
-        """A regression's `tied` terms, one for each source, and `common` ones, for its labels."""
+        """The votes as regression features: `tied` by source, `common` by source and label."""
         votes, classes, said = self.votes, len(self.votes.classes), self.indicators[rows]
         busiest = np.argsort(-self._said.sum(axis=1), kind="stable")[:_MOST_WEIGHED]
         columns = (np.arange(classes)[:, None] + busiest * classes).ravel()
@@ -115,13 +115,13 @@ class Consensus:
 
     @property
     def _agreement(self) -> float:
-        """The bar for a copy or a constant. It rises where one class has nearly all the votes."""
+        """The agreement rate that marks a copy or a constant. Class imbalance raises it."""
         by_class = self._said.sum(axis=0)
         return max(_COPY, 1 - _COPY_OF_RARE * (1 - by_class.max() / by_class.sum()))
 
     @cached_property
     def _parts(self) -> Floats:
-        """How much of an opinion each source is. Copies share one, and a constant has none."""
+        """Each source's base weight: duplicates share a weight of 1, and a constant gets 0."""
         is_constant = self._said.max(axis=1) > self._agreement * self.votes.size
         return ~(is_constant & ~is_constant.all()) / np.bincount(self.repeats)[self.repeats]
 

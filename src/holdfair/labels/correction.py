@@ -26,8 +26,8 @@ from holdfair.model.folds import dealt
 
 _FOLDS, _ROWS_AT_ONCE, _MOST_FITTED = 5, 10_000, 20_000
 _FEW_CLASSES = 4
-_ROUNDS = 10  # of EM, and of scaling to margins
-_NEVER = -30.0  # the adjustment of a class that the holdout lacks, which leaves its terms at 0
+_ROUNDS = 10  # iterations of EM, and of iterative proportional fitting
+_NEVER = -30.0  # logit offset for a class that the holdout lacks, so its weights stay at 0
 
 Array = NDArray[np.float32]
 
@@ -65,7 +65,7 @@ class Correction:
 
     @cached_property
     def probabilities(self) -> Array:
-        """The same for the training rows, from their given labels too."""
+        """Each training row's true-class probabilities, from its inputs and its given label."""
         return _over(len(self.data.train), lambda rows: self._given(rows, self.data.labels[rows]))
 
     def withheld(self) -> Array:
@@ -130,7 +130,7 @@ class Correction:
         return draw.by_class.shares * counts.sum() / counts if draw.by_class else np.ones(classes)
 
     def fitting_weights(self, draw: Draw) -> Floats:
-        """With a mean of 1 in each group, since groups have terms of their own."""
+        """Sample weights with a mean of 1 in each group, as each group has its own terms."""
         if draw.by_class:
             return np.ones(len(draw.rows))
         return within_groups(draw.weights, self.given.groups[draw.rows])
@@ -154,9 +154,9 @@ class Correction:
         return tuned(blank(design), evidence, folds)
 
     def _aligned(self, found: Array) -> Array:
-        """Rescaled to the estimated class shares, which shrinkage leaves the fit short of."""
+        """Rescale the probabilities toward the estimated class shares, which shrinkage biases."""
         draw = max(self.design.draws, key=lambda each: (not each.by_class, len(each.rows)))
-        if draw.is_raked:  # shares are estimated on the premise that only the classes shifted
+        if draw.is_raked:  # the share estimate assumes label shift, and raked rows differ in more
             return found
         if not (estimate := draw.by_class):
             weights = self.fitting_weights(draw)

@@ -27,7 +27,7 @@ from holdfair.model.folds import dealt
 from holdfair.model.learner import Fitted, Learner
 
 _FOLDS = 5
-_STEPS = 10  # of the weights that are tried
+_STEPS = 10  # blend weights are tried in multiples of 1 / _STEPS
 _LEAST_WEIGHT = 0.1  # a member with less is not worth its time in predicting
 
 Scores = dict[str, NDArray[np.float32]]
@@ -76,9 +76,9 @@ def _fitted(
 
 
 def _withheld(found: LabelModel, parts: int = _FOLDS) -> Iterator[_Withheld]:
-    """With fewer `parts`, each is made of whole folds."""
+    """Refit the label model without each fold. With fewer `parts`, folds are merged."""
     data, size = found.data, len(found.data.train)
-    # Each fold gets its share of the checks. What they found has no part in the folds.
+    # Stratify by group and by whether a row was checked, but never by what the check found.
     is_checked = np.isin(data.families, data.families[data.holdout_rows])
     strata = found.given.groups * 2 + is_checked
     folds = dealt(data.families, _FOLDS, derive(found.given.seed, Stream.FOLDS, 1), strata) % parts

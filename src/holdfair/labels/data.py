@@ -59,7 +59,7 @@ class TwoSets:
 
     @property
     def attributes_beside_classes(self) -> pd.DataFrame:
-        """Without any attribute that only repeats the label, and so is as wrong as the label is."""
+        """The attributes, less any copy of the label, which would share the label's errors."""
         kept = self.attributes.drop(columns=self._label_attributes)
         return kept if len(kept.columns) else kept.assign(group="all")
 
@@ -108,8 +108,8 @@ class LabelledData(TwoSets):
 
     train: Split
     holdout: Split
-    flat_inputs: Any = None  # of both sets, where a user's data sets are arrays of features
-    consensus: Consensus | None = None  # unless one source labelled every row
+    flat_inputs: Any = None  # both sets' features, where a user's data sets are arrays
+    consensus: Consensus | None = None  # None if one source labelled every row
 
     @cached_property
     def sampling(self) -> pd.DataFrame:
@@ -125,7 +125,7 @@ class LabelledData(TwoSets):
 
     @cached_property
     def given_labels(self) -> NDArray[np.float32]:
-        """As probabilities, by training row and class."""
+        """The given labels, one-hot, by training row and class."""
         return np.eye(len(self.train.classes), dtype=np.float32)[self.labels[self.train_rows]]
 
     @classmethod
@@ -155,7 +155,7 @@ class LabelledData(TwoSets):
 
     @property
     def is_labelled(self) -> Mask:
-        """By a source, or by a check."""
+        """By training row, whether a source or a check gave it a label."""
         return self.has_vote | self.is_rechecked
 
     def with_holdout(self, rows: Positions) -> Self:
@@ -179,7 +179,7 @@ class LabelledData(TwoSets):
 
     @property
     def read_inputs(self) -> Callable[[Positions], Any] | None:
-        """Some rows' inputs, unless they are pixels or only a network can read them."""
+        """A function from rows to inputs. None for pixels, or if only a network reads them."""
         if self.train.given_fingerprint:
             return None if self.flat_inputs is None else self.flat_inputs.__getitem__
         return None if self.train.holds_images else self.both.inputs
@@ -187,7 +187,7 @@ class LabelledData(TwoSets):
     def training_set(
         self, soft_labels: NDArray[np.float32], details: dict[str, Any], among: Mask | None = None
     ) -> TrainingSet:
-        """From what `LabelModel.stored` gives. The holdout's own rows join corrected labels."""
+        """Build it from `LabelModel.stored`. If labels were corrected, add the new holdout rows."""
         record = details["relabelling"]
         is_kept = np.ones(len(self.train), bool) if among is None else among
         kept = np.flatnonzero(is_kept & (self.is_labelled | (record["applied"] != "plain")))
@@ -209,7 +209,7 @@ def _named_inputs(rows: Split) -> pd.DataFrame:
         return rows.inputs().select_dtypes(exclude=object).reset_index(drop=True)
     found = {}
     for column, values in zip(rows.columns.columns, rows.columns.values, strict=True):
-        if column.kind == "categories":  # or a column of names would set any two sets apart
+        if column.kind == "categories":  # rare values would make any two sets seem to differ
             values = values.set_categories(column.categories)
         if column.kind != "text":
             found[column.name] = values[rows.ids]

@@ -23,10 +23,10 @@ from holdfair.metrics.survey import weights_by_round
 from holdfair.metrics.wording import series
 
 FEWEST_CHECKS = 20
-_REFUTED = 6.0  # in chi-square: a reading that fits this much worse than another is 20 to 1 against
+_REFUTED = 6.0  # a chi-square this much higher rejects a reading, at odds of 20 to 1
 _MORE_DOUBTFUL, _APART = 2.5, 3.5  # standard errors
-_LEAST = 0.01  # of a wrong label's weight
-_MOST_UNCOVERED = 0.1  # of the rows, for figures about all of them
+_LEAST = 0.01  # the smallest factor by which a check that found a wrong label is down-weighted
+_MOST_UNCOVERED = 0.1  # the largest share of uncovered rows that still allows overall figures
 _STATISTICS = 50  # principal components that help to estimate the classes' shares
 _PLAN = "Check a sample that `holdfair plan --recheck` chooses."
 
@@ -35,7 +35,7 @@ _PLAN = "Check a sample that `holdfair plan --recheck` chooses."
 class Draw:
     """Holdout `rows` that stand for the `covered` rows of the table, under each of its `readings`.
 
-    A correction is fitted under the first. If no figure can rest on them, the `obstacle` says why.
+    The correction uses the first reading. If the rows support no estimate, `obstacle` says why.
     """
 
     rows: Positions
@@ -54,7 +54,7 @@ class Draw:
 
 @dataclass(frozen=True, eq=False)
 class SamplingDesign:
-    """Rows of the table that were `rechecked`, and `separate` ones. Others stand for themselves."""
+    """The samples: `rechecked` training rows, and `separate` rows from outside the table."""
 
     rechecked: Draw | None
     separate: Draw | None
@@ -145,7 +145,7 @@ def _rechecked(data: LabelledData, given: OutOfFold, rows: Positions) -> Draw:
 
 
 def _unrecorded(data: LabelledData, given: OutOfFold, rows: Positions) -> Draw:
-    """Nobody knew these rows' true classes, but somebody may have known which labels were wrong."""
+    """Infer weights for rechecks with no recorded design, which may have favoured wrong labels."""
     drift, (weights, covered) = Drift.of(data, given, rows), _by_group(data, given, rows)
     is_wrong = (data.labels[rows] != data.labels[drift.rows]) & data.has_vote[drift.rows]
     is_stated = bool((data.sampling["drawn"].iloc[rows - len(data.train)] != "").all())
@@ -166,7 +166,7 @@ def _unrecorded(data: LabelledData, given: OutOfFold, rows: Positions) -> Draw:
 
     if is_stated or not is_wrong.any() or excess(1) < _MORE_DOUBTFUL * (not favours_doubt):
         return _weighted(rows, raked, covered & within, matched)
-    # Wrong labels are taken to have been favoured by as much as would explain all the doubt.
+    # Down-weight the wrong labels until the checks' mean doubt matches the table's.
     chance = np.where(is_wrong, _LEAST if excess(_LEAST) > 0 else brentq(excess, _LEAST, 1), 1)
     if not favours_doubt and drift.differing(weights * chance, drift.traits):
         return _weighted(rows, raked, covered & within, matched)
@@ -181,7 +181,7 @@ def _unrecorded(data: LabelledData, given: OutOfFold, rows: Positions) -> Draw:
 
 
 def _separate(data: LabelledData, given: OutOfFold, rows: Positions) -> Draw:
-    """Only separate rows can have been drawn by their true class."""
+    """Weights for holdout rows from outside the table, which may have been drawn by true class."""
     sampling = data.sampling.iloc[rows - len(data.train)]
     weights, covered = _by_group(data, given, rows, sampling["probability"].to_numpy())
     drawn = set(sampling["drawn"][sampling["probability"].isna()])
@@ -200,7 +200,7 @@ def _separate(data: LabelledData, given: OutOfFold, rows: Positions) -> Draw:
     def misfit(weights: Floats) -> float:
         return float(np.sum(drift.departures(drift.trait(SCORE), weights) ** 2))
 
-    # A shift of inputs throws the estimate out, so the nearest shares to the given ones count too.
+    # Covariate shift biases the estimate, so also try the shares nearest the given ones that fit.
     between = (by_class + part * (as_given - by_class) for part in np.linspace(1, 0, 11))
     most = misfit(by_class) + _REFUTED
     readings = [by_class, next(each for each in between if misfit(each) < most)]
@@ -230,16 +230,16 @@ def _separate(data: LabelledData, given: OutOfFold, rows: Positions) -> Draw:
     if not is_by_class:
         return Draw(rows, [raked, by_class], covered & within, [note], note, is_raked=True)
     if within.mean() < 1 - _MOST_UNCOVERED:
-        # A draw by class leaves few rows unlike every check. Aim between the two readings' shares.
+        # Many uncovered rows suggest more than a draw by class, so average both readings' shares.
         shifted = np.bincount(labels, raked, classes) / raked.sum()
         shift = replace(shift, shares=(shift.shares + shifted) / 2)
     return Draw(rows, [*readings, raked], covered & within, [note], note, shift)
 
 
 def _drawn_apart(drift: Drift, weights: Floats, by_class: Floats) -> int | None:
-    """A group whose classes were drawn otherwise than the other groups', if there is one.
+    """The group, if any, whose holdout rows were sampled with another class mix than the rest.
 
-    Its rows would pass for proof that its labels are wrong. Their scores give them away.
+    That would look like label bias, but unlike label bias it also shifts the model's scores.
     """
     groups, score = drift.groups[drift.rows], drift.trait(SCORE)
 

@@ -19,12 +19,12 @@ from holdfair.metrics.estimates import Floats, Integers
 
 SCORE, LABEL, DOUBT = "the class that the inputs suggest", "the given label", "doubt"
 _INPUTS = "the inputs"
-_ALPHA = 0.005  # for the columns together, and again for each of the three above
+_ALPHA = 0.005  # significance level: shared by all input columns, and whole for each trait above
 _MOST_COLUMNS, _MOST_LEVELS, _BINS, _COMPONENTS = 100, 50, 5, 8
 _MOST_COMPARED, _FEWEST_OF_A_GROUP = 20_000, 1500
 _NEIGHBOURS, _MOST_NEIGHBOURS, _OVERLAP_COMPONENTS, _NEAR = 5, 1000, 32, 0.95
 _DOUBT_EDGES = 0.1, 0.5, 0.9
-# A level is bare if it has under this share of the checks that are its due, and too few to judge.
+# A level is bare if it has at most `_BARE` of its expected checks, and fewer than `_ENOUGH`.
 _BARE, _ENOUGH = 0.1, 10
 
 
@@ -39,7 +39,7 @@ def compared_rows(data: LabelledData, given: OutOfFold) -> Positions:
 
 @dataclass(frozen=True, eq=False)
 class Trait:
-    """Each row's level, and numbers whose means show a difference. By default, the levels' own."""
+    """A variable to test for drift, by the means of `numbers`, or else of its one-hot `levels`."""
 
     name: str
     levels: Integers
@@ -48,7 +48,7 @@ class Trait:
 
 @dataclass(frozen=True, eq=False)
 class Drift:
-    """Some holdout `rows` against the table, within groups. Traits cover both sets."""
+    """Compares holdout `rows` with the training rows, within groups. Traits cover both sets."""
 
     data: LabelledData
     groups: Integers
@@ -82,7 +82,7 @@ class Drift:
         if trait not in self._centred:
             self._centred[trait] = self._against_table(trait)
         (values, variances), groups = self._centred[trait], self.groups[self.rows]
-        # Each group counts by its checks, so that a thin group's noise drowns nothing.
+        # Weight groups by their number of checks, so a barely sampled one cannot dominate.
         weights = within_groups(weights, groups) / len(weights)
         found, people = weights @ values, pd.factorize(self.data.families[self.rows])[0]
         usual = (weights**2 + weights / len(self.trained)) @ variances[groups]
@@ -100,7 +100,7 @@ class Drift:
         return theirs - means[self.groups[self.rows]], members.T @ ours**2 - means**2
 
     def differing(self, weights: Floats, traits: list[Trait]) -> Trait | None:
-        """The one of these that differs most beyond chance, if any does."""
+        """The trait that differs most significantly from the table, or None if none does."""
         columns, excess = sum(each.name not in (SCORE, LABEL, DOUBT) for each in self.traits), {}
         for trait in traits:
             found = np.abs(self.departures(trait, weights))
@@ -138,10 +138,10 @@ class Drift:
 
     @cached_property
     def _overlap(self) -> Mask:
-        """The training rows that have checks as near as the checked rows themselves have.
+        """Common support: the training rows that lie as near to checks as the checks do.
 
-        One column at a time can miss a gap, as between topics. Distances are set against those
-        to as many random rows, since some regions are sparse for everyone.
+        Tests of single columns can miss a gap, such as an unchecked topic. Distances to checks are
+        divided by distances to as many random training rows, to allow for sparse regions.
         """
         some = probe_rows(len(self.rows), 0, _MOST_NEIGHBOURS)
         anchors = self.rows[some], self.trained[probe_rows(len(self.trained), 1, len(some))]
@@ -182,7 +182,7 @@ def _of_inputs(data: LabelledData, given: OutOfFold, trained: Positions) -> Iter
 
 
 def _binned(values: Any, trained: Positions) -> Integers:
-    """Numbers by their quantiles among the training rows, and otherwise the commonest values."""
+    """Bin codes: quantiles for continuous values, and otherwise ranks by frequency."""
     values = pd.Series(values)
     if values.dtype.kind == "f" and values.iloc[trained].nunique() > _MOST_LEVELS:
         edges = values.iloc[trained].quantile(np.arange(1, _BINS) / _BINS).unique()
@@ -193,5 +193,5 @@ def _binned(values: Any, trained: Positions) -> Integers:
 
 
 def within_groups(weights: Floats, groups: Positions) -> Floats:
-    """With a mean of 1 in each group."""
+    """Rescale the weights to a mean of 1 in each group."""
     return weights * np.bincount(groups)[groups] / np.bincount(groups, weights)[groups].clip(1e-12)

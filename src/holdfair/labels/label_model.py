@@ -2,8 +2,8 @@
 
 1. `out_of_fold` cross-fits a model of the labels as they were given.
 2. `design` says which rows each checked row stands for.
-3. `correction` fits, on the checked rows, the way from that model to the true classes.
-4. `trial` tests whether a model would be the better for it.
+3. `correction` learns, on the checked rows, to map that model's output to the true classes.
+4. `trial` tests whether training on corrected labels would give a better model.
 """
 
 from collections.abc import Iterator
@@ -43,7 +43,7 @@ def fit_label_model(
     target: Target = "auto",
     probabilities: Any = None,
 ) -> "LabelModel":
-    """Any out-of-fold `probabilities` of the given labels take the place of the `learner`'s."""
+    """Fit the label model. Out-of-fold `probabilities`, if given, replace the `learner`'s."""
     has_classes = learner.objective is Objective.CLASSES and data.both.labels is not None
     if not has_classes or len(data.train.classes) > _MOST_CLASSES:
         raise HoldfairError(
@@ -109,13 +109,13 @@ class LabelModel:
 
     @cached_property
     def probabilities(self) -> Array:
-        """Of each training row's true class, from everything but its own check."""
+        """Each training row's true-class probabilities, without using its own check."""
         if not self.correction:
             return self.uncorrected
         covered, draws = self.design.covered[:, None], self.design.draws
         is_guessed = any(draw.is_raked or draw.by_class for draw in draws)
         if is_guessed and not self.design.rechecked and self.trial and self.trial.gain < 0:
-            return self.correction.withheld()  # it does harm under some reading
+            return self.correction.withheld()  # the correction raises the loss under some reading
         return np.where(covered, self.correction.probabilities, self.uncorrected)
 
     @cached_property
@@ -135,7 +135,7 @@ class LabelModel:
         return self.data.with_second_labels(found.copy())
 
     def survey(self, of_new_rows: bool = False) -> Survey | None:
-        """Over the table, and then the holdout. None if the design supports no figure."""
+        """The estimator of the table's rates from the checks. None if the design allows none."""
         if self.obstacle:
             return None
         draw = self.design.measuring
@@ -164,12 +164,12 @@ class LabelModel:
         return type(self)(self.data.with_holdout(kept), self.given.take(rows), self.target)
 
     def stored(self, corrected: bool | None = None) -> tuple[Array, dict[str, Any]]:
-        """The labels to train on, and their account. By default, the trial chooses them."""
+        """The labels to train on, and a record of how they were made. The trial is the default."""
         data, classes = self.data, self.data.train.classes
         corrected = bool(self.trial and (self.trial.is_passed if corrected is None else corrected))
         values, weights = self.soft_labels(corrected), np.full(len(classes), float(corrected))
         if corrected and self.correction and self.design.separate:
-            # A class that the holdout favours must not tilt the model that its rows are added to.
+            # Down-weight over-sampled classes, so that adding the holdout does not skew the prior.
             weights = np.minimum(self.correction.class_weights(self.design.separate), 1)
         record = {
             "applied": "relabel" if corrected else "plain",

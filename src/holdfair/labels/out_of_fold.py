@@ -21,7 +21,7 @@ from holdfair.model.folds import dealt
 from holdfair.model.learner import Learner
 from holdfair.model.linear import columns_at
 
-_FOLDS, _MOST_ROWS_FOR_ALL_FOLDS = 4, 100_000  # with more rows, half of them do about as well
+_FOLDS, _MOST_ROWS_FOR_ALL_FOLDS = 4, 100_000  # larger tables use 2 folds, which do about as well
 _COMPONENTS, _ROWS_FOR_COMPONENTS = 256, 3000
 _MOST_GROUPS, _FEWEST_IN_GROUP = 32, 20
 
@@ -30,11 +30,11 @@ Features = NDArray[np.float32]
 
 @dataclass(frozen=True)
 class OutOfFold:
-    """Its arrays cover both sets, training rows first."""
+    """Out-of-fold predictions of the given labels, for the training rows and then the holdout."""
 
     scores: NDArray[np.float32]  # log probabilities, calibrated to each group's given labels
     groups: Integers  # numbered from 0; each has training rows
-    components: Callable[[Positions], Features]  # of some rows' inputs
+    components: Callable[[Positions], Features]  # maps rows to their principal components
     seed: int
 
     @classmethod
@@ -49,13 +49,13 @@ class OutOfFold:
             known = np.flatnonzero(np.isin(rows, np.flatnonzero(data.has_vote), kind="table"))
             labels = data.labels[rows[known]]
             scores[rows] = calibrated(scores[rows], known, labels, np.ones(len(known)))
-        # A model that is sure of a label must leave the holdout a way to overrule it.
+        # Floor the probabilities, so that the checks can overrule even a confident prediction.
         scores = np.logaddexp(scores, np.float32(np.log(1e-3 / scores.shape[1])))
         return cls(scores, groups, _components(data, seed), seed)
 
     @classmethod
     def from_probabilities(cls, data: LabelledData, found: NDArray[Any], seed: int) -> Self:
-        """A user's own, for the training rows."""
+        """From a user's own out-of-fold probabilities for the training rows."""
         shape = len(data.train), len(data.train.classes)
         found = np.column_stack([1 - found, found]) if found.ndim == 1 else found
         if found.shape != shape or not ((found >= 0) & (found <= 1)).all():
@@ -109,7 +109,7 @@ def out_of_fold(data: LabelledData, learner: Learner, seed: int) -> NDArray[np.f
 
 
 def _groups(data: LabelledData) -> Integers:
-    """Small groups are taken as one, and if even that is small, as part of the largest."""
+    """Group codes. Small groups are pooled, and a pool that is still small joins the largest."""
     codes = data.groups_beside_classes.codes
     sizes = np.bincount(codes[data.train_rows], minlength=codes.max() + 1)
     largest = np.argsort(-sizes, kind="stable")[:_MOST_GROUPS]
@@ -121,7 +121,7 @@ def _groups(data: LabelledData) -> Integers:
 
 
 def _components(data: LabelledData, seed: int) -> Callable[[Positions], Features]:
-    """Fitted on both sets alike, and on no row twice, or the holdout would seem to differ."""
+    """PCA on both sets' distinct rows. Fitted on one set, it would make the other look shifted."""
     if not (read := data.read_inputs):
         return lambda rows: np.zeros((len(rows), 0), np.float32)
     distinct = np.append(data.train_rows, data.holdout_rows[data.originals < 0])
@@ -136,7 +136,7 @@ def components_of(sample: Any) -> Callable[[Any], Features]:
     """A function from inputs like these to rows of length about 1, the widest direction first."""
     encode = _tf_idf(sample) if sparse.issparse(sample) else _tamed(sample)
     spreads, axes = _principal(features := encode(sample))
-    # What many rows share is worth more than its spread: a few holdout rows can teach only that.
+    # Up-weight the high-variance directions, the only ones that a few checks can learn from.
     axes = axes * np.sqrt(spreads**2 + np.sum(spreads**2) / _COMPONENTS)
     centre = (projected := features @ axes).mean(axis=0)
     length = np.sqrt(np.square(projected - centre).sum(axis=1).mean()) or 1
@@ -144,7 +144,7 @@ def components_of(sample: Any) -> Callable[[Any], Features]:
 
 
 def _tamed(sample: Any) -> Callable[[Any], Features]:
-    """Centred, and with no column so wide that it drowns the others."""
+    """An encoder that centres columns, and scales down any whose spread would dominate the PCA."""
     encode = dense_encoder(sample)
     centre, spreads = (features := encode(sample)).mean(axis=0), features.std(axis=0)
     scale = np.maximum(spreads, 3 * np.median(spreads[spreads > 0]) if spreads.any() else 1)
@@ -159,7 +159,7 @@ def _tf_idf(sample: Any) -> Callable[[Any], Any]:
         found = columns_at(sparse.csr_array(inputs), terms).tocoo()
         rows, columns, counts = found.row, found.col, found.data
         values = np.sign(counts) * np.log1p(np.abs(counts)) * idf[columns]
-        # Any features before a text's terms get unit length apart, or the terms would drown them.
+        # Normalise the text's terms and the other features separately, so that neither dominates.
         blocks = 2 * rows + (terms[columns] < inputs.shape[1] - TERMS)
         values /= np.sqrt(np.bincount(blocks, values**2) + 1e-12)[blocks]
         return sparse.csr_array((values, (rows, columns)), (found.shape[0], len(terms)), np.float32)

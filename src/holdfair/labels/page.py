@@ -136,7 +136,7 @@ def _suspects(rows: list[dict[str, Any]]) -> Table:
 
 
 def _shares(check: Mapping[str, Any]) -> Table:
-    """With many classes, only those of all the rows."""
+    """The table of true class shares: by group, or only overall if there are many classes."""
     if len(check["shares"]) > _MOST_CLASSES_BY_GROUP:
         shares = sorted(check["shares"].items(), key=lambda pair: -pair[1]["value"])
         columns = {

@@ -9,11 +9,11 @@ from holdfair.labels.label_model import LabelModel
 from holdfair.metrics.estimates import Floats
 
 _EVEN = 0.3  # the part of each round that is spread evenly, so that no probability is near zero
-_SUPPOSED_NOISE = 0.2  # before any check
+_SUPPOSED_NOISE = 0.2  # the rate of label noise that is assumed before any check
 
 
 def planned(found: LabelModel, budget: int, seed: int) -> tuple[Positions, Floats]:
-    """Rows and their probabilities. The order is random, so any start of them is a sample too."""
+    """The sampled rows and their probabilities, shuffled so that any prefix is a sample too."""
     data, probabilities = found.data, inclusion_probabilities(found, budget)
     rng = np.random.default_rng([seed, len(data.holdout)])
     # Systematic sampling along this order spreads the checks over groups, people and labels.
@@ -27,7 +27,7 @@ def planned(found: LabelModel, budget: int, seed: int) -> tuple[Positions, Float
 
 
 def inclusion_probabilities(found: LabelModel, budget: int) -> Floats:
-    """Of each training row. They add up to the budget, and only a checked row's is 0."""
+    """Each training row's chance of selection. They sum to the budget; checked rows get 0."""
     data, unsure = found.data, _unsureness(found)
     codes, is_left = data.groups_beside_classes.codes, ~data.is_rechecked
     if budget >= is_left.sum():
@@ -52,8 +52,8 @@ def inclusion_probabilities(found: LabelModel, budget: int) -> Floats:
 def group_shares(found: LabelModel) -> Floats:
     """The share of all checks that each group is due: the target's, if one was stated.
 
-    Otherwise it goes by the root of the group's size, which lies between what suits the overall
-    figures and what suits each group's, and by how unsure its labels are (Neyman, 1934).
+    Otherwise it grows with the labels' uncertainty (Neyman, 1934) and the square root of the
+    group's size, a compromise between proportional and equal allocation.
     """
     data, names = found.data, found.data.groups_beside_classes
     if found.target != "auto" and not data.groups_are_labels:

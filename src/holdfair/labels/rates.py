@@ -24,9 +24,9 @@ from holdfair.metrics.estimates import ALPHA, Estimate, Floats, Integers, estima
 from holdfair.metrics.survey import Survey
 from holdfair.metrics.wording import likely, number, quoted
 
-# A range's high end mixes two bounds: one for random noise, and one for labels that add nothing to
-# the inputs. This is the first one's weight. With more, the ranges miss the error rates of real
-# crowds and rules. Groups with like mistakes have like bounds, so a comparison can assume more.
+# A range's high end averages two bounds: one assumes random noise, the other that labels add
+# nothing to the inputs. These are the first's weights. A higher one made ranges miss real error
+# rates. Comparisons can use a higher one, as groups with similar mistakes have similar bounds.
 _AT_RANDOM, _AT_RANDOM_IN_COMPARING = 0.15, 0.5
 _DRAWS, _MOST_TRAINED, _MOST_GROUPS = 2000, 20_000, 200
 SEPARATE = (
@@ -44,7 +44,7 @@ UNSAMPLED = "No sample was checked, so nothing bounds the share of wrong labels.
 
 @dataclass(frozen=True, eq=False)
 class LabelRates:
-    """Of the `groups` of both sets. A `side` is a true class of two, or None for all the rows."""
+    """Label error rates by group. A `side` is one true class of two, or None for all rows."""
 
     found: LabelModel
     groups: pd.Categorical
@@ -87,7 +87,7 @@ class LabelRates:
         return [self._bounded(group, side, value, alpha, at_random) for group, value in values]
 
     def shares(self) -> list[dict[str, Estimate]]:
-        """Of each true class. Without a survey, they are the label model's, and have no ends."""
+        """Each group's true class shares. Without a survey, they are modelled, with no interval."""
         survey, classes = self.found.survey(), self.found.data.train.classes
         grouping = self.grouping if not survey or survey.population is None else self._both
         if not survey or (self.by_label and survey.population):
@@ -140,7 +140,7 @@ class LabelRates:
 
     @cached_property
     def _surveys(self) -> list[Survey]:
-        """One for each reading of the rows that were checked again."""
+        """A survey of the rechecked rows for each reading of how they were sampled."""
         found, draw = self.found, self.found.design.rechecked
         survey = found.survey()
         if survey or not draw:
@@ -219,7 +219,7 @@ class LabelRates:
 
 
 def _adding_up(shares: Sequence[Estimate]) -> Iterator[Estimate]:
-    """Each class's share leans on the label model by its own amount, so they need rescaling."""
+    """Rescale the class shares to sum to 1, since each was estimated separately."""
     total = sum(each.value for each in shares)
     for each in shares:
         value = each.value / total if total else each.value
@@ -243,12 +243,12 @@ def with_findings(
 
 
 def attribute_biases(found: LabelModel) -> list[dict[str, Any]]:
-    """By each of several attributes alone, since their intersections may be too thin to tell."""
+    """Label biases by each attribute alone, since intersections may have too few checks."""
     return [bias for bias, _ in _of_each_attribute(found)]
 
 
 def _of_each_attribute(found: LabelModel) -> Iterator[tuple[dict[str, Any], Mask]]:
-    """Each bias with its group's rows. A value that two attributes share is named with its own."""
+    """Each bias and its group's rows. Ambiguous group names are prefixed with their attribute."""
     names = list(found.data.attributes_beside_classes)
     alone = {name: LabelRates.of(found, name) for name in names if len(names) > 1}
     counts = Counter(group for rates in alone.values() for group in rates.groups.categories)
@@ -277,7 +277,7 @@ def bias_told(bias: dict[str, Any]) -> str:
 
 
 def _biases(rates: LabelRates) -> Iterator[dict[str, Any]]:
-    """With two classes, a share is `of` one true class."""
+    """Each bias as a record. In a binary task, `of` names the true class that its rate is among."""
     names, classes = rates.groups.categories, rates.found.data.train.classes
     for group, best, side in rates.biases():
         wrong, of = rates.wrong(side), None if side is None else classes[side]

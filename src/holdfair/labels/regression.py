@@ -12,14 +12,14 @@ from holdfair.model.calibration import Loss, minimise
 
 _MOST_CLASSES_MEASURED = 8
 _TIED_SPREAD = 0.5
-_PRIOR_WEIGHT = 1.0  # a block's usual spread counts as much as this many well-determined terms
+_PRIOR_WEIGHT = 1.0  # the weight of a block's `usual` spread, in well-determined parameters
 _TUNING_ROUNDS = 4
 _INPUT_SPREADS = 0.02, 0.5, 1.0, 2.0, 4.0, 8.0
 
 
 @dataclass(frozen=True)
 class Design:
-    """With every weight at 0, the logits are the `offset`."""
+    """The regression's design matrices. With every weight at 0, the logits are the `offset`."""
 
     offset: NDArray[np.float32]  # by row and class
     tied: NDArray[np.float32]  # by row, class and term: one weight serves every class
@@ -42,7 +42,7 @@ class Evidence:
         return type(self)(self.design.take(rows), self.labels[rows], self.weights[rows])
 
     def loss(self, logits: Floats) -> tuple[float, NDArray[np.float32]]:
-        """With its gradient by each logit."""
+        """The weighted cross-entropy, and its gradient with respect to the logits."""
         fitted = log_softmax(logits, axis=1)
         own = (range(len(logits)), self.labels)
         errors = np.exp(fitted)
@@ -58,7 +58,7 @@ class Evidence:
 class Regression:
     """Each weight has a normal prior, whose scale (`spreads`) is shared by its block of terms."""
 
-    blocks: Integers  # of each term
+    blocks: Integers  # the block that each term belongs to
     usual: Floats  # each block's spread, before any row is seen
     spreads: Floats
     tied: Floats
@@ -115,7 +115,7 @@ class Regression:
 
 
 def _gradients(design: Design, by_logit: NDArray[np.float32]) -> tuple[Floats, Floats]:
-    """By the tied weights, and by the others."""
+    """Gradients with respect to the tied weights and to the per-class weights."""
     own = np.einsum("rct,rc->tc", design.own, by_logit)
     return np.tensordot(by_logit, design.tied), np.vstack([own, design.common.T @ by_logit])
 
@@ -140,7 +140,7 @@ class CrossFitted:
 def tuned(blank: Regression, evidence: Evidence, folds: Integers) -> CrossFitted:
     """Choose each block's prior scale by marginal likelihood, and the inputs' by cross-validation.
 
-    The inputs are the last block. Its many weak terms mislead the marginal likelihood.
+    The inputs are the last block, whose many weak features mislead the marginal likelihood.
     """
     model = blank
     for _ in range(_TUNING_ROUNDS):

@@ -160,7 +160,7 @@ def _checks_needed(
     shares: list[dict[str, Estimate]] | None,
     width: float | None,
 ) -> Floats:
-    """For each group's widest interval. With `shares`, each figure is of one true class's rows."""
+    """Further checks to narrow each group's widest interval. `shares` marks rates by true class."""
     widths = np.max([[each.high - each.low for each in found] for found in figures], axis=0)
     # Unless a width is asked for, only intervals too wide to act on call for more checks.
     widths = widths if width else np.where(widths > 2 * USUAL_WIDTH, widths, 0)
@@ -170,7 +170,7 @@ def _checks_needed(
     data, draw, wanted = rates.found.data, rates.found.design.rechecked, width or USUAL_WIDTH
     first = data.originals[draw.rows - len(data.train)] if draw else np.arange(0)
     sampled = rates.grouping.take(first).rows
-    # With few checks so far, the worst case of a plain count says more than the present width.
+    # With few checks the present width is unreliable, so use the worst-case binomial sample size.
     afresh = 10 * np.ceil(((1.96 / wanted) ** 2 / rarest.clip(0.02) - sampled) / 10) * (widths > 0)
     narrowing = checks_to_narrow(widths, wanted, sampled, np.inf)
     return np.where(sampled < FEWEST_CHECKS, afresh, narrowing)

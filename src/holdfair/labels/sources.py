@@ -17,8 +17,8 @@ from holdfair.metrics.counts import Counts, Grouping, Mask
 from holdfair.metrics.estimates import ALPHA, Estimate, Integers
 from holdfair.metrics.survey import Survey
 
-_MOST_VOTES, _MOST_CELLS = 400_000, 20_000  # that are summed over, and of source by group or class
-_CUTS, _RISK = 20, 0.1  # the chance that any group's accepted rows exceed the stated error
+_MOST_VOTES, _MOST_CELLS = 400_000, 20_000  # caps on sampled votes, and on breakdown cells
+_CUTS, _RISK = 20, 0.1  # cut-offs tried; the chance that any group exceeds the stated error
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Source:
 
 
 def sources_of(found: LabelModel, name: str) -> Iterator[Source]:
-    """`name` is that of the one source, where the table has no others."""
+    """Measure each label source. If there is only a plain label column, `name` names it."""
     data, size = found.data, len(found.data.train)
     classes, labels = data.train.classes, data.labels[data.train_rows].astype(np.int16)
     one = size, (name,), classes, np.arange(size, dtype=np.int32), np.zeros(size, np.int32), labels
@@ -64,7 +64,7 @@ def sources_of(found: LabelModel, name: str) -> Iterator[Source]:
         among: tuple[Any, Any] = (1, 1),
         of_new_rows: bool = False,
     ) -> Counts:
-        """By source, and then by part. Without a sample, no source has any rows to be judged on."""
+        """Accuracy counts for each source and part. They are empty if no sample was checked."""
         grouping = Grouping(sources * size + parts, count * size, people)
         if not survey:
             return Counts.independent(*np.zeros((2, grouping.size)))
@@ -76,7 +76,7 @@ def sources_of(found: LabelModel, name: str) -> Iterator[Source]:
     bands = consensus.bands[entries]
     names = names if 1 < len(names) <= _MOST_CELLS / count else names[:0]
     cells = groups.codes[rows] if len(names) else 0 * sources, max(len(names), 1)
-    # Groups are compared as on new rows, since those of one table also differ by chance.
+    # Compare groups as samples of a population, since even a census has chance differences.
     by_group = accuracy(*cells)
     compared = accuracy(*cells, of_new_rows=True) if len(names) else by_group
     told = classes if count * len(classes) <= _MOST_CELLS else ()
@@ -127,7 +127,7 @@ def accepted(found: LabelModel, error: float) -> tuple[Mask, dict[str, Any]]:
     for cut in np.arange(1, _CUTS + 1) / _CUTS:
         within = ranks <= cut
         high = survey.counts(grouping, suggested, (0, within), (within, within)).interval(alpha)[1]
-        # The promise is about the unchecked rows, which hold all the mistakes that were not found.
+        # The bound applies to the unchecked rows, so subtract the mistakes that checks found.
         hidden = high * grouping.total(within) - grouping.total(within & is_wrong)
         cuts[hidden <= error * grouping.total(within & ~is_checked)] = cut
     is_accepted = (ranks <= cuts[grouping.codes]) & ~is_checked

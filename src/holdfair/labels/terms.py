@@ -14,10 +14,10 @@ from holdfair.metrics.estimates import Floats, Integers
 
 Array = NDArray[np.float32]
 
-# Each block's prior scale. It is small for classes, which may be many, and large for a group.
-_BY_CLASS, _BY_GROUP = (0.03, 0.05), (0.1, 0.7)  # of the sharpening, and of the floor's removal
+# Each block's prior scale: small for per-class terms, which may be many, and larger per group.
+_BY_CLASS, _BY_GROUP = (0.03, 0.05), (0.1, 0.7)  # each is (sharpening, floor removal)
 _CLASS_BIAS, _CONFUSION, _GROUP_BIAS = 0.15, 0.4, 0.7
-_SOURCE_SCALE = 0.5  # of a source's own weight, beside that of a whole opinion
+_SOURCE_SCALE = 0.5  # scales each source's feature down, which tightens its prior
 _FLOOR_QUANTILE = 0.05
 
 
@@ -35,12 +35,12 @@ class Terms:
     """
 
     floors: Array  # by group and class
-    means: Array  # of the probabilities
-    centres: Array  # by class, of the first two terms
+    means: Array  # each class's mean probability
+    centres: Array  # by class, the means of the sharpening and floor terms
 
     @classmethod
     def of(cls, scores: Array, groups: Integers) -> Self:
-        """From training rows, which include some of every group."""
+        """Fit the floors and centres on training rows, which must include every group."""
         probabilities = np.exp(scores)
         sides = (probabilities[groups == each] for each in range(groups.max() + 1))
         floors = np.array([np.quantile(each, _FLOOR_QUANTILE, axis=0) for each in sides], "f4")
@@ -61,7 +61,7 @@ class Terms:
         return Design(scores, shapes, own, np.hstack(common))
 
     def blank(self, design: Design) -> Regression:
-        """No correction yet. Each group has blocks of its own, so one's bias spares the others."""
+        """A regression with zero weights. Each group has its own priors, to isolate its bias."""
         usual = [*_BY_CLASS, *_BY_GROUP * self._groups, _CLASS_BIAS, _CONFUSION]
         sizes = [1] * (len(usual) - 1) + [len(self.means)] + [1] * self._groups
         return _blank(design, [*usual, *[_GROUP_BIAS] * self._groups], sizes)
@@ -72,10 +72,10 @@ class Terms:
 
 
 def with_given_label(posteriors: Floats, given: Integers, groups: Integers, count: int) -> Design:
-    """For rows that have both labels: how far each of `count` groups' labels can be trusted."""
+    """Features of the given label, with separate trust weights for each of `count` groups."""
     scores = log_softmax(np.log(posteriors + 1e-3 / posteriors.shape[1]), axis=1).astype("f4")
     is_given = (given[:, None] == range(scores.shape[1])).astype(np.float32)
-    members = (groups[:, None] == range(count))[:, None]  # no group vouches for another
+    members = (groups[:, None] == range(count))[:, None]  # groups share no weights
     own = is_given[:, :, None] * members
     tied = np.dstack([scores[:, :, None] * members / 2, 2 * own])
     return Design(scores, tied, own, is_given[:, : None if count == 1 else 0])
@@ -89,7 +89,7 @@ def with_sources(
     from_inputs: Array,
     components: Array,
 ) -> Design:
-    """It starts at an even blend of the vote, Dawid and Skene's posterior, and the given design."""
+    """Add the sources' features. The offset averages the vote, Dawid-Skene and `design`'s own."""
     opinions = [design.offset]
     if len(consensus.votes.names) > 1:
         opinions += [consensus.shares[rows], consensus.posterior[rows]]
@@ -107,7 +107,7 @@ def blank_with_given_label(design: Design, inputs: int = 0) -> Regression:
 
 
 def _blank(design: Design, usual: list[float], sizes: list[int]) -> Regression:
-    """The terms that `sizes` leaves over are the inputs'."""
+    """A zero regression with blocks of these `sizes`, and a last block for the input features."""
     sizes = [*sizes, design.own.shape[2] + design.common.shape[1] - sum(sizes)]
     blocks = np.repeat(np.arange(len(sizes)), sizes)
     return Regression.of_no_effect(design, blocks, np.array([*usual, 1.0]))

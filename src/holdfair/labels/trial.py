@@ -19,13 +19,13 @@ from holdfair.labels.drift import within_groups
 from holdfair.metrics.estimates import Floats
 
 _LEAST, _DOUBT, _CLEAR = 0.5, 1.5, 2.5  # standard errors
-_BEARABLE = 0.02  # the most that the log loss may rise, if the gain is overstated by `_DOUBT`
+_BEARABLE = 0.02  # tolerated rise in log loss, if the gain is `_DOUBT` standard errors too high
 _TILTS, _UNLUCKY = 2000, 0.16  # draws of the class shares; the quantile one standard error down
 
 
 @dataclass(frozen=True)
 class Trial:
-    """The `gain` in log loss and its standard `error`, which must reach the `margin`."""
+    """The `gain` in log loss. To pass, it must exceed `margin` times its standard `error`."""
 
     gain: float
     error: float
@@ -76,7 +76,7 @@ class Trial:
 
     @property
     def is_passed(self) -> bool:
-        """The loss decides, since accuracy needs far more rows."""
+        """Judged by log loss, since a difference in accuracy takes far more rows to detect."""
         return self.gain > self.margin * self.error
 
     def to_dict(self) -> dict[str, Any]:
@@ -84,20 +84,20 @@ class Trial:
 
 
 def margin_for(error: float) -> float:
-    """In standard errors. A small correction, as of one thin group, risks little."""
+    """The gain required, in standard errors. A small error means little risk, so it needs less."""
     return max(_LEAST, _DOUBT - _BEARABLE / max(error, 1e-12))
 
 
 def is_won(trial: Mapping[str, Any]) -> bool:
-    """Whether a stored trial shows more than that a correction is the better bet."""
+    """Whether a stored trial shows a significant gain in log loss, and a higher accuracy too."""
     plain, relabel = (trial["tried"][name]["accuracy"] for name in ("plain", "relabel"))
     return bool(trial["gain"] > _CLEAR * trial["error"] and relabel > plain)
 
 
 def _unlucky(correction: Correction, draw: Draw, gains: Floats, target: Target) -> Floats:
-    """The weights under class shares that are plausible, and that leave little of the gain.
+    """Weights under pessimistic class shares: the draw at the `_UNLUCKY` quantile of the gain.
 
-    The correction aims at the estimated shares, so by those it would always seem to help.
+    The correction is fitted to the estimated shares, so judging it by them would flatter it.
     """
     assert draw.by_class
     labels, covariance = correction.data.labels[draw.rows], draw.by_class.covariance

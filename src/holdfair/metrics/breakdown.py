@@ -99,7 +99,7 @@ class Disparity:
 
 @dataclass(frozen=True)
 class Contrast:
-    """One rate among a level's groups of `smallest` rows or more. `alpha` is its part of 5%."""
+    """A test of one rate across groups of `smallest` rows or more, at a Bonferroni `alpha`."""
 
     level: Level
     rate: str
@@ -132,7 +132,7 @@ class Contrast:
         return self.gap.p_value < self.alpha / 2 and bool(_matters(worst, best))
 
     def disparities(self) -> list[tuple[int, Disparity]]:
-        """Each with its group's code: against `compared_with`, or failing that, the rest."""
+        """The worse groups and their codes, against `compared_with`, or failing that the rest."""
         base = self.level.compared_with
         return [*self._against(base)] or ([*self._against(None)] if base else [])
 
@@ -159,7 +159,7 @@ class Contrast:
 
 
 def ranked_disparities(contrasts: Sequence[Contrast]) -> list[Disparity]:
-    """By the lower bound of the excess, which weighs the rows affected and the evidence together.
+    """Disparities, ranked by the lower bound on excess errors, which reflects size and certainty.
 
     An intersection is left out where one of the groups that it lies in is listed for that rate.
     """

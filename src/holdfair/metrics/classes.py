@@ -22,7 +22,7 @@ CONVENTIONS = ("0", "1"), ("-1", "1"), ("false", "true")
 
 
 def table_of(data: Any, label: Any, *predictions: Any) -> pd.DataFrame | None:
-    """In a Hugging Face data set, the predictions take the labels' ids for the classes."""
+    """`data` as a frame. Hugging Face predictions are renumbered to match the labels' class ids."""
     if data is None:
         return None
     table = to_frame(data, "data")
@@ -168,7 +168,7 @@ def _without_blanks(column: pd.Series) -> pd.Categorical:
 
 
 def _spelled_like(classes: list[str], predictions: pd.Categorical, column: str) -> pd.Categorical:
-    """Tell a class that the labels merely lack from a score or another spelling."""
+    """Check predictions that match no label: refuse scores and misspellings, and allow others."""
     strays = predictions.categories.difference(classes, sort=False)
     if strays.empty:
         return predictions

@@ -15,7 +15,7 @@ from holdfair.metrics.estimates import ALPHA, Estimate, Floats, Integers, estima
 
 Mask = NDArray[np.bool_]
 
-_PRIOR_EVENTS = 2.0  # the weight of what is assumed about how alike an entity's rows are
+_PRIOR_EVENTS = 2.0  # the prior's weight when estimating the correlation within entities
 
 
 @dataclass(frozen=True)
@@ -150,9 +150,9 @@ def entity_codes(column: pd.Series) -> Integers:
 
 
 def chance_of_so_few(picks: ArrayLike, shares: ArrayLike, by_row: NDArray[np.floating]) -> Floats:
-    """That random groups with these `shares` of the rows would get at most this many `picks`.
+    """The Poisson probability that groups with these `shares` get at most `picks` by chance.
 
-    A guide picks the same hard rows again, so counts are scaled by the size-weighted mean per row.
+    A guide picks hard rows repeatedly, so counts are divided by the size-weighted picks per row.
     """
     lump = np.dot(by_row, by_row) / (by_row.sum() or 1) or 1
     return gammaincc(np.asarray(picks) / lump + 1, np.asarray(shares) * by_row.sum() / lump)

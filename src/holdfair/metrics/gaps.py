@@ -1,7 +1,7 @@
 """The extremes of many rates: the gap between them, and the highest.
 
 Picking the extremes biases both upward, so a lower bound has to hold for every group at once.
-An upper bound has to hold only for the truly extreme groups, and pays nothing for the others.
+An upper bound need only hold for the truly extreme groups, so it needs no multiplicity correction.
 """
 
 from collections.abc import Callable, Sequence
@@ -74,7 +74,7 @@ def range_interval(
     """Bounds on the range of independent estimates, given their own `interval(alpha)`.
 
     Each pair's difference is bounded by adding its margins in quadrature (Newcombe's method).
-    For rates, pass `rows`: two margins that point at 0 and 1 fall short by half a row.
+    For rates, pass `rows` to add a continuity correction to the upper bound.
     """
     joint_low, joint_high = interval(RANGE_ALPHA / comb(len(values), 2))
     low, high = interval(RANGE_ALPHA)

@@ -34,8 +34,8 @@ FEWEST_ROWS = 10
 Z = float(ndtri(1 - ALPHA / 2))
 
 
-# A guessed group holds strays from other groups, and more of them the more those are generated.
-# Unless the real rows hold as many, a rare group looks badly drawn even when it is drawn perfectly.
+# Samples classified as one group include misclassified ones from the others. The real rows must
+# have the same contamination, or even a perfect generator would score badly on a rare group.
 
 
 def match(

@@ -14,7 +14,7 @@ from holdfair.metrics.survey import Survey
 
 _LEAST_LIFT = 0.05  # over a guess's mean recall; in a large sample, any lift is significant
 FINDS_LITTLE = 0.2  # a recall, of the positive class or of the rest
-USEFUL = 0.2  # while the interval reaches this informedness, more rows could still show skill
+USEFUL = 0.2  # skill is ruled out only if informedness is surely below this
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Outcomes:
         return grouping.counts(self.right)
 
     def recalls(self, grouping: Grouping) -> tuple[Integers, Counts]:
-        """Of each class within each group. A cell's number is `group * classes + class`."""
+        """The cells with rows, numbered `group * classes + class`, and each one's recall."""
         cells = grouping.codes * len(self.labels.categories) + self.labels.codes
         codes, present = pd.factorize(cells, sort=True)
         return present, Grouping(codes, len(present), self.entities).counts(self.right)

@@ -221,7 +221,7 @@ def _estimated(
             ratio(now, (was != now, 0)),
             ratio(was, (was != now, 0)),
         ]
-        # One side's gains and the other's losses can at worst move exactly against each other.
+        # Bound the variance by assuming that gains and losses have a correlation of -1.
         variance = (np.sqrt(found[2].variance) + np.sqrt(found[3].variance)) ** 2
     else:
         of, side = classes.get_loc(positive), 1 if rate == "tpr" else -1

@@ -149,7 +149,7 @@ class Curve:
 
 
 def curves(scores: Scores, grouping: Grouping, names: dict[int, str]) -> list[Curve]:
-    """For the groups whose codes are in `names`."""
+    """Threshold and calibration curves for the groups whose codes are in `names`."""
     if not len(finite := scores.values[np.isfinite(scores.values)]):
         return []
     thresholds = np.linspace(finite.min(), np.quantile(finite, 0.999), _THRESHOLDS)

@@ -18,10 +18,10 @@ from holdfair.metrics.estimates import Floats, Integers
 
 # A sample may lack a rare kind of error, so the variance allows for this many that went unseen.
 _UNSEEN_ERRORS = 1.0
-_TRUST = 10  # how many checks it takes to begin to overrule the model
+_TRUST = 10  # the prior, in checks, that keeps the model's weight near 1
 USUAL_WIDTH = 0.2  # of an interval, where the user asks for none
-_RARE = 0.05  # of the rows that the model expects
-_MOST_ROWS = 1e9  # stands for a census
+_RARE = 0.05  # below this share of the model's total, a denominator falls back on the model
+_MOST_ROWS = 1e9  # the effective size of a census, in place of infinity
 
 Values = tuple[Any, ...]  # what a row adds to a total if it is of the class, and if it is not
 
@@ -62,7 +62,7 @@ class Survey:
     weights: Floats
     probabilities: NDArray[np.floating] | None = None
     population: int | None = None
-    of_new_rows: bool = True  # or of this table alone, which a census would leave in no doubt
+    of_new_rows: bool = True  # if False, intervals are for this table, and a census is exact
 
     def counts(self, grouping: Grouping, of: Any, hit: Values, among: Values = (1, 1)) -> Counts:
         return self.ratio(grouping, of, hit, among).counts()
@@ -78,7 +78,7 @@ class Survey:
         return found
 
     def ratio(self, grouping: Grouping, of: Any, top: Values, bottom: Values = (1, 1)) -> Ratio:
-        """Of two totals that depend on whether a row is `of` a class: one, or one for each row."""
+        """Estimate `top / bottom` by group. `of` is one class id, or a class id for each row."""
         count, rows, weights = len(grouping.codes), self.rows, self.weights
         of, codes = np.broadcast_to(of, count), grouping.codes[self.rows]
         sides = [[np.broadcast_to(each, count) for each in side] for side in (top, bottom)]
@@ -111,7 +111,7 @@ class Survey:
             at = np.nan_to_num(value).clip(values[0].min(), values[0].max())[grouping.codes]
             return value, size, seen[0] - at[rows] * seen[1], expected[0] - at * expected[1]
 
-        # The weight on the model is the slope of what was seen on it, as in PPI++.
+        # Weight the model by the slope of the observed values on its predictions, as in PPI++.
         *_, own, modelled = solved(1)
         squares = sampled(factors * modelled[rows] ** 2)
         prior = _TRUST * squares / sampled(factors > 0).clip(1) + 1e-12
@@ -168,6 +168,6 @@ def weights_by_round(
 
 def checks_to_narrow(widths: Floats, wanted: float, checked: Integers, rows: Any) -> Integers:
     """More checks for each group, in tens, and never more than it has rows left."""
-    enough = np.maximum(checked, 4) * (np.nan_to_num(widths) / wanted) ** 2  # 4 pin down nothing
+    enough = np.maximum(checked, 4) * (np.nan_to_num(widths) / wanted) ** 2  # count at least 4
     more = np.where(enough > np.maximum(checked, 4), 10 * np.ceil((enough - checked) / 10), 0)
     return np.minimum(more, np.maximum(rows - checked, 0)).astype(np.int64)

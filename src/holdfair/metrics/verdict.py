@@ -282,7 +282,7 @@ def whole_verdict(
 
 
 def _wanted_width(level: Level, framing: Framing) -> tuple[Floats, float]:
-    """The widths of the groups' recalls, and the one asked for, or else the next worth reaching."""
+    """Each group's recall interval width, and the width to aim for: the user's, or a usual one."""
     low, high = level.confusion.tpr.interval()
     widest = np.nanmax(high - low, initial=0)
     usual = next((each for each in (USUAL_WIDTH, 2 * SMALL) if each < widest), SMALL)

@@ -27,7 +27,7 @@ _FILE = "blend.json"
 _ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
 _MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _SMALL_WORDS = 0.2
-_MOST_ROWS_FOR_LINEAR = 5000  # of a table. With more, trees leave it little to add.
+_MOST_ROWS_FOR_LINEAR = 5000  # in larger tables, a linear member adds little to the trees
 _LEAVES, _LEARNING_RATE, _MOST_ROUNDS = (12, 4, 40), 0.04, 2500
 
 
@@ -46,7 +46,7 @@ class EncoderBesideWords(Linear):
 
 
 def encoder_for(texts: Iterable[str]) -> str:
-    """English prose and headlines are a quarter to a half made of that language's small words."""
+    """The English encoder if enough words are English stop words, or else the multilingual one."""
     from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
     words = re.findall(r"\w+", " ".join(texts).lower())
@@ -61,7 +61,7 @@ def members_for(
     rows: int = 0,
     work: Path | None = None,
 ) -> dict[str, Any]:
-    """The learners of a blend: of text if there is an `encoder`. The first also judges labels."""
+    """A blend's learners, for text if there is an `encoder`. The label model uses the first."""
     if encoder is None:
         slow = Trees(learning_rate=_LEARNING_RATE, rounds=_MOST_ROUNDS)
         trees = {f"trees-of-{n}": replace(slow, seed=seed + n, leaves=n) for n in _LEAVES}
@@ -95,7 +95,7 @@ class Blend:
 
     @property
     def predictor(self) -> WeightedSum | None:
-        """For a table, whose members all read the same columns."""
+        """The members as one explainable model. None for text, where their inputs differ."""
         weighted: Any = [(self.weights[n], each.predictor) for n, each in self.members.items()]
         return None if FINE_TUNED in self.learners else WeightedSum(weighted)
 

@@ -25,7 +25,7 @@ Loss = tuple[float, Sequence[Floats]]  # with its gradient by each parameter
 def probability_right(
     scores: NDArray[np.float32], labels: Integers, train_rows: int
 ) -> tuple[Floats, Integers]:
-    """For each training row, the probability that its label is right; for the holdout, a guess.
+    """Each training label's probability of being right, and each holdout row's likeliest class.
 
     Rescaled scores give the probability of each true class. A holdout label is the true class,
     which fixes that scale; a training label is the true class passed through a transition matrix.
@@ -134,7 +134,7 @@ def true_probabilities(train: Scored, holdout: Scored | None, saw_holdout: bool)
         return expit(train.logits + levels(1)[train.groups])
     held = holdout.groups
     steeper, *_ = _fitted(holdout, holdout.logits + levels(1)[held], count, _SLOPE, _GROUP)
-    # Rows that a model saw make its scores look too timid.
+    # A model that trained on the holdout looks underconfident on it, so never sharpen it.
     slope = float(np.clip(1 + steeper, 0.05, 1 if saw_holdout else np.inf))
     level = levels(slope)
     *_, moves = _fitted(holdout, slope * holdout.logits + level[held], count, _FIXED, _GROUP)

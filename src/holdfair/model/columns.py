@@ -29,14 +29,14 @@ Features = NDArray[np.float32]
 
 MAX_CATEGORIES = 200  # for a network, which reads them one-hot
 MAX_SPARSE_CATEGORIES = 10_000
-FEWEST_PEOPLE = 3  # who share any value that is stored: statistical offices' threshold rule
+FEWEST_PEOPLE = 3  # a stored value must be shared by this many people, to protect privacy
 _FEWEST_ROWS_FOR_UNITS, _SURVEYED_FOR_UNITS = 20, 2000
-_MOST_SHIFT, _MOST_GROWTH = 3, 10  # of later rows: the median in deviations; the size as a factor
+_MOST_SHIFT, _MOST_GROWTH = 3, 10  # drift limits: the median's shift in scales; the size's ratio
 _FEW_VALUES = 32
 _FEWEST_ROWS_FOR_PIECES = 5000
 _MOST_COLUMNS_FOR_PIECES = 100  # a wider table is likely an embedding, and would grow too wide
 _PIECES = 16
-_HEAVY_TAIL = 2  # times the usual deviation, in the standard deviation
+_HEAVY_TAIL = 2  # a column is heavy-tailed if its standard deviation is this many robust ones
 _SURVEYED = 100_000
 _PERIODS = np.array([365.2425, 7, 1])  # in days
 _HASHED_WIDTH = 2048
@@ -56,7 +56,7 @@ def term_counts(texts: NDArray[np.object_]) -> Any:
     codes, distinct = pd.factorize(np.array([*chain(*pieces)], object))
     in_texts = sparse.csr_array((np.ones(len(codes), "f4"), codes.astype(np.int32), ends))
     of_words = letters.transform(distinct)
-    hashes, columns = np.unique(of_words.indices, return_inverse=True)  # or the product is huge
+    hashes, columns = np.unique(of_words.indices, return_inverse=True)  # renumber 2**29 columns
     entries = of_words.data, columns.astype(np.int32), of_words.indptr
     of_words, parts = sparse.csr_array(entries, (len(distinct), len(hashes))), []
     for rows in batches_of_rows(len(texts)):
@@ -126,7 +126,7 @@ class Numbers:
         scale *= np.ptp(values) > 0
         growth = np.hypot(centre, scale) / np.hypot(self.mean, self.scale)
         shift = abs(np.median(values) - self.mean) / self.scale
-        # Whole numbers were not divided by anything. They may be a sorted table's first rows.
+        # Small whole numbers suggest the first rows of a sorted table, not a change of units.
         has_shrunk = growth < 1 / _MOST_GROWTH and (values % 1).any()
         if has_shrunk or growth > _MOST_GROWTH or shift > _MOST_SHIFT:
             log.warning(
@@ -208,7 +208,7 @@ class Categories:
 
 @dataclass(frozen=True)
 class Text:
-    """Hashed words, word pairs and runs of letters. Where an encoder reads it, there are none."""
+    """Hashed word and character n-grams, or no features if an encoder reads the text."""
 
     name: str
     hashed: bool
@@ -255,7 +255,7 @@ def _once_for_each_person(typed: Typed) -> pd.Series:
 
 
 def _shared_categories(typed: Typed) -> pd.Index:
-    """The commonest first. A rare one, such as an email address, could single a person out."""
+    """The categories that enough people share, commonest first. Rare ones could identify people."""
     counts = pd.Series(as_categories(_once_for_each_person(typed))).value_counts()
     return counts.index[counts >= FEWEST_PEOPLE]
 
@@ -271,7 +271,7 @@ def _anonymous(value: float, held: NDArray[np.float64]) -> float:
 
 
 def _centre_and_scale(values: pd.Series) -> tuple[float, float, bool]:
-    """And whether they are the robust ones. Values at the median say nothing about the spread."""
+    """The centre, the scale, and whether they are robust: the median and MAD, for heavy tails."""
     if values.isna().all():
         return 0.0, 1.0, False
     mean, spread = float(values.mean()), float(values.std(ddof=0))
@@ -303,7 +303,7 @@ def place_of(feature: str) -> int:
 
 @dataclass(frozen=True)
 class Expanding:
-    """As a matrix, it has a network's features, whose rows are worked out when asked for."""
+    """A table's compact columns. Indexing it computes those rows' dense features on demand."""
 
     columns: tuple[Column, ...]
     values: list[Any]

@@ -1,4 +1,4 @@
-"""Any learner's inputs as a matrix of numbers, for small models that only need a likeness."""
+"""Any learner's inputs as a dense matrix, for uses that only need rough distances between rows."""
 
 from collections.abc import Callable
 from typing import Any

@@ -48,7 +48,7 @@ class Encoding:
     columns: tuple[Column, ...] = ()
     image: ImageShape | None = None
     layout: Layout = field(default_factory=Layout)
-    text_classes: tuple[str, ...] | None = None  # as a frame had them
+    text_classes: tuple[str, ...] | None = None  # the caller's spellings, if labels were text
     blank_shares: dict[str, float] | None = None  # in training
 
     @classmethod
@@ -61,7 +61,7 @@ class Encoding:
         classes: tuple[str, ...] = (),
     ) -> Self:
         """An image is the only input. Otherwise the layout chooses among the columns."""
-        is_callers = train.is_callers and not classes  # a vote has no type of the caller's
+        is_callers = train.is_callers and not classes  # voted labels lose the caller's type
         classes = _classes(train, label, classes) if label else ()
         names = train.input_names(label, groups)
         spelled = _text_classes(train, label) if label and is_callers else None
@@ -128,13 +128,13 @@ class Encoding:
         return {"source": source, "digests": digests, "contents": contents, "columns": columns}
 
     def _parsed(self, rows: Rows, notes: Drift) -> tuple[Expanding, Digests, Digests]:
-        """With a digest of each row as it was read, and another as a model reads it."""
+        """The parsed columns, and two digests per row: exact, and rounded as models read it."""
         parsed, (digests, contents) = [], np.zeros((2, len(rows)), np.uint64)
         for column in self.columns:
             typed = rows.typed(column.name, column.type).values
             parsed.append(values := column.compact(typed))
             hashes = pd.util.hash_array(values)
-            # The same words are other inputs as text than as categories.
+            # A string hashes differently as text than as a category, since its features differ.
             digests = pd.util.hash_array(digests) + hashes + isinstance(column, Text)
             if isinstance(column, Numbers):
                 hashes = pd.util.hash_array(as_models_read(typed.to_numpy()))
@@ -178,7 +178,7 @@ class Encoding:
 
 @contextmanager
 def _once_for_each_column() -> Iterator[None]:
-    """For a table read in chunks. A warning about a column names that column first."""
+    """Log each warning once per column, not per chunk. The column must be its first argument."""
     seen: set[object] = set()
 
     def is_new(record: logging.LogRecord) -> bool:
@@ -213,7 +213,7 @@ def _classes(train: Rows, label: str, voted: tuple[str, ...]) -> tuple[str, ...]
 
 
 def _text_classes(train: Rows, label: str) -> tuple[str, ...] | None:
-    """If the caller's labels are text, which may well look like numbers."""
+    """The caller's spelling of each class if the labels are strings, so that "1" stays a string."""
     distinct = train.grouping(label).drop_duplicates().tolist()
     if not all(isinstance(each, str) for each in distinct) or train.layout.rename:
         return None

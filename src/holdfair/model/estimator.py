@@ -17,7 +17,7 @@ from holdfair.metrics.estimates import Floats, Integers
 from holdfair.model.learner import Examples, Fitted, FittedClassifier
 
 _LEAST_PROBABILITY = 1e-6  # a forest or a nearest neighbour gives zeros
-_LEAST_TARGET = 0.03  # a less likely class gets a copy of a row only by chance, at this weight
+_LEAST_TARGET = 0.03  # smaller soft labels are randomly rounded to this weight or to 0
 
 
 def is_estimator(model: Any) -> bool:
@@ -85,7 +85,7 @@ class Estimator:
         return FittedClassifier(_Clone(model, present, len(self.labels)), shift)
 
     def fitted_clone(self, rows: Split, targets: Floats | None, weights: Floats | None) -> Any:
-        """The user's own kind of model. It has an output for every class."""
+        """A fitted clone. Absent classes get a near-weightless row, so that each has an output."""
         rows, weights = self._copies(Examples.of(rows, targets, weights))
         classes = np.asarray(rows.labels)
         if len(lacking := np.setdiff1d(range(len(self.labels)), classes)):
@@ -126,7 +126,7 @@ class Estimator:
             model = fit_weighted(self._clone(), rows.inputs(), labels, weights, arguments)
         else:
             model = self._clone().fit(rows.inputs(), labels, **arguments)
-        if not hasattr(model, "predict_proba"):  # a stack can only say so once it is fitted
+        if not hasattr(model, "predict_proba"):  # a stacking ensemble has it only once fitted
             lacking = [each for each in classifiers_in(model) if not hasattr(each, "predict_proba")]
             raise HoldfairError(
                 f"{type(lacking[-1]).__name__} has no `predict_proba`, and each row's "
@@ -174,7 +174,7 @@ class _Clone:
         return {}
 
     def save(self, folder: Path) -> None:
-        """Only a pickle could hold it, so it stays with its owner."""
+        """Save nothing: a user's estimator would need a pickle, which holdfair never writes."""
 
     def logits(self, inputs: Any) -> Floats:
         rows = inputs.shape[0] if hasattr(inputs, "shape") else len(inputs)

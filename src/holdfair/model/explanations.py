@@ -27,7 +27,7 @@ _MOST_COMPARED, _MOST_BINS = 5000, 10
 
 @dataclass(frozen=True)
 class WeightedSum:
-    """Of several models' logits, which is explained by the same sum of their contributions."""
+    """A weighted sum of models' logits. Its contributions are the same weighted sum of theirs."""
 
     parts: list[tuple[float, Forest | Coefficients]]
 
@@ -61,7 +61,7 @@ def explained(rows: Iterable[Parts], top: int | None) -> pd.DataFrame:
 
 
 def own_parts(model: Explainable, inputs: Expanding, classes: Integers) -> Iterator[Parts]:
-    """Of each row's score for its class, as the model itself sums them."""
+    """Each row's exact contributions to the score of its class, from the model itself."""
     for start in range(0, len(inputs), _ROWS_AT_ONCE):
         some, toward = inputs.take(part := slice(start, start + _ROWS_AT_ONCE)), classes[part]
         names = [(column.name, None) for column in some.columns]
@@ -101,7 +101,7 @@ def probed_parts(
 
 
 def side_by_side(lines: pd.DataFrame) -> pd.DataFrame:
-    """One line for each row, from those that name its `top` contributions."""
+    """Pivot the explanation lines to one line per row, with a pair of columns for each reason."""
     is_rest = lines.groupby("row").cumcount(ascending=False) < 2  # the others, and the baseline
     named, rest = lines[~is_rest], lines[is_rest].groupby("row")
     words = (": " + named["word"].astype("string")).fillna("")
@@ -113,7 +113,7 @@ def side_by_side(lines: pd.DataFrame) -> pd.DataFrame:
 
 
 def _toward(by_class: Floats, classes: Any) -> Floats:
-    """For each row's class, less the mean for the other classes. Of two, that gives log-odds."""
+    """The score of each row's class, less the other classes' mean. For two, it is the log-odds."""
     count = by_class.shape[-1]
     contrasts = (count * np.eye(count)[classes] - 1) / (count - 1)
     return np.einsum("...ik,...k->...i", by_class, contrasts)
@@ -122,7 +122,7 @@ def _toward(by_class: Floats, classes: Any) -> Floats:
 def _words(
     model: Coefficients, inputs: Expanding, classes: Integers
 ) -> Iterator[dict[Part, float]]:
-    """A word gets its own terms, such as its runs of letters, and half of each pair's."""
+    """Each word's contribution: that of its own n-grams, plus half of each word pair's it is in."""
     name = next((column.name for column in inputs.columns if isinstance(column, Text)), "")
     for text, toward in zip(() if inputs.texts is None else inputs.texts, classes, strict=False):
         words = text.lower().split()
@@ -141,7 +141,7 @@ def _by_word(column: str, words: Iterable[str], moves: Floats) -> dict[Part, flo
 
 
 def reliance(model: Any, rows: Split, attributes: tuple[str, ...]) -> pd.DataFrame:
-    """Each input's share of all that moves the scores, and the attribute that it tells best."""
+    """Each input's share of the total contribution, and the attribute most associated with it."""
     if not isinstance(model, Explainable) or rows.columns is None:
         return pd.DataFrame()
     parts = [each for _, each in model.parts] if isinstance(model, WeightedSum) else [model]

@@ -98,7 +98,7 @@ class FineTuning:
 
     def load(self, file: Callable[[str], Path]) -> TextClassifier:
         for name in read_json(listed := file(_FILES)):
-            file(name)  # which checks it, before the library reads the folder
+            file(name)  # verifies its checksum before the library reads the folder
         head, folder = load_file(file(_HEAD)), listed.parent
         found = TextClassifier(Snapshot(str(folder), folder), self.recipe, len(head["bias"]))
         found.head.load_state_dict(head)
@@ -107,7 +107,7 @@ class FineTuning:
     @staticmethod
     @torch.no_grad()
     def averaged(models: Sequence[Any]) -> FittedClassifier:
-        """The first, with the mean of their weights: a model soup (Wortsman et al., 2022)."""
+        """Average the models' weights into the first: a model soup (Wortsman et al., 2022)."""
         for weights in zip(*(each.predictor.parameters() for each in models), strict=True):
             weights[0].copy_(torch.stack(weights).mean(dim=0))
         return models[0]
@@ -156,7 +156,7 @@ class FineTuning:
 
 
 def _restored(checkpoint: Checkpoint, network: nn.Module, optimiser: torch.optim.AdamW) -> int:
-    """The steps that were done."""
+    """Restore the network and optimiser from any checkpoint, and return the steps done."""
     if parts := checkpoint.load():
         network.load_state_dict(parts.pop("network"))
         moments = {int(place): each for place, each in parts.items()}

@@ -8,7 +8,7 @@ from scipy.sparse.csgraph import connected_components
 from holdfair.core.draws import Positions, shuffled
 from holdfair.core.split import Split
 
-# Inputs that more rows than this share are a common case in a narrow table, and not copies.
+# Identical inputs in more rows than both limits are a common value in a narrow table, not copies.
 _MOST_COPIES, _MOST_SHARE_OF_COPIES = 10, 0.01
 
 

@@ -21,7 +21,7 @@ _ID_NAME = re.compile(r"(?:^|[\W_])(?i:id|uuid|key|index)$|[a-z]I[dD]$")
 _MOST_ERROR_LEFT = 0.05  # of the errors made by always guessing the commonest class
 _FEWEST_BLANKS = 5
 _BLANK_RISE = 0.3  # over a column's share of blank rows in training
-_COMMON_SHARE = 0.1  # of the rows. Training would have had such a value, if its rows were alike.
+_COMMON_SHARE = 0.1  # an unseen value in more than this share of the rows suggests drift
 
 
 def warn_of_leakage(train: Rows, columns: Sequence[Column], label: str | None) -> None:
@@ -57,12 +57,12 @@ def _is_id(name: str, values: pd.Series, is_number: bool, rows: int) -> bool:
 
 
 def _readings(values: pd.Series) -> Iterator[pd.Series]:
-    """What is recorded only for one class gives the label away by being there at all."""
+    """Discrete views of a column to test for leakage, including whether it is missing."""
     if values.hasnans:
         yield values.isna()
     if values.dtype.kind == "f" and values.nunique() > (bins := min(len(values) // 10, 200)):
         yield values.rank(method="min") * bins // len(values)
-        if bins < 200:  # then the bin that straddles a threshold can hide it, and a neighbour not
+        if bins < 200:  # coarse bins can hide a threshold, so try nearest neighbours too
             known = np.sort(values.iloc[0::2])
             yield pd.Series(known.searchsorted(values).clip(max=len(known) - 1))
     else:
@@ -70,7 +70,7 @@ def _readings(values: pd.Series) -> Iterator[pd.Series]:
 
 
 def _predicts_label(values: pd.Series, labels: np.ndarray) -> bool:
-    """Each value's commonest class in half of the rows, tried on the other half."""
+    """Whether a value-to-class lookup, fitted on half the rows, is nearly perfect on the rest."""
     frame = pd.DataFrame({"value": pd.factorize(values)[0], "label": labels})
     fitted, tried = frame[0::2], frame[1::2]
     commonest = fitted.value_counts().reset_index().drop_duplicates("value").set_index("value")

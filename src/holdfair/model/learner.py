@@ -20,7 +20,7 @@ from holdfair.model.folds import fold_of_each
 _NOISE_RATES = np.array([0.001, 0.01, 0.03, 0.1, 0.2, 0.3, 0.4, 0.5])[:, None]
 _MOST_CHECKED = 20_000
 _FEWEST_TO_CHECK = 50  # rows; with fewer, a choice would be noise
-_MOST_REFITTED = 200_000  # beyond this, the rows that were set aside would add nothing
+_MOST_REFITTED = 200_000  # with more rows, refitting with the validation rows adds too little
 
 
 class Fitted(Protocol):
@@ -68,8 +68,8 @@ class Learner(Protocol):
 def robust_loss(losses: NDArray[np.floating], chance: float) -> float:
     """The mean loss, if some best-fitting share of labels were random and had the loss `chance`.
 
-    Wrong labels punish confidence, so on noisy rows the plain mean prefers a model that has barely
-    begun to learn, and RHO-Loss then holds the learner down to its level.
+    On noisy labels the plain mean favours an undertrained model, since confident predictions
+    cost the most. As RHO-Loss's reference, such a model would hold back the learner.
     """
     losses = np.nan_to_num(losses, nan=np.inf)
     mixed = np.logaddexp(np.log1p(-_NOISE_RATES) - losses, np.log(_NOISE_RATES) - chance)
@@ -138,7 +138,7 @@ class Check:
 
 @dataclass(frozen=True)
 class WholeSet(ABC):
-    """A subclass fits a `Predictor`, choosing on checked rows how closely to follow the others."""
+    """A learner that fits all rows at once, and tunes its regularisation on validation rows."""
 
     seed: int = 0
     criterion: str = "robust-loss"  # or "loss", for checks on rows whose labels may be wrong
@@ -168,7 +168,7 @@ class WholeSet(ABC):
         start: Fitted | None = None,
         choices: dict[str, Any] | None = None,
     ) -> "FittedClassifier":
-        """These models are flexible in their bias, so an `adjustment` can wait until the end."""
+        """These models learn any class bias freely, so `adjustment` is subtracted afterwards."""
         examples, shift = Examples.of(rows, targets, weights), np.zeros(len(rows.classes))
         shift[: 0 if adjustment is None else len(adjustment)] = adjustment
         choices = start.details if start else choices
@@ -190,7 +190,7 @@ class WholeSet(ABC):
         return trial if rows > _MOST_REFITTED else self.fitted(examples, trial.details)
 
     def _check(self, rows: Split, shift: Floats) -> Check:
-        """On rows whose labels may be wrong."""
+        """A validation check on a sample of these rows, whose labels may be wrong."""
         probe = rows.take(probe_rows(len(rows), self.seed))
         examples, chance = Examples.of(probe, None, None), np.log(len(rows.classes))
         is_plain = self.criterion == "loss"

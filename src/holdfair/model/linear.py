@@ -20,14 +20,15 @@ from holdfair.model.learner import Check, Examples, WholeSet
 from holdfair.model.ridge import RidgeSolver
 
 _FILE = "model.safetensors"
-# On the summed loss, like scikit-learn's 1 / C. Under stronger ones, all models are near chance.
+# L2 penalties on the summed loss, like scikit-learn's 1 / C. Stronger ones give near-chance models.
 _PENALTIES = np.logspace(1, -3, 9)
 _UNCHECKED_PENALTY = 0.1
-# Soft labels are a model's outputs, and ever weaker penalties gain a little by copying its errors.
-# So a gain must reach this share of their entropy, of which hard labels have none. Nearly even
-# labels leave little to gain at all, and then it is a share of that.
+# Soft labels come from a model, so ever weaker penalties gain a little by copying its errors.
+# A weaker penalty must therefore cut the loss by this share of the labels' mean entropy (0 for
+# hard labels), or of the most that any model could gain over the class shares, if that is less.
 _LEAST_GAIN_ON_SOFT_LABELS = 0.05
-# Rows x features x classes. A penalty on the summed loss is a prior, so a sample can choose it.
+# Above this many rows x features x classes, the penalty is chosen on a sample. As a prior, it
+# does not depend on the number of rows.
 _MOST_SEARCHED, _FEWEST_SEARCHED_ROWS = 1e9, 10_000
 
 
@@ -104,7 +105,7 @@ class Coefficients:
         return np.stack([*parts, np.tile(self.weights[-1], (len(columns), 1))], 1).astype(float)
 
     def shares_of_first(self, counts: Any) -> Floats:
-        """Of the logits that the first row of term counts gets, the part that each row holds."""
+        """Each row's part of the first row's logits, by its share of that row's term counts."""
         counts = sparse.csr_array(counts)
         whole = self.scaling.tf_idf(counts[:1])
         held = columns_at(counts, self.scaling.terms[whole.indices]).astype(float)
@@ -135,7 +136,7 @@ class Linear(WholeSet):
 
     def chosen(self, examples: Examples, check: Check) -> Coefficients:
         scaling, rows = Scaling.fit(examples.inputs), len(examples.rows)
-        values = examples.inputs.size / rows * examples.classes  # a sparse matrix's stored ones
+        values = examples.inputs.size / rows * examples.classes  # if sparse, only stored values
         most = max(_FEWEST_SEARCHED_ROWS, int(_MOST_SEARCHED / max(values, 1)))
         if rows <= most:
             return self._searched(examples, scaling, check)
@@ -145,7 +146,7 @@ class Linear(WholeSet):
         return replace(found, weights=_solved(solver, examples, found.penalty, found.weights))
 
     def _searched(self, examples: Examples, scaling: Scaling, check: Check) -> Coefficients:
-        """From strong penalties to weak ones, each from the last one's weights, until one harms."""
+        """Try ever weaker penalties, with warm starts, until the check's loss stops improving."""
         solver, checked = RidgeSolver.of(scaling(examples.inputs)), scaling(check.examples.inputs)
         labels = examples.soft_labels.clip(0)
         entropy, of_shares = entr(labels).sum(axis=1).mean(), entr(labels.mean(axis=0)).sum()

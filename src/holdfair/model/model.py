@@ -247,7 +247,7 @@ class Model:
     def _logits_of_probes(self, columns: Expanding) -> Floats:
         ids, digests = np.arange(len(columns)), pd.util.hash_array(np.asarray(columns.texts))
         classes, groups = self._encoding.classes, pd.DataFrame(index=ids)
-        with silenced():  # whatever there is to say was said of the row itself
+        with silenced():  # any warnings were already logged for the original row
             found = self._of_split(
                 Split(columns, ids, digests, None, classes, groups, None, columns)
             )
@@ -256,7 +256,7 @@ class Model:
     def _read(
         self, given: Any, images: Location | None = None, stated: Layout | None = None
     ) -> Rows:
-        """As the training rows were read, but for what is `stated`. Their types are known."""
+        """Read rows with the training layout, overridden by `stated`. Types are already known."""
         if not isinstance(given, pd.DataFrame) and (record := one_record(given)) is not None:
             given = [record]
         changes = {name: each for name, each in vars(stated or Layout()).items() if each}
@@ -270,7 +270,7 @@ class Model:
 
 
 def _probabilities(logits: Any) -> NDArray[np.float32]:
-    """Rounded as those of the run's own predictions were, so that thresholds fall alike."""
+    """Softmax in float32, as in the run's stored predictions, so that thresholds agree."""
     return np.exp(log_softmax(logits, axis=1).astype(np.float32))
 
 

@@ -1,4 +1,4 @@
-"""One record's inputs, read without pandas wherever a value is plain. A service waits for this."""
+"""A low-latency path for serving: one record's inputs, read without pandas where possible."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -16,7 +16,7 @@ from holdfair.io.rows import Rows
 from holdfair.model.columns import Categories, Column, Expanding, Numbers, Text
 from holdfair.model.encoding import Encoding
 
-_MOST_WATCHED = 20  # rows. More are compared with the training rows as a whole, as they are encoded
+_MOST_WATCHED = 20  # batches of this many rows get the encoding's drift checks instead
 
 
 def one_record(given: Any) -> Mapping[Any, Any] | None:
@@ -29,7 +29,7 @@ def one_record(given: Any) -> Mapping[Any, Any] | None:
     given = given.to_dict() if isinstance(given, pd.Series) else given
     if not isinstance(given, Mapping) or any(map(_is_column, given.values())):
         return None
-    # pandas writes a table as columns that map the same row names. A record's fields differ.
+    # Values that are all mappings with the same keys are a table from `to_dict()`, not a record.
     keys = {tuple(each) if isinstance(each, Mapping) else None for each in given.values()}
     return None if len(keys) == 1 and None not in keys else given
 
@@ -40,13 +40,13 @@ def _is_column(value: Any) -> bool:
 
 @dataclass(frozen=True)
 class RecordReader:
-    """It also warns of values unlike the training rows', once for each column."""
+    """Reads single records, and warns once per column of values unlike the training rows'."""
 
     encoding: Encoding
     warned: set[str] = field(default_factory=set)
 
     def read(self, record: Mapping[Any, Any], as_table: Callable[[], Rows]) -> Expanding:
-        """A value that is not plain is read as any table's is, and so is refused alike."""
+        """Unusual values fall back to the table reader, so they get the same parsing and errors."""
         values = []
         for column in self.encoding.columns:
             found = self._plain(column, record[column.name]) if column.name in record else None

@@ -16,20 +16,20 @@ Array = NDArray[np.float32]
 Loss = Callable[[Array], tuple[float, Array]]  # the sum over rows, and its gradient by each logit
 
 _MOST_ROTATED = 2048  # features
-_LEAST_IN_BLOCK, _MOST_BLOCKS = 1_000_000, 4  # the first is in stored values
+_LEAST_IN_BLOCK, _MOST_BLOCKS = 1_000_000, 4  # stored values per block, and blocks
 _MOST_STEPS, _REMEMBERED_STEPS, _MOST_HALVINGS = 200, 5, 20
-_TOPIC_SHARE = 0.002  # of a text's squared length, along one of TF-IDF's leading directions
-_LEAST_GAIN = 1e-5  # of a step, in the mean loss
+_TOPIC_SHARE = 0.002  # typical share of a text's squared norm on a leading TF-IDF direction
+_LEAST_GAIN = 1e-5  # stop once a step lowers the mean loss by less than about this
 
 
 @dataclass(frozen=True)
 class RidgeSolver:
     """L-BFGS, in coordinates along which the loss curves about equally. That saves most steps."""
 
-    blocks: list[Any]  # of the rows, along the `axes` if there are any
+    blocks: list[Any]  # blocks of rows, projected onto the `axes` if there are any
     axes: Any  # orthonormal columns, which span every row
     squares: Array  # each feature's sum of squares
-    centre: Array  # the rows' mean, where taking it off them would fill a sparse matrix
+    centre: Array  # the mean row, subtracted implicitly so that sparse data stays sparse
 
     @classmethod
     def of(cls, features: Any) -> Self:
@@ -38,7 +38,7 @@ class RidgeSolver:
             axes = _merging_lone_terms(features)
             blocks = [block @ axes for block in _blocks(features)]
             centre = reduce(np.add, (block.sum(axis=0) for block in blocks)) / np.float32(rows)
-            # With their own squares, rare terms would get the longest steps, and overfit first.
+            # Use one curvature for all terms, or rare ones would take long steps and overfit.
             return cls(blocks, axes, np.full_like(centre, _TOPIC_SHARE * rows), centre)
         centre = np.zeros(width, np.float32)
         if width > _MOST_ROTATED:
@@ -68,7 +68,7 @@ class RidgeSolver:
             logits = np.vstack([*each(lambda block: block @ weights[:-1], self.blocks)])
             value, errors = loss(_by_class(logits + (weights[-1] - at_centre(weights))))
             errors, shrunk = _contrasts(errors), ridge * weights
-            # BLAS is half as fast again this way round.
+            # BLAS is about 1.5 times as fast with the operands in this order.
             parts = each(lambda own, block: own.T @ block, np.split(errors, ends[:-1]), self.blocks)
             by_bias = errors.sum(axis=0)
             gradient = np.vstack([reduce(np.add, parts).T - centre * by_bias, by_bias]) + shrunk
@@ -88,7 +88,7 @@ class RidgeSolver:
 
 
 def _contrasts(by_class: Array) -> Array:
-    """One column fewer, since a softmax ignores a row's sum. Two classes take half the work."""
+    """Project K class columns onto K - 1, since a softmax ignores a shift. That saves work."""
     root = float(np.sqrt(by_class.shape[1]))
     shared = (by_class.sum(axis=1, keepdims=True) / root - by_class[:, -1:]) / (root - 1)
     return by_class[:, :-1] - shared
@@ -101,7 +101,7 @@ def _by_class(contrasts: Array) -> Array:
 
 
 def _lbfgs(objective: Callable[[Array], tuple[float, Array]], point: Array) -> Array:
-    """SciPy's works in float64 and allows for bounds. On text, that took most of a fit's time."""
+    """L-BFGS in float32. On text, SciPy's float64 L-BFGS-B took most of a fit's time."""
     (value, gradient), history = objective(point), deque[Any](maxlen=_REMEMBERED_STEPS)
     scale = 1 / max(np.sqrt(_dot(gradient, gradient)), 1e-3)
     for _ in range(_MOST_STEPS):
@@ -131,14 +131,14 @@ def _lbfgs(objective: Callable[[Array], tuple[float, Array]], point: Array) -> A
 
 
 def _dot(first: Array, second: Array) -> float:
-    """Without BLAS, whose idle threads would spin while the blocks are multiplied."""
+    """A dot product without BLAS, whose idle threads would spin and slow the blocks' threads."""
     return float(np.einsum("ij,ij->", first, second))
 
 
 def _blocks(features: Any) -> Any:
     """SciPy multiplies a sparse matrix on one core, so each block of rows gets a thread.
 
-    Their number depends on the rows alone, so that every machine adds in the same order.
+    The number of blocks depends only on the data, so every machine sums in the same order.
     """
     count = np.clip(features.nnz // _LEAST_IN_BLOCK, 1, _MOST_BLOCKS)
     ends = np.linspace(0, features.shape[0], count + 1).astype(int)
@@ -146,7 +146,7 @@ def _blocks(features: Any) -> Any:
 
 
 def _merging_lone_terms(features: Any) -> Any:
-    """Axes for a sparse matrix: each column that rows share, and one for all of a row's own.
+    """A basis that keeps each shared column, and merges the columns unique to a row into one.
 
     Most terms occur in one text. Their ridge weights are in proportion to their values there, so
     one weight for them all gives the same model, from a third as many unknowns. The commonest

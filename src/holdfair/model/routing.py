@@ -90,7 +90,7 @@ def _parts(model: Any) -> list[Any]:
 
 
 def _inside(model: Any) -> Iterator[Any]:
-    """The estimators among its parameters. A frozen one's are the user's own, and not clones."""
+    """The estimators among its parameters. A frozen one's are skipped, as they are not cloned."""
     values = [] if isinstance(model, FrozenEstimator) else [model.get_params(deep=False)]
     for value in values:
         if isinstance(value, Mapping | list | tuple):

@@ -19,13 +19,13 @@ from holdfair.model.learner import Examples
 MARK = "~"  # in an encoded feature's name, before its class
 _SMOOTHING, _FOLDS = 10, 5
 _MOST_CLASSES = 8  # each adds a feature for every column. With more, LightGBM splits the categories
-_AMPLE_ROWS = 1000  # for each category. Then one row's label hardly moves its own effect.
+_AMPLE_ROWS = 1000  # with this many rows per category, leakage is too small to need cross-fitting
 
 Effects = dict[str, Features]  # by column: a row for each category, and a last one for any other
 
 
 def encoded(examples: Examples, seed: int) -> tuple[Effects, dict[str, NDArray[Any]]]:
-    """The effects for later rows, and these rows' own, which their labels had no part in."""
+    """The encodings for new rows, and out-of-fold ones for these rows where they are needed."""
     effects, own, folds = {}, {}, None
     if not isinstance(examples.inputs, pd.DataFrame) or examples.classes > _MOST_CLASSES:
         return {}, {}
@@ -37,7 +37,7 @@ def encoded(examples: Examples, seed: int) -> tuple[Effects, dict[str, NDArray[A
         effects[name] = _effects(codes, size, labels, weights)
         # The classes of one or two rows could be read back from their category's effect.
         effects[name][np.bincount(codes, minlength=size) < FEWEST_PEOPLE] = 0
-        # Where rows differ in this column alone, each category is one family, in one fold.
+        # If rows differ only here, each category lies in one fold and cannot be cross-fitted.
         if len(codes) < _AMPLE_ROWS * size and distinct > size:
             folds = fold_of_each(examples.rows, _FOLDS, seed) if folds is None else folds
             others = [_effects(codes, size, labels, weights * (folds != f)) for f in range(_FOLDS)]

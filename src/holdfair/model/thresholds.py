@@ -226,7 +226,7 @@ def _least_recall(rates: dict[str, float]) -> float:
 
 
 def _like_likeliest(rows: pd.DataFrame) -> float:
-    """Among many classes, one is likeliest below 0.5 too. This threshold flags as many rows."""
+    """The threshold that flags as many rows as argmax does, which may be below 0.5."""
     if rows["likeliest"].equals(rows["score"] > 0.5):
         return 0.5
     return choose(rows, Rule(flag_rate=expected_rates(rows, rows["likeliest"])["flag_rate"]))[0]
@@ -248,7 +248,7 @@ def prediction_columns(
     *,
     every_class: bool = True,
 ) -> pd.DataFrame:
-    """Unless classes are `chosen`, each row gets its likeliest. Of two, the second comes first."""
+    """The predictions: argmax, unless `chosen`. Of two classes, the second's column is first."""
     if not np.isfinite(probabilities).all():
         raise HoldfairError("The model's outputs are NaN. Train it with a lower learning rate.")
     chosen = probabilities.argmax(axis=1) if chosen is None else chosen
@@ -262,7 +262,7 @@ def prediction_columns(
 
 
 def probabilities_in(table: pd.DataFrame, classes: tuple[str, ...]) -> NDArray[np.float32] | None:
-    """Of two classes, a table may hold only the second's."""
+    """A table's class probabilities, or None. A binary table may store only the second class's."""
     names = [f"probability_of_{name}" for name in classes]
     if names[-1] not in table:
         return None
@@ -272,7 +272,7 @@ def probabilities_in(table: pd.DataFrame, classes: tuple[str, ...]) -> NDArray[n
 
 
 def callers_classes(classes: tuple[str, ...], text_classes: tuple[str, ...] | None) -> pd.Index:
-    """With the type that the labels had."""
+    """The classes, converted back to the type of the caller's labels."""
     if not text_classes:
         with suppress(ValueError):  # JSON reads 1, 2.5 and true, and neither 01 nor a word
             values = [json.loads(name_of(name)) for name in classes]

@@ -21,7 +21,7 @@ from holdfair.model.target_encoding import MARK, Effects, encoded, features_of
 
 _FILE, _EFFECTS = "model.txt", "categories.safetensors"
 _MOST_ROUNDS, _UNCHECKED_ROUNDS, _PATIENCE = 1000, 50, 20
-# With fewer rows, the best split point is mostly noise, and so is an early sign to stop.
+# Below this many rows, best splits and early stopping mostly follow noise.
 _FEW_ROWS = 1000
 _FEWEST_LEAVES = 8
 
@@ -125,7 +125,7 @@ class Trees(WholeSet):
         given = _naming(examples.inputs, effects) | start(len(labels))
         data = lightgbm.Dataset(features, labels, weight=weights, params=parameters, **given)
         bins = map(data.construct().feature_num_bin, range(features.shape[1]))
-        # Another objective fails where no column can be split, and is then not needed.
+        # A custom objective fails if no column can be split, and the prior is then enough.
         if is_raw := prior is not None and any(bins):
             parameters = parameters | {"objective": partial(_soft_multiclass, examples)}
         stopping = {}

@@ -29,7 +29,7 @@ from holdfair.io.pixels import open_picture
 from holdfair.io.rows import Rows
 from holdfair.io.tables import check_table_name, write_table
 
-MOST_ROWS, MOST_BYTES = 10_000, 100_000_000  # of a page, or of tasks
+MOST_ROWS, MOST_BYTES = 10_000, 100_000_000  # limits on an HTML page or a task file
 _LARGEST_SIDE, _LOSSLESS_SIDE = 1024, 256
 _PAGE, _TASKS = ".html", ".json"
 _STOPPING = "The rows are in random order. Work from the top, and you can stop at any row."
@@ -99,7 +99,7 @@ class CheckPlan(Plan):
         return f"It holds {holds}. Share it only with people who may see them.\n{then}"
 
     def _named(self, names: dict[Any, str]) -> dict[str, str]:
-        """For each answer as it is saved, what the checker reads."""
+        """Map each class's saved value to the name that the checker sees."""
         names = {name_of(name): str(shown) for name, shown in names.items()}
         if unknown := next((name for name in names if name not in self._classes), None):
             raise HoldfairError(
@@ -113,12 +113,12 @@ class CheckPlan(Plan):
 
     @property
     def _design(self) -> list[str]:
-        """The columns that bring an answer back to its row, with its probability."""
+        """The columns that match an answer to its row, and record how the row was sampled."""
         return [*self.rows.columns[:2], PROBABILITY, ROUND]
 
     @property
     def _fields(self) -> dict[str, list[str]]:
-        """What the checker reads. A doubtful label must not come back under an answer's name."""
+        """The fields shown. The given label is renamed, so it is not read back as an answer."""
         return {
             f"given {name}" if name == self._truth else name: _texts(self._source.column(name))
             for name in self._shown
@@ -130,7 +130,7 @@ class CheckPlan(Plan):
         return f"{counted(len(self.rows), 'row')}, with {' and '.join(held)}"
 
     def _images(self) -> list[str]:
-        """Encoded anew, which leaves out what a camera or a scanner recorded in the file."""
+        """The images as data URLs, re-encoded to strip metadata such as EXIF."""
         found, size = {}, 0
         for picture in self._source.pictures.read() if self._source.pictures else ():
             image, content = open_picture(picture, _LARGEST_SIDE), io.BytesIO()
@@ -167,7 +167,7 @@ class CheckPlan(Plan):
         """All values are text, since a browser would round a long number."""
         data, keys = {name: _texts(self.rows[name]) for name in self._design}, {}
         for name, values in self._fields.items():
-            key = re.sub(r"\W", "_", name, flags=re.ASCII)  # all that a configuration can refer to
+            key = re.sub(r"\W", "_", name, flags=re.ASCII)  # Label Studio's variable names
             while data.setdefault(key, values) != values:
                 key += "_"
             keys[name] = key

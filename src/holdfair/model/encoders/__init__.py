@@ -10,9 +10,9 @@ Layer = Literal["Dense", "LayerNorm", "Normalize", "Dropout"]
 
 @dataclass(frozen=True)
 class EncoderRecipe:
-    """A run stores it, and so keeps its features whatever becomes of the encoder's settings.
+    """Stored with a run, so that its features do not change if the encoder's settings do.
 
-    The defaults are what made the features of a run that stores none, and must never change.
+    The defaults reproduce older runs, which stored no recipe, so they must never change.
     """
 
     pooling: tuple[Pooling, ...] = ("mean",)  # side by side, if there are several
@@ -22,7 +22,7 @@ class EncoderRecipe:
     pools_prompt: bool = True
     lower_case: bool = False
     layers: tuple[tuple[Layer, str], ...] = ()  # each with its subfolder
-    dimensions: int | None = None  # how many of the first are kept, if not all
+    dimensions: int | None = None  # truncate the embedding to this many, if set
     message_format: str | None = None  # if a text goes through the model's chat template
     tokenizer_options: str = "{}"  # sentence-transformers' `processing_kwargs`, as JSON
     whole_patches: bool = False  # whether an image is resized to leave no pixel outside a patch

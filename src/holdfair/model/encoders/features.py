@@ -87,7 +87,7 @@ def _has_text(split: Split, encoder: str) -> bool:
 
 
 def _routes(device: torch.device, *, winograd: bool = True) -> list[Route]:
-    """Those that are fast on this machine, the fastest first."""
+    """The compute routes that suit this machine, the fastest first."""
     has_avx2_only = device.type == "cpu" and torch.backends.cpu.get_cpu_capability() == "AVX2"
     fast: dict[Route, bool] = {
         "bfloat16": has_bfloat16(device),
@@ -112,7 +112,7 @@ def _of_images(split: Split, model: Snapshot, recipe: EncoderRecipe) -> Iterator
 
 
 def _of_texts(split: Split, model: Snapshot, recipe: EncoderRecipe) -> Iterator[Piece]:
-    """Other input columns go alongside."""
+    """Each text's embedding, followed by the features of the row's other columns."""
     device, texts, cut = best_device(), split.columns.texts[split.ids], 0
     network = _sentence_encoder(model, model.key, recipe, device)
     for positions in batches_by_length(network, texts):

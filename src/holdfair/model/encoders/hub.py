@@ -1,7 +1,7 @@
 """A pretrained model's files, at one commit of the Hugging Face Hub or in a local folder.
 
-Libraries are handed only the folder, so they make no request of their own. By name, they would
-follow `main`, take a failed request for an absent file, and ask a service to convert pickles.
+Libraries get only the folder, so they make no requests. Given a Hub name, they would follow
+`main`, mistake a failed request for a missing file, and ask a service to convert pickles.
 """
 
 import os
@@ -38,7 +38,7 @@ class Snapshot:
 
     @property
     def key(self) -> str:
-        """For a cache. It also changes with a local folder's settings."""
+        """A cache key. Unlike `revision`, it also changes with a local folder's settings."""
         return self.commit or local_key(self.name)
 
     def find(self, file: str) -> Path | None:
@@ -93,7 +93,7 @@ def _downloaded(name: str, revision: str | None, weights: bool) -> Path:
     from huggingface_hub import HfApi, constants, hf_hub_download, try_to_load_from_cache
     from huggingface_hub.errors import HFValidationError
 
-    # A download ends with one of these, so a cached commit that has one is whole.
+    # These files are downloaded last, so a cached commit that has one is complete.
     last = _WEIGHTS if weights else ("tokenizer_config.json",)
     try:
         info = HfApi().model_info(name, revision=revision, timeout=constants.HF_HUB_ETAG_TIMEOUT)
@@ -148,6 +148,6 @@ def local_key(name: str) -> str:
 
 
 def _local(name: str, *patterns: str) -> list[Path]:
-    """With the files of sentence-transformers' modules, whose folders are like `2_Dense`."""
+    """The matching files in a local folder, and in its module folders such as `2_Dense`."""
     within = (start + pattern for start in ("", "[0-9]*_*/") for pattern in patterns)
     return sorted(path for pattern in within for path in Path(name).glob(pattern))

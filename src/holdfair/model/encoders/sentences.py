@@ -33,7 +33,7 @@ _TOKENIZING = Lock()  # a tokenizer keeps the padding and the length of its late
 
 
 def sentence_recipe(model: Snapshot) -> EncoderRecipe:
-    """A model is refused unless its recipe gives the library's own embedding."""
+    """Read a model's recipe, and refuse it unless it reproduces the library's embeddings."""
     with _loading(model):
         layers = _layers_of(model)
         saved = SentenceTransformer(
@@ -87,7 +87,7 @@ class SentenceEncoder(nn.Module):
         return self.embed(texts)
 
     def embed(self, texts: Sequence[str]) -> tuple[Tensor, int]:
-        """With the number of texts that reached the limit."""
+        """The embeddings, and the number of texts that reached the token limit."""
         device = self.reader.model.device
         with _TOKENIZING:
             inputs = self.reader.preprocess(list(texts), prompt=self.recipe.prompt or None)
@@ -101,7 +101,7 @@ class SentenceEncoder(nn.Module):
 
 @contextmanager
 def without_progress_bars() -> Iterator[None]:
-    """transformers draws one for each model that it reads or writes, however quickly."""
+    """Hide the progress bar that transformers shows whenever it loads or saves a model."""
     had_bars = logging.is_progress_bar_enabled()
     logging.disable_progress_bar()
     try:
@@ -127,11 +127,11 @@ def _loading(model: Snapshot) -> Iterator[None]:
 
 
 def _layers_of(model: Snapshot) -> list[tuple[str, str]]:
-    """What follows the pooling. The library would import any class that the files name."""
+    """The layers after pooling. Only known types pass, as the library imports any class named."""
     if not (listed := model.find("modules.json")):
         return []
     for settings in "sentence_bert_config.json", "config_sentence_transformers.json":
-        model.find(settings)  # which fails if it is not known whether the model has one
+        model.find(settings)  # raises if the Hub cannot say whether the file exists
     found = []
     for place, module in enumerate(read_json(listed)):
         package, _, kind = module["type"].rpartition(".")
