@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import holdfair as hf
-from holdfair.model.thresholds import Rule, choose
+from holdfair.model.thresholds import Ranking, Rule, choose
 from holdfair.runs import folder
 
 COLUMNS = {"label": "hired", "group": "region", "model": "linear"}
@@ -212,3 +212,15 @@ def test_a_group_without_positives_gets_no_threshold_of_its_own(caplog):
     _, own = choose(rows, Rule(recall=0.75, equalise="tpr"))
     assert own["none"] == own["a"] == pytest.approx(0.5, abs=0.01)
     assert "too few positives of 'none'" in caplog.text
+
+
+def test_a_threshold_flags_only_the_scores_that_reach_it():
+    ranking = Ranking.of(pd.DataFrame({"score": [0.9, 0.3], "probability": 1.0, "weight": 1.0}))
+    assert ranking.flagged(np.array([0.95, 0.9, 0.7, 0.5, 0.3, 0.1]))[0].tolist() == [
+        0,
+        1,
+        1,
+        1,
+        2,
+        2,
+    ]

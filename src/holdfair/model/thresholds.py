@@ -72,6 +72,7 @@ class Rule:
 class Ranking:
     """The weight of positives and of negatives that each of the falling `thresholds` flags."""
 
+    scores: Floats  # the distinct ones, falling
     thresholds: Floats
     positives: Floats
     negatives: Floats
@@ -85,11 +86,11 @@ class Ranking:
         # Halfway between two scores, where rounding cannot move a row across.
         thresholds = np.maximum((edges[:-1] + edges[1:]) / 2, np.nextafter(edges[1:], 2))
         thresholds[-1] = edges[-2] / 2
-        return cls(thresholds, *(np.append(0, side) for side in sides))
+        return cls(-scores, thresholds, *(np.append(0, side) for side in sides))
 
     def flagged(self, thresholds: Floats) -> Floats:
         """The positives, and then the negatives, at any thresholds."""
-        places = np.searchsorted(-self.thresholds, -thresholds).clip(max=len(self.thresholds) - 1)
+        places = np.searchsorted(-self.scores, -thresholds, "right")
         return np.array([self.positives[places], self.negatives[places]])
 
     def reaching(self, rate: str, levels: Any) -> Floats:
@@ -177,23 +178,27 @@ class Decision:
         cls, positive: str, rule: Rule, rows: pd.DataFrame, attributes: tuple[str, ...]
     ) -> "Decision | None":
         """Without an aim, the likeliest class stands, unless that would find next to nothing."""
-
-        def under(rule: Rule) -> "Decision":
-            threshold, by_group = choose(rows, rule)
-            return cls(positive, rule, threshold, attributes if by_group else (), by_group)
-
         if rule.has_aim:
-            _warn_if_missed(found := under(rule), rows)
+            _warn_if_missed(found := cls(positive, rule, 0.5, attributes).retuned(rows), rows)
             return found
         rates, usual = expected_rates(rows, rows["likeliest"]), None
         if rule.reads_group and _least_recall(rates) >= FINDS_LITTLE:
-            usual = replace(under(replace(rule, threshold=_like_likeliest(rows))), rule=rule)
+            usual = cls(positive, rule, 0.5, attributes).retuned(rows)
             rates = usual._expected(rows)
         if _least_recall(rates) >= FINDS_LITTLE:
             return usual
         share = np.average(rows["probability"], weights=rows["weight"])
         balanced = replace(rule, cost_ratio=float(f"{(1 - share) / share:.3g}"))
-        return replace(under(balanced), recall_without_aim=_least_recall(rates))
+        found = cls(positive, balanced, 0.5, attributes).retuned(rows)
+        return replace(found, recall_without_aim=_least_recall(rates))
+
+    def retuned(self, rows: pd.DataFrame) -> "Decision":
+        """The same rule, with the thresholds that meet it on these rows."""
+        rule = self.rule
+        aimed = rule if rule.has_aim else replace(rule, threshold=_like_likeliest(rows))
+        threshold, by_group = choose(rows, aimed)
+        attributes = self.attributes if by_group else ()
+        return replace(self, threshold=threshold, attributes=attributes, by_group=by_group)
 
     def _expected(self, rows: pd.DataFrame) -> dict[str, float]:
         thresholds = rows["group"].map(self.by_group).astype(float).fillna(self.threshold)

@@ -56,7 +56,8 @@ def write_decided(
     framing = (record.framing or Framing()).updated(options)
     record = replace(record, framing=None if framing == Framing() else framing)
     table, classes = stored_table(record, file), record.encoding.classes
-    if Rule().updated(options) != Rule() or (minds_rare_class and TUNING in record.checksums):
+    is_asked = Rule().updated(options) != Rule() or record.decision
+    if is_asked or (minds_rare_class and TUNING in record.checksums):
         decisions = _decisions(record, options, file)
         record = replace(record, decision=decisions[WHOLE])
         if (probabilities := probabilities_in(table, classes)) is None:
@@ -130,8 +131,13 @@ def _decisions(
             "This run kept no rows to choose a threshold on. State one with --threshold, or "
             "train it again."
         )
-    rows, found = pd.read_parquet(file(TUNING)), {}
-    for fold, ours in rows.groupby(rows.get("fold", np.full(len(rows), WHOLE))):
-        with silenced(fold != WHOLE):
-            found[fold] = Decision.tuned(positive, rule, ours, record.deciding_attributes)
-    return found
+    rows = pd.read_parquet(file(TUNING))
+    folds = dict(iter(rows.groupby(rows.get("fold", np.full(len(rows), WHOLE)))))
+    whole, ours = record.decision, folds.pop(WHOLE)
+    if not whole or Rule().updated(options) != Rule():
+        whole = Decision.tuned(positive, rule, ours, record.deciding_attributes)
+    # The folds measure the stored model, so they follow its rule and pick none of their own.
+    with silenced():
+        return {WHOLE: whole} | {
+            fold: whole and whole.retuned(each) for fold, each in folds.items()
+        }

@@ -144,7 +144,7 @@ def _of_relabelling(record: dict[str, Any]) -> Iterator[Verdict]:
             "This model was trained on labels that the holdout corrected, which lessens the bias."
         )
     else:
-        reason = "The holdout was too thin to correct them, so the model has learned the bias."
+        reason = "The holdout did not show that a correction would help, so the model has the bias."
         actions.append(f"Add trusted rows of {whom} to the holdout, and fit again.")
     headline = f"The training labels of {whom} are biased."
     yield Verdict(Tone.PROBLEM, headline, [reason], leading([*map(bias_told, biases)], 3), actions)
@@ -180,8 +180,7 @@ def write_predictions(
     if measures and split.sampling is not None and split.sampling["probability"].notna().any():
         weights = _design_weights(split.sampling, _groups(split, run.deciding_attributes).codes)
         pd.DataFrame({"weight": weights}).to_parquet(folder / CHECKS)
-    held = np.arange(len(run.holdout or ()))
-    scored = scored_rows(run, predict, np.arange(len(run.train)), held)
+    scored = scored_rows(run, predict, np.arange(len(run.train)), np.arange(len(run.holdout or ())))
     if scored:
         soft = reference.values if reference and "relabelling" in reference.details else None
         # The holdout helps to tune thresholds only if it has no rechecks and gives no figures.
@@ -245,6 +244,8 @@ def scored_rows(
     run: RunInputs, predict: Predict, trained: Positions, held: Positions
 ) -> ScoredRows:
     """Predict a sample of the `trained` and `held` rows. Empty if there is no class to flag."""
+    if run.holdout and run.holdout.sampling is not None:  # chosen rows say nothing of others
+        held = held[run.holdout.sampling["drawn"].to_numpy()[held] != "chosen"]
     scored = {}
     for role, among in [("train", trained), ("holdout", held)] if run.flagged_class else ():
         if not len(among):
