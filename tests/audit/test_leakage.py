@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -74,3 +76,16 @@ def test_a_holdout_that_training_would_refuse_is_refused(change, cause):
     train = coarse(10, 0).assign(hired=["high", "low"] * 5)
     with pytest.raises(HoldfairError, match=cause):
         kinds(train, change(train))
+
+
+def test_the_shares_of_entities_are_shares_of_entities(cli, tmp_path):
+    for name, first in ("train", 0), ("holdout", 1000):
+        people = np.arange(400) // 4
+        regions = np.where(people < 80, "north", "south")
+        table = pd.DataFrame(
+            {"person": first + people, "region": regions, "x": first + np.arange(400)}
+        )
+        table.to_csv(tmp_path / f"{name}.csv", index=False)
+    files = "--train", tmp_path / "train.csv", "--holdout", tmp_path / "holdout.csv"
+    printed = cli("audit", *files, "--group", "region", "--entity", "person").stdout
+    assert re.search(r"north.* 80 +80 +80\.0 +80\.0", printed) and "more even" not in printed

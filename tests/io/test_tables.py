@@ -76,6 +76,14 @@ def test_shards_join_in_name_order_and_splits_stay_apart(tmp_path):
         read_rows(tmp_path, "holdout")
 
 
+@pytest.mark.parametrize("hidden", [".ipynb_checkpoints", "_temporary"])
+def test_a_copy_in_a_hidden_folder_is_no_shard(tmp_path, hidden):
+    (tmp_path / hidden).mkdir()
+    for folder in tmp_path, tmp_path / hidden:
+        pd.DataFrame({"x": [1, 2]}).to_parquet(folder / "part-0.parquet")
+    assert read_rows(tmp_path, "train").table["x"].tolist() == [1, 2]
+
+
 def test_written_text_cannot_run_in_a_spreadsheet(tmp_path):
     write_table(pd.DataFrame({"class": ["=1+1", "-1", "ok"], "x": [-1, 2, 3]}), tmp_path / "o.csv")
     assert (tmp_path / "o.csv").read_text().split() == ["class,x", "'=1+1,-1", "-1,2", "ok,3"]

@@ -10,6 +10,8 @@ from scipy.stats import binomtest
 from sklearn.metrics import roc_auc_score
 
 import holdfair as hf
+from holdfair.commands.inputs import fitting_inputs, labelled_data
+from holdfair.io.sets import Sets
 from holdfair.metrics.counts import Grouping
 from holdfair.metrics.survey import Survey, weights_by_round
 
@@ -256,3 +258,35 @@ def test_a_class_that_is_seldom_found_is_shown_beside_the_groups():
         "b": 1,
         "c": 0,
     }
+
+
+def test_the_figures_are_those_of_the_stored_models_threshold(tmp_path):
+    # The recall is just over the level at which a threshold is moved, and under it in some folds.
+    rng = np.random.default_rng(2)
+    table = pd.DataFrame(
+        {"id": range(1500), "x": rng.normal(size=1500), "z": rng.normal(size=1500)}
+    )
+    table["g"] = rng.choice(["a", "b"], 1500)
+    table["y"] = 1 * (rng.random(1500) < expit(1.25 * table["x"] - 1.9))
+    flags = {"label": "y", "group": "g", "id": "id", "drawn": "random", "model": "linear"}
+    run = hf.fit_model(table, table.sample(300, random_state=0), out=tmp_path, **flags)
+    flagged = np.mean(hf.predict(run, table)["prediction"] == 1)
+    assert run.metrics["overall"]["flagged"]["value"] == pytest.approx(flagged, abs=0.02)
+
+
+def test_a_persons_rows_share_a_fold_though_no_id_of_the_holdout_repeats(people, columns):
+    train = people(600, 0).assign(person=np.arange(600) // 4)
+    holdout = people(100, 1).assign(person=range(1000, 1100))
+    sets, given = Sets.of(train, holdout, **columns)
+    families = labelled_data(fitting_inputs(sets, given))[0].families
+    assert len(np.unique(families[:600])) == 150
+
+
+def test_rows_that_were_chosen_do_not_set_the_threshold(people, columns, tmp_path):
+    train, others = people(800, 0), people(3000, 1)
+    surprises = others[(others["score"] > 0.4) != others["true"]][:100]
+    runs = [
+        hf.fit_model(train, held, drawn="chosen", recall=0.8, out=tmp_path / name, **columns)
+        for name, held in {"surprises": surprises, "any": others[:100]}.items()
+    ]
+    assert runs[0].record.decision.threshold == runs[1].record.decision.threshold

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from holdfair.audit.result import total_of
 from holdfair.core.objects import TEXT
 from holdfair.core.verdict import Verdict
 from holdfair.io.pixels import contact_sheet
@@ -37,7 +38,7 @@ def audit_sections(
     audit: Mapping[str, Any], train: pd.DataFrame | NDArray[np.uint8] | None = None
 ) -> list[Section]:
     """`train` is the training table or its pixels, from which regions show their examples."""
-    rows = audit["holdout_rows"]
+    rows = total_of(audit, "holdout_rows")
     sections = [_coverage(each, audit) for each in [*audit["attributes"], audit] if each["groups"]]
     if audit["attributes"]:
         sections[-1] = sections[-1].folded()  # their intersections
@@ -67,7 +68,7 @@ def plan_section(plan: Mapping[str, Any]) -> Section:
 
 
 def _coverage(level: Mapping[str, Any], audit: Mapping[str, Any]) -> Section:
-    rows = audit["holdout_rows"]
+    rows = total_of(audit, "holdout_rows")
     note = _TARGETS[audit["target"]] if level is (audit["attributes"] or [audit])[0] else ""
     table = _counts("Each group, worst first", level["groups"], rows, {"Group": "group"}, note)
     evidence: list[Evidence] = [_shares(level["groups"], rows), table]

@@ -252,7 +252,8 @@ def _target(audit: Stored) -> str:
         shares = [f"{quoted(g['group'])} {number(g['target_share'])}%" for g in groups[:MOST_NAMED]]
         shares += [f"{len(groups) - MOST_NAMED:,} more"] if groups[MOST_NAMED:] else []
         parts.append(f"by {level['attribute']}, {series(shares)}")
-        changes = (g["target_share"] - g["train_rows"] / audit["train_rows"] for g in groups)
+        total = total_of(audit, "train_rows")
+        changes = (g["target_share"] - g["train_rows"] / total for g in groups)
         moved = max(moved, *map(abs, changes))
     source = _SOURCES["train"]
     if moved >= 0.0005:
@@ -344,3 +345,8 @@ def _action(finding: Stored) -> str:
     if _is_shortage(finding):
         return f"For {_subject(finding)}: {remedy[0].lower()}{remedy[1:]}"
     return remedy
+
+
+def total_of(audit: Mapping[str, Any], key: str) -> int:
+    """The sum of the groups' counts, which with --entity are of entities and not of rows."""
+    return sum(group[key] for group in audit["groups"])

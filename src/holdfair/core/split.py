@@ -72,6 +72,11 @@ class Split:
         ids, both = np.arange(len(self) + len(other)), {}
         for name in "digests", "labels", "entities", "keys", "contents":
             ours, theirs = getattr(self, name), getattr(other, name)
+            if name == "entities" and (ours is None) != (theirs is None):  # 0 stands for none
+                ours, theirs = (
+                    np.zeros(len(each), np.uint64) if each.entities is None else each.entities
+                    for each in (self, other)
+                )
             both[name] = None if ours is None or theirs is None else stacked(ours, theirs)
         source, groups = Chain(self, other, Split.inputs), pd.DataFrame(index=ids)
         return Split(source, ids, classes=self.classes, groups=groups, **both)  # type: ignore[arg-type]

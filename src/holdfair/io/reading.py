@@ -147,10 +147,16 @@ def find_shards(path: Path, role: Role) -> list[Path]:
 
 def table_files(folder: Path) -> list[Path]:
     """Parquet at any depth; or else other tables, in a folder that holds nothing else."""
-    if parquet := [file for file in folder.rglob("*") if file.suffix.lower() in PARQUET]:
-        return sorted(parquet)
+    parquet = [file for file in folder.rglob("*") if file.suffix.lower() in PARQUET]
+    if shards := [file for file in parquet if not _is_hidden(file.relative_to(folder))]:
+        return sorted(shards)
     entries = [p for p in visible(folder) if not p.name.startswith(("_", "README", "LICENSE"))]
     return entries if all(map(is_table, entries)) else []
+
+
+def _is_hidden(path: Path) -> bool:
+    """As Arrow and Spark have it. Such folders hold backups and unfinished writes."""
+    return any(part.startswith((".", "_")) and "=" not in part for part in path.parts)
 
 
 def _partition_keys(shard: Path, named: Path) -> Keys:
