@@ -162,3 +162,12 @@ def test_the_holdout_counts_as_its_rows_would_among_the_training_rows():
     model.weight.data = torch.tensor([[0.8], [0.2]]).log()
     expected = -(30 * np.log([0.8, 0.2]).mean() + 10 * np.log(0.8)) / 40
     assert guide.loss(model, next(iter(guide.loader(train, 1)))).item() == pytest.approx(expected)
+
+
+def test_runs_on_other_rows_are_not_reported_as_seeds_of_one_arm(people, columns, tmp_path):
+    from holdfair.study.grid import sibling_grid
+
+    test = people(100, 9)
+    for seed, rows in enumerate([0, 0, 1]):
+        hf.fit_model(people(200, rows), test=test, seed=seed, out=tmp_path / str(seed), **columns)
+    assert [list(seeds) for seeds in sibling_grid(tmp_path).runs.values()] == [[0, 1], [2]]

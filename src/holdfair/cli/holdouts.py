@@ -98,9 +98,10 @@ def labels(as_json: bool, out: Path | None, **flags: Any) -> None:
             out, flags["train"], *flags["holdout"], flags["appeals"], Path(flags["target"])
         )
     check = check_labels(**flags)
+    if out:  # before anything is printed, which a closed pipe would cut short
+        write_table(check.rows, out)
     deliver(labels_page(document := check.to_dict()), document, as_json)
     if out:
-        write_table(check.rows, out)
         click.echo(f"\nWrote {len(check.rows):,} rows to {out}", err=as_json)
 
 

@@ -70,7 +70,7 @@ def check_labels(
     width = Framing(interval_width=interval_width).interval_width
     run = fitting_inputs(sets, {**given, "quality": quality})
     positive = run.positive_id
-    found = fit_label_model(*labelled_data(run), run.settings.seed, probabilities=probabilities)
+    found = fit_label_model(*labelled_data(run), run.settings.seed, run.target, probabilities)
     return label_check(found, str(sets.label), positive, width, max_error)
 
 

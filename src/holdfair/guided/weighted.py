@@ -54,4 +54,4 @@ class Weighted:
 
     def _fitted(self, reference: Reference | None) -> tuple[Any, TrainingSet]:
         given = self.job.guide.weigh(self.splits["train"], self.splits.get("holdout"), reference)
-        return self.learner.fit(given.rows, targets=given.targets, weights=given.weights), given
+        return given.fitted_by(self.learner), given

@@ -163,4 +163,4 @@ def _merging_lone_terms(features: Any) -> Any:
     entries = np.append(np.ones(len(shared)), values / lengths[owners])
     places = np.append(shared, features.indices[lone]), np.r_[: len(shared), len(shared) + owners]
     shape = width, len(shared) + len(lengths)
-    return sparse.csr_array((entries, np.int32(places)), shape, np.float32)
+    return sparse.csr_array((entries, np.array(places, np.int32)), shape, np.float32)

@@ -98,7 +98,7 @@ class Trees(WholeSet):
         return min(found, smaller, key=lambda each: check.loss(each.logits(check.examples.inputs)))
 
     def fitted(self, examples: Examples, details: dict[str, Any]) -> Forest:
-        rounds = details.get("rounds") or self.rounds or _UNCHECKED_ROUNDS
+        rounds = details.get("rounds") or min(self.rounds or _MOST_ROUNDS, _UNCHECKED_ROUNDS)
         are_few = "extra_trees" in details if details else len(examples.rows) < _FEW_ROWS
         sized = replace(self, leaves=details.get("leaves") or self.leaves)
         return sized._boosted(examples, rounds, are_few)

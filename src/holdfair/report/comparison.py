@@ -104,6 +104,7 @@ def _verdict(
         reasons.append(f"In the least sure of its rates, it may be {number(reach)} points worse.")
         action = "Compare again on more test rows or checks, above all of the smallest groups."
         return Verdict(Tone.UNCLEAR, headline, reasons, affected, [action])
+    reach = max(reach, 0)
     headline = f"No group is more than {number(reach)} points worse off with {after} than {before}."
     action = f"Nothing here speaks against {after}."
     return Verdict(Tone.CLEAR, headline, reasons, affected, [action])

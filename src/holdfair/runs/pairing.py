@@ -69,7 +69,9 @@ def compare_runs(
             "file, or add each one's predictions to a file of labels and groups, and compare those."
         )
     is_weighted = any(CHECKS in run.record.checksums for run in runs)
-    if len(runs) == 2 and (is_weighted or not (group or positive or threshold or layout.id)):
+    asked = [group] if isinstance(group, str) else group or ()
+    is_own = all({*asked} <= {*run.record.groups} for run in runs)
+    if len(runs) == 2 and (is_weighted or (is_own and not (positive or threshold or layout.id))):
         return _of_runs(runs[0], runs[1], group)
     if any(run.record.evaluated_on == "checks" for run in runs):
         raise HoldfairError(
@@ -77,7 +79,7 @@ def compare_runs(
         )
     (ours, *our), (theirs, *their) = (_side(p, layout, label, prediction) for p in (before, after))
     theirs = _aligned(ours, theirs, our[0], their[0])
-    groups = {name: name for name in ([group] if isinstance(group, str) else group or ())}
+    groups = {name: name for name in asked}
     if runs and runs[0].folder == before:
         groups = {name: group_column(name) for name in groups or runs[0].record.groups}
     entity = layout.entity if ENTITY not in ours.columns else ENTITY

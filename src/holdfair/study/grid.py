@@ -1,6 +1,6 @@
 """A study's grid: its arms, the folder that stores their runs, and comparisons between them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from math import nan
 from pathlib import Path
@@ -192,6 +192,7 @@ def sibling_grid(folder: Path) -> Grid | None:
         if not run.record.reference:
             settings["repair"] = usual["repair"]
         changed = [f"{k} {v}" for k, v in settings.items() if v != usual.get(k) and k != "seed"]
+        changed += _other_rows(run, first)
         arm = Arm("", _GIVEN, _GIVEN, usual["guide"], ", ".join(changed))
         if (twin := arms.setdefault(arm, {}).setdefault(settings["seed"], run)) is not run:
             raise HoldfairError(
@@ -203,6 +204,14 @@ def sibling_grid(folder: Path) -> Grid | None:
     skew = first.metrics["attribute"]
     experiment = Experiment(title, skew, composition, composition, (usual["guide"],))
     return Grid(experiment, arms)
+
+
+def _other_rows(run: Run, first: Run) -> Iterator[str]:
+    """Runs on different rows are not seeds of one arm, unless their seeds drew those rows."""
+    prints, sources = run.record.fingerprints, run.record.sources
+    for role in ("train", "holdout") if "split" not in sources else ():
+        if role in prints and prints[role] != first.record.fingerprints.get(role, prints[role]):
+            yield f"{role} rows {prints[role][:6]}"
 
 
 def _require_comparable(runs: list[Run]) -> None:

@@ -3,10 +3,10 @@
 import shlex
 from collections.abc import Iterator, Mapping
 
-from holdfair.core.settings import BLEND, Settings
+from holdfair.core.settings import BLEND, DEFAULT_ENCODER, Settings
 from holdfair.core.structure import plain
 from holdfair.io.layout import Layout
-from holdfair.runs.run import Run
+from holdfair.runs.run import Run, RunRecord
 
 _IN_MEMORY = "Words in capitals stand for data that came from no file. Put files in their place."
 
@@ -24,6 +24,8 @@ def train_command(run: Run, out: str) -> str:
     settings = {k: v for k, v in settings.items() if not is_fit or k != "guide"}
     if record.settings.model == BLEND:
         settings |= {"model": None, "quality": "best"}
+    elif is_fit:  # without `fit`'s own choices, so that `--quality best` can be added
+        settings = {k: v for k, v in settings.items() if k not in _implied_by_fit(record)}
     words += _flags(data | _columns(record.encoding.layout) | settings)
     words += _flags(vars(record.decision.rule) if record.decision else {})
     if framing := record.framing:
@@ -54,6 +56,15 @@ def _unsaved(run: Run) -> dict[str, str]:
         drawn.append("holdout")
     names = [name for name in ("train", "holdout", "test", "target") if name in used]
     return {name: name.upper() for name in names if name not in (*sources, *drawn)}
+
+
+def _implied_by_fit(record: RunRecord) -> tuple[str, ...]:
+    settings = record.settings
+    if record.encoding.image:
+        is_usual = settings.encoder == DEFAULT_ENCODER and settings.encoder_size
+        return ("model", "encoder") if is_usual and settings.model == "linear" else ()
+    usual = "linear" if record.encoding.layout.text or settings.encoder else "trees"
+    return ("model",) if settings.model == usual else ()
 
 
 def _departures(settings: Settings) -> dict[str, object]:
