@@ -112,7 +112,8 @@ def tables(found):
         "right labels, `best`": best["labels"],
     }
     table = pd.DataFrame(table)
-    table.loc["mean"] = table.mean()
+    if len(table) > 1:
+        table.loc["mean"] = table.mean()
     publish("best-text", table.round(1).reset_index())
 
 
