@@ -24,6 +24,7 @@ _MOST_ROUNDS, _UNCHECKED_ROUNDS, _PATIENCE = 1000, 50, 20
 # Below this many rows, best splits and early stopping mostly follow noise.
 _FEW_ROWS = 1000
 _FEWEST_LEAVES = 8
+_AMPLE_ROWS = 200_000  # with these, sampling the columns only takes more rounds
 
 
 @dataclass(frozen=True)
@@ -148,11 +149,12 @@ class Trees(WholeSet):
     def _parameters(self, rows: int, features: int, are_few: bool) -> dict[str, Any]:
         """Small trees, each from a sample of the rows or of the columns, chase less noise."""
         in_leaf = int(np.clip(rows // 50, 1, 20))
+        samples_columns = not are_few and rows < _AMPLE_ROWS
         return _threads() | {
             "extra_trees": are_few,  # which draws each column's split point at random
             "bagging_fraction": np.clip(50 / rows, 0.6, 1) if are_few else 1,
             "bagging_freq": 1,
-            "feature_fraction": 1 if are_few else np.clip(8 / features, 0.5, 1),
+            "feature_fraction": np.clip(8 / features, 0.5, 1) if samples_columns else 1,
             "metric": "none",
             "learning_rate": self.learning_rate,
             "num_leaves": self.leaves or int(np.clip(rows // 800, 12, 31)),
