@@ -101,7 +101,7 @@ def _by_class(contrasts: Array) -> Array:
 
 
 def _lbfgs(objective: Callable[[Array], tuple[float, Array]], point: Array) -> Array:
-    """L-BFGS in float32. On text, SciPy's float64 L-BFGS-B took most of a fit's time."""
+    """L-BFGS in float32. On text, SciPy's float64 L-BFGS-B took 40% of the solver's time."""
     (value, gradient), history = objective(point), deque[Any](maxlen=_REMEMBERED_STEPS)
     scale = 1 / max(np.sqrt(_dot(gradient, gradient)), 1e-3)
     for _ in range(_MOST_STEPS):
