@@ -17,18 +17,31 @@ import torch
 import torch.nn.functional as F
 
 import holdfair
-from benchmarks.sources.sets import GROUPS, frames
+from benchmarks.sources import sets
 from benchmarks.speed.commands import HOLDFAIR, run
 from benchmarks.tables import publish
 from holdfair.core.files import write_json
 from holdfair.core.formats import read_json
 from holdfair.core.split import Split
+from holdfair.model.blend import encoder_for
 from holdfair.model.encoders.hub import pinned
 from holdfair.model.encoders.sentences import sentence_recipe
 from holdfair.model.fine_tuning import FineTuning
 
-CHECKS, MINILM = 200, "sentence-transformers/all-MiniLM-L6-v2"
-RIVAL = "fine-tuned on the vote, then the checks"
+CHECKS, RIVAL = 200, "fine-tuned on the vote, then the checks"
+
+REAL_NOISE, ROWS, TEST_ROWS = {"hausa": None, "noisyag": None, "afrisenti": "language"}, 2000, 1500
+GROUPS = sets.GROUPS | REAL_NOISE
+
+
+def frames(name, folder):
+    """The table and the test rows. A set of real noise has one source, and is cut to `ROWS`."""
+    if name in sets.GROUPS:
+        return sets.frames(name, folder)
+    paths = sorted((folder / name).glob("*.parquet"), key=lambda path: path.stem != "train")
+    rows = pd.concat(pd.read_parquet(path).sample(frac=1, random_state=0) for path in paths)
+    rows = rows.drop_duplicates("text").rename(columns={"noisy": "by_source"})
+    return rows[:ROWS].reset_index(drop=True), rows[ROWS:][-TEST_ROWS:]
 
 
 def with_checks(table, seed):
@@ -70,12 +83,13 @@ def of_rival(table, test, seed):
     vote, rows = (counts + rng.random(counts.shape)).argmax(axis=1), counts.any(axis=1).nonzero()[0]
     texts = table["text"].to_numpy(object)
     voted = Split(texts, rows, rows, vote[rows], tuple(classes), pd.DataFrame(index=rows))
-    learner = FineTuning.of(MINILM, sentence_recipe(pinned(MINILM)), seed, None)
+    encoder = encoder_for(texts)
+    learner = FineTuning.of(encoder, sentence_recipe(pinned(encoder)), seed, None)
     network = learner.fit(voted).predictor
     checked = with_checks(table, seed)["clean"].notna().to_numpy().nonzero()[0]
     true, optimiser = (
         classes.get_indexer(table["clean"]),
-        torch.optim.AdamW(network.parameters(), 5e-5),
+        torch.optim.AdamW(network.parameters(), 5e-5, fused=True),
     )
     for _ in range(3):
         for batch in np.array_split(rng.permutation(checked), CHECKS // 16):

@@ -71,6 +71,7 @@ def test_a_copy_predicts_alike_and_a_changed_member_is_refused(run, tmp_path):
 def test_the_report_gives_the_command_that_made_it(run):
     page = (run.folder / "report.html").read_text()
     assert "--quality best" in page and "--model blend" not in page
+    assert "may be a few points better" in page
 
 
 def test_an_interrupted_fine_tuning_learns_the_task_and_ends_as_a_whole_one_does(
@@ -122,6 +123,15 @@ def test_weights_are_even_without_checks_and_follow_them_as_they_grow():
     assert stacking_weights(scores, labels, np.arange(0)) == {"right": 0.5, "noise": 0.5}
     assert 0.5 < stacking_weights(scores, labels, np.arange(8))["right"] < 0.9
     assert stacking_weights(scores, labels, np.arange(3000)) == {"right": 1.0}
+
+
+def test_the_fine_tuned_member_starts_ahead_and_the_checks_can_overrule_that():
+    rng = np.random.default_rng(0)
+    logits = 2 * rng.normal(size=(2, 3000, 1)) * [0, 1]
+    labels = 1 * (rng.random(3000) < expit(logits[0, :, 1]))
+    scores = {"words": logits[0], "fine-tuned": logits[1]}
+    assert stacking_weights(scores, labels, np.arange(0))["fine-tuned"] == 3 / (1 + 3)
+    assert "fine-tuned" not in stacking_weights(scores, labels, np.arange(3000))
 
 
 @pytest.mark.parametrize(

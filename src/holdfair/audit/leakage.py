@@ -13,7 +13,7 @@ from scipy.special import betainc
 
 from holdfair.audit.result import Finding, Overlap
 from holdfair.core.errors import HoldfairError
-from holdfair.core.values import MISSING, as_text
+from holdfair.core.values import MISSING, as_text, folded
 from holdfair.io.column_types import as_models_read
 from holdfair.io.rows import Rows
 from holdfair.metrics.estimates import rates
@@ -75,8 +75,7 @@ def comparable(tables: Sequence[Rows], name: str) -> Comparable:
     except HoldfairError as error:
         return Comparable(np.concatenate(text_codes([t.column(name) for t in tables])), str(error))
     if first.type.kind == "category":
-        names = [pd.Series(part.cat.categories).str.lower() for part in parts]
-        names = [each.str.replace(r"^0+(\d+)$", r"\1", regex=True) for each in names]
+        names = [pd.Series(map(folded, part.cat.categories), dtype="str") for part in parts]
         places = text_codes([each.mask(each.isin(MISSING)) for each in names])
         codes = (np.append(at, -1)[part.cat.codes] for at, part in zip(places, parts, strict=True))
         return Comparable(np.concatenate(list(codes)))

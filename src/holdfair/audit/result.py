@@ -246,13 +246,12 @@ def _kind(finding: Stored) -> str:
 
 def _target(audit: Stored) -> str:
     """Each attribute's largest shares, which a reader can check against what they know."""
-    parts, moved = [], 0.0
+    parts, moved, total = [], 0.0, total_of(audit, "train_rows")
     for level in audit["attributes"] or [audit]:
         groups = sorted(level["groups"], key=lambda group: -group["target_share"])
         shares = [f"{quoted(g['group'])} {number(g['target_share'])}%" for g in groups[:MOST_NAMED]]
         shares += [f"{len(groups) - MOST_NAMED:,} more"] if groups[MOST_NAMED:] else []
         parts.append(f"by {level['attribute']}, {series(shares)}")
-        total = total_of(audit, "train_rows")
         changes = (g["target_share"] - g["train_rows"] / total for g in groups)
         moved = max(moved, *map(abs, changes))
     source = _SOURCES["train"]

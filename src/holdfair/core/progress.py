@@ -45,11 +45,11 @@ def progress(title: str, total: int | None, unit: str = "step") -> "tqdm[Any]":
 
 
 @contextmanager
-def silenced(is_silent: bool = True, logger: logging.Logger = log) -> Iterator[None]:
+def silenced(logger: logging.Logger = log) -> Iterator[None]:
     """Drop a logger's messages, as when work is repeated in each fold."""
 
-    def passes(_: logging.LogRecord) -> bool:
-        return not is_silent
+    def passes(_: logging.LogRecord) -> bool:  # one for each call, so that calls can nest
+        return False
 
     logger.addFilter(passes)
     try:

@@ -28,6 +28,7 @@ from holdfair.core.progress import log
 MAX_COLUMNS = 20_000
 UNNAMED = "(unnamed)"
 HEADERLESS = "If the file has no header, name its columns with --columns."
+CONTROL_CHARACTERS = re.compile("[\0-\x08\x0b-\x1f]")  # XML has no place for these
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum", re.IGNORECASE)
 MAX_VALUE_CHARACTERS = 2_000_000
 _SEPARATORS = "\t;|, "  # ties go to the first, which values hold least often
@@ -258,7 +259,7 @@ def _cell_value(value: Any) -> Any:
     is_number = isinstance(value, Real) and abs(float(value)) < 1e15
     if is_number or (isinstance(value, date) and not getattr(value, "tzinfo", None)):
         return value
-    return re.sub("[\0-\x08\x0b-\x1f]", lambda sign: f"_x{ord(sign[0]):04X}_", str(value))
+    return CONTROL_CHARACTERS.sub(lambda sign: f"_x{ord(sign[0]):04X}_", str(value))
 
 
 def with_header(

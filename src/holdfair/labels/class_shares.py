@@ -42,6 +42,11 @@ class ClassShares:
         between = np.cov(np.log(shares).T, aweights=weights, ddof=0)
         return cls(weights @ shares, np.tensordot(weights, covariances, 1) + between)
 
+    def tilts(self, draws: int, seed: int) -> Floats:
+        """Posterior draws of the factor by which each class's true share differs from `shares`."""
+        normal = np.random.default_rng(seed).multivariate_normal
+        return np.exp(normal(np.zeros(len(self.shares)), self.covariance, draws, method="eigh"))
+
 
 @dataclass(frozen=True)
 class _Means:

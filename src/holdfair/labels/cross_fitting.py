@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import softmax
+from scipy.special import poch, softmax
 
 from holdfair.core.draws import Positions
 from holdfair.core.errors import HoldfairError
@@ -29,6 +29,9 @@ from holdfair.model.learner import Fitted, Learner
 _FOLDS = 5
 _STEPS = 10  # blend weights are tried in multiples of 1 / _STEPS
 _LEAST_WEIGHT = 0.1  # a member with less is not worth its time in predicting
+# The fine-tuned member's extra counts in the weights' Dirichlet-multinomial prior. Its scores come
+# from models of half the rows, which understate it.
+_HEAD_START = 2
 
 Scores = dict[str, NDArray[np.float32]]
 
@@ -108,30 +111,31 @@ def stacked(
     """
     labels, checks = found.data.labels, found.data.holdout_rows if pools_sets else found.design.rows
     stored, withheld, members, scores = found.stored(), list(_withheld(found)), {}, {}
+    read = {name: found.data.read_by(learner) for name, learner in learners.items()}
+
+    def whole(name: str) -> Fitted:
+        given = TrainingSet(read[name].both) if pools_sets else read[name].training_set(*stored)
+        return given.fitted_by(learners[name])
+
     for name, learner in learners.items():
-        data = found.data.read_by(learner)
-        if name == FINE_TUNED:
-            # Two halves cost what one whole fit does, and their mean weights are about as good.
-            halves = list(_fitted(_withheld(found, 2), data, learner, {}, 2))
-            scores[name] = _out_of_fold(halves)
-            members[name] = learner.averaged([half.model for half in halves])
-            continue
-        given = TrainingSet(data.both) if pools_sets else data.training_set(*stored)
-        members[name] = given.fitted_by(learner)
-        folds = list(_fitted(withheld, data, learner, members[name].details))
-        scores[name] = _out_of_fold(folds)
+        if name == FINE_TUNED:  # five folds would take four times as long as two
+            scores[name] = _out_of_fold([*_fitted(_withheld(found, 2), read[name], learner, {}, 2)])
+        else:
+            members[name] = whole(name)
+            folds = list(_fitted(withheld, read[name], learner, members[name].details))
+            scores[name] = _out_of_fold(folds)
 
     def weighed(fold: Fold) -> Fold:
         weights = stacking_weights(scores, labels, np.setdiff1d(checks, fold.rows))
         return replace(fold, predict=np.exp(blended(scores, weights)).__getitem__)
 
     weights = stacking_weights(scores, labels, checks)
-    blend = Blend(learners, {name: members[name] for name in weights}, weights)
+    blend = Blend(learners, {name: members.get(name) or whole(name) for name in weights}, weights)
     return blend, np.exp(blended(scores, weights)), [*map(weighed, folds)]
 
 
 def stacking_weights(scores: Scores, labels: Positions, rows: Positions) -> dict[str, float]:
-    """The weights' posterior mean given these rows, which stays near even if they are few."""
+    """The weights' posterior mean given these rows, which stays near the prior if they are few."""
     steps = product(range(_STEPS + 1), repeat=len(scores))
     tried = np.array([each for each in steps if sum(each) == _STEPS]) / _STEPS
     seen = {name: each[rows] for name, each in scores.items()}
@@ -139,7 +143,8 @@ def stacking_weights(scores: Scores, labels: Positions, rows: Positions) -> dict
         blended(seen, dict(zip(seen, each, strict=True)))[np.arange(len(rows)), labels[rows]].sum()
         for each in tried
     ]
-    weights = softmax(np.array(likelihoods, float)) @ tried
+    prior = poch(_STEPS * tried + 1, [_HEAD_START * (name == FINE_TUNED) for name in scores])
+    weights = softmax(np.log(prior).sum(axis=1) + likelihoods) @ tried
     weights[weights < _LEAST_WEIGHT] = 0
     shares = zip(scores, weights / weights.sum(), strict=True)
     return {name: round(float(share), 4) for name, share in shares if share}

@@ -193,11 +193,7 @@ class LabelRates:
             return [None] * self.grouping.size
         seed, by_class = correction.given.seed, np.tile(correction.class_weights(draw), (_DRAWS, 1))
         if draw.by_class:  # the true shares are in doubt too
-            normal, covariance = (
-                np.random.default_rng(seed).multivariate_normal,
-                draw.by_class.covariance,
-            )
-            by_class *= np.exp(normal(np.zeros(len(covariance)), covariance, _DRAWS, method="eigh"))
+            by_class *= draw.by_class.tilts(_DRAWS, seed)
 
         def described(rows: Positions) -> Rows:
             expected = np.exp(correction.given.scores[rows])

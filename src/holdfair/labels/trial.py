@@ -13,7 +13,6 @@ import numpy as np
 
 from holdfair.io.targets import Target, target_shares
 from holdfair.labels.correction import Correction
-from holdfair.labels.data import LabelledData
 from holdfair.labels.design import Draw
 from holdfair.labels.drift import within_groups
 from holdfair.metrics.estimates import Floats
@@ -100,26 +99,21 @@ def _unlucky(correction: Correction, draw: Draw, gains: Floats, target: Target) 
     The correction is fitted to the estimated shares, so judging it by them would flatter it.
     """
     assert draw.by_class
-    labels, covariance = correction.data.labels[draw.rows], draw.by_class.covariance
-    normal = np.random.default_rng(correction.given.seed).multivariate_normal
-    tilts = np.exp(normal(np.zeros(len(covariance)), covariance, _TILTS, method="eigh"))
+    labels = correction.data.labels[draw.rows]
+    tilts = draw.by_class.tilts(_TILTS, correction.given.seed)
     weights = _to_target(correction, draw, draw.weights, target)
     gained, total = (
-        tilts @ np.bincount(labels, each, len(covariance))
+        tilts @ np.bincount(labels, each, tilts.shape[1])
         for each in (weights * gains[-len(labels) :], weights)
     )
     return draw.weights * tilts[np.argsort(gained / total)[int(_UNLUCKY * _TILTS)], labels]
-
-
-def _sets_shares(target: Target, data: LabelledData) -> bool:
-    return target != "auto" and not (data.groups_are_labels and target == "train")
 
 
 def _to_target(correction: Correction, draw: Draw, weights: Floats, target: Target) -> Floats:
     """Weights of mean 1, in the target's shares. By default, each group counts by its checks."""
     data, size = correction.data, len(draw.rows)
     weights = within_groups(weights, correction.given.groups[draw.rows])
-    if _sets_shares(target, data):
+    if target != "auto" and not (data.groups_are_labels and target == "train"):
         sides = (data.attributes.iloc[rows] for rows in (data.train_rows, draw.rows))
         shares, groups = target_shares(target, *sides), data.groups[draw.rows]
         wanted = np.array([shares.get(name, 0.0) for name in groups.categories])[groups.codes]

@@ -86,7 +86,7 @@ class Blend:
     """Each member with a weight is stored in a folder of its name."""
 
     learners: dict[str, Any]
-    members: dict[str, FittedClassifier]
+    members: dict[str, Any]
     weights: dict[str, float]
 
     @property

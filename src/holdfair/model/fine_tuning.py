@@ -18,7 +18,7 @@ from holdfair.core.checkpoints import (
     save_weights,
     share_like_other_files,
 )
-from holdfair.core.devices import autocast, best_device, sent
+from holdfair.core.devices import autocast, best_device, has_bfloat16, sent
 from holdfair.core.draws import Positions
 from holdfair.core.files import write_json
 from holdfair.core.formats import read_json
@@ -28,8 +28,8 @@ from holdfair.core.split import Split
 from holdfair.metrics.estimates import Floats
 from holdfair.model.encoders import EncoderRecipe
 from holdfair.model.encoders.features import batches_by_length
-from holdfair.model.encoders.hub import Snapshot, pinned
-from holdfair.model.encoders.sentences import SentenceEncoder, without_progress_bars
+from holdfair.model.encoders.hub import Snapshot, pinned, without_progress_bars
+from holdfair.model.encoders.sentences import SentenceEncoder
 from holdfair.model.learner import Examples, FittedClassifier
 
 _HEAD, _FILES = "head.safetensors", "files.json"
@@ -52,10 +52,14 @@ class TextClassifier(nn.Module):
         self.head = nn.utils.skip_init(nn.Linear, width, classes)
         for weights in self.head.parameters():
             nn.init.zeros_(weights)
-        self.to(best_device())
+        self.to(device := best_device())
+        if has_bfloat16(device):
+            self.encoder.suit_attention_to_bfloat16()
 
     def forward(self, texts: Sequence[str]) -> Tensor:
-        return self.head(_SCALE * self.encoder.embed(texts)[0])
+        with autocast(self.head.weight.device, "auto"):
+            vectors, _ = self.encoder.embed(texts)
+        return self.head(_SCALE * vectors)
 
     @property
     def details(self) -> dict[str, Any]:
@@ -104,14 +108,6 @@ class FineTuning:
         found.head.load_state_dict(head)
         return found
 
-    @staticmethod
-    @torch.no_grad()
-    def averaged(models: Sequence[Any]) -> FittedClassifier:
-        """Average the models' weights into the first: a model soup (Wortsman et al., 2022)."""
-        for weights in zip(*(each.predictor.parameters() for each in models), strict=True):
-            weights[0].copy_(torch.stack(weights).mean(dim=0))
-        return models[0]
-
     def fit(
         self, rows: Split, *, targets: Floats | None = None, weights: Floats | None = None, **_: Any
     ) -> FittedClassifier:
@@ -120,7 +116,8 @@ class FineTuning:
         network.encoder.reader.model.get_input_embeddings().requires_grad_(False)
         tuned = [each for each in network.encoder.parameters() if each.requires_grad]
         rates = _RATE_BY_WIDTH / network.encoder.reader.get_embedding_dimension(), _HEAD_RATE
-        optimiser = torch.optim.AdamW([{"params": tuned}, {"params": network.head.parameters()}])
+        groups = [{"params": tuned}, {"params": network.head.parameters()}]
+        optimiser = torch.optim.AdamW(groups, fused=True)
         wanted = sent((examples.weights[:, None] * examples.soft_labels).astype("f4"), device)
         batches = list(self._batches(np.array(network.encoder.lengths(examples.inputs))))
         checkpoint = next(self.checkpoints)
@@ -130,9 +127,7 @@ class FineTuning:
                 share = step / (len(batches) + 1)
                 for group, rate in zip(optimiser.param_groups, rates, strict=True):
                     group["lr"] = rate * min(share / _WARMUP, (1 - share) / (1 - _WARMUP))
-                with autocast(device, "auto"):
-                    logits = network(examples.inputs[batch])
-                F.cross_entropy(logits.float(), wanted[batch]).backward()
+                F.cross_entropy(network(examples.inputs[batch]), wanted[batch]).backward()
                 nn.utils.clip_grad_norm_(tuned, 1.0)
                 optimiser.step()
                 optimiser.zero_grad()

@@ -178,19 +178,22 @@ class Decision:
         cls, positive: str, rule: Rule, rows: pd.DataFrame, attributes: tuple[str, ...]
     ) -> "Decision | None":
         """Without an aim, the likeliest class stands, unless that would find next to nothing."""
+
+        def meeting(rule: Rule) -> Decision:
+            return cls(positive, rule, 0.5, attributes).retuned(rows)
+
         if rule.has_aim:
-            _warn_if_missed(found := cls(positive, rule, 0.5, attributes).retuned(rows), rows)
+            _warn_if_missed(found := meeting(rule), rows)
             return found
         rates, usual = expected_rates(rows, rows["likeliest"]), None
         if rule.reads_group and _least_recall(rates) >= FINDS_LITTLE:
-            usual = cls(positive, rule, 0.5, attributes).retuned(rows)
+            usual = meeting(rule)
             rates = usual._expected(rows)
         if _least_recall(rates) >= FINDS_LITTLE:
             return usual
         share = np.average(rows["probability"], weights=rows["weight"])
         balanced = replace(rule, cost_ratio=float(f"{(1 - share) / share:.3g}"))
-        found = cls(positive, balanced, 0.5, attributes).retuned(rows)
-        return replace(found, recall_without_aim=_least_recall(rates))
+        return replace(meeting(balanced), recall_without_aim=_least_recall(rates))
 
     def retuned(self, rows: pd.DataFrame) -> "Decision":
         """The same rule, with the thresholds that meet it on these rows."""

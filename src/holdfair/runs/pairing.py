@@ -1,5 +1,6 @@
 """Two runs, or two files of predictions, lined up row by row."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
@@ -72,7 +73,7 @@ def compare_runs(
     asked = [group] if isinstance(group, str) else group or ()
     is_own = all({*asked} <= {*run.record.groups} for run in runs)
     if len(runs) == 2 and (is_weighted or (is_own and not (positive or threshold or layout.id))):
-        return _of_runs(runs[0], runs[1], group)
+        return _of_runs(runs[0], runs[1], asked)
     if any(run.record.evaluated_on == "checks" for run in runs):
         raise HoldfairError(
             "A run that was measured by its checks can be compared only with another."
@@ -94,12 +95,12 @@ def compare_runs(
     )
 
 
-def _of_runs(before: Run, after: Run, group: Names) -> Comparison:
+def _of_runs(before: Run, after: Run, groups: Sequence[str]) -> Comparison:
     """Score both runs on the checks of the one with more. Neither predicts a row it trained on."""
     runs = before, after
     tables = [stored_table(run.record, run.file) for run in runs]
     judge = int(np.argmax([np.count_nonzero(each.get("_weight", ())) for each in tables]))
-    names = [group] if isinstance(group, str) else list(group or runs[judge].record.groups)
+    names = groups or runs[judge].record.groups
     if unknown := set(names) - set(runs[judge].record.groups):
         raise HoldfairError(
             f"{runs[judge].folder} has no group {listing(unknown)}. Leave out --group."

@@ -158,7 +158,7 @@ def _work_items(
         WorkItem(str(trial), train, jobs[trial], study.folder_of(trial), study.folder)
         for trial in waiting
     ]
-    return audits + runs
+    return runs + audits  # audits are quick, and at the start would make the time left too short
 
 
 def _local_engine(workers: int | None, jobs: Sequence[Job]) -> Engine:

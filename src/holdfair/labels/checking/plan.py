@@ -22,7 +22,7 @@ from holdfair.core.options import Location
 from holdfair.core.progress import log
 from holdfair.core.values import name_of
 from holdfair.io.answers import ANSWER, CANNOT_TELL, CHECKER, IMAGE, MEANS, NOTE
-from holdfair.io.cells import write_sheet
+from holdfair.io.cells import CONTROL_CHARACTERS, write_sheet
 from holdfair.io.checks import PROBABILITY, ROUND
 from holdfair.io.image_files import file_column
 from holdfair.io.pixels import open_picture
@@ -246,8 +246,7 @@ def _texts(column: pd.Series) -> list[str]:
 
 
 def _printable(text: str) -> str:
-    """XML has no place for control characters."""
-    return re.sub("[\0-\x08\x0b-\x1f]", " ", text)
+    return CONTROL_CHARACTERS.sub(" ", text)
 
 
 def _base64(content: bytes) -> str:

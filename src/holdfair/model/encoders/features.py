@@ -160,7 +160,10 @@ def _sentence_encoder(
 ) -> "SentenceEncoder":
     from holdfair.model.encoders.sentences import SentenceEncoder
 
-    return SentenceEncoder(model, recipe).to(device)
+    encoder = SentenceEncoder(model, recipe).to(device)
+    if recipe.route == "bfloat16":
+        encoder.suit_attention_to_bfloat16()
+    return encoder
 
 
 @lru_cache(maxsize=1)

@@ -5,7 +5,8 @@ Libraries get only the folder, so they make no requests. Given a Hub name, they 
 """
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property, lru_cache
@@ -151,3 +152,17 @@ def _local(name: str, *patterns: str) -> list[Path]:
     """The matching files in a local folder, and in its module folders such as `2_Dense`."""
     within = (start + pattern for start in ("", "[0-9]*_*/") for pattern in patterns)
     return sorted(path for pattern in within for path in Path(name).glob(pattern))
+
+
+@contextmanager
+def without_progress_bars() -> Iterator[None]:
+    """Hide the progress bar that transformers shows whenever it loads or saves a model."""
+    from transformers.utils import logging
+
+    had_bars = logging.is_progress_bar_enabled()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        if had_bars:
+            logging.enable_progress_bar()

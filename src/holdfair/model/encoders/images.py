@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from holdfair.core.errors import HoldfairError, optional
 from holdfair.core.formats import read_json
-from holdfair.model.encoders.hub import Snapshot, pinned
+from holdfair.model.encoders.hub import Snapshot, pinned, without_progress_bars
 from holdfair.model.encoders.resnet import ResNet18
 
 _IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -70,9 +70,10 @@ def is_resnet18(model: Snapshot) -> bool:
 def _transformer(model: Snapshot, kind: str, whole_patches: bool) -> Encoder:
     transformers = optional("transformers", "encoders", f"The encoder {model.name!r}")
     scaling = read_json(model.file("preprocessor_config.json"))
-    network = transformers.AutoModel.from_pretrained(
-        model.folder, dtype=torch.float32, use_safetensors=True, trust_remote_code=False
-    )
+    with without_progress_bars():
+        network = transformers.AutoModel.from_pretrained(
+            model.folder, dtype=torch.float32, use_safetensors=True, trust_remote_code=False
+        )
 
     def embed(rgb: Tensor) -> Tensor:
         return network(pixel_values=rgb).pooler_output.flatten(1)

@@ -15,13 +15,12 @@ import torch.nn.functional as F
 from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer import modules
 from torch import Tensor, nn
-from transformers.utils import logging
 
 from holdfair.core.errors import HoldfairError
 from holdfair.core.formats import read_json
 from holdfair.core.structure import structure
 from holdfair.model.encoders import EncoderRecipe, Layer
-from holdfair.model.encoders.hub import Snapshot
+from holdfair.model.encoders.hub import Snapshot, without_progress_bars
 
 _USUAL_POSITIONS = 512  # for a model that states no limit
 _NO_LIMIT = 10**9  # a tokenizer without a limit states a far larger number
@@ -76,6 +75,12 @@ class SentenceEncoder(nn.Module):
         self.most_tokens: int = stated or self.reader.max_seq_length
         self.eval()
 
+    def suit_attention_to_bfloat16(self) -> None:
+        """On a CPU, plain attention is faster than the fused kind, most of all in training."""
+        # Its memory grows with the square of a text's length.
+        if self.reader.model.device.type == "cpu" and self.most_tokens <= _USUAL_POSITIONS:
+            self.reader.model.set_attn_implementation("eager")
+
     def lengths(self, texts: Iterable[str]) -> list[int]:
         """About how many tokens of each text are read."""
         with _TOKENIZING:
@@ -97,18 +102,6 @@ class SentenceEncoder(nn.Module):
         cut = int((inputs["attention_mask"].sum(dim=1) >= self.most_tokens).sum())
         vectors = self.rest(self.reader(inputs))["sentence_embedding"]
         return F.normalize(vectors[:, : self.recipe.dimensions].float()), cut
-
-
-@contextmanager
-def without_progress_bars() -> Iterator[None]:
-    """Hide the progress bar that transformers shows whenever it loads or saves a model."""
-    had_bars = logging.is_progress_bar_enabled()
-    logging.disable_progress_bar()
-    try:
-        yield
-    finally:
-        if had_bars:
-            logging.enable_progress_bar()
 
 
 @contextmanager

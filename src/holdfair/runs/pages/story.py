@@ -17,11 +17,16 @@ from holdfair.metrics.wording import (
     series,
     with_interval,
 )
+from holdfair.model.blend import FINE_TUNED
 from holdfair.report.page import Table
 from holdfair.runs.run import CHECKS, Run
 
 _MOST_TOLD, _NEARLY_RIGHT = 3, 0.95
 _NONE_WRONG = "The checked rows show no group's labels to be wrong."
+_BY_HALVES = (
+    " The encoders that were measured learned from half of the rows and the checks. The stored "
+    "one learned from all, so it may be a few points better than these figures."
+)
 
 
 def story_of(run: Run) -> dict[str, list[str]]:
@@ -123,10 +128,13 @@ def _how_measured(run: Run) -> str | None:
     record, is_weighted = run.record, CHECKS in run.record.checksums
     if record.evaluated_on == "checks":
         checks = sum(next(iter(record.counts.values()))["holdout"].values())
+        is_tuned = any(name.startswith(f"{FINE_TUNED}/") for name in record.checksums)
         return (
             "There were no test rows. The figures are estimates for new rows, from "
             f"{counted(checks, 'checked row')}, weighted by how they were chosen. By "
             "cross-fitting, no row was judged by a model or a threshold that had learned from it."
+            + _BY_HALVES
+            * is_tuned
         )
     if record.evaluated_on == "nothing":
         return None
