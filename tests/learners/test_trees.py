@@ -6,7 +6,9 @@ import pytest
 from sklearn.preprocessing import TargetEncoder
 
 import holdfair as hf
+from holdfair.commands.inputs import fitting_inputs
 from holdfair.core.split import Split
+from holdfair.io.sets import Sets
 from holdfair.model.learner import Examples
 from holdfair.model.target_encoding import encoded
 from holdfair.model.trees import Trees
@@ -62,3 +64,18 @@ def test_the_effect_of_a_category_of_two_rows_is_not_stored():
     rows = rows_of(np.array([1, 1, 1, 1, 1, 0, 0, 0]), town=pd.Categorical(list("aabbbccc")))
     effects, _ = encoded(Examples.of(rows, None, None), 0)
     assert np.sign(effects["town"][:, 0]).tolist() == [0, 1, -1, 0]
+
+
+def test_rows_too_few_to_stop_on_get_few_rounds_however_many_are_allowed():
+    rows = rows_of(np.arange(40) % 2, score=np.arange(40) % 2 + np.arange(40) / 50)
+    assert Trees(rounds=2500).fit(rows).details["rounds"] == 50
+
+
+@pytest.mark.parametrize(
+    ("rows", "given", "rate"),
+    [(399_999, {}, 0.1), (400_000, {}, 0.2), (400_000, {"learning_rate": 0.1}, 0.1)],
+)
+def test_a_large_table_takes_longer_steps_unless_the_user_sets_them(rows, given, rate):
+    table = pd.DataFrame({"score": np.arange(rows) / 7, "y": np.arange(rows) % 2})
+    sets, _ = Sets.of(table, None, label="y")
+    assert fitting_inputs(sets, given).settings.learning_rate == rate

@@ -1,6 +1,7 @@
 """`fit --quality best`: a blend, whose members the checked rows weigh."""
 
 import json
+import shlex
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,7 @@ from holdfair.model.blend import encoder_for
 from holdfair.model.encoders import EncoderRecipe
 from holdfair.model.fine_tuning import FineTuning
 from holdfair.model.trees import Trees
+from holdfair.runs.pages.provenance import train_command
 
 
 def reviews(rows, seed):
@@ -72,6 +74,15 @@ def test_the_report_gives_the_command_that_made_it(run):
     page = (run.folder / "report.html").read_text()
     assert "--quality best" in page and "--model blend" not in page
     assert "may be a few points better" in page
+
+
+def test_the_defaults_command_takes_the_flag_that_its_report_advises(table, bert, cli, tmp_path):
+    table.to_csv(path := tmp_path / "reviews.csv", index=False)
+    flags = {"label": "label", "truth": "true", "text": "text", "drawn": "random"}
+    default = holdfair.fit_model(path, out=tmp_path / "default", **flags)
+    _, *words = shlex.split(train_command(default, str(tmp_path / "best")))
+    cli(*words, "--quality", "best", "--encoder", bert)
+    assert holdfair.Run.open(tmp_path / "best").record.settings.model == "blend"
 
 
 def test_an_interrupted_fine_tuning_learns_the_task_and_ends_as_a_whole_one_does(

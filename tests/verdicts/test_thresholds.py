@@ -112,6 +112,13 @@ def test_an_aim_starts_afresh_and_other_changes_keep_it(run):
     assert hf.decide(run, threshold=0.3).record.decision.rule == Rule(threshold=0.3)
 
 
+def test_like_thresholds_are_compared_when_a_runs_own_group_is_named(run, tmp_path):
+    strict = hf.decide(run, flag_rate=0.1, out=tmp_path / "strict")
+    found = hf.compare_runs(run, strict.folder, group="region")
+    assert found.changes[0].change.high < -0.05
+    assert abs(found.at_like_thresholds[0].change.value) < 0.001
+
+
 def test_the_same_command_with_another_threshold_trains_nothing(run, sets):
     weights = (run / "model.safetensors").stat().st_mtime_ns
     assert hf.fit_model(*sets, out=run, threshold=0.2, **COLUMNS).record.decision.threshold == 0.2

@@ -46,12 +46,15 @@ class Scaling:
 
     @classmethod
     def fit(cls, inputs: Any) -> Self:
-        features, counts = _apart(inputs)
-        is_sparse = sparse.issparse(features)
+        is_sparse = sparse.issparse(inputs)
+        features = inputs[:, :-TERMS] if is_sparse else inputs
         centre = np.zeros(features.shape[1]) if is_sparse else features.mean(axis=0)
         squares = features.power(2).sum() if is_sparse else np.square(features - centre).sum()
         scale = np.sqrt([squares / inputs.shape[0] or 1])
-        terms, rows = np.unique(counts.indices, return_counts=True)
+        # Counted by hashing, since sorting would copy every stored value.
+        columns = pd.Series(inputs.indices if is_sparse else [], copy=False).value_counts()
+        columns = columns[columns.index >= features.shape[1]].sort_index()
+        terms, rows = columns.index.to_numpy() - features.shape[1], columns.to_numpy()
         idf = np.log((1 + inputs.shape[0]) / (1 + rows)) + 1
         return cls(centre.astype("f4"), scale.astype("f4"), terms.astype("i8"), idf.astype("f4"))
 
@@ -60,8 +63,8 @@ class Scaling:
             return (inputs - self.centre) / self.scale
         parts = []
         for rows in batches_of_rows(inputs.shape[0]):
-            features, counts = _apart(inputs[rows])
-            both = features / self.scale[0], self.tf_idf(counts)
+            part = inputs[rows]
+            both = part[:, :-TERMS] / self.scale[0], self.tf_idf(part[:, -TERMS:])
             parts.append(sparse.hstack(both, format="csr", dtype=np.float32))
         return sparse.vstack(parts, format="csr")
 
@@ -193,10 +196,3 @@ def columns_at(counts: Any, terms: Integers) -> Any:
     starts = np.append(0, is_known.cumsum())[counts.indptr]
     entries = counts.data[is_known], columns[codes[is_known]], starts.astype(np.int32)
     return sparse.csr_array(entries, (counts.shape[0], len(terms)))
-
-
-def _apart(inputs: Any) -> tuple[Any, Any]:
-    """The features, and the counts of terms."""
-    if not sparse.issparse(inputs):
-        return inputs, sparse.csr_array((inputs.shape[0], 0))
-    return inputs[:, :-TERMS], inputs[:, -TERMS:]

@@ -23,8 +23,8 @@ _FILE, _EFFECTS = "model.txt", "categories.safetensors"
 _MOST_ROUNDS, _UNCHECKED_ROUNDS, _PATIENCE = 1000, 50, 20
 # Below this many rows, best splits and early stopping mostly follow noise.
 _FEW_ROWS = 1000
-_FEWEST_LEAVES = 8
-_AMPLE_ROWS = 200_000  # with these, sampling the columns only takes more rounds
+_FEWEST_LEAVES, _MOST_LEAVES = 8, 63
+_AMPLE_ROWS = 200_000  # with these, small trees and sampled columns only take more rounds
 
 
 @dataclass(frozen=True)
@@ -149,6 +149,7 @@ class Trees(WholeSet):
     def _parameters(self, rows: int, features: int, are_few: bool) -> dict[str, Any]:
         """Small trees, each from a sample of the rows or of the columns, chase less noise."""
         in_leaf = int(np.clip(rows // 50, 1, 20))
+        leaves = _MOST_LEAVES if rows >= _AMPLE_ROWS else int(np.clip(rows // 800, 12, 31))
         samples_columns = not are_few and rows < _AMPLE_ROWS
         return _threads() | {
             "extra_trees": are_few,  # which draws each column's split point at random
@@ -157,7 +158,7 @@ class Trees(WholeSet):
             "feature_fraction": np.clip(8 / features, 0.5, 1) if samples_columns else 1,
             "metric": "none",
             "learning_rate": self.learning_rate,
-            "num_leaves": self.leaves or int(np.clip(rows // 800, 12, 31)),
+            "num_leaves": self.leaves or leaves,
             "min_data_in_leaf": in_leaf,
             "min_data_per_group": 5 * in_leaf,  # these two are for categories that are not encoded
             "cat_smooth": in_leaf / 2,
