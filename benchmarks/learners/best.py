@@ -8,6 +8,7 @@ Its file in RESULTS has the seconds of its whole command, from an empty cache.
 
 import os
 import sys
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -24,6 +25,7 @@ from holdfair.core.files import write_json
 from holdfair.core.formats import read_json
 from holdfair.core.split import Split
 from holdfair.model.blend import encoder_for
+from holdfair.model.encoders.features import on_this_machine
 from holdfair.model.encoders.hub import pinned
 from holdfair.model.encoders.sentences import sentence_recipe
 from holdfair.model.fine_tuning import FineTuning
@@ -84,8 +86,8 @@ def of_rival(table, test, seed):
     texts = table["text"].to_numpy(object)
     voted = Split(texts, rows, rows, vote[rows], tuple(classes), pd.DataFrame(index=rows))
     encoder = encoder_for(texts)
-    learner = FineTuning.of(encoder, sentence_recipe(pinned(encoder)), seed, None)
-    network = learner.fit(voted).predictor
+    recipe = on_this_machine(replace(sentence_recipe(pinned(encoder)), route="bfloat16"))
+    network = FineTuning.of(encoder, recipe, seed, None).fit(voted).predictor
     checked = with_checks(table, seed)["clean"].notna().to_numpy().nonzero()[0]
     true, optimiser = (
         classes.get_indexer(table["clean"]),

@@ -16,7 +16,8 @@ from holdfair.core.split import Split
 from holdfair.labels.cross_fitting import stacking_weights
 from holdfair.model.blend import encoder_for
 from holdfair.model.encoders import EncoderRecipe
-from holdfair.model.fine_tuning import FineTuning
+from holdfair.model.encoders.hub import pinned
+from holdfair.model.fine_tuning import FineTuning, TextClassifier
 from holdfair.model.trees import Trees
 from holdfair.runs.pages.provenance import train_command
 
@@ -85,6 +86,24 @@ def test_the_defaults_command_takes_the_flag_that_its_report_advises(table, bert
     assert holdfair.Run.open(tmp_path / "best").record.settings.model == "blend"
 
 
+def test_beside_other_columns_fine_tuning_has_no_head_start(bert, tmp_path):
+    rows = reviews(60, 0).assign(length=np.arange(60) / 7).drop(columns="true")
+    flags = {"label": "label", "text": "text", "quality": "best", "encoder": str(bert)}
+    run = holdfair.fit_model(rows, out=tmp_path, **flags)
+    assert json.loads((run.folder / "blend.json").read_text())["fine-tuned"] == 0.3333
+
+
+def test_a_float32_encoder_stays_so_where_there_is_bfloat16(bert, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: True)
+    kinds = []
+    for route in "float32", "bfloat16":
+        network = TextClassifier(pinned(str(bert)), EncoderRecipe(route=route), 2)
+        first = next(m for m in network.encoder.modules() if isinstance(m, torch.nn.Linear))
+        first.register_forward_hook(lambda _, __, output: kinds.append(output.dtype))
+        network.logits(np.array(["superb"], object))
+    assert kinds == [torch.float32, torch.bfloat16]
+
+
 def test_an_interrupted_fine_tuning_learns_the_task_and_ends_as_a_whole_one_does(
     bert, tmp_path, monkeypatch
 ):
@@ -141,8 +160,8 @@ def test_the_fine_tuned_member_starts_ahead_and_the_checks_can_overrule_that():
     logits = 2 * rng.normal(size=(2, 3000, 1)) * [0, 1]
     labels = 1 * (rng.random(3000) < expit(logits[0, :, 1]))
     scores = {"words": logits[0], "fine-tuned": logits[1]}
-    assert stacking_weights(scores, labels, np.arange(0))["fine-tuned"] == 3 / (1 + 3)
-    assert "fine-tuned" not in stacking_weights(scores, labels, np.arange(3000))
+    assert stacking_weights(scores, labels, np.arange(0), "fine-tuned")["fine-tuned"] == 3 / (1 + 3)
+    assert "fine-tuned" not in stacking_weights(scores, labels, np.arange(3000), "fine-tuned")
 
 
 @pytest.mark.parametrize(

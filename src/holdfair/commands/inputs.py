@@ -29,6 +29,7 @@ from holdfair.model.estimator import Estimator, is_estimator
 from holdfair.model.folds import families
 from holdfair.model.learner import Learner
 from holdfair.model.thresholds import callers_classes
+from holdfair.model.trees import usual_rate
 from holdfair.runs.deciding import OPTIONS
 from holdfair.runs.inputs import RunInputs, settings_of_model
 from holdfair.runs.reference import KINDS_OF_SOFT_LABEL
@@ -38,8 +39,6 @@ Inputs = TypeVar("Inputs", bound=RunInputs)
 _SHARED_BY_CHANCE = 0.2
 _ENCODER_SIZE = 128  # pixels a side; larger images add little to the default encoder's accuracy
 _BEST_IMAGE_ENCODER = "facebook/dinov2-small"
-# With so many rows, a tree holds little noise, and half as many rounds reach the same loss.
-_ROWS_FOR_LONG_STEPS, _LONG_STEP = 400_000, 0.2
 
 
 def job_of(
@@ -78,8 +77,8 @@ def fitting_inputs(sets: Sets, given: Mapping[str, Any]) -> RunInputs:
         implied["encoder_size"] = _ENCODER_SIZE
     if (quality := given.pop("quality", "fast")) != "fast":
         implied |= _best(sets, given, quality)
-    elif is_table and "model" not in given and len(sets.rows["train"]) >= _ROWS_FOR_LONG_STEPS:
-        implied["learning_rate"] = _LONG_STEP
+    if (implied | given)["model"] == "trees":
+        implied["learning_rate"] = usual_rate(len(sets.rows["train"]))
     settings = Settings.resolve({**implied, **given}, images=has_images)
     if settings.generates:
         raise HoldfairError(f"{settings.model!r} is no classifier. To train it, use `train`.")

@@ -125,16 +125,21 @@ def stacked(
             folds = list(_fitted(withheld, read[name], learner, members[name].details))
             scores[name] = _out_of_fold(folds)
 
+    # Fine-tuning reads only the text, so beside other columns it has to earn its weight.
+    favoured = None if found.data.input_columns else FINE_TUNED
+
     def weighed(fold: Fold) -> Fold:
-        weights = stacking_weights(scores, labels, np.setdiff1d(checks, fold.rows))
+        weights = stacking_weights(scores, labels, np.setdiff1d(checks, fold.rows), favoured)
         return replace(fold, predict=np.exp(blended(scores, weights)).__getitem__)
 
-    weights = stacking_weights(scores, labels, checks)
+    weights = stacking_weights(scores, labels, checks, favoured)
     blend = Blend(learners, {name: members.get(name) or whole(name) for name in weights}, weights)
     return blend, np.exp(blended(scores, weights)), [*map(weighed, folds)]
 
 
-def stacking_weights(scores: Scores, labels: Positions, rows: Positions) -> dict[str, float]:
+def stacking_weights(
+    scores: Scores, labels: Positions, rows: Positions, favoured: str | None = None
+) -> dict[str, float]:
     """The weights' posterior mean given these rows, which stays near the prior if they are few."""
     steps = product(range(_STEPS + 1), repeat=len(scores))
     tried = np.array([each for each in steps if sum(each) == _STEPS]) / _STEPS
@@ -143,7 +148,7 @@ def stacking_weights(scores: Scores, labels: Positions, rows: Positions) -> dict
         blended(seen, dict(zip(seen, each, strict=True)))[np.arange(len(rows)), labels[rows]].sum()
         for each in tried
     ]
-    prior = poch(_STEPS * tried + 1, [_HEAD_START * (name == FINE_TUNED) for name in scores])
+    prior = poch(_STEPS * tried + 1, [_HEAD_START * (name == favoured) for name in scores])
     weights = softmax(np.log(prior).sum(axis=1) + likelihoods) @ tried
     weights[weights < _LEAST_WEIGHT] = 0
     shares = zip(scores, weights / weights.sum(), strict=True)

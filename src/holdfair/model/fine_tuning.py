@@ -18,7 +18,7 @@ from holdfair.core.checkpoints import (
     save_weights,
     share_like_other_files,
 )
-from holdfair.core.devices import autocast, best_device, has_bfloat16, sent
+from holdfair.core.devices import autocast, best_device, sent
 from holdfair.core.draws import Positions
 from holdfair.core.files import write_json
 from holdfair.core.formats import read_json
@@ -27,7 +27,7 @@ from holdfair.core.seeds import Stream, derive
 from holdfair.core.split import Split
 from holdfair.metrics.estimates import Floats
 from holdfair.model.encoders import EncoderRecipe
-from holdfair.model.encoders.features import batches_by_length
+from holdfair.model.encoders.features import batches_by_length, on_this_machine
 from holdfair.model.encoders.hub import Snapshot, pinned, without_progress_bars
 from holdfair.model.encoders.sentences import SentenceEncoder
 from holdfair.model.learner import Examples, FittedClassifier
@@ -46,18 +46,16 @@ class TextClassifier(nn.Module):
     def __init__(self, model: Snapshot, recipe: EncoderRecipe, classes: int) -> None:
         super().__init__()
         tokens = min(recipe.stated_tokens or _MOST_TOKENS, _MOST_TOKENS)
-        bare = replace(recipe, layers=(), dimensions=None, stated_tokens=tokens)
+        bare = replace(on_this_machine(recipe), layers=(), dimensions=None, stated_tokens=tokens)
         self.encoder = SentenceEncoder(model, bare)
         width = self.encoder.reader.get_embedding_dimension() * len(recipe.pooling)
         self.head = nn.utils.skip_init(nn.Linear, width, classes)
         for weights in self.head.parameters():
             nn.init.zeros_(weights)
-        self.to(device := best_device())
-        if has_bfloat16(device):
-            self.encoder.suit_attention_to_bfloat16()
+        self.to(best_device())
 
     def forward(self, texts: Sequence[str]) -> Tensor:
-        with autocast(self.head.weight.device, "auto"):
+        with autocast(self.head.weight.device, self.encoder.recipe.route or "float32"):
             vectors, _ = self.encoder.embed(texts)
         return self.head(_SCALE * vectors)
 

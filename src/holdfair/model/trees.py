@@ -171,6 +171,11 @@ class Trees(WholeSet):
         }
 
 
+def usual_rate(rows: int) -> float:
+    """`fit`'s learning rate. A tree of very many rows holds little noise, so it can count more."""
+    return Trees.learning_rate * (2 if rows >= 2 * _AMPLE_ROWS else 1)
+
+
 def _naming(inputs: Any, effects: Effects) -> dict[str, Any]:
     """The names of a table's features, and which of them are codes of categories."""
     if not isinstance(inputs, pd.DataFrame):

@@ -96,6 +96,10 @@ class RunRecord(Identity):
         return "holdout" if is_holdout else "train"
 
     @property
+    def training_rows(self) -> int:
+        return sum(next(iter(self.counts.values())).get("train", {}).values())
+
+    @property
     def flagged_class(self) -> str | None:
         return flagged_class(self, self.encoding.classes, self.counts)
 

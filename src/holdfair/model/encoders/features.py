@@ -50,9 +50,7 @@ def own_recipe(split: Split, encoder: str, least_side: int | None = None) -> Enc
 def embedded(split: Split, encoder: str, recipe: EncoderRecipe | None = None) -> Split:
     """The same rows, with the encoder's features in place of their pixels or their text."""
     has_text, recipe = _has_text(split, encoder), recipe or own_recipe(split, encoder)
-    model = pinned(encoder, recipe.revision)
-    if recipe.route and recipe.route not in _routes(best_device()):
-        recipe = replace(recipe, route="float32")
+    model, recipe = pinned(encoder, recipe.revision), on_this_machine(recipe)
     rows = int(split.ids.max()) + 1
 
     def pieces() -> Iterator[Piece]:
@@ -72,6 +70,12 @@ def embedded(split: Split, encoder: str, recipe: EncoderRecipe | None = None) ->
     path = cache_folder("features") / f"{fingerprint(*parts)}.npy"
     path = made_once(path, lambda scratch: write_rows(scratch, rows, pieces()))
     return replace(split, source=open_rows(path), encoder=encoder, columns=None)
+
+
+def on_this_machine(recipe: EncoderRecipe) -> EncoderRecipe:
+    """The recipe, in float32 if this machine lacks its route."""
+    is_lacking = recipe.route and recipe.route not in _routes(best_device())
+    return replace(recipe, route="float32") if is_lacking else recipe
 
 
 def _has_text(split: Split, encoder: str) -> bool:
@@ -160,10 +164,7 @@ def _sentence_encoder(
 ) -> "SentenceEncoder":
     from holdfair.model.encoders.sentences import SentenceEncoder
 
-    encoder = SentenceEncoder(model, recipe).to(device)
-    if recipe.route == "bfloat16":
-        encoder.suit_attention_to_bfloat16()
-    return encoder
+    return SentenceEncoder(model, recipe).to(device)
 
 
 @lru_cache(maxsize=1)

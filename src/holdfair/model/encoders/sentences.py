@@ -16,6 +16,7 @@ from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer import modules
 from torch import Tensor, nn
 
+from holdfair.core.devices import best_device
 from holdfair.core.errors import HoldfairError
 from holdfair.core.formats import read_json
 from holdfair.core.structure import structure
@@ -74,12 +75,6 @@ class SentenceEncoder(nn.Module):
         stated = self.reader.processing_kwargs.get("text", {}).get("max_length")
         self.most_tokens: int = stated or self.reader.max_seq_length
         self.eval()
-
-    def suit_attention_to_bfloat16(self) -> None:
-        """On a CPU, plain attention is faster than the fused kind, most of all in training."""
-        # Its memory grows with the square of a text's length.
-        if self.reader.model.device.type == "cpu" and self.most_tokens <= _USUAL_POSITIONS:
-            self.reader.model.set_attn_implementation("eager")
 
     def lengths(self, texts: Iterable[str]) -> list[int]:
         """About how many tokens of each text are read."""
@@ -162,9 +157,13 @@ def _reader(model: Snapshot, recipe: EncoderRecipe) -> Any:
     inputs = {"text": output}
     if recipe.message_format:
         inputs["message"] = output | {"format": recipe.message_format}
+    # In bfloat16 on a CPU, plain attention is faster than the fused kind, most of all in training.
+    # Its memory grows with the square of a text's length.
+    is_short = (recipe.stated_tokens or _NO_LIMIT) <= _USUAL_POSITIONS
+    is_plain = is_short and recipe.route == "bfloat16" and best_device().type == "cpu"
     reader = modules.Transformer(
         str(model.folder),
-        model_kwargs=_WEIGHTS | _LOCAL,
+        model_kwargs=_WEIGHTS | _LOCAL | ({"attn_implementation": "eager"} if is_plain else {}),
         processor_kwargs=dict(_LOCAL),
         config_kwargs=dict(_LOCAL),
         processing_kwargs=json.loads(recipe.tokenizer_options),

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from holdfair.core.settings import BLEND, DEFAULT_ENCODER, Settings
 from holdfair.core.structure import plain
 from holdfair.io.layout import Layout
+from holdfair.model.trees import usual_rate
 from holdfair.runs.run import Run, RunRecord
 
 _IN_MEMORY = "Words in capitals stand for data that came from no file. Put files in their place."
@@ -14,7 +15,7 @@ _IN_MEMORY = "Words in capitals stand for data that came from no file. Put files
 def train_command(run: Run, out: str) -> str:
     record = run.record
     is_fit = record.settings.guide == "best" and "fit" in run.history
-    settings = _departures(record.settings)
+    settings = _departures(record, is_fit)
     named = _unsaved(run) | record.sources | {"label": record.sources.get("label", record.label)}
     words = ["holdfair", "fit" if is_fit else "train", *_flags(named)]
     data = {
@@ -67,10 +68,13 @@ def _implied_by_fit(record: RunRecord) -> tuple[str, ...]:
     return ("model",) if settings.model == usual else ()
 
 
-def _departures(settings: Settings) -> dict[str, object]:
+def _departures(record: RunRecord, is_fit: bool) -> dict[str, object]:
+    settings = record.settings
     deciding = {"model": settings.model, "steer": settings.steer}
     usual = plain(Settings.resolve(deciding, images=False))
     usual["steer"] = Settings.steer
+    if is_fit and settings.model == "trees":
+        usual["learning_rate"] = usual_rate(record.training_rows)
     always = {"guide", "model", "seed"} | {"steps"} & {*settings.declared.reads}
     return {k: v for k, v in plain(settings).items() if k in always or v != usual.get(k)}
 

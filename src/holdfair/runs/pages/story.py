@@ -64,11 +64,10 @@ def _task(run: Run) -> str:
     record, encoding = run.record, run.record.encoding
     inputs = "images" if encoding.image else _listed([c.name for c in encoding.columns], "columns")
     classes = _listed(encoding.classes, "classes")
-    rows = sum(next(iter(record.counts.values())).get("train", {}).values())
     origin = f" of {Path(record.sources['train']).name}" if "train" in record.sources else ""
     return (
         f"The model predicts {quoted(record.label)} ({classes}) from {inputs}. It learned from "
-        f"{counted(rows, 'row')}{origin}."
+        f"{counted(record.training_rows, 'row')}{origin}."
     )
 
 
