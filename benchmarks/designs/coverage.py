@@ -156,11 +156,12 @@ def of_fit(case, found):
     data, size = found.data, len(found.data.train)
     given = data.training_set(*found.stored())
     model = case.learner.fit(given.rows, targets=given.targets, weights=given.weights)
-    fresh = decided(case, model.log_probabilities(case.test), model.log_probabilities(data.train))
+    as_if_new = given.as_if_new(case.learner, model, 0, data.train, data.train_rows)
+    fresh = decided(case, np.exp(model.log_probabilities(case.test)), as_if_new)
     guesses = np.zeros(size, int)
     for fold in cross_fitted(found, case.learner, model.details):
         scores, own = fold.predict(data.train_rows), fold.rows[fold.rows < size]
-        guesses[own] = decided(case, scores[own], np.delete(scores, own, axis=0))
+        guesses[own] = decided(case, scores[own], scores[fold.tuned_on])
     classes, survey = len(data.train.classes), found.survey(of_new_rows=True)
     for level, grouping in groupings(data.train).items():
         for name, figure in of_model(guesses, classes).items():

@@ -119,6 +119,18 @@ def test_like_thresholds_are_compared_when_a_runs_own_group_is_named(run, tmp_pa
     assert abs(found.at_like_thresholds[0].change.value) < 0.001
 
 
+@pytest.mark.parametrize("command", [hf.fit_model, hf.train_model])
+def test_an_aim_is_met_on_new_texts_though_the_model_memorised_its_own(command, tmp_path):
+    rng = np.random.default_rng(0)
+    labels = rng.integers(2, size=3000)
+    words = rng.integers(3000, size=(3000, 12))
+    words[:, 0] = np.where(rng.random(3000) < 0.8, labels, 1 - labels)
+    rows = pd.DataFrame({"text": [" ".join(f"w{n}" for n in row) for row in words], "y": labels})
+    flags = {"label": "y", "text": "text", "model": "linear", "penalty": 0.1, "flag_rate": 0.15}
+    run = command(rows[:1000], test=rows[1000:], out=tmp_path, **flags)
+    assert run.metrics["overall"]["flagged"]["value"] == pytest.approx(0.15, abs=0.04)
+
+
 def test_the_same_command_with_another_threshold_trains_nothing(run, sets):
     weights = (run / "model.safetensors").stat().st_mtime_ns
     assert hf.fit_model(*sets, out=run, threshold=0.2, **COLUMNS).record.decision.threshold == 0.2

@@ -113,14 +113,16 @@ def _fit(run: RunInputs, folder: Path) -> Any:
     labelled = time.perf_counter()
     if found and is_blend:
         model, predict, folds = _blend(run, found, folder / WORK / "fine-tuning")
+        as_if_new = None
     else:
         model = given.fitted_by(learner)
         predict = partial(_probabilities, run, learner, model)
+        as_if_new = partial(given.as_if_new, learner, model, run.settings.seed, data.train)
         folds = cross_fitted(found, learner, model.details) if found else ()
     seconds = {"reference": labelled - started, "train": time.perf_counter() - labelled}
     model.save(folder)
     saw_holdout = given.targets is not None or (len(given.rows) > len(run.train) and not is_blend)
-    predicted = write_predictions(run, predict, reference, saw_holdout, folder)
+    predicted = write_predictions(run, predict, reference, saw_holdout, folder, as_if_new)
     if found and run.holdout and not (run.test or is_split):
         predicted = replace(predicted, obstacle=found.obstacle)
         if not found.obstacle:
@@ -145,12 +147,12 @@ def _probabilities(
 def _blend(run: RunInputs, found: LabelModel, work: Path) -> tuple[Any, Predict, Iterable[Fold]]:
     learners = members_for(run.settings.seed, run.encoder, run.encoder_recipe, len(run.train), work)
     is_split = "split" in run.sources
-    model, out_of_fold, folds = stacked(found, learners, pools_sets=is_split and bool(run.test))
+    model, as_if_new, folds = stacked(found, learners, pools_sets=is_split and bool(run.test))
     measured = "holdout" if is_split and not run.test else "test"
 
     def predict(role: str, rows: Positions) -> NDArray[np.float32]:
         if role == measured:
             return np.exp(model.log_probabilities(run.splits[role].take(rows)))
-        return out_of_fold[rows + len(run.train) * (role == "holdout")]
+        return as_if_new(rows + len(run.train) * (role == "holdout"))
 
     return model, predict, folds

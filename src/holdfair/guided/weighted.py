@@ -1,6 +1,7 @@
 """The run of a model that fits all its rows at once, under a guide that weighs them."""
 
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -36,8 +37,10 @@ class Weighted:
         def predict(role: str, rows: NDArray[np.int64]) -> NDArray[np.float32]:
             return np.exp(model.log_probabilities(self.splits[role].take(rows)))
 
+        seed, train = self.job.settings.seed, self.splits["train"]
+        as_if_new = partial(given.as_if_new, self.learner, model, seed, train)
         saw_holdout = len(given.rows) > len(self.job.train) or given.targets is not None
-        predicted = write_predictions(self.job, predict, reference, saw_holdout, folder)
+        predicted = write_predictions(self.job, predict, reference, saw_holdout, folder, as_if_new)
         return Outcome.of_one_fit(self.job, model, given.weights, predicted, reference, seconds)
 
     def guesses(self) -> NDArray[np.int64]:

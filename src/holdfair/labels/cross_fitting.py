@@ -34,17 +34,18 @@ _LEAST_WEIGHT = 0.1  # a member with less is not worth its time in predicting
 _HEAD_START = 2
 
 Scores = dict[str, NDArray[np.float32]]
+Probabilities = Callable[[Positions], NDArray[np.float32]]  # of any rows, of either set
 
 
 @dataclass(frozen=True)
 class Fold:
-    """A `model` that saw none of these `rows`, of either set, and the `labels` that it had."""
+    """A model that saw none of these `rows`, of either set, and the `labels` that it had."""
 
     rows: Positions
-    model: Fitted
-    predict: Callable[[Positions], NDArray[np.float32]]  # the probabilities of any rows
+    predict: Probabilities
     labels: NDArray[np.float32]
     saw_holdout: bool
+    tuned_on: Positions  # training rows that it scores as it would new ones, for its threshold
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,8 @@ def _fitted(
             given = data.with_holdout(each.checks).training_set(each.labels, each.details, is_left)
             model = given.fitted_by(learner, choices)
             predict = partial(_probabilities, model, data)
-            yield Fold(each.rows, model, predict, each.labels, given.targets is not None)
+            tuned_on = np.flatnonzero(~is_left if given.may_be_memorised_by(learner) else is_left)
+            yield Fold(each.rows, predict, each.labels, given.targets is not None, tuned_on)
             bar.update()
 
 
@@ -102,11 +104,11 @@ def _probabilities(model: Fitted, data: LabelledData, rows: Positions) -> NDArra
 
 def stacked(
     found: LabelModel, learners: dict[str, Any], pools_sets: bool = False
-) -> tuple[Blend, NDArray[np.float32], list[Fold]]:
-    """For `--quality best`: the blend, its out-of-fold probabilities for both sets, and its folds.
+) -> tuple[Blend, Probabilities, list[Fold]]:
+    """For `--quality best`: the blend, what to tune its thresholds on, and its folds.
 
-    The checks weigh the members by their out-of-fold predictions, which also set the thresholds and
-    give the figures. A fold's own checks have no part in the weights that it is measured with.
+    The checks weigh the members by their out-of-fold predictions, which also give the figures.
+    A fold's own checks have no part in the weights that it is measured with.
     With `pools_sets`, a holdout that was split off sets the weights, and is then learned from too.
     """
     labels, checks = found.data.labels, found.data.holdout_rows if pools_sets else found.design.rows
@@ -134,7 +136,15 @@ def stacked(
 
     weights = stacking_weights(scores, labels, checks, favoured)
     blend = Blend(learners, {name: members.get(name) or whole(name) for name in weights}, weights)
-    return blend, np.exp(blended(scores, weights)), [*map(weighed, folds)]
+
+    def as_if_new(rows: Positions) -> NDArray[np.float32]:
+        found = {name: each[rows] for name, each in scores.items()}
+        # The halves are more or less sure than the stored encoder, which hardly memorises rows.
+        if tuned := blend.members.get(FINE_TUNED):
+            found[FINE_TUNED] = tuned.log_probabilities(read[FINE_TUNED][rows])
+        return np.exp(blended(found, weights))
+
+    return blend, as_if_new, [*map(weighed, folds)]
 
 
 def stacking_weights(

@@ -17,7 +17,7 @@ from holdfair.core.split import Split
 from holdfair.core.verdict import Tone, Verdict
 from holdfair.io.checks import originals
 from holdfair.io.targets import target_shares
-from holdfair.labels.cross_fitting import Fold
+from holdfair.labels.cross_fitting import Fold, Probabilities
 from holdfair.labels.label_model import LabelModel
 from holdfair.labels.rates import bias_told
 from holdfair.metrics.classification import measure, read_predictions
@@ -168,9 +168,21 @@ class Predicted:
 
 
 def write_predictions(
-    run: RunInputs, predict: Predict, reference: Reference | None, saw_holdout: bool, folder: Path
+    run: RunInputs,
+    predict: Predict,
+    reference: Reference | None,
+    saw_holdout: bool,
+    folder: Path,
+    as_if_new: Probabilities | None = None,
 ) -> Predicted:
-    """Write the predictions for the evaluated rows, and the table for tuning thresholds."""
+    """Write the predictions for the evaluated rows, and the table for tuning thresholds.
+
+    A model is surer of the rows that it learned from, so `as_if_new` scores those for that table.
+    """
+
+    def for_tuning(role: str, rows: Positions) -> NDArray[np.float32]:
+        return as_if_new(rows) if as_if_new and role == "train" else predict(role, rows)
+
     role, split = "test" if run.test else "holdout" if run.holdout else "train", run.evaluated
     table = _table(run, split, predict(role, np.arange(len(split))))
     table.to_parquet(folder / PREDICTIONS, index=False)
@@ -180,7 +192,9 @@ def write_predictions(
     if measures and split.sampling is not None and split.sampling["probability"].notna().any():
         weights = _design_weights(split.sampling, _groups(split, run.deciding_attributes).codes)
         pd.DataFrame({"weight": weights}).to_parquet(folder / CHECKS)
-    scored = scored_rows(run, predict, np.arange(len(run.train)), np.arange(len(run.holdout or ())))
+    scored = scored_rows(
+        run, for_tuning, np.arange(len(run.train)), np.arange(len(run.holdout or ()))
+    )
     if scored:
         soft = reference.values if reference and "relabelling" in reference.details else None
         # The holdout helps to tune thresholds only if it has no rechecks and gives no figures.
@@ -219,7 +233,7 @@ def write_cross_fitted(
 
         others = np.setdiff1d(np.arange(len(data.both)), fold.rows)
         held = others[others >= size] - size if (data.originals < 0).all() else others[:0]
-        if scored := scored_rows(run, predict, others[others < size], held):
+        if scored := scored_rows(run, predict, fold.tuned_on, held):
             own = tuning_rows(run, scored, fold.labels, fold.saw_holdout)
             tuning.append(own.assign(fold=place))
     if tuning:

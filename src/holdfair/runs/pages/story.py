@@ -131,7 +131,7 @@ def _how_measured(run: Run) -> str | None:
         return (
             "There were no test rows. The figures are estimates for new rows, from "
             f"{counted(checks, 'checked row')}, weighted by how they were chosen. By "
-            "cross-fitting, no row was judged by a model or a threshold that had learned from it."
+            "cross-fitting, no check had a part in the model or the threshold that it judged."
             + _BY_HALVES
             * is_tuned
         )
