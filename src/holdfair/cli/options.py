@@ -288,3 +288,14 @@ data = together(
     naming,
     config,
 )
+
+
+SCALE = Heading("Spreading out")
+engine = SCALE.option(
+    "--engine", type=click.Choice(["local", "ray"]), default="local", show_default=True
+)
+ray_address = SCALE.option(
+    "--ray-address",
+    metavar="HOST:PORT",
+    help="The Ray cluster to join. Without it or RAY_ADDRESS, Ray starts on this machine.",
+)

@@ -12,7 +12,7 @@ from holdfair.core.errors import HoldfairError
 from holdfair.report.page import typed_command
 
 _RECORD = "selection.json"
-_BUDGET, _METHOD, _SCALE = map(Heading, ["Other budgets", "The method", "Large corpora"])
+_BUDGET, _METHOD = Heading("Other budgets"), Heading("The method")
 
 
 @click.command(cls=HeadedCommand)
@@ -80,15 +80,11 @@ _BUDGET, _METHOD, _SCALE = map(Heading, ["Other budgets", "The method", "Large c
     help="Let --check pass when rows are dropped in bulk for this reason. It may be repeated.",
 )
 @options.as_json
-@_SCALE.option("--engine", type=click.Choice(["local", "ray"]), default="local", show_default=True)
-@_SCALE.option(
+@options.engine
+@options.SCALE.option(
     "--workers", type=click.IntRange(1), help="Processes; by default, one for each core."
 )
-@_SCALE.option(
-    "--ray-address",
-    metavar="HOST:PORT",
-    help="The Ray cluster to join. Without it or RAY_ADDRESS, Ray starts on this machine.",
-)
+@options.ray_address
 @options.config
 def select(report: Path | None, check: bool, as_json: bool, **flags: Any) -> None:
     """Choose text for a language model, with no language or kind of text left out."""

@@ -6,11 +6,9 @@ from typing import Any
 import click
 
 from holdfair.cli import options
-from holdfair.cli.options import HeadedCommand, Heading
+from holdfair.cli.options import HeadedCommand
 from holdfair.cli.outputs import present
 from holdfair.core.errors import missing
-
-_SCALE = Heading("Spreading out")
 
 
 @click.command(cls=HeadedCommand)
@@ -24,14 +22,10 @@ _SCALE = Heading("Spreading out")
     multiple=True,
     help="Change the recipe, in TOML: --set settings.steps=100 --set 'seeds=[0]'.",
 )
-@_SCALE.option("--engine", type=click.Choice(["local", "ray"]), default="local", show_default=True)
-@_SCALE.option("--workers", type=click.IntRange(1), help="Runs to train side by side.")
-@_SCALE.option(
-    "--ray-address",
-    metavar="HOST:PORT",
-    help="The Ray cluster to join. Without it or RAY_ADDRESS, Ray starts on this machine.",
-)
-@_SCALE.option("--runs-per-gpu", type=click.IntRange(1, 100), help="On Ray; 4 by default.")
+@options.engine
+@options.SCALE.option("--workers", type=click.IntRange(1), help="Runs to train side by side.")
+@options.ray_address
+@options.SCALE.option("--runs-per-gpu", type=click.IntRange(1, 100), help="On Ray; 4 by default.")
 def study(recipe: str, out: Path, **flags: Any) -> None:
     """Run a grid of training and holdout compositions.
 

@@ -79,3 +79,8 @@ def optional(module: str, extra: str, purpose: str) -> Any:
         return import_module(module)
     except (ImportError, RuntimeError) as error:  # a mismatched torchvision raises the latter
         raise MissingExtraError.of(extra, purpose, error) from None
+
+
+def first_line(error: Exception) -> str:
+    """What a library's error says, without the advice that often follows."""
+    return (str(error).strip() or repr(error)).splitlines()[0]

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from holdfair.core.errors import HoldfairError, optional
+from holdfair.core.errors import HoldfairError, first_line, optional
 from holdfair.model.encoders.hub import pinned
 
 Ints = NDArray[np.int64]
@@ -143,8 +143,7 @@ def load_tokenizer(name: str) -> Any:
 
 
 def unavailable(flag: str, name: str, wanted: str, error: Exception) -> HoldfairError:
-    cause = (str(error).strip() or repr(error)).splitlines()[0]
     return HoldfairError(
-        f"Cannot load {name!r}: {cause}\n"
+        f"Cannot load {name!r}: {first_line(error)}\n"
         f"Give {flag} {wanted}, by its name on the Hugging Face Hub or by its folder."
     )

@@ -61,6 +61,10 @@ class Section:
     findings: Sequence[str] = ()
     evidence: Sequence[Evidence] = ()
 
+    @property
+    def main_tables(self) -> list[Table]:
+        return [part for part in self.evidence if isinstance(part, Table) and not part.detail]
+
     def folded(self) -> Self:
         """A copy that drops charts and galleries, and collapses every table."""
         tables = [replace(part, detail=True) for part in self.evidence if isinstance(part, Table)]

@@ -20,7 +20,7 @@ def print_page(page: Page) -> None:
     if page.verdict:
         _print_verdict(console, page.verdict, page.story)
     for section in page.sections:
-        tables = [part for part in section.evidence if isinstance(part, Table) and not part.detail]
+        tables = section.main_tables
         if not (tables or section.findings):
             continue
         console.print(f"\n{_plain(section.title)}", style="bold")

@@ -12,7 +12,7 @@ from fnmatch import fnmatchcase
 from functools import cached_property, lru_cache
 from pathlib import Path
 
-from holdfair.core.errors import HoldfairError
+from holdfair.core.errors import HoldfairError, first_line
 from holdfair.core.fingerprint import file_digest, files_key, fingerprint
 from holdfair.core.progress import log
 
@@ -135,9 +135,8 @@ def _require_safetensors(name: str, files: Collection[str]) -> None:
 
 
 def unavailable(name: str, what: str, error: Exception) -> HoldfairError:
-    cause = (str(error).strip() or repr(error)).splitlines()[0]
     return HoldfairError(
-        f"Cannot get {what} of the model {name!r}: {cause}\n"
+        f"Cannot get {what} of the model {name!r}: {first_line(error)}\n"
         "Check the name. Without a network, run `hf download NAME --local-dir DIR` on a "
         "machine that has one, copy DIR here, and give its path in place of the name."
     )

@@ -17,7 +17,7 @@ from sentence_transformers.sentence_transformer import modules
 from torch import Tensor, nn
 
 from holdfair.core.devices import best_device
-from holdfair.core.errors import HoldfairError
+from holdfair.core.errors import HoldfairError, first_line
 from holdfair.core.formats import read_json
 from holdfair.core.structure import structure
 from holdfair.model.encoders import EncoderRecipe, Layer
@@ -107,10 +107,9 @@ def _loading(model: Snapshot) -> Iterator[None]:
     except HoldfairError:
         raise
     except Exception as error:  # the libraries raise many kinds for files that they cannot use
-        cause = (str(error).strip() or repr(error)).splitlines()[0]
         raise HoldfairError(
-            f"Cannot use {model.name!r} as a text encoder: {cause}\nCopy it again, or use another, "
-            "such as sentence-transformers/all-MiniLM-L6-v2."
+            f"Cannot use {model.name!r} as a text encoder: {first_line(error)}\n"
+            "Copy it again, or use another, such as sentence-transformers/all-MiniLM-L6-v2."
         ) from None
 
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from holdfair.metrics.wording import shortened
-from holdfair.report.page import Page, Table
+from holdfair.report.page import Page
 from holdfair.runs.measuring import current_metrics
 from holdfair.runs.pages.provenance import platform
 from holdfair.runs.run import Run
@@ -56,7 +56,7 @@ def _blocks(run: Run, page: Page) -> Iterator[str]:
     for question, answers in page.story.items():
         yield from (f"## {question}", " ".join(map(_text, answers)))
     for section in page.sections:
-        tables = [part for part in section.evidence if isinstance(part, Table) and not part.detail]
+        tables = section.main_tables
         if tables or section.findings:
             yield from (f"## {_text(section.title)}", *map(_text, section.findings))
         for table in tables:
