@@ -10,11 +10,15 @@ from pathlib import Path
 import pandas as pd
 
 from benchmarks.tables import publish, with_ends
-from holdfair.study.grid import Grid, Study
+from holdfair.metrics.estimates import Mean
+from holdfair.metrics.wording import with_error
+from holdfair.runs.pages.training import pick_shares
+from holdfair.study.grid import Grid, Study, mean_over_seeds
 from holdfair.study.report.arms import holdout_name, means_of
 from holdfair.study.report.classifiers import forecast_section
 
 METRICS = {"accuracy": "accuracy", "tprd": "TPRD", "max_fnr": "maxFNR"}
+QUARTERS = "first quarter", "second", "third", "last"
 
 
 def beside_the_paper(grid):
@@ -53,6 +57,30 @@ def changes(grid):
             yield names | {METRICS[m]: with_ends(grid.change(before, arm, m)) for m in METRICS}
 
 
+def picks_over_time(grid):
+    """The share of picks that go to the groups which the 100:1 holdout is short of, by quarter."""
+    arms = {holdout_name(grid, arm): arm for arm in grid.runs}
+    scarce = grid.group_changes(arms["balanced"], arms["100:1"], "tpr").query("starved")
+    for name, arm in arms.items():
+        shares = []
+        for seed, run in grid.runs[arm].items():
+            ours = pick_shares(run, grid.experiment.skew)[scarce.loc[seed].index].sum(axis=1)
+            shares.append(ours.groupby(pd.cut(ours.index, 4, labels=QUARTERS)).mean())
+        by_quarter = pd.DataFrame(shares).items()
+        yield {"holdout": name} | {k: with_error(Mean.of(v), 1) for k, v in by_quarter}
+
+
+def rare_and_common(grid):
+    """What a balanced holdout changes for the fine classes that a skewed one had few or most of."""
+    arms = {holdout_name(grid, arm): arm for arm in grid.arms("balanced")}
+    for name in "10:1", "100:1":
+        changes = grid.group_changes(arms["balanced"], arms[name], "tpr")
+        fifth = changes.groupby("seed")["holdout_rows"].rank(pct=True)
+        sides = {"the rarest fifth": changes[fifth <= 0.2], "the commonest": changes[fifth > 0.8]}
+        gains = {side: mean_over_seeds(-each["change"]) for side, each in sides.items()}
+        yield {"in place of": name} | {side: with_ends(gain) for side, gain in gains.items()}
+
+
 def from_pixels(study):
     name, grid = study.record.recipe.name, Grid.of(study, "coarse")
     table = pd.DataFrame(means(grid, ["balanced"])).iloc[:, 1:]
@@ -60,6 +88,7 @@ def from_pixels(study):
         table = pd.DataFrame(beside_the_paper(grid))
     publish(name, table, grid.every_run[0].record.device)
     publish(f"{name}-changes", pd.DataFrame(changes(grid)), grid.every_run[0].record.device)
+    publish(f"{name}-picks", pd.DataFrame(picks_over_time(grid)), grid.every_run[0].record.device)
     if study.audited:
         print(pd.DataFrame(forecasts(study, {"coarse": grid})).to_string())
 
@@ -78,6 +107,7 @@ def on_features(study):
     grids = {name: Grid.of(study, name) for name in ("coarse", "fine")}
     publish("table-1", pd.DataFrame(beside_the_paper(grids["coarse"])))
     publish("table-1-fine", pd.DataFrame(means(grids["fine"], ["balanced"])).iloc[:, 1:])
+    publish("table-1-rare", pd.DataFrame(rare_and_common(grids["fine"])))
     publish("table-1-converse", pd.DataFrame(converse(grids)))
     publish("forecast", pd.DataFrame(forecasts(study, grids)))
 
