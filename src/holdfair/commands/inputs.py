@@ -15,7 +15,7 @@ from holdfair.core.attributes import warn_of_other_spellings
 from holdfair.core.errors import HoldfairError, counted, listing
 from holdfair.core.progress import log
 from holdfair.core.seeds import probe_rows
-from holdfair.core.settings import BLEND, ESTIMATOR, OF_INPUTS, Settings
+from holdfair.core.settings import BLEND, ESTIMATOR, FIT_ENCODER_SIZE, OF_INPUTS, Settings
 from holdfair.core.split import Split
 from holdfair.guided.job import Job, learner_for, require_trainable, settings_read
 from holdfair.io.checks import input_hashes, originals
@@ -37,8 +37,8 @@ from holdfair.runs.reference import KINDS_OF_SOFT_LABEL
 Inputs = TypeVar("Inputs", bound=RunInputs)
 # Real tables repeat a few rows by chance; more than this share is a leak.
 _SHARED_BY_CHANCE = 0.2
-_ENCODER_SIZE = 128  # pixels a side; larger images add little to the default encoder's accuracy
-_BEST_IMAGE_ENCODER = "facebook/dinov2-small"
+# At 126 pixels it is 10 points less accurate on CIFAR-100. At 182 it gains only 2 more.
+_BEST_FOR_IMAGES = {"encoder": "facebook/dinov2-small", "encoder_size": 154}
 
 
 def job_of(
@@ -74,7 +74,7 @@ def fitting_inputs(sets: Sets, given: Mapping[str, Any]) -> RunInputs:
     is_table = not (sets.layout.text or has_images or given.get("encoder"))
     implied: dict[str, Any] = {"model": "trees" if is_table else "linear", "guide": "best"}
     if has_images and not (given.get("model") or given.get("encoder")):
-        implied["encoder_size"] = _ENCODER_SIZE
+        implied["encoder_size"] = FIT_ENCODER_SIZE
     if (quality := given.pop("quality", "fast")) != "fast":
         implied |= _best(sets, given, quality)
     if (implied | given)["model"] == "trees":
@@ -94,7 +94,7 @@ def _best(sets: Sets, given: Mapping[str, Any], quality: str) -> dict[str, Any]:
         raise HoldfairError("--quality best chooses the models. Leave it out, or --model.")
     train = sets.rows["train"]
     if train.pictures is not None:
-        return {"encoder": _BEST_IMAGE_ENCODER, "encoder_size": _ENCODER_SIZE}
+        return _BEST_FOR_IMAGES
     if not sets.layout.text or "encoder" in given:
         return {"model": BLEND}
     texts = train.typed(sets.layout.text).values.dropna()

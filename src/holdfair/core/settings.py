@@ -12,6 +12,7 @@ from typing import Any, Literal, Self
 from holdfair.core.errors import HoldfairError, suggestion
 
 DEFAULT_ENCODER = "timm/resnet18.a1_in1k"
+FIT_ENCODER_SIZE = 128  # pixels a side; larger images add little to that encoder's accuracy
 Repair = Literal["auto", "none", "resample", "quotas", "prior", "cross-fit", "vetted"]
 InputForm = Literal["columns", "matrix", "streamed"]
 Scoring = Literal["exact", "lazy"]

@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Iterator, Mapping
 
-from holdfair.core.settings import BLEND, DEFAULT_ENCODER, Settings
+from holdfair.core.settings import BLEND, DEFAULT_ENCODER, FIT_ENCODER_SIZE, Settings
 from holdfair.core.structure import plain
 from holdfair.io.layout import Layout
 from holdfair.model.trees import usual_rate
@@ -63,7 +63,8 @@ def _implied_by_fit(record: RunRecord) -> tuple[str, ...]:
     settings = record.settings
     if record.encoding.image:
         is_usual = settings.encoder == DEFAULT_ENCODER and settings.encoder_size
-        return ("model", "encoder") if is_usual and settings.model == "linear" else ()
+        size = ["encoder_size"] * (settings.encoder_size == FIT_ENCODER_SIZE)
+        return ("model", "encoder", *size) if is_usual and settings.model == "linear" else ()
     usual = "linear" if record.encoding.layout.text or settings.encoder else "trees"
     return ("model",) if settings.model == usual else ()
 
