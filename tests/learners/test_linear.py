@@ -117,3 +117,13 @@ def test_sparse_features_get_scikit_learns_regression(classes, monkeypatch):
     features = Scaling.fit(counts)(counts).astype(float)
     theirs = LogisticRegression(C=4 if classes == 2 else 2, tol=1e-8).fit(features, labels)
     np.testing.assert_allclose(np.exp(ours), theirs.predict_proba(features), atol=2e-3)
+
+
+def test_the_search_goes_on_past_the_small_gains_of_strong_penalties():
+    rng, ids = np.random.default_rng(0), np.arange(1000)
+    words = rng.integers(4000, size=(1000, 30))
+    labels = ((words < 150).sum(axis=1) > (words >= 3850).sum(axis=1)).astype(int)
+    counts = term_counts(np.array([" ".join(f"w{each}" for each in row) for row in words], object))
+    rows = Split(counts, ids, ids.astype("u8"), labels, tuple("ab"), pd.DataFrame(index=ids))
+    model = Linear().fit(rows, targets=0.8 * np.eye(2)[labels] + 0.1)
+    assert model.details["penalty"] <= 1
