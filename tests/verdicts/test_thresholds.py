@@ -131,6 +131,16 @@ def test_an_aim_is_met_on_new_texts_though_the_model_memorised_its_own(command, 
     assert run.metrics["overall"]["flagged"]["value"] == pytest.approx(0.15, abs=0.04)
 
 
+@pytest.mark.parametrize("guide", ["uniform", "relabel"])
+def test_an_aim_is_met_on_new_rows_though_a_network_memorised_its_own(guide, tmp_path):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.normal(size=(3700, 30))).add_prefix("x")
+    rows["y"] = (rows["x0"] + rng.normal(size=3700) > 0).astype(int)
+    flags = {"label": "y", "guide": guide, "steps": 200, "flag_rate": 0.2}
+    run = hf.train_model(rows[:600], rows[600:700], rows[700:], out=tmp_path, **flags)
+    assert run.metrics["overall"]["flagged"]["value"] == pytest.approx(0.2, abs=0.03)
+
+
 def test_the_same_command_with_another_threshold_trains_nothing(run, sets):
     weights = (run / "model.safetensors").stat().st_mtime_ns
     assert hf.fit_model(*sets, out=run, threshold=0.2, **COLUMNS).record.decision.threshold == 0.2

@@ -24,12 +24,12 @@ from holdfair.labels.label_model import LabelModel, fit_label_model
 from holdfair.labels.rates import with_findings
 from holdfair.model.blend import members_for
 from holdfair.model.estimator import as_estimator
-from holdfair.model.learner import Fitted, Learner
+from holdfair.model.learner import Fitted
 from holdfair.runs.folder import WORK
 from holdfair.runs.inputs import RunInputs
 from holdfair.runs.pages import reported
 from holdfair.runs.predictions import (
-    Predict,
+    Scorer,
     check_measurable,
     write_cross_fitted,
     write_predictions,
@@ -112,17 +112,14 @@ def _fit(run: RunInputs, folder: Path) -> Any:
         given = TrainingSet(data.both if is_split and run.test else data.train)
     labelled = time.perf_counter()
     if found and is_blend:
-        model, predict, folds = _blend(run, found, folder / WORK / "fine-tuning")
-        as_if_new = None
+        model, scorer, folds = _blend(run, found, given, folder / WORK / "fine-tuning")
     else:
         model = given.fitted_by(learner)
-        predict = partial(_probabilities, run, learner, model)
-        as_if_new = partial(given.as_if_new, learner, model, run.settings.seed, data.train)
+        scorer = Scorer.of_one_fit(run, learner, given, model)
         folds = cross_fitted(found, learner, model.details) if found else ()
     seconds = {"reference": labelled - started, "train": time.perf_counter() - labelled}
     model.save(folder)
-    saw_holdout = given.targets is not None or (len(given.rows) > len(run.train) and not is_blend)
-    predicted = write_predictions(run, predict, reference, saw_holdout, folder, as_if_new)
+    predicted = write_predictions(run, scorer, reference, folder)
     if found and run.holdout and not (run.test or is_split):
         predicted = replace(predicted, obstacle=found.obstacle)
         if not found.obstacle:
@@ -138,13 +135,9 @@ def _fit(run: RunInputs, folder: Path) -> Any:
     return model
 
 
-def _probabilities(
-    run: RunInputs, learner: Learner, model: Fitted, role: str, rows: Positions
-) -> NDArray[np.float32]:
-    return np.exp(model.log_probabilities(learner.prepared(run.splits[role]).take(rows)))
-
-
-def _blend(run: RunInputs, found: LabelModel, work: Path) -> tuple[Any, Predict, Iterable[Fold]]:
+def _blend(
+    run: RunInputs, found: LabelModel, given: TrainingSet, work: Path
+) -> tuple[Any, Scorer, Iterable[Fold]]:
     learners = members_for(run.settings.seed, run.encoder, run.encoder_recipe, len(run.train), work)
     is_split = "split" in run.sources
     model, as_if_new, folds = stacked(found, learners, pools_sets=is_split and bool(run.test))
@@ -155,4 +148,4 @@ def _blend(run: RunInputs, found: LabelModel, work: Path) -> tuple[Any, Predict,
             return np.exp(model.log_probabilities(run.splits[role].take(rows)))
         return as_if_new(rows + len(run.train) * (role == "holdout"))
 
-    return model, predict, folds
+    return model, Scorer(predict, as_if_new, given.targets is not None), folds

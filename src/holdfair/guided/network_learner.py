@@ -43,6 +43,7 @@ def fit_best(
     settings: Settings,
     checkpoint: Checkpoint | None = None,
     tolerance: float = 0.0,
+    title: str = "Reference",
 ) -> tuple[nn.Module, dict[str, Any]]:
     """The model at the last `step` whose checked loss is within `tolerance` of the lowest."""
     device, guide = fitted.device, Uniform(loss_fn=loss_fn)
@@ -52,7 +53,7 @@ def fit_best(
     spaced = np.geomspace(settings.steps / 40, settings.steps, _CANDIDATES).round()
     steps = {*spaced[spaced * settings.batch_size > len(fitted)], settings.steps}
     training = loop.train(
-        model, guide, fitted, settings, pause_at=steps, checkpoint=checkpoint, title="Reference"
+        model, guide, fitted, settings, pause_at=steps, checkpoint=checkpoint, title=title
     )
     if len(steps) == 1 or checked is None:
         list(training)
@@ -85,6 +86,7 @@ class Network:
     loss_fn: LossFn = cross_entropy
     checkpoints: Iterator[Checkpoint | None] = field(default_factory=lambda: repeat(None))
     is_ours: bool = False  # a user's model may see a new shape in every batch, so is not compiled
+    title: str = "Reference"  # of its progress bar
 
     @classmethod
     def for_run(cls, settings: Settings, train: Split, work: Path | None = None) -> Self:
@@ -128,10 +130,10 @@ class Network:
         if isinstance(start, FittedNetwork):
             model, guide = copy.deepcopy(start.model), Uniform(loss_fn=loss_fn)
             settings = replace(settings, learning_rate=_TUNING_RATE * settings.learning_rate)
-            list(loop.train(model, guide, feed, settings, checkpoint=saved, title="Reference"))
+            list(loop.train(model, guide, feed, settings, checkpoint=saved, title=self.title))
             return FittedNetwork(self, model, {})
         checked = None if check_on is None else self.feeds(check_on)
-        best = fit_best(self.make_model, feed, checked, loss_fn, settings, saved)
+        best = fit_best(self.make_model, feed, checked, loss_fn, settings, saved, title=self.title)
         return FittedNetwork(self, *best)
 
 

@@ -3,7 +3,7 @@
 import time
 from abc import ABC, abstractmethod
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from torch import nn
 
 from holdfair.core.checkpoints import Checkpoint, load_weights, save_weights
 from holdfair.core.devices import autocast, best_device, describe, seeded
+from holdfair.core.draws import Positions
 from holdfair.core.errors import HoldfairError
 from holdfair.core.progress import silenced
 from holdfair.core.seeds import probe_rows
@@ -27,10 +28,14 @@ from holdfair.guided.holdout import Holdout, holdout_with
 from holdfair.guided.job import Job
 from holdfair.guided.loop import Average
 from holdfair.guided.losses import LossFn, cross_entropy
+from holdfair.guided.network_learner import Network
 from holdfair.guided.networks import build_classifier
 from holdfair.guided.references.fitting import problem_of, reference_for
-from holdfair.runs.predictions import Predicted, check_measurable, write_predictions
-from holdfair.runs.reference import Reference
+from holdfair.labels.data import TrainingSet
+from holdfair.labels.unseen import by_matching
+from holdfair.metrics.estimates import Floats
+from holdfair.runs.predictions import Predicted, Scorer, check_measurable, write_predictions
+from holdfair.runs.reference import KINDS_OF_SOFT_LABEL, Reference
 from holdfair.runs.run import WEIGHTS, Run
 from holdfair.runs.saving import Outcome, Write
 
@@ -153,7 +158,24 @@ class Classification(Trainer):
         def predict(role: str, rows: NDArray[np.int64]) -> NDArray[np.float32]:
             return class_probabilities(model, self.feed(self.job.splits[role]), rows)
 
-        return write_predictions(self.job, predict, self.used, self.job.guide.adds_holdout, folder)
+        def as_if_new(rows: NDArray[np.int64]) -> NDArray[np.float32]:
+            return self._as_if_new(predict("train", rows), rows, picks)
+
+        scorer = Scorer(predict, as_if_new, self.job.guide.adds_holdout)
+        return write_predictions(self.job, scorer, self.used, folder)
+
+    def _as_if_new(self, own: NDArray[Any], rows: Positions, picks: Floats) -> NDArray[np.float32]:
+        """The stand-in needs no guide. It is shown each row as often as the guide picked it."""
+        settings, train = self.settings, self.job.train
+        if settings.steps * settings.batch_size <= len(train) and not self.job.encoding.layout.text:
+            return own  # in one pass, a network memorises only words
+        soft = self.used.values if self.used and self.used.kind in KINDS_OF_SOFT_LABEL else None
+        given = TrainingSet(train, picks, None if soft is None else soft.astype(float))
+        learner = Network.for_run(settings, train, self.work and self.work / "stand-in")
+        flagged = train.classes.index(str(self.job.flagged_class))
+        return by_matching(
+            own, replace(learner, title="Thresholds"), given, rows, flagged, settings.seed
+        )
 
     def guesses(self) -> NDArray[np.int64]:
         """The class of each evaluated row, from a run that keeps nothing and warns of nothing."""

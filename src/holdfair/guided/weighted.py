@@ -1,7 +1,6 @@
 """The run of a model that fits all its rows at once, under a guide that weighs them."""
 
 import time
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,7 @@ from holdfair.core.split import Split
 from holdfair.guided.job import Job, learner_for
 from holdfair.guided.references.fitting import reference_for
 from holdfair.labels.data import TrainingSet
-from holdfair.runs.predictions import check_measurable, write_predictions
+from holdfair.runs.predictions import Scorer, check_measurable, write_predictions
 from holdfair.runs.reference import Reference
 from holdfair.runs.saving import Outcome, Write
 
@@ -33,14 +32,8 @@ class Weighted:
         spent = reference.details["seconds"] if reference and not is_stored else 0
         seconds = {"reference": spent, "train": time.perf_counter() - started}
         model.save(folder)
-
-        def predict(role: str, rows: NDArray[np.int64]) -> NDArray[np.float32]:
-            return np.exp(model.log_probabilities(self.splits[role].take(rows)))
-
-        seed, train = self.job.settings.seed, self.splits["train"]
-        as_if_new = partial(given.as_if_new, self.learner, model, seed, train)
-        saw_holdout = len(given.rows) > len(self.job.train) or given.targets is not None
-        predicted = write_predictions(self.job, predict, reference, saw_holdout, folder, as_if_new)
+        scorer = Scorer.of_one_fit(self.job, self.learner, given, model)
+        predicted = write_predictions(self.job, scorer, reference, folder)
         return Outcome.of_one_fit(self.job, model, given.weights, predicted, reference, seconds)
 
     def guesses(self) -> NDArray[np.int64]:

@@ -22,6 +22,7 @@ from holdfair.core.progress import progress
 from holdfair.core.seeds import Stream, derive
 from holdfair.labels.data import LabelledData, TrainingSet
 from holdfair.labels.label_model import LabelModel
+from holdfair.labels.unseen import may_memorise
 from holdfair.model.blend import FINE_TUNED, Blend, blended
 from holdfair.model.folds import dealt
 from holdfair.model.learner import Fitted, Learner
@@ -75,7 +76,7 @@ def _fitted(
             given = data.with_holdout(each.checks).training_set(each.labels, each.details, is_left)
             model = given.fitted_by(learner, choices)
             predict = partial(_probabilities, model, data)
-            tuned_on = np.flatnonzero(~is_left if given.may_be_memorised_by(learner) else is_left)
+            tuned_on = np.flatnonzero(~is_left if may_memorise(learner, given.rows) else is_left)
             yield Fold(each.rows, predict, each.labels, given.targets is not None, tuned_on)
             bar.update()
 
@@ -138,11 +139,11 @@ def stacked(
     blend = Blend(learners, {name: members.get(name) or whole(name) for name in weights}, weights)
 
     def as_if_new(rows: Positions) -> NDArray[np.float32]:
-        found = {name: each[rows] for name, each in scores.items()}
+        theirs = {name: each[rows] for name, each in scores.items()}
         # The halves are more or less sure than the stored encoder, which hardly memorises rows.
         if tuned := blend.members.get(FINE_TUNED):
-            found[FINE_TUNED] = tuned.log_probabilities(read[FINE_TUNED][rows])
-        return np.exp(blended(found, weights))
+            theirs[FINE_TUNED] = tuned.log_probabilities(read[FINE_TUNED][rows])
+        return np.exp(blended(theirs, weights))
 
     return blend, as_if_new, [*map(weighed, folds)]
 

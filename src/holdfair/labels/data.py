@@ -8,21 +8,18 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy import sparse
 
 from holdfair.core.attributes import groups_of
 from holdfair.core.draws import Positions
 from holdfair.core.objects import stacked
-from holdfair.core.seeds import Stream, derive, probe_rows
+from holdfair.core.seeds import probe_rows
 from holdfair.core.split import Split
 from holdfair.io.checks import originals, unrecorded
 from holdfair.labels.consensus import Consensus
 from holdfair.metrics.counts import Mask
 from holdfair.metrics.estimates import Floats
-from holdfair.model.folds import dealt, families
-from holdfair.model.learner import Fitted, Learner, WholeSet
-
-_FOLDS, _ROWS_TOO_MANY_TO_MEMORISE = 4, 20_000
+from holdfair.model.folds import families
+from holdfair.model.learner import Fitted, Learner
 
 
 class TwoSets:
@@ -104,34 +101,9 @@ class TrainingSet:
     def fitted_by(self, learner: Learner, choices: dict[str, Any] | None = None) -> Fitted:
         return learner.fit(self.rows, targets=self.targets, weights=self.weights, choices=choices)
 
-    def as_if_new(
-        self, learner: Learner, model: Fitted, seed: int, train: Split, positions: Positions
-    ) -> NDArray[Any]:
-        """The probabilities that its `model` would give these training rows, were they new."""
-        found = np.exp(model.log_probabilities(rows := train.take(positions)))
-        if not self.may_be_memorised_by(learner):
-            return found
-        folds = dealt(families(self.rows.joined(rows)), _FOLDS, derive(seed, Stream.FOLDS, 2), None)
-        ours, theirs = np.split(folds, [len(self.rows)])
-        # A ridge penalty is on the summed loss, so with fewer rows it would make scores too timid.
-        choices = {
-            k: v * (1 - 1 / _FOLDS) if k == "penalty" else v for k, v in model.details.items()
-        }
-        for fold in np.unique(theirs) if np.ptp(ours) else ():  # one entity may have every row
-            kept, asked = np.flatnonzero(ours != fold), np.flatnonzero(theirs == fold)
-            parts = (None if each is None else each[kept] for each in (self.weights, self.targets))
-            other = TrainingSet(self.rows.take(kept), *parts).fitted_by(learner, choices)
-            found[asked] = np.exp(other.log_probabilities(rows.take(asked)))
-        return found
-
-    def may_be_memorised_by(self, learner: Learner) -> bool:
-        """Only the built-in learners of a large table score its rows much as they do new ones."""
-        is_text = sparse.issparse(self.rows.inputs(slice(1)))
-        return (
-            is_text
-            or len(self.rows) < _ROWS_TOO_MANY_TO_MEMORISE
-            or not isinstance(learner, WholeSet)
-        )
+    def take(self, positions: Positions) -> Self:
+        parts = (None if each is None else each[positions] for each in (self.weights, self.targets))
+        return type(self)(self.rows.take(positions), *parts)
 
 
 @dataclass(frozen=True)

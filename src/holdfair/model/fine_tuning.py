@@ -55,7 +55,7 @@ class TextClassifier(nn.Module):
         self.to(best_device())
 
     def forward(self, texts: Sequence[str]) -> Tensor:
-        with autocast(self.head.weight.device, self.encoder.recipe.route or "float32"):
+        with autocast(self.head.weight.device, self.encoder.recipe.precision()):
             vectors, _ = self.encoder.embed(texts)
         return self.head(_SCALE * vectors)
 

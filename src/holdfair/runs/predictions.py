@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -18,13 +18,16 @@ from holdfair.core.verdict import Tone, Verdict
 from holdfair.io.checks import originals
 from holdfair.io.targets import target_shares
 from holdfair.labels.cross_fitting import Fold, Probabilities
+from holdfair.labels.data import TrainingSet
 from holdfair.labels.label_model import LabelModel
 from holdfair.labels.rates import bias_told
+from holdfair.labels.unseen import by_refitting
 from holdfair.metrics.classification import measure, read_predictions
 from holdfair.metrics.framing import Framing
 from holdfair.metrics.survey import weights_by_round
 from holdfair.metrics.wording import leading, named
 from holdfair.model.calibration import Scored, true_probabilities
+from holdfair.model.learner import Fitted, Learner
 from holdfair.model.thresholds import Rule, prediction_columns
 from holdfair.runs.deciding import require_decidable
 from holdfair.runs.inputs import RunInputs
@@ -167,40 +170,53 @@ class Predicted:
     obstacle: str | None = None
 
 
+@dataclass(frozen=True)
+class Scorer:
+    """How a trained model scores rows. Thresholds are tuned on training rows `as_if_new`."""
+
+    predict: Predict
+    as_if_new: Probabilities
+    saw_holdout: bool
+
+    @classmethod
+    def of_one_fit(
+        cls, run: RunInputs, learner: Learner, given: TrainingSet, model: Fitted
+    ) -> Self:
+        def read(role: str, rows: Positions) -> Split:
+            return learner.prepared(run.splits[role]).take(rows)
+
+        return cls(
+            lambda role, rows: np.exp(model.log_probabilities(read(role, rows))),
+            lambda rows: by_refitting(
+                model, learner, given, read("train", rows), run.settings.seed
+            ),
+            given.targets is not None or len(given.rows) > len(run.train),
+        )
+
+    def for_tuning(self, role: str, rows: Positions) -> NDArray[np.float32]:
+        return self.as_if_new(rows) if role == "train" else self.predict(role, rows)
+
+
 def write_predictions(
-    run: RunInputs,
-    predict: Predict,
-    reference: Reference | None,
-    saw_holdout: bool,
-    folder: Path,
-    as_if_new: Probabilities | None = None,
+    run: RunInputs, scorer: Scorer, reference: Reference | None, folder: Path
 ) -> Predicted:
-    """Write the predictions for the evaluated rows, and the table for tuning thresholds.
-
-    A model is surer of the rows that it learned from, so `as_if_new` scores those for that table.
-    """
-
-    def for_tuning(role: str, rows: Positions) -> NDArray[np.float32]:
-        return as_if_new(rows) if as_if_new and role == "train" else predict(role, rows)
-
+    """Write the predictions for the evaluated rows, and the table for tuning thresholds."""
     role, split = "test" if run.test else "holdout" if run.holdout else "train", run.evaluated
-    table = _table(run, split, predict(role, np.arange(len(split))))
+    table = _table(run, split, scorer.predict(role, np.arange(len(split))))
     table.to_parquet(folder / PREDICTIONS, index=False)
     is_separate = bool(run.holdout and (originals(run.train, run.holdout) < 0).all())
-    is_unsteered = run.settings.guide in UNSTEERED or not (reference or saw_holdout)
+    is_unsteered = run.settings.guide in UNSTEERED or not (reference or scorer.saw_holdout)
     measures = role == "test" or (is_separate and is_unsteered)
     if measures and split.sampling is not None and split.sampling["probability"].notna().any():
         weights = _design_weights(split.sampling, _groups(split, run.deciding_attributes).codes)
         pd.DataFrame({"weight": weights}).to_parquet(folder / CHECKS)
-    scored = scored_rows(
-        run, for_tuning, np.arange(len(run.train)), np.arange(len(run.holdout or ()))
-    )
-    if scored:
+    trained, held = np.arange(len(run.train)), np.arange(len(run.holdout or ()))
+    if scored := scored_rows(run, scorer.for_tuning, trained, held):
         soft = reference.values if reference and "relabelling" in reference.details else None
         # The holdout helps to tune thresholds only if it has no rechecks and gives no figures.
         is_fair = is_separate and not (measures and role == "holdout")
         used = scored if is_fair else {"train": scored["train"]}
-        rows = tuning_rows(run, used, soft, saw_holdout)
+        rows = tuning_rows(run, used, soft, scorer.saw_holdout)
         rows.assign(fold=WHOLE).to_parquet(folder / TUNING, index=False)
     concerns = label_concerns(run, scored, reference)
     if measures:

@@ -31,3 +31,6 @@ class EncoderRecipe:
     # How the features were computed. A machine that lacks the route uses float32. Without one,
     # texts were read in float32, and images in bfloat16 where the machine had it.
     route: Route | None = None
+
+    def precision(self, without_route: str = "float32") -> str:
+        return (self.route or without_route).replace("winograd", "float32")

@@ -101,16 +101,12 @@ def _routes(device: torch.device, *, winograd: bool = True) -> list[Route]:
     return [route for route in fast if fast[route]]
 
 
-def _precision(recipe: EncoderRecipe, otherwise: str) -> str:
-    return otherwise if recipe.route is None else recipe.route.replace("winograd", "float32")
-
-
 def _of_images(split: Split, model: Snapshot, recipe: EncoderRecipe) -> Iterator[Piece]:
     device = best_device()
     network = _image_encoder(model, model.key, recipe, device)
     rows = _IMAGES_ON_CPU if device.type == "cpu" else _IMAGES_ON_GPU
     for positions in _chunks(np.arange(len(split)), rows):
-        with torch.no_grad(), autocast(device, _precision(recipe, "auto")):
+        with torch.no_grad(), autocast(device, recipe.precision("auto")):
             features = network(as_model_input(sent(split.inputs(positions), device)))
         yield positions, features.float().cpu().numpy()
 
@@ -120,7 +116,7 @@ def _of_texts(split: Split, model: Snapshot, recipe: EncoderRecipe) -> Iterator[
     device, texts, cut = best_device(), split.columns.texts[split.ids], 0
     network = _sentence_encoder(model, model.key, recipe, device)
     for positions in batches_by_length(network, texts):
-        with autocast(device, _precision(recipe, "float32")):
+        with autocast(device, recipe.precision()):
             features, newly_cut = network(texts[positions])
         cut += newly_cut
         yield positions, np.hstack([features.cpu().numpy(), split.inputs(positions)])

@@ -24,8 +24,9 @@ from holdfair.runs.run import CHECKS, Run
 _MOST_TOLD, _NEARLY_RIGHT = 3, 0.95
 _NONE_WRONG = "The checked rows show no group's labels to be wrong."
 _BY_HALVES = (
-    " The encoders that were measured learned from half of the rows and the checks. The stored "
-    "one learned from all, so it may be a few points better than these figures."
+    "The encoders that were measured learned from half of the rows and the checks. The stored "
+    "one learned from all, so it is likely to be better than these figures, and may be above "
+    "their intervals."
 )
 
 
@@ -128,13 +129,12 @@ def _how_measured(run: Run) -> str | None:
     if record.evaluated_on == "checks":
         checks = sum(next(iter(record.counts.values()))["holdout"].values())
         is_tuned = any(name.startswith(f"{FINE_TUNED}/") for name in record.checksums)
-        return (
+        told = (
             "There were no test rows. The figures are estimates for new rows, from "
             f"{counted(checks, 'checked row')}, weighted by how they were chosen. By "
             "cross-fitting, no check had a part in the model or the threshold that it judged."
-            + _BY_HALVES
-            * is_tuned
         )
+        return f"{told} {_BY_HALVES}" if is_tuned else told
     if record.evaluated_on == "nothing":
         return None
     rows = counted(run.metrics["rows"], f"{record.evaluated_on} row")
