@@ -16,7 +16,6 @@ from benchmarks.tables import publish
 from holdfair.core.settings import Settings
 from holdfair.io.layout import Layout
 from holdfair.io.reading import as_rows
-from holdfair.model.encoders import EncoderRecipe
 from holdfair.model.encoders.features import embedded
 from holdfair.model.encoding import Encoding
 
@@ -39,12 +38,11 @@ def changed(name, folder, file, **settings):
     return folder
 
 
-def lowest_cosines(encoder, texts):
+def lowest_cosine(encoder, texts):
     rows = as_rows(pd.DataFrame({"text": texts}), "train", layout=Layout(text="text"))
     split = Encoding.fit(rows, None, (), Settings(encoder=encoder)).apply(rows)
     theirs = SentenceTransformer(encoder).encode(texts, normalize_embeddings=True)
-    ours = (embedded(split, encoder, recipe).inputs() for recipe in (None, EncoderRecipe()))
-    return [float(np.sum(each * theirs, axis=1).min()) for each in ours]
+    return float(np.sum(embedded(split, encoder).inputs() * theirs, axis=1).min())
 
 
 if __name__ == "__main__":
@@ -59,7 +57,5 @@ if __name__ == "__main__":
                 E5, f"{scratch}/prompt", "config_sentence_transformers.json", **prompt
             ),
         }
-        rows = [(title, *lowest_cosines(encoder, texts)) for title, encoder in encoders.items()]
-    cells = [(title, f"{own:.6f}", f"{plain:.3f}") for title, own, plain in rows]
-    columns = "encoder", "its own recipe", "the mean of 256 tokens, for comparison"
-    publish("encoders", pd.DataFrame(cells, columns=columns))
+        rows = [(title, f"{lowest_cosine(each, texts):.6f}") for title, each in encoders.items()]
+    publish("encoders", pd.DataFrame(rows, columns=["encoder", "lowest cosine"]))

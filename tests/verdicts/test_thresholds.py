@@ -134,11 +134,11 @@ def test_an_aim_is_met_on_new_texts_though_the_model_memorised_its_own(command, 
 @pytest.mark.parametrize("guide", ["uniform", "relabel"])
 def test_an_aim_is_met_on_new_rows_though_a_network_memorised_its_own(guide, tmp_path):
     rng = np.random.default_rng(0)
-    rows = pd.DataFrame(rng.normal(size=(3700, 30))).add_prefix("x")
-    rows["y"] = (rows["x0"] + rng.normal(size=3700) > 0).astype(int)
-    flags = {"label": "y", "guide": guide, "steps": 200, "flag_rate": 0.2}
-    run = hf.train_model(rows[:600], rows[600:700], rows[700:], out=tmp_path, **flags)
-    assert run.metrics["overall"]["flagged"]["value"] == pytest.approx(0.2, abs=0.03)
+    rows = pd.DataFrame(rng.normal(size=(5100, 60))).add_prefix("x")
+    rows["y"] = (rows["x0"] + rng.normal(size=5100) > 0).astype(int)
+    flags = {"label": "y", "guide": guide, "steps": 400, "flag_rate": 0.35}
+    run = hf.train_model(rows[:2000], rows[2000:2100], rows[2100:], out=tmp_path, **flags)
+    assert run.metrics["overall"]["flagged"]["value"] == pytest.approx(0.35, abs=0.03)
 
 
 def test_the_same_command_with_another_threshold_trains_nothing(run, sets):
@@ -253,3 +253,13 @@ def test_a_threshold_flags_only_the_scores_that_reach_it():
         2,
         2,
     ]
+
+
+def test_sites_that_differ_are_not_taken_for_memorised_rows(tmp_path):
+    rng, site = np.random.default_rng(0), np.arange(8000) % 8
+    rows = pd.DataFrame({"x": rng.normal(size=8000) + site / 2, "site": site})
+    rows["y"] = (rows["x"] + rng.normal(size=8000) > 2).astype(int)
+    flags = {"label": "y", "entity": "site", "guide": "uniform", "steps": 200, "flag_rate": 0.15}
+    new = rows[4000:].assign(site=site[4000:] + 8)
+    run = hf.train_model(rows[:4000], test=new, out=tmp_path, **flags)
+    assert run.metrics["overall"]["flagged"]["value"] == pytest.approx(0.15, abs=0.03)

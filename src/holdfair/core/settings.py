@@ -124,7 +124,7 @@ class Settings:
     seed: int = _one(0, "Fixes the first weights and every draw; 0 by default.", 0, 2**32 - 1)
 
     rounds: int | None = _one(None, "The most rounds of boosting; 1,000 by default.", 1, 100_000)
-    leaves: int | None = _one(None, "The most leaves in a tree; 31 by default.", 2, 100_000)
+    leaves: int | None = _one(None, "The most leaves in a tree; by default, 8 to 63.", 2, 100_000)
     penalty: float | None = _one(None, "linear's L2 penalty; by default, chosen on a check.", 1e-6)
 
     keep: float = _one(0.1, "The share of candidates that a guide selects.", 1e-4, 1)

@@ -3,7 +3,7 @@
 import time
 from abc import ABC, abstractmethod
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from torch import nn
 
-from holdfair.core.checkpoints import Checkpoint, load_weights, save_weights
+from holdfair.core.checkpoints import Checkpoint, checkpoints_in, load_weights, save_weights
 from holdfair.core.devices import autocast, best_device, describe, seeded
 from holdfair.core.draws import Positions
 from holdfair.core.errors import HoldfairError
@@ -165,17 +165,18 @@ class Classification(Trainer):
         return write_predictions(self.job, scorer, self.used, folder)
 
     def _as_if_new(self, own: NDArray[Any], rows: Positions, picks: Floats) -> NDArray[np.float32]:
-        """The stand-in needs no guide. It is shown each row as often as the guide picked it."""
-        settings, train = self.settings, self.job.train
-        if settings.steps * settings.batch_size <= len(train) and not self.job.encoding.layout.text:
+        """The stand-in needs no guide. It draws each row in proportion to the guide's picks."""
+        job, seed = self.job, self.settings.seed
+        if picks.max() <= 1 and not job.encoding.layout.text:
             return own  # in one pass, a network memorises only words
         soft = self.used.values if self.used and self.used.kind in KINDS_OF_SOFT_LABEL else None
-        given = TrainingSet(train, picks, None if soft is None else soft.astype(float))
-        learner = Network.for_run(settings, train, self.work and self.work / "stand-in")
-        flagged = train.classes.index(str(self.job.flagged_class))
-        return by_matching(
-            own, replace(learner, title="Thresholds"), given, rows, flagged, settings.seed
-        )
+        given = TrainingSet(job.train, picks, None if soft is None else soft.astype(float))
+        saved = checkpoints_in(self.work and self.work / "stand-in")
+        parts = self.make_model, self.settings, self.feed
+        learner = Network(*parts, checkpoints=saved, is_ours=True, title="Thresholds")
+        groups = job.deciding_groups(job.train).codes[rows]
+        flagged = job.train.classes.index(str(job.flagged_class))
+        return by_matching(own, learner, given, rows, groups, flagged, seed)
 
     def guesses(self) -> NDArray[np.int64]:
         """The class of each evaluated row, from a run that keeps nothing and warns of nothing."""

@@ -1,8 +1,10 @@
 """Scores for training rows as if they were new. A model is surer of those that it learned from."""
 
+from math import ceil
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import logsumexp, softmax
@@ -11,11 +13,13 @@ from holdfair.core.draws import Positions
 from holdfair.core.seeds import Stream, derive
 from holdfair.core.split import Split
 from holdfair.labels.data import TrainingSet
+from holdfair.metrics.counts import Mask
+from holdfair.metrics.estimates import Floats, Integers
 from holdfair.model.folds import dealt, families
 from holdfair.model.learner import Fitted, Learner, WholeSet
 
 _FOLDS, _ROWS_TOO_MANY_TO_MEMORISE = 4, 20_000
-_QUANTILES = np.linspace(0.01, 0.99, 50)
+_QUANTILES, _FEWEST_TO_MATCH, _ENOUGH_UNSEEN = np.linspace(0.01, 0.99, 50), 40, 1000
 
 
 def may_memorise(learner: Learner, rows: Split) -> bool:
@@ -47,24 +51,49 @@ def by_matching(
     learner: Learner,
     given: TrainingSet,
     rows: Positions,
+    groups: Integers,
     flagged: int,
     seed: int,
 ) -> NDArray[Any]:
     """A model's `own` probabilities for these rows of `given`, less the effect of having seen them.
 
-    This is for a model that is too dear to fit for each fold. One stand-in is fitted without a
-    fold, and shows how far each quantile of its scores moves between seen rows and unseen ones.
+    This is for a model whose training cannot be repeated on other rows. A stand-in is fitted
+    without a fold, and shows how far each quantile of its scores moves between seen rows and unseen
+    ones. A small table takes several folds, unless it holds pixels, which are slow to learn from.
     """
-    is_kept = _folds(given.rows, seed) != 0
-    is_seen, weights = is_kept[rows], given.weights
-    if not np.ptp(is_seen * 1) or (weights is not None and not weights[is_kept].any()):
-        return own
-    stand_in = given.take(np.flatnonzero(is_kept)).fitted_by(learner)
-    odds = _log_odds(stand_in.log_probabilities(given.rows.take(rows)), flagged)
-    seen, unseen = (np.quantile(odds[side], _QUANTILES) for side in (is_seen, ~is_seen))
-    scores = np.log(own.clip(1e-30))
-    scores[:, flagged] += np.interp(_log_odds(scores, flagged), seen, unseen - seen)
+    folds, scores, found = _folds(given.rows, seed), np.log(own + 1e-30), []
+    ours, by_group = _log_odds(scores, flagged), pd.Series(groups).groupby(groups).indices.values()
+    fits = 1 if given.rows.holds_images else ceil(_ENOUGH_UNSEEN * _FOLDS / len(rows))
+    for fold in range(min(fits, _FOLDS)):
+        kept, is_seen = given.take(np.flatnonzero(folds != fold)), folds[rows] != fold
+        if not _has_both(is_seen) or (kept.weights is not None and not kept.weights.any()):
+            continue
+        effort = len(kept.rows) / len(folds)  # so that it sees a row as often as the model did
+        stand_in = learner.fit(kept.rows, targets=kept.targets, weights=kept.weights, effort=effort)
+        theirs = _log_odds(stand_in.log_probabilities(given.rows.take(rows)), flagged)
+        found.append(shifts := _shifts(ours, theirs, is_seen))
+        for group in by_group:  # a guide may show one group's rows far more often than another's
+            if _has_both(is_seen[group]):
+                shifts[group] = _shifts(ours[group], theirs[group], is_seen[group])
+    scores[:, flagged] += np.mean(found or [0], axis=0)
     return softmax(scores, axis=1)
+
+
+def _has_both(is_seen: Mask) -> bool:
+    return min(is_seen.sum(), (~is_seen).sum()) >= _FEWEST_TO_MATCH
+
+
+def _shifts(ours: Floats, theirs: Floats, is_seen: Mask) -> Floats:
+    """How far each of `ours` would move, by the stand-in's scores of seen and unseen rows.
+
+    The two sides may hold unlike rows, such as other sites'. The model saw both, so its scores say
+    which quantile of one side answers to which of the other.
+    """
+    grid, sides = np.quantile(ours, _QUANTILES, method="nearest"), (is_seen, ~is_seen)
+    levels = np.array([(1 + np.sign(grid - ours[side, None]).mean(axis=0)) / 2 for side in sides])
+    levels = levels[:, ((levels > 0) & (levels < 1)).all(axis=0)]
+    seen, unseen = (np.quantile(theirs[s], at) for s, at in zip(sides, levels, strict=True))
+    return np.interp(ours, seen, unseen - seen) if len(seen) else np.zeros(len(ours))
 
 
 def _log_odds(scores: NDArray[Any], of: int) -> NDArray[Any]:

@@ -154,15 +154,15 @@ class Linear(WholeSet):
         labels = examples.soft_labels.clip(0)
         entropy, of_shares = entr(labels).sum(axis=1).mean(), entr(labels.mean(axis=0)).sum()
         least_gain = _LEAST_GAIN_ON_SOFT_LABELS * min(entropy, of_shares - entropy)
-        best, gained, weights = None, 0.0, None
-        lowest = check.loss(np.tile(np.log(labels.mean(axis=0) + 1e-9), (checked.shape[0], 1)))
+        best, lowest, gained, weights = None, np.inf, 0.0, None
         for penalty in [self.penalty] if self.penalty else _PENALTIES.tolist():
             weights = _solved(solver, examples, penalty, weights)
             loss = check.loss(_logits(checked, weights))
             # Under a strong penalty the gains are small, but growing. That is no reason to stop.
             if best and lowest - loss < np.clip(gained, 0, least_gain):
                 break
-            best, gained, lowest = Coefficients(scaling, weights, penalty), lowest - loss, loss
+            gained = lowest - loss if best else 0
+            best, lowest = Coefficients(scaling, weights, penalty), loss
         assert best
         return best
 

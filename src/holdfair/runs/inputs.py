@@ -6,10 +6,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self, get_args
 
+import numpy as np
 import pandas as pd
 
 from holdfair.audit.result import Finding
 from holdfair.core import process_group
+from holdfair.core.attributes import groups_of
 from holdfair.core.errors import HoldfairError
 from holdfair.core.files import write_json
 from holdfair.core.fingerprint import fingerprint
@@ -75,6 +77,12 @@ class RunInputs:
     @cached_property
     def deciding_attributes(self) -> tuple[str, ...]:
         return deciding_attributes(self.identity, self.counts)
+
+    def deciding_groups(self, split: Split) -> pd.Categorical:
+        """The groups that may each have a threshold."""
+        if not self.deciding_attributes:
+            return pd.Categorical.from_codes(np.zeros(len(split), np.int8), ["all"])
+        return groups_of(split.groups[list(self.deciding_attributes)])
 
     @cached_property
     def identity(self) -> Identity:

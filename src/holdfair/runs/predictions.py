@@ -56,9 +56,9 @@ ScoredRows = Mapping[str, tuple[Positions, NDArray[np.float32]]]
 Predict = Callable[[str, NDArray[np.int64]], NDArray[np.float32]]
 
 
-def sampled(split: Split, attributes: tuple[str, ...], seed: int) -> Positions:
+def sampled(run: RunInputs, split: Split) -> Positions:
     """A sample with about equally many rows of each group, or all the rows of a small one."""
-    groups, rng = _groups(split, attributes), np.random.default_rng(seed)
+    groups, rng = run.deciding_groups(split), np.random.default_rng(run.settings.seed)
     sizes = np.bincount(groups.codes)
     most = max(_FEWEST_OF_A_GROUP, (_PICTURES if split.holds_images else _ROWS) // len(sizes))
     return np.flatnonzero(rng.random(len(split), np.float32) < (most / sizes.clip(1))[groups.codes])
@@ -69,7 +69,7 @@ def tuning_rows(
 ) -> pd.DataFrame:
     """The table to tune a threshold on: a sample of training rows, scored and calibrated."""
     positive = run.train.classes.index(str(run.flagged_class))
-    groups = {role: _groups(run.splits[role], run.deciding_attributes) for role in scored}
+    groups = {role: run.deciding_groups(run.splits[role]) for role in scored}
     names = pd.Index(np.concatenate([each.categories for each in groups.values()])).unique()
     sets = {}
     for role, (rows, probabilities) in scored.items():
@@ -90,12 +90,6 @@ def tuning_rows(
         group=pd.Categorical.from_codes(train.groups, names),
         likeliest=scored["train"][1].argmax(axis=1) == positive,
     )
-
-
-def _groups(split: Split, attributes: tuple[str, ...]) -> pd.Categorical:
-    if not attributes:
-        return pd.Categorical.from_codes(np.zeros(len(split), np.int8), ["all"])
-    return groups_of(split.groups[list(attributes)])
 
 
 def label_concerns(
@@ -208,7 +202,7 @@ def write_predictions(
     is_unsteered = run.settings.guide in UNSTEERED or not (reference or scorer.saw_holdout)
     measures = role == "test" or (is_separate and is_unsteered)
     if measures and split.sampling is not None and split.sampling["probability"].notna().any():
-        weights = _design_weights(split.sampling, _groups(split, run.deciding_attributes).codes)
+        weights = _design_weights(split.sampling, run.deciding_groups(split).codes)
         pd.DataFrame({"weight": weights}).to_parquet(folder / CHECKS)
     trained, held = np.arange(len(run.train)), np.arange(len(run.holdout or ()))
     if scored := scored_rows(run, scorer.for_tuning, trained, held):
@@ -280,7 +274,7 @@ def scored_rows(
     for role, among in [("train", trained), ("holdout", held)] if run.flagged_class else ():
         if not len(among):
             continue
-        sample = sampled(run.splits[role], run.deciding_attributes, run.settings.seed)
+        sample = sampled(run, run.splits[role])
         if len(rows := np.intersect1d(sample, among)):
             scored[role] = rows, predict(role, rows)
     return scored

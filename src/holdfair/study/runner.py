@@ -199,7 +199,7 @@ def _with_retries(engine: Engine, items: Sequence[WorkItem]) -> dict[str, str]:
 
 
 def estimate_seconds(jobs: Iterable[Job]) -> list[float]:
-    """Each network's training time, if it has the whole machine. Evaluation is not counted."""
+    """Each network's training time, if it has the whole machine. Measuring it is not counted."""
     step_seconds: dict[Settings, float] = {}
     estimates = []
     for job in jobs:
