@@ -1,11 +1,12 @@
 """Each page is followed as a reader would follow it, on tiny data and for a few steps.
 
-Every code block runs, and output that a page shows is compared. The exceptions are commands
-that are marked as needing a GPU or the reader's own data. Those, and the commands within
-sentences, must parse.
+Every code block runs, and output that a page shows is compared. The exceptions are commands in
+the results and the reference that are marked as needing a GPU or the reader's own data. Those, and
+the commands within sentences, must parse.
 """
 
 import io
+import json
 import re
 import shlex
 import subprocess
@@ -137,6 +138,9 @@ class Reader:
             case ["holdfair", "audit" | "repair" | "score" | "train", *rest]:
                 brief = TINY_UNET if "unet" in rest else FEW_STEPS
                 self.printed.write(self.cli(*words[1:], *brief).stdout)
+            case ["holdfair", "plan", *rest] if {"checks.html", "--instructions"} <= {*rest}:
+                self.printed.write(self.cli("plan", *rest).stdout)
+                self.answer([word.replace("checks.html", "checks-answers.csv") for word in rest])
             case ["holdfair", *rest]:
                 self.printed.write(self.cli(*rest).stdout)
             case ["make", "demo"]:
@@ -145,6 +149,12 @@ class Reader:
                 assert "pytest" in dry_run("test")  # which is what runs now
             case _:
                 raise AssertionError(f"Nothing runs {shlex.join(words)}, and it is not marked")
+
+    def answer(self, flags):
+        """Stand in for a checker who agrees with every label, and saves the page's file."""
+        self.cli("plan", *flags[: flags.index("--instructions")])
+        rows = pd.read_csv("checks-answers.csv")
+        rows.assign(checked_label=rows["hired"]).to_csv("checks-answers.csv", index=False)
 
     def compare(self, diff, example):
         """A diff adds at most five lines, all from an example that a test runs."""
@@ -161,6 +171,12 @@ class Reader:
         ((group, points),) = project["entry-points"].items()
         lines = [f"[{group}]", *(f"{name} = {value}" for name, value in points.items())]
         (info / "entry_points.txt").write_text("\n".join(lines))
+
+
+def annotation(by, label):
+    """As Label Studio exports it."""
+    choice = {"from_name": "checked_label", "type": "choices", "value": {"choices": [str(label)]}}
+    return {"id": 1, "completed_by": by, "result": [choice]}
 
 
 @pytest.fixture
@@ -184,6 +200,11 @@ def files(make_table, make_bars, tmp_path, monkeypatch):
         "votes.csv", index=False
     )
     votes.to_csv("judged.csv", index=False)
+    tasks = [
+        {"data": row, "annotations": [annotation(n, flips[n][place]) for n in flips]}
+        for place, row in enumerate(people.drop(columns=["hired", "notes"]).to_dict("records"))
+    ]
+    Path("export.json").write_text(json.dumps(tasks))
     for name, rows in ("corpus", 60), ("trusted", 10):
         words = rng.choice(["ba", "kito", "mune", "sola", "derin", "wu"], (rows, 30))
         texts = [{"text": " ".join(each), "meta": {"language": each[0]}} for each in words]
@@ -277,7 +298,9 @@ def download_politeness(folder):
 def test_every_block_runs_or_is_marked(page, reader, request):
     if page == ON_REAL_DATA:
         download_politeness(request.getfixturevalue("real_data"))
-    reader.follow((ROOT / page).read_text())
+    reader.follow(text := (ROOT / page).read_text())
+    if not page.startswith(("docs/results/", "docs/reference/", "docs/contributing")):
+        assert not any(map(MARK.search, text.splitlines()))
     if page in OUTCOMES:
         OUTCOMES[page](reader.names)
 
