@@ -65,14 +65,13 @@ def audit_holdout(
 
 def audit_sets(sets: Sets) -> Audit:
     splits = {str(role): rows for role, rows in sets.rows.items()}
-    label, target = sets.label, sets.target
     if "holdout" not in splits:
         raise HoldfairError(
             "There is no holdout to audit. Give --holdout, or draw one with --split."
         )
-    names = splits["train"].attribute_names(sets.groups, label)
+    train, holdout, label = splits["train"], splits["holdout"], sets.label
+    names = train.attribute_names(sets.groups, label)
     groups = {role: rows.attributes(names) for role, rows in splits.items() if names}
-    train, holdout = splits["train"], splits["holdout"]
     if groups:
         warn_of_other_spellings(groups["train"], groups["holdout"])
         labels = list(_labels(train, holdout, label)) if label else []
@@ -82,53 +81,46 @@ def audit_sets(sets: Sets) -> Audit:
             for each, rows in zip(groups.values(), people, strict=False)
         ]
         classes = [each[rows] for each, rows in zip(labels, people, strict=False)] or [None, None]
-        audit = audit_counts(frames[0], frames[1], classes[0], classes[1], target)
-        if train.layout.entity:
-            note = f"Counts are of distinct values of {train.layout.entity!r}, and not of rows."
-            audit = replace(
-                audit, train_rows=len(train), holdout_rows=len(holdout), notes=(note, *audit.notes)
-            )
-    elif target == "auto":
+        audit = audit_counts(frames[0], frames[1], classes[0], classes[1], sets.target)
+    elif sets.target == "auto":
         audit = Audit(len(train), len(holdout), "auto", notes=("No --group or --label to count.",))
     else:
         raise HoldfairError("A target gives the shares of groups. Name their column with --group.")
+    notes, findings = [*audit.notes], [*audit.findings]
+    if (entity := train.layout.entity) and groups:
+        audit = replace(audit, train_rows=len(train), holdout_rows=len(holdout))
+        notes.insert(0, f"Counts are of distinct values of {entity!r}, and not of rows.")
+
+    first = sets.checks["holdout"].sampling["original"].to_numpy()
+    if (twice := first >= 0).any():
+        differs = np.asarray(labels[0])[first] != np.asarray(labels[1]) if label else False
+        disagreeing = int((twice & differs).sum())
+        audit = replace(audit, checked_again=int(twice.sum()), disagreeing=disagreeing)
 
     checks: list[leakage.Checked] = []
-    inputs = train.input_names(label, names)
-    contents = _contents(list(splits.values()), inputs)
-    keys = dict(zip(splits, contents.keys, strict=True)) if inputs or train.pictures else {}
-    first = sets.checks["holdout"].sampling["original"].to_numpy()
-    excused = {("train", "holdout"): first >= 0}
-    if (twice := first >= 0).any():
-        differs = np.zeros(len(holdout), bool)
-        if label:
-            differs = np.asarray(labels[0])[first] != np.asarray(labels[1])
-        audit = replace(
-            audit, checked_again=int(twice.sum()), disagreeing=int(differs[twice].sum())
-        )
-    if keys:
+    inputs, excused = train.input_names(label, names), {("train", "holdout"): twice}
+    if inputs or train.pictures:
+        contents = _contents(list(splits.values()), inputs)
+        keys = dict(zip(splits, contents.keys, strict=True))
         strata = {role: pd.Series(groups_of(frame)) for role, frame in groups.items()}
         distinctive = train.pictures is not None or contents.is_distinctive
         checks += leakage.shared_inputs(keys, strata, distinctive, excused)
         checks += leakage.repeated_inputs(keys["train"], keys["holdout"])
-        repeats = leakage.duplication(keys["train"], contents.variety)
-        audit = replace(audit, notes=(*audit.notes, *contents.notes, *repeats))
+        notes += [*contents.notes, *leakage.duplication(keys["train"], contents.variety)]
     else:
-        audit = replace(audit, notes=(*audit.notes, "Without inputs, shared rows cannot be found."))
-    if entity := train.layout.entity:
+        notes.append("Without inputs, shared rows cannot be found.")
+    if entity:
         codes = text_codes([rows.column(entity) for rows in splits.values()])
         checks += leakage.shared_entities(dict(zip(splits, codes, strict=True)), excused)
+
     fresh = holdout.take(np.flatnonzero(~twice))
     if label and (found := contradiction(train, fresh, label, inputs)):
-        audit = replace(audit, findings=(found, *audit.findings))
+        findings.insert(0, found)
     elif label:
         sides = list(zip(frames, classes, strict=True))
-        audit = replace(audit, notes=(*_of_positives(audit, sides, sets.positive), *audit.notes))
-    return replace(
-        audit,
-        overlaps=tuple(overlap for overlap, _ in checks),
-        findings=(*(finding for _, finding in checks if finding), *audit.findings),
-    )
+        notes = [*_of_positives(audit, sides, sets.positive), *notes]
+    leaks, overlaps = [leak for _, leak in checks if leak], tuple(each for each, _ in checks)
+    return replace(audit, overlaps=overlaps, findings=(*leaks, *findings), notes=tuple(notes))
 
 
 def _of_positives(audit: Audit, sides: Any, named: str | None) -> Iterator[str]:
