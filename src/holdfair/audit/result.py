@@ -241,7 +241,7 @@ def audit_verdict(audit: Stored) -> Verdict:
 
 
 def _kind(finding: Stored) -> str:
-    return "shortage" if _is_shortage(finding) else finding["kind"]
+    return "shortage" if finding["kind"].startswith(("short_", "absent_")) else finding["kind"]
 
 
 def _target(audit: Stored) -> str:
@@ -273,15 +273,11 @@ def _rolled_up(audit: Stored) -> list[str]:
     return [f"Those shortages also leave {counted(len(short), 'intersection')} short."]
 
 
-def _is_shortage(finding: Stored) -> bool:
-    return finding["kind"].startswith(("short_", "absent_"))
-
-
 def _headline(findings: Sequence[Stored]) -> str:
     kinds = {finding["kind"] for finding in findings}
     if kinds & {*_GRAVEST}:
         return USELESS if "useless_model" in kinds else CONTRADICTS
-    if short := [finding for finding in findings if _is_shortage(finding)]:
+    if short := [finding for finding in findings if _kind(finding) == "shortage"]:
         first = short[0]
         alike = [
             finding
@@ -341,7 +337,7 @@ def _told(finding: Stored) -> str:
 
 def _action(finding: Stored) -> str:
     remedy = finding["remedy"]
-    if _is_shortage(finding):
+    if _kind(finding) == "shortage":
         return f"For {_subject(finding)}: {remedy[0].lower()}{remedy[1:]}"
     return remedy
 
