@@ -91,23 +91,19 @@ class Study:
     def is_finished(self, trial: Trial) -> bool:
         return (self.folder_of(trial) / RECORD).is_file()
 
-    def finished(self, experiment: str) -> dict[Arm, dict[int, Run]]:
-        """Each arm's finished runs, by seed."""
-        runs: dict[Arm, dict[int, Run]] = {}
-        for trial in self.record.trials:
-            if trial.arm.experiment == experiment and self.is_finished(trial):
-                runs.setdefault(trial.arm, {})[trial.seed] = Run.open(self.folder_of(trial))
-        return runs
-
 
 @dataclass(frozen=True)
 class Grid:
     experiment: Experiment
-    runs: dict[Arm, dict[int, Run]]
+    runs: dict[Arm, dict[int, Run]]  # those that are finished, by seed
 
     @classmethod
     def of(cls, study: Study, name: str) -> Self:
-        return cls(study.record.recipe.experiments[name], study.finished(name))
+        runs: dict[Arm, dict[int, Run]] = {}
+        for trial in study.record.trials:
+            if trial.arm.experiment == name and study.is_finished(trial):
+                runs.setdefault(trial.arm, {})[trial.seed] = Run.open(study.folder_of(trial))
+        return cls(study.record.recipe.experiments[name], runs)
 
     @property
     def without_variants(self) -> Self:
