@@ -94,7 +94,7 @@ def engine_named(
 
     # Otherwise Ray Data queries a Prometheus server for its usage reports.
     os.environ.setdefault("RAY_DATA_USAGE_DISABLED", "1")
-    with ray_engine(address or os.environ.get("RAY_ADDRESS"), workers, 1) as cluster:
+    with ray_engine(address, workers, 1) as cluster:
         context = optional("ray.data", "ray", "--engine ray").DataContext.get_current()
         context.enable_progress_bars = context.print_on_execution_start = False
         context.target_max_block_size = 1 << 20  # so that results are stored as they come

@@ -56,7 +56,8 @@ class RayEngine:
 
 @contextmanager
 def ray_engine(address: str | None, workers: int | None, runs_per_gpu: int) -> Iterator[RayEngine]:
-    """Join the cluster at `address`, or else start one that stays on this machine."""
+    """Join the cluster at `address` or RAY_ADDRESS, or start one that stays on this machine."""
+    address = address or os.environ.get("RAY_ADDRESS")
     with nullcontext() if address else loopback_only():
         ray = optional("ray", "ray", "--engine ray")
         local = {"num_cpus": workers, "include_dashboard": False, "_node_ip_address": _LOOPBACK}

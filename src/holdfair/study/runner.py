@@ -1,6 +1,5 @@
 """Running the trials that a study's folder does not hold yet, with an estimate of the time."""
 
-import os
 import shlex
 import time
 from collections.abc import Iterable, Mapping, Sequence
@@ -82,8 +81,7 @@ def run_study(
         raise HoldfairError("--ray-address and --runs-per-gpu are for Ray. Add --engine ray.")
     flags = [*([f"--data={data}"] if data else []), *(f"--set={each}" for each in overrides)]
     command = shlex.join(["holdfair", "study", str(recipe), *flags, f"--out={out}"])
-    address = ray_address or os.environ.get("RAY_ADDRESS")
-    cluster = ray_engine(address, workers, runs_per_gpu or 4) if engine == "ray" else None
+    cluster = ray_engine(ray_address, workers, runs_per_gpu or 4) if engine == "ray" else None
     loaded, place = load_recipe(str(recipe), overrides), Path(data) if data else None
     study = run_recipe(loaded, place, Path(out), typed_command.get() or command, workers, cluster)
     trials = study.record.trials
