@@ -26,6 +26,7 @@ from holdfair.metrics.estimates import Shown
 
 COLUMNS = "token_ids", "token_losses"
 FILE_NAME = "reference.parquet"
+_HEADER = "kind", "train_fingerprint", "holdout_fingerprint", "details"
 Values = tuple[NDArray[np.float32], dict[str, Any]]  # with the details of their fit
 KINDS_OF_SOFT_LABEL = "soft_label", "chosen_label"
 
@@ -173,13 +174,7 @@ class Reference(Shown):
         frame = self.to_frame()
         if self.labels is not None:
             frame["label_id"] = self.labels
-        header = {
-            "format": VERSIONS["reference"],
-            "kind": self.kind,
-            "train_fingerprint": self.train_fingerprint,
-            "holdout_fingerprint": self.holdout_fingerprint,
-            "details": self.details,
-        }
+        header = {"format": VERSIONS["reference"]} | {name: getattr(self, name) for name in _HEADER}
         table = self.tokens.appended_to(pa.table(frame)) if self.tokens else pa.table(frame)
         table = table.replace_schema_metadata({"holdfair": json.dumps(header)})
         with atomic(Path(path)) as scratch:
