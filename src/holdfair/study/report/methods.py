@@ -1,6 +1,5 @@
 """Several guides side by side, and what repairs and steering changed."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 import pandas as pd
@@ -47,7 +46,7 @@ def most_skewed(grid: Grid) -> list[tuple[Arm, Arm]]:
     """For each guide, its arm with the first holdout and its arm with the last."""
     last = list(grid.experiment.holdout)[-1]
     arms = [arm for arm in ordered_arms(grid) if arm.holdout == last and not arm.variant]
-    return [(sound, arm) for arm in arms if (sound := grid.baseline(arm)) and sound.holdout]
+    return [(sound, arm) for arm in arms if (sound := _sound(grid, arm))]
 
 
 def ordered_arms(grid: Grid) -> list[Arm]:
@@ -123,7 +122,11 @@ def variants_section(grid: Grid, title: str) -> Section:
     if repairs and (seeds := set(grid.runs[repairs[0][0]]) & set(grid.runs[repairs[0][1]])):
         evidence += _each_group(grid, *repairs[0], min(seeds))
     alike = [(before, arm) for before, arm in repairs if arm.variant == repairs[0][1].variant]
-    findings = [finding for pair in alike for finding in _findings(grid, *pair)]
+    findings = [  # what each variant changed, and how near it comes to a sound holdout
+        f"From {_called(grid, arm)} to {_called(grid, after)}, {overall_change(grid, arm, after)}"
+        for before, after in alike
+        for arm in filter(None, [before, _sound(grid, before)])
+    ]
     if curve := _steered_arms(grid):
         evidence.append(_steering_curve(grid, curve))
         findings.append(
@@ -144,13 +147,6 @@ def _called(grid: Grid, arm: Arm) -> str:
     if arm.variant == REPAIRED:
         return "the repaired one"
     return quoted(arm.variant) if arm.variant else f"the {arm.holdout} holdout"
-
-
-def _findings(grid: Grid, before: Arm, after: Arm) -> Iterator[str]:
-    """What the variant changed, and how near it comes to a sound holdout."""
-    for arm in filter(None, [before, _sound(grid, before)]):
-        change = overall_change(grid, arm, after)
-        yield f"From {_called(grid, arm)} to {_called(grid, after)}, {change}"
 
 
 def _sound(grid: Grid, arm: Arm) -> Arm | None:
