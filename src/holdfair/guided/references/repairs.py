@@ -117,20 +117,14 @@ def resample(problem: Problem) -> Repaired:
         raise HoldfairError("The holdout has no row of any target group. Use --repair auto.")
     rows = held[resampled(weights, 4 * len(held), problem.settings.seed)]
     model = problem.fit(rows, problem.train_rows)
-    reasons = [
-        "The holdout's rows were repeated up to the target's shares.",
-        *_unhelped(population),
-    ]
-    return Repaired("resample", model.losses(problem.train), population, reasons)
+    how = "The holdout's rows were repeated up to the target's shares."
+    return _without_borrowing("resample", model.losses(problem.train), population, how)
 
 
 def quotas(problem: Problem) -> Repaired:
     population = _grouped_population(problem)
-    reasons = [
-        "The reference is unchanged, and each group gets its target share of the selected rows.",
-        *_unhelped(population),
-    ]
-    return Repaired("quotas", as_published(problem)[0], population, reasons)
+    how = "The reference is unchanged, and each group gets its target share of the selected rows."
+    return _without_borrowing("quotas", as_published(problem)[0], population, how)
 
 
 def prior(problem: Problem) -> Repaired:
@@ -138,12 +132,11 @@ def prior(problem: Problem) -> Repaired:
     population = Population.of(problem)
     rows = population.balanced(problem.holdout_rows)
     model = problem.fit(rows, problem.train_rows, population.adjustment(rows))
-    reasons = [
+    how = (
         "The reference learned from the holdout alone, with the target's mix of classes in place "
-        "of the holdout's.",
-        *_unhelped(population),
-    ]
-    return Repaired("prior", model.losses(problem.train), population, reasons)
+        "of the holdout's."
+    )
+    return _without_borrowing("prior", model.losses(problem.train), population, how)
 
 
 def cross_fit(problem: Problem) -> Repaired:
@@ -234,11 +227,13 @@ def _grouped_population(problem: Problem) -> Population:
     return Population.of(problem)
 
 
-def _unhelped(population: Population) -> list[str]:
+def _without_borrowing(
+    applied: str, losses: NDArray[np.float32], population: Population, how: str
+) -> Repaired:
     held = set(population.problem.groups[population.problem.holdout_rows])
     absent = [name for name, share in population.shares.items() if share and name not in held]
     warning = f"With no holdout rows, {listing(absent)} cannot be learned in this way. Label some."
-    return [warning] if absent else []
+    return Repaired(applied, losses, population, [how, warning] if absent else [how])
 
 
 def _losses(population: Population, borrowed: Positions, trusted: Positions) -> NDArray[np.float32]:
