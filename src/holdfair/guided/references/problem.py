@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from holdfair.core.draws import SHORT_BELOW, Positions, matching_weights, resampled
-from holdfair.core.errors import HoldfairError, listing
+from holdfair.core.errors import listing
 from holdfair.core.seeds import Stream, derive
 from holdfair.core.settings import Objective, Settings
 from holdfair.core.split import Split
@@ -41,13 +41,6 @@ class Problem(TwoSets):
     @property
     def has_classes(self) -> bool:
         return self.learner.objective is Objective.CLASSES and self.both.labels is not None
-
-    def require_classes(self) -> None:
-        if not self.has_classes:
-            raise HoldfairError(
-                f"The repair {self.settings.repair!r} needs rows with a class id and the "
-                "default loss. Use 'auto' or 'cross-fit', which work with any loss."
-            )
 
     @cached_property
     def strata(self) -> NDArray[np.int64]:

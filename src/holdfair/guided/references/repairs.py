@@ -128,7 +128,11 @@ def quotas(problem: Problem) -> Repaired:
 
 
 def prior(problem: Problem) -> Repaired:
-    problem.require_classes()
+    if not problem.has_classes:
+        raise HoldfairError(
+            f"The repair {problem.settings.repair!r} needs rows with a class id and the "
+            "default loss. Use 'auto' or 'cross-fit', which work with any loss."
+        )
     population = Population.of(problem)
     rows = population.balanced(problem.holdout_rows)
     model = problem.fit(rows, problem.train_rows, population.adjustment(rows))
