@@ -32,7 +32,7 @@ from holdfair.guided.feeds import Feeds
 from holdfair.guided.guides.base import Guide, Workbench
 from holdfair.guided.holdout import Holdout, Lookup, drawn_beside
 from holdfair.guided.losses import LossFn, cross_entropy, row_losses
-from holdfair.guided.references.problem import Problem, repair_record
+from holdfair.guided.references.problem import Problem, repair_record, require_auto_or_none
 from holdfair.io.targets import Target, target_shares
 from holdfair.model.dense import dense_features
 from holdfair.runs.reference import Reference
@@ -268,10 +268,7 @@ def weight_repair(
     asked = settings.repair
     if asked == "none":
         return {}
-    if asked not in ("auto", "resample"):
-        raise HoldfairError(
-            f"The repair {asked!r} is for rho-loss. For this guide, use auto or none."
-        )
+    require_auto_or_none(asked, "resample")
     if not (settings.match_groups and len(train.columns)):
         return _without_groups(asked, target, has_kinds)
     shares = target_shares(target, train, holdout)

@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from holdfair.core.draws import SHORT_BELOW, Positions, matching_weights, resampled
-from holdfair.core.errors import listing
+from holdfair.core.errors import HoldfairError, listing
 from holdfair.core.seeds import Stream, derive
 from holdfair.core.settings import Objective, Settings
 from holdfair.core.split import Split
@@ -81,6 +81,13 @@ class Problem(TwoSets):
     def scores(self, model: Fitted, rows: Positions) -> NDArray[np.float32]:
         """Log probabilities, up to the last class that has a row."""
         return model.log_probabilities(self[rows])[:, : self.labels.max() + 1]
+
+
+def require_auto_or_none(repair: str, *others: str) -> None:
+    if repair not in (allowed := ("auto", "none", *others)):
+        raise HoldfairError(
+            f"The repair {repair!r} is for rho-loss. This guide takes {listing(allowed)}."
+        )
 
 
 def repair_record(

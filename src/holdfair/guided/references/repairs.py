@@ -16,7 +16,7 @@ from scipy.special import bdtr, bdtrc
 from holdfair.core.draws import SHORT_BELOW, Composition, Positions, resampled
 from holdfair.core.errors import HoldfairError, listing
 from holdfair.core.seeds import Stream, derive
-from holdfair.guided.references.problem import Population, Problem
+from holdfair.guided.references.problem import Population, Problem, require_auto_or_none
 from holdfair.metrics.estimates import Floats
 from holdfair.model.calibration import calibrated, probability_right
 
@@ -288,7 +288,7 @@ def _because(reason: str, repaired: Repaired) -> Repaired:
 def lent_rows(problem: Problem) -> tuple[NDArray[np.float32], dict[str, Any]]:
     """1 for each training row that joins the holdout, and 0 for the rest."""
     asked, is_lent = problem.settings.repair, np.zeros(len(problem.train_rows), np.float32)
-    _require_auto_or_none(problem, "resample")
+    require_auto_or_none(asked, "resample")
     if asked == "none":
         return is_lent, {}
     population, groups = Population.of(problem), problem.groups
@@ -321,17 +321,9 @@ def vetted_rows(problem: Problem) -> tuple[Positions, str]:
     return rows, f"Judged against the holdout, {len(rows):,} training rows have trustworthy labels."
 
 
-def _require_auto_or_none(problem: Problem, *others: str) -> None:
-    if problem.settings.repair not in (allowed := ("auto", "none", *others)):
-        raise HoldfairError(
-            f"The repair {problem.settings.repair!r} is for rho-loss. "
-            f"This guide takes {listing(allowed)}."
-        )
-
-
 def group_losses(problem: Problem) -> tuple[NDArray[np.float32], dict[str, Any]]:
     """Each training row's loss under each group's model. With `auto`, they borrow vetted rows."""
-    _require_auto_or_none(problem)
+    require_auto_or_none(problem.settings.repair)
     names, train = list(problem.groups.categories), problem.train_rows
     if problem.train.groups.empty or len(names) > MAX_GROUPS:
         raise HoldfairError(
