@@ -111,7 +111,9 @@ class Tally(Stateful):
             self._widen()
         if len(self._picks):
             if self._picks.device != rows.device:
-                self._move_to(rows.device)
+                self._count_waiting()
+                held = self._codes, self._picks, self._windows
+                self._codes, self._picks, self._windows = (sent(each, rows.device) for each in held)
             # Copies, since the caller may fill the same tensors again.
             if weights is not None:
                 weights = ddp_group.gathered(weights.to(self._picks, copy=True))
@@ -149,11 +151,6 @@ class Tally(Stateful):
     def _leaves(self, prefix: str = "") -> Iterator[tuple[str, Stateful, str]]:
         self._count_waiting()
         return super()._leaves(prefix)
-
-    def _move_to(self, device: torch.device) -> None:
-        self._count_waiting()
-        held = self._codes, self._picks, self._windows
-        self._codes, self._picks, self._windows = (sent(each, device) for each in held)
 
     def _count_waiting(self) -> None:
         if not self._waiting:

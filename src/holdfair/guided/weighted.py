@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from holdfair.core.split import Split
 from holdfair.guided.job import Job, learner_for
 from holdfair.guided.references.fitting import reference_for
 from holdfair.labels.data import TrainingSet
@@ -38,11 +37,8 @@ class Weighted:
 
     def guesses(self) -> NDArray[np.int64]:
         """The class of each evaluated row, from a run that keeps nothing."""
-        return self._fitted(self._reference())[0].log_probabilities(self._evaluated).argmax(axis=1)
-
-    @property
-    def _evaluated(self) -> Split:
-        return self.splits.get("test") or self.splits["holdout"]
+        evaluated = self.splits.get("test") or self.splits["holdout"]
+        return self._fitted(self._reference())[0].log_probabilities(evaluated).argmax(axis=1)
 
     def _reference(self) -> Reference | None:
         kind = self.job.guide.reference_kind
