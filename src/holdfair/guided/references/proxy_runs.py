@@ -41,10 +41,8 @@ def proxy_changes(problem: Problem, guided: Guided) -> tuple[Floats, Integers]:
     guesses = np.full(len(problem.train), -1)
     with progress("Forecast", TURNS, "proxy run") as bar:
         for turn in range(TURNS):
-            aside, seed = (
-                by_stratum[turn::TURNS],
-                derive(problem.settings.seed, Stream.FORECAST, turn),
-            )
+            aside = by_stratum[turn::TURNS]
+            seed = derive(problem.settings.seed, Stream.FORECAST, turn)
             tested = np.intersect1d(aside, trusted)
             sound = _sound_holdout(problem, shares, np.setdiff1d(trusted, aside), seed)
             changes[turn, tested] = 0

@@ -89,10 +89,8 @@ def fit_token_reference(
     network = users_network(make_model, settings, device, sequence_loss)
     stack = partial(_tokens_only, collate_fn or collate)
     sets = dataset_splits((train, holdout), (groups, holdout_groups), stack, network.objective)
-    problem, saved = (
-        Problem(network, *sets, network.settings, "train"),
-        Path(path) if path else None,
-    )
+    problem = Problem(network, *sets, network.settings, "train")
+    saved = Path(path) if path else None
     return reference_of("token_loss", *sets, repair, lambda: problem, saved)
 
 
