@@ -1,4 +1,4 @@
-"""Batches that know which training rows they hold, their loader, and checks that they line up."""
+"""Batches that know which training rows they hold, their sampler, and checks that they line up."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from dataclasses import dataclass
@@ -8,16 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.utils.data import (
-    BatchSampler,
-    DataLoader,
-    Dataset,
-    IterableDataset,
-    RandomSampler,
-    SequentialSampler,
-    TensorDataset,
-    default_collate,
-)
+from torch.utils.data import BatchSampler, Dataset, IterableDataset, TensorDataset, default_collate
 
 from holdfair.core.errors import HoldfairError, listing
 from holdfair.core.fingerprint import fingerprint
@@ -226,31 +217,6 @@ def collate(rows: list[Any]) -> Any:
 def _tensor_if_numbers(value: Any) -> Any:
     is_numbers = isinstance(value, list) and np.asarray(value[:1]).dtype.kind in "biuf"
     return torch.tensor(value) if is_numbers else value
-
-
-def shortlist_loader(
-    dataset: Any,
-    shortlist: Callable[[Tensor], Tensor],
-    narrows: bool,
-    draw: int,
-    shuffle: bool,
-    **options: Any,
-) -> DataLoader[Batch]:
-    if "batch_sampler" in options:
-        raise HoldfairError(
-            "The guide's loader makes its own batches. Give it a `sampler`, or give your "
-            "`batch_sampler` to a DataLoader over `holdfair.indexed(train)`."
-        )
-    rows: Any = indexed(dataset)
-    if (order := options.pop("sampler", None)) is None:
-        generator = options.get("generator")
-        order = RandomSampler(rows, generator=generator) if shuffle else SequentialSampler(rows)
-    batches = shortlisting(shortlist, order, draw, options.pop("drop_last", False), narrows)
-    collator = ShortlistCollator(options.pop("collate_fn", None) or collate)
-    loader = DataLoader(rows, batch_sampler=batches, collate_fn=collator, **options)
-    # torch sets a sequential sampler here, and Lightning would distribute that in place of ours.
-    vars(loader)["sampler"] = order
-    return loader
 
 
 def shortlisting(

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any, ClassVar, Protocol, Self
 
 from torch import Tensor, nn
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, RandomSampler, SequentialSampler
 
 from holdfair.core.devices import may_not_block
 from holdfair.core.errors import HoldfairError
@@ -13,10 +13,13 @@ from holdfair.core.settings import Settings
 from holdfair.guided.batch import (
     Batch,
     Shortlist,
+    ShortlistCollator,
     as_dataset,
     check_batch,
     check_dataset,
-    shortlist_loader,
+    collate,
+    indexed,
+    shortlisting,
 )
 from holdfair.guided.holdout import Holdout
 from holdfair.guided.losses import LossFn, cross_entropy
@@ -154,9 +157,22 @@ class Guide(Stateful, ABC):
         """A DataLoader that draws `batch_size` candidates, and reads only those that are needed."""
         self._check_dataset(dataset := as_dataset(dataset))
         self._check_size(batch_size)
-        return shortlist_loader(
-            dataset, self.shortlist, self._is_lazy, batch_size, shuffle, **options
-        )
+        if "batch_sampler" in options:
+            raise HoldfairError(
+                "The guide's loader makes its own batches. Give it a `sampler`, or give your "
+                "`batch_sampler` to a DataLoader over `holdfair.indexed(train)`."
+            )
+        rows: Any = indexed(dataset)
+        if (order := options.pop("sampler", None)) is None:
+            generator = options.get("generator")
+            order = RandomSampler(rows, generator=generator) if shuffle else SequentialSampler(rows)
+        drop_last = options.pop("drop_last", False)
+        batches = shortlisting(self.shortlist, order, batch_size, drop_last, self._is_lazy)
+        collator = ShortlistCollator(options.pop("collate_fn", None) or collate)
+        loader = DataLoader(rows, batch_sampler=batches, collate_fn=collator, **options)
+        # torch sets a sequential sampler here, which Lightning would distribute in place of ours.
+        vars(loader)["sampler"] = order
+        return loader
 
     def shortlist(self, rows: Tensor) -> Tensor:
         """Of some candidates' ids, those whose data the guide needs."""
