@@ -42,13 +42,6 @@ class Problem(TwoSets):
     def has_classes(self) -> bool:
         return self.learner.objective is Objective.CLASSES and self.both.labels is not None
 
-    def require_classes(self) -> None:
-        if not self.has_classes:
-            raise HoldfairError(
-                f"The repair {self.settings.repair!r} needs rows with a class id and the "
-                "default loss. Use 'auto' or 'cross-fit', which work with any loss."
-            )
-
     @cached_property
     def strata(self) -> NDArray[np.int64]:
         codes = self.groups.codes.astype(np.int64)
@@ -88,6 +81,13 @@ class Problem(TwoSets):
     def scores(self, model: Fitted, rows: Positions) -> NDArray[np.float32]:
         """Log probabilities, up to the last class that has a row."""
         return model.log_probabilities(self[rows])[:, : self.labels.max() + 1]
+
+
+def require_auto_or_none(repair: str, *others: str) -> None:
+    if repair not in (allowed := ("auto", "none", *others)):
+        raise HoldfairError(
+            f"The repair {repair!r} is for rho-loss. This guide takes {listing(allowed)}."
+        )
 
 
 def repair_record(

@@ -16,7 +16,7 @@ from scipy.special import bdtr, bdtrc
 from holdfair.core.draws import SHORT_BELOW, Composition, Positions, resampled
 from holdfair.core.errors import HoldfairError, listing
 from holdfair.core.seeds import Stream, derive
-from holdfair.guided.references.problem import Population, Problem
+from holdfair.guided.references.problem import Population, Problem, require_auto_or_none
 from holdfair.metrics.estimates import Floats
 from holdfair.model.calibration import calibrated, probability_right
 
@@ -117,33 +117,30 @@ def resample(problem: Problem) -> Repaired:
         raise HoldfairError("The holdout has no row of any target group. Use --repair auto.")
     rows = held[resampled(weights, 4 * len(held), problem.settings.seed)]
     model = problem.fit(rows, problem.train_rows)
-    reasons = [
-        "The holdout's rows were repeated up to the target's shares.",
-        *_unhelped(population),
-    ]
-    return Repaired("resample", model.losses(problem.train), population, reasons)
+    how = "The holdout's rows were repeated up to the target's shares."
+    return _without_borrowing("resample", model.losses(problem.train), population, how)
 
 
 def quotas(problem: Problem) -> Repaired:
     population = _grouped_population(problem)
-    reasons = [
-        "The reference is unchanged, and each group gets its target share of the selected rows.",
-        *_unhelped(population),
-    ]
-    return Repaired("quotas", as_published(problem)[0], population, reasons)
+    how = "The reference is unchanged, and each group gets its target share of the selected rows."
+    return _without_borrowing("quotas", as_published(problem)[0], population, how)
 
 
 def prior(problem: Problem) -> Repaired:
-    problem.require_classes()
+    if not problem.has_classes:
+        raise HoldfairError(
+            f"The repair {problem.settings.repair!r} needs rows with a class id and the "
+            "default loss. Use 'auto' or 'cross-fit', which work with any loss."
+        )
     population = Population.of(problem)
     rows = population.balanced(problem.holdout_rows)
     model = problem.fit(rows, problem.train_rows, population.adjustment(rows))
-    reasons = [
+    how = (
         "The reference learned from the holdout alone, with the target's mix of classes in place "
-        "of the holdout's.",
-        *_unhelped(population),
-    ]
-    return Repaired("prior", model.losses(problem.train), population, reasons)
+        "of the holdout's."
+    )
+    return _without_borrowing("prior", model.losses(problem.train), population, how)
 
 
 def cross_fit(problem: Problem) -> Repaired:
@@ -234,11 +231,13 @@ def _grouped_population(problem: Problem) -> Population:
     return Population.of(problem)
 
 
-def _unhelped(population: Population) -> list[str]:
+def _without_borrowing(
+    applied: str, losses: NDArray[np.float32], population: Population, how: str
+) -> Repaired:
     held = set(population.problem.groups[population.problem.holdout_rows])
     absent = [name for name, share in population.shares.items() if share and name not in held]
     warning = f"With no holdout rows, {listing(absent)} cannot be learned in this way. Label some."
-    return [warning] if absent else []
+    return Repaired(applied, losses, population, [how, warning] if absent else [how])
 
 
 def _losses(population: Population, borrowed: Positions, trusted: Positions) -> NDArray[np.float32]:
@@ -289,7 +288,7 @@ def _because(reason: str, repaired: Repaired) -> Repaired:
 def lent_rows(problem: Problem) -> tuple[NDArray[np.float32], dict[str, Any]]:
     """1 for each training row that joins the holdout, and 0 for the rest."""
     asked, is_lent = problem.settings.repair, np.zeros(len(problem.train_rows), np.float32)
-    _require_auto_or_none(problem, "resample")
+    require_auto_or_none(asked, "resample")
     if asked == "none":
         return is_lent, {}
     population, groups = Population.of(problem), problem.groups
@@ -322,17 +321,9 @@ def vetted_rows(problem: Problem) -> tuple[Positions, str]:
     return rows, f"Judged against the holdout, {len(rows):,} training rows have trustworthy labels."
 
 
-def _require_auto_or_none(problem: Problem, *others: str) -> None:
-    if problem.settings.repair not in (allowed := ("auto", "none", *others)):
-        raise HoldfairError(
-            f"The repair {problem.settings.repair!r} is for rho-loss. "
-            f"This guide takes {listing(allowed)}."
-        )
-
-
 def group_losses(problem: Problem) -> tuple[NDArray[np.float32], dict[str, Any]]:
     """Each training row's loss under each group's model. With `auto`, they borrow vetted rows."""
-    _require_auto_or_none(problem)
+    require_auto_or_none(problem.settings.repair)
     names, train = list(problem.groups.categories), problem.train_rows
     if problem.train.groups.empty or len(names) > MAX_GROUPS:
         raise HoldfairError(
