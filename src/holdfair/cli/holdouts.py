@@ -13,6 +13,7 @@ from holdfair.cli.outputs import (
     check_output,
     check_output_table,
     deliver,
+    named_inputs,
     print_json,
     report_files,
     require_own_folder,
@@ -94,9 +95,7 @@ def labels(as_json: bool, out: Path | None, **flags: Any) -> None:
     from holdfair.labels.page import labels_page
 
     if out:
-        check_output_table(
-            out, flags["train"], *flags["holdout"], flags["appeals"], Path(flags["target"])
-        )
+        check_output_table(out, *named_inputs(flags))
     check = check_labels(**flags)
     if out:  # before anything is printed, which a closed pipe would cut short
         write_table(check.rows, out)
@@ -146,13 +145,7 @@ def plan(
     from holdfair.report.page import Page
     from holdfair.report.terminal import print_page
 
-    inputs = (
-        flags["pool"],
-        *flags["holdout"],
-        flags["train"],
-        flags["appeals"],
-        Path(flags["target"]),
-    )
+    inputs = flags["pool"], *named_inputs(flags)
     planned: Plan
     if recheck:
         from holdfair.labels.checking.plan import files_of

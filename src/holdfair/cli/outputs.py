@@ -15,6 +15,11 @@ if TYPE_CHECKING:
 CHECK_FAILED = 3
 
 
+def named_inputs(flags: dict[str, Any]) -> list[Path | None]:
+    """The files that the shared data flags name."""
+    return [flags["train"], *flags["holdout"], flags["appeals"], Path(flags["target"])]
+
+
 def check_output_table(out: Path, *inputs: Path | None) -> None:
     from holdfair.io.tables import check_table_name
 

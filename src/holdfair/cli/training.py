@@ -9,7 +9,7 @@ import click
 from holdfair.cli import options, settings
 from holdfair.cli.deciding import decision
 from holdfair.cli.options import HeadedCommand
-from holdfair.cli.outputs import check_output_table, deliver, present
+from holdfair.cli.outputs import check_output_table, deliver, named_inputs, present
 from holdfair.core.process_group import is_first_process
 from holdfair.core.settings import SAMPLING
 from holdfair.report.page import typed_command
@@ -67,9 +67,7 @@ def score(out: Path, **flags: Any) -> None:
     from holdfair.report.terminal import print_page
     from holdfair.runs.pages.reference import reference_sections
 
-    check_output_table(
-        out, flags["train"], *flags["holdout"], flags["appeals"], Path(flags["target"])
-    )
+    check_output_table(out, *named_inputs(flags))
     reference = score_rows(**flags)
     if not is_first_process():
         return
