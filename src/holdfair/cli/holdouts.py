@@ -14,7 +14,6 @@ from holdfair.cli.outputs import (
     check_output_table,
     deliver,
     named_inputs,
-    print_json,
     report_files,
     require_own_folder,
     save_report,
@@ -143,7 +142,6 @@ def plan(
     from holdfair.audit.page import plan_section
     from holdfair.io.tables import write_table
     from holdfair.report.page import Page
-    from holdfair.report.terminal import print_page
 
     inputs = flags["pool"], *named_inputs(flags)
     planned: Plan
@@ -163,10 +161,7 @@ def plan(
         if out:
             write_table(table, out)
         wrote = f"Wrote {len(table):,} rows to {out}"
-    if as_json:
-        print_json(planned.to_dict())
-    else:
-        print_page(Page("", [plan_section(planned.to_dict())]))
+    deliver(Page("", [plan_section(document := planned.to_dict())]), document, as_json)
     if out:
         click.echo(f"\n{wrote}", err=as_json)
     elif planned.rows is not None and not as_json:

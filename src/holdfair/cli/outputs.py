@@ -48,10 +48,6 @@ def check_output(out: Path, *inputs: Path | None) -> None:
     require_replaceable(out)
 
 
-def print_json(document: Any) -> None:
-    click.echo(json.dumps(document, indent=1, allow_nan=False))
-
-
 def require_own_folder(out: Path | None, record: str) -> None:
     """A command may replace its own earlier report, and nothing else."""
     from holdfair.runs.folder import require_unused
@@ -86,7 +82,7 @@ def show(page: "Page", document: Any, as_json: bool, record: Path | None) -> Non
     from holdfair.report.terminal import print_page
 
     if as_json:
-        print_json(document)
+        click.echo(json.dumps(document, indent=1, allow_nan=False))
     else:
         print_page(page)
     if record:
