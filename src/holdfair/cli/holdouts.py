@@ -21,7 +21,7 @@ from holdfair.cli.outputs import (
 )
 from holdfair.core.errors import HoldfairError
 from holdfair.core.options import CheckOptions
-from holdfair.report.page import typed_command
+from holdfair.report.page import Page, typed_command
 
 if TYPE_CHECKING:
     from holdfair.audit import Plan
@@ -141,7 +141,6 @@ def plan(
     """
     from holdfair.audit.page import plan_section
     from holdfair.io.tables import write_table
-    from holdfair.report.page import Page
 
     inputs = flags["pool"], *named_inputs(flags)
     planned: Plan

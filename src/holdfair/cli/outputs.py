@@ -2,15 +2,13 @@
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from holdfair.cli.options import CONFIGURED_INPUTS
 from holdfair.core.errors import HoldfairError
-
-if TYPE_CHECKING:
-    from holdfair.report.page import Page
+from holdfair.report.page import Page
 
 CHECK_FAILED = 3
 
@@ -62,7 +60,7 @@ def report_files(record: Path | None) -> list[Path]:
     return [record, record.with_name("report.html")] if record else []
 
 
-def save_report(page: "Page", document: Any, record: Path | None) -> None:
+def save_report(page: Page, document: Any, record: Path | None) -> None:
     """Given a place for a result's JSON, save it there with its report."""
     if record:
         from holdfair.core.files import outputs, write_json
@@ -73,12 +71,12 @@ def save_report(page: "Page", document: Any, record: Path | None) -> None:
             write_page(page, record.with_name("report.html"))
 
 
-def deliver(page: "Page", document: Any, as_json: bool, record: Path | None = None) -> None:
+def deliver(page: Page, document: Any, as_json: bool, record: Path | None = None) -> None:
     save_report(page, document, record)  # first, since a reader such as `head` may end the command
     show(page, document, as_json, record)
 
 
-def show(page: "Page", document: Any, as_json: bool, record: Path | None) -> None:
+def show(page: Page, document: Any, as_json: bool, record: Path | None) -> None:
     from holdfair.report.terminal import print_page
 
     if as_json:

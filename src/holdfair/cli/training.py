@@ -12,7 +12,7 @@ from holdfair.cli.options import HeadedCommand
 from holdfair.cli.outputs import check_output_table, deliver, named_inputs, present
 from holdfair.core.process_group import is_first_process
 from holdfair.core.settings import SAMPLING
-from holdfair.report.page import typed_command
+from holdfair.report.page import Page, typed_command
 
 
 @click.command(cls=HeadedCommand)
@@ -63,7 +63,6 @@ def score(out: Path, **flags: Any) -> None:
     from holdfair.commands.train import score_rows
     from holdfair.core.files import outputs
     from holdfair.io.tables import PARQUET, write_table
-    from holdfair.report.page import Page
     from holdfair.report.terminal import print_page
     from holdfair.runs.pages.reference import reference_sections
 
