@@ -110,9 +110,6 @@ def open_picture(picture: Picture, side: int | None = None) -> Image.Image:
     """An upright image in mode L or RGB, with any transparency laid over white."""
     if isinstance(picture.content, np.ndarray):
         return Image.fromarray(picture.content)
-    too_large = HoldfairError(
-        f"The image {picture.name} has more than {MAX_PIXELS:,} pixels. Shrink or remove it."
-    )
     try:
         with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
             file = Image.open(io.BytesIO(picture.content), formats=_FORMATS)
@@ -122,7 +119,9 @@ def open_picture(picture: Picture, side: int | None = None) -> Image.Image:
             file.draft(None, (2 * side, 2 * side))  # JPEG can decode straight to a smaller size
         image = ImageOps.exif_transpose(file)
     except Image.DecompressionBombError:
-        raise too_large from None
+        raise HoldfairError(
+            f"The image {picture.name} has more than {MAX_PIXELS:,} pixels. Shrink or remove it."
+        ) from None
     except (OSError, SyntaxError, ValueError) as error:
         cause = "its format is unknown" if isinstance(error, UnidentifiedImageError) else error
         raise HoldfairError(
