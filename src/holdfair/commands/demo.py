@@ -9,7 +9,7 @@ import pandas as pd
 from holdfair.commands.fit import fit_model
 from holdfair.commands.plan import plan_checks
 from holdfair.commands.train import train_model
-from holdfair.core.files import output
+from holdfair.core.files import write_text
 from holdfair.io.answers import ANSWER
 from holdfair.io.datasets import read_digits
 from holdfair.io.tables import write_table
@@ -79,5 +79,4 @@ def leave_tickets(folder: Path) -> None:
     write_table(table, folder / "tickets.csv")
     write_table(rows.assign(**{ANSWER: teams[rows["ticket"].astype(int)]}), folder / "answers.csv")
     settings = {"train": "tickets.csv", **columns}
-    with output(folder / "tickets.toml") as scratch:
-        scratch.write_text("".join(f'{k} = "{v}"\n' for k, v in settings.items()), "utf-8")
+    write_text(folder / "tickets.toml", "".join(f'{k} = "{v}"\n' for k, v in settings.items()))
