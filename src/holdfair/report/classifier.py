@@ -250,19 +250,11 @@ def decision_sections(metrics: Figures) -> list[Section]:
 
 
 def _cost(before: Figures, after: Figures, names: tuple[str, str]) -> Table:
-    sides = before, after
     overall = {**RATE_HEADINGS, "flagged": "Flagged (%)"}
-    rows = [
-        ["Accuracy (%)", *(with_interval(side["accuracy"]) for side in sides)],
-        *(
-            [name, *(with_interval(side["overall"][key]) for side in sides)]
-            for key, name in overall.items()
-        ),
-        *(
-            [METRIC_NAMES[key], *(with_interval(side[key]) for side in sides)]
-            for key in ("tprd", "fpr_gap")
-        ),
-    ]
+    figures = [("Accuracy (%)", before["accuracy"], after["accuracy"])]
+    figures += [(overall[key], before["overall"][key], after["overall"][key]) for key in overall]
+    figures += [(METRIC_NAMES[key], before[key], after[key]) for key in ("tprd", "fpr_gap")]
+    rows = [[name, with_interval(was), with_interval(now)] for name, was, now in figures]
     return Table("Overall", ["Measure", *names], rows)
 
 
