@@ -13,7 +13,7 @@ from holdfair.cli.outputs import (
     check_output,
     check_output_table,
     deliver,
-    print_json,
+    named_inputs,
     report_files,
     require_own_folder,
     save_report,
@@ -21,7 +21,7 @@ from holdfair.cli.outputs import (
 )
 from holdfair.core.errors import HoldfairError
 from holdfair.core.options import CheckOptions
-from holdfair.report.page import typed_command
+from holdfair.report.page import Page, typed_command
 
 if TYPE_CHECKING:
     from holdfair.audit import Plan
@@ -94,9 +94,7 @@ def labels(as_json: bool, out: Path | None, **flags: Any) -> None:
     from holdfair.labels.page import labels_page
 
     if out:
-        check_output_table(
-            out, flags["train"], *flags["holdout"], flags["appeals"], Path(flags["target"])
-        )
+        check_output_table(out, *named_inputs(flags))
     check = check_labels(**flags)
     if out:  # before anything is printed, which a closed pipe would cut short
         write_table(check.rows, out)
@@ -143,16 +141,8 @@ def plan(
     """
     from holdfair.audit.page import plan_section
     from holdfair.io.tables import write_table
-    from holdfair.report.page import Page
-    from holdfair.report.terminal import print_page
 
-    inputs = (
-        flags["pool"],
-        *flags["holdout"],
-        flags["train"],
-        flags["appeals"],
-        Path(flags["target"]),
-    )
+    inputs = flags["pool"], *named_inputs(flags)
     planned: Plan
     if recheck:
         from holdfair.labels.checking.plan import files_of
@@ -170,10 +160,7 @@ def plan(
         if out:
             write_table(table, out)
         wrote = f"Wrote {len(table):,} rows to {out}"
-    if as_json:
-        print_json(planned.to_dict())
-    else:
-        print_page(Page("", [plan_section(planned.to_dict())]))
+    deliver(Page("", [plan_section(document := planned.to_dict())]), document, as_json)
     if out:
         click.echo(f"\n{wrote}", err=as_json)
     elif planned.rows is not None and not as_json:

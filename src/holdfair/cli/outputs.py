@@ -2,17 +2,20 @@
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from holdfair.cli.options import CONFIGURED_INPUTS
 from holdfair.core.errors import HoldfairError
-
-if TYPE_CHECKING:
-    from holdfair.report.page import Page
+from holdfair.report.page import Page
 
 CHECK_FAILED = 3
+
+
+def named_inputs(flags: dict[str, Any]) -> list[Path | None]:
+    """The files that the shared data flags name."""
+    return [flags["train"], *flags["holdout"], flags["appeals"], Path(flags["target"])]
 
 
 def check_output_table(out: Path, *inputs: Path | None) -> None:
@@ -43,10 +46,6 @@ def check_output(out: Path, *inputs: Path | None) -> None:
     require_replaceable(out)
 
 
-def print_json(document: Any) -> None:
-    click.echo(json.dumps(document, indent=1, allow_nan=False))
-
-
 def require_own_folder(out: Path | None, record: str) -> None:
     """A command may replace its own earlier report, and nothing else."""
     from holdfair.runs.folder import require_unused
@@ -61,7 +60,7 @@ def report_files(record: Path | None) -> list[Path]:
     return [record, record.with_name("report.html")] if record else []
 
 
-def save_report(page: "Page", document: Any, record: Path | None) -> None:
+def save_report(page: Page, document: Any, record: Path | None) -> None:
     """Given a place for a result's JSON, save it there with its report."""
     if record:
         from holdfair.core.files import outputs, write_json
@@ -72,16 +71,16 @@ def save_report(page: "Page", document: Any, record: Path | None) -> None:
             write_page(page, record.with_name("report.html"))
 
 
-def deliver(page: "Page", document: Any, as_json: bool, record: Path | None = None) -> None:
+def deliver(page: Page, document: Any, as_json: bool, record: Path | None = None) -> None:
     save_report(page, document, record)  # first, since a reader such as `head` may end the command
     show(page, document, as_json, record)
 
 
-def show(page: "Page", document: Any, as_json: bool, record: Path | None) -> None:
+def show(page: Page, document: Any, as_json: bool, record: Path | None) -> None:
     from holdfair.report.terminal import print_page
 
     if as_json:
-        print_json(document)
+        click.echo(json.dumps(document, indent=1, allow_nan=False))
     else:
         print_page(page)
     if record:

@@ -9,10 +9,10 @@ import click
 from holdfair.cli import options, settings
 from holdfair.cli.deciding import decision
 from holdfair.cli.options import HeadedCommand
-from holdfair.cli.outputs import check_output_table, deliver, present
+from holdfair.cli.outputs import check_output_table, deliver, named_inputs, present
 from holdfair.core.process_group import is_first_process
 from holdfair.core.settings import SAMPLING
-from holdfair.report.page import typed_command
+from holdfair.report.page import Page, typed_command
 
 
 @click.command(cls=HeadedCommand)
@@ -63,13 +63,10 @@ def score(out: Path, **flags: Any) -> None:
     from holdfair.commands.train import score_rows
     from holdfair.core.files import outputs
     from holdfair.io.tables import PARQUET, write_table
-    from holdfair.report.page import Page
     from holdfair.report.terminal import print_page
     from holdfair.runs.pages.reference import reference_sections
 
-    check_output_table(
-        out, flags["train"], *flags["holdout"], flags["appeals"], Path(flags["target"])
-    )
+    check_output_table(out, *named_inputs(flags))
     reference = score_rows(**flags)
     if not is_first_process():
         return
