@@ -69,7 +69,10 @@ def load_extractor(name: str, real: SplitFeed) -> Extractor:
 
 
 def imagenet_inception(model: Snapshot, config: dict[str, Any]) -> Encoder:
-    """timm's Inception-v3. Its weights are not the 2015 ones, so its distance is no FID."""
+    """timm's Inception-v3. Its weights are not the 2015 ones, so its distance is no FID.
+
+    It runs in float32, since bfloat16 moves an image's features by a tenth of their variance.
+    """
     timm = optional("timm", "fid", f"The extractor {model.name!r}")
     network = timm.create_model("inception_v3", num_classes=config["num_classes"])
     weights = load_file(model.file("model.safetensors"))
