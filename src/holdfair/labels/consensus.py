@@ -12,15 +12,13 @@ from scipy.special import log_softmax
 from holdfair.core.draws import Positions
 from holdfair.core.seeds import probe_rows
 from holdfair.io.votes import Votes
-from holdfair.metrics.estimates import Floats, Integers
+from holdfair.metrics.estimates import Floats, Floats32, Integers
 
 _ROUNDS, _MOST_FITTED_VOTES = 10, 1_000_000
 _PRIOR_ROWS, _PRIOR_ACCURACY = 4.0, 0.7  # the prior on each source's confusion matrix
 _COPY, _FEWEST_SHARED, _MOST_COMPARED = 0.99, 50, 200  # agreement, rows and sources
 _COPY_OF_RARE = 0.05  # a copy differs on at most this share of the rarer classes' rows
 _MOST_TERMS, _MOST_WEIGHED, _BANDS = 128, 32, 4
-
-Array = NDArray[np.float32]
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,13 +28,13 @@ class Consensus:
     votes: Votes
 
     @cached_property
-    def shares(self) -> Array:
+    def shares(self) -> Floats32:
         classes = len(self.votes.classes)
         counts = self.indicators @ np.kron(self.weights[:, None], np.eye(classes, dtype=np.float32))
         return log_softmax(np.log(counts + 0.5 / classes), axis=1).astype(np.float32)
 
     @cached_property
-    def posterior(self) -> Array:
+    def posterior(self) -> Floats32:
         prior, confusions = self._fitted
         weighted = confusions * np.repeat(self._parts, len(prior))[:, None]
         found = log_softmax(prior + self.indicators @ weighted.astype(np.float32), axis=1)
@@ -59,7 +57,7 @@ class Consensus:
         return sparse.csr_array((ones, columns, starts), (votes.size, len(votes.names) * classes))
 
     @cached_property
-    def weights(self) -> Array:
+    def weights(self) -> Floats32:
         """Each source's voting weight: 0 if it is constant or no better than chance."""
         prior, confusions = self._fitted
         classes, said = len(prior), self._said
@@ -92,7 +90,7 @@ class Consensus:
             found[ours] = np.searchsorted(edges, sure[ours])
         return found
 
-    def terms(self, rows: Positions) -> tuple[Array, Array]:
+    def terms(self, rows: Positions) -> tuple[Floats32, Floats32]:
         """The votes as regression features: `tied` by source, `common` by source and label."""
         votes, classes, said = self.votes, len(self.votes.classes), self.indicators[rows]
         busiest = np.argsort(-self._said.sum(axis=1), kind="stable")[:_MOST_WEIGHED]

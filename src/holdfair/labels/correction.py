@@ -10,7 +10,6 @@ from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy.special import softmax
 
 from holdfair.core.draws import Positions, resampled
@@ -21,15 +20,13 @@ from holdfair.labels.drift import compared_rows, within_groups
 from holdfair.labels.out_of_fold import OutOfFold
 from holdfair.labels.regression import CrossFitted, Design, Evidence, Regression, tuned
 from holdfair.labels.terms import Terms, blank_with_given_label, with_given_label, with_sources
-from holdfair.metrics.estimates import Floats, Integers
+from holdfair.metrics.estimates import Floats, Floats32, Integers
 from holdfair.model.folds import dealt
 
 _FOLDS, _ROWS_AT_ONCE, _MOST_FITTED = 5, 10_000, 20_000
 _FEW_CLASSES = 4
 _ROUNDS = 10  # iterations of EM, and of iterative proportional fitting
 _NEVER = -30.0  # logit offset for a class that the holdout lacks, so its weights stay at 0
-
-Array = NDArray[np.float32]
 
 
 @dataclass(frozen=True)
@@ -41,7 +38,7 @@ class Correction:
     design: SamplingDesign
 
     @cached_property
-    def from_inputs(self) -> Array:
+    def from_inputs(self) -> Floats32:
         """The probabilities of each row's true class, in both sets."""
         scores, groups, trained = self.given.scores, self.given.groups, self.trained
         terms = Terms.of(scores[trained], groups[trained])
@@ -64,11 +61,11 @@ class Correction:
         return self._aligned(found.clip(1e-12))
 
     @cached_property
-    def probabilities(self) -> Array:
+    def probabilities(self) -> Floats32:
         """Each training row's true-class probabilities, from its inputs and its given label."""
         return _over(len(self.data.train), lambda rows: self._given(rows, self.data.labels[rows]))
 
-    def withheld(self) -> Array:
+    def withheld(self) -> Floats32:
         """The training rows' probabilities if the given labels err only at random."""
         rows, labels = self.trained[self.data.has_vote[self.trained]], self.data.labels
         expected = np.exp(self.given.scores[: len(self.data.train)].astype(float))
@@ -153,7 +150,7 @@ class Correction:
         evidence = Evidence(replace(design, offset=offset), labels, worth)
         return tuned(blank(design), evidence, folds)
 
-    def _aligned(self, found: Array) -> Array:
+    def _aligned(self, found: Floats32) -> Floats32:
         """Rescale the probabilities toward the estimated class shares, which shrinkage biases."""
         draw = max(self.design.draws, key=lambda each: (not each.by_class, len(each.rows)))
         if draw.is_raked:  # the share estimate assumes label shift, and raked rows differ in more
@@ -194,7 +191,7 @@ class Correction:
         return compared_rows(self.data, self.given)
 
 
-def _over(rows: int, function: Callable[[Positions], Floats]) -> Array:
+def _over(rows: int, function: Callable[[Positions], Floats]) -> Floats32:
     parts = np.array_split(np.arange(rows), rows // _ROWS_AT_ONCE + 1)
     return np.concatenate([function(part).astype(np.float32) for part in parts])
 

@@ -17,7 +17,7 @@ from holdfair.core.split import Split
 from holdfair.io.checks import originals, unrecorded
 from holdfair.labels.consensus import Consensus
 from holdfair.metrics.counts import Mask
-from holdfair.metrics.estimates import Floats
+from holdfair.metrics.estimates import Floats, Floats32
 from holdfair.model.folds import families
 from holdfair.model.learner import Fitted, Learner
 
@@ -128,7 +128,7 @@ class LabelledData(TwoSets):
         return dict(stacked(*sides).items()) if len(sides[0].columns) else {}
 
     @cached_property
-    def given_labels(self) -> NDArray[np.float32]:
+    def given_labels(self) -> Floats32:
         """The given labels, one-hot, by training row and class."""
         return np.eye(len(self.train.classes), dtype=np.float32)[self.labels[self.train_rows]]
 
@@ -175,7 +175,7 @@ class LabelledData(TwoSets):
             return replace(self, train=train, holdout=replace(self.holdout, source=train.source))
         return replace(self, train=train, holdout=learner.prepared(self.holdout))
 
-    def with_second_labels(self, soft_labels: NDArray[np.float32]) -> NDArray[np.float32]:
+    def with_second_labels(self, soft_labels: Floats32) -> Floats32:
         """Training rows that were checked again take the holdout's label. The array is changed."""
         twice, eye = self.originals >= 0, np.eye(soft_labels.shape[1])
         soft_labels[self.originals[twice]] = eye[self.labels[self.holdout_rows[twice]]]
@@ -189,7 +189,7 @@ class LabelledData(TwoSets):
         return None if self.train.holds_images else self.both.inputs
 
     def training_set(
-        self, soft_labels: NDArray[np.float32], details: dict[str, Any], among: Mask | None = None
+        self, soft_labels: Floats32, details: dict[str, Any], among: Mask | None = None
     ) -> TrainingSet:
         """Build it from `LabelModel.stored`. If labels were corrected, add the new holdout rows."""
         record = details["relabelling"]

@@ -15,7 +15,7 @@ from holdfair.core.seeds import probe_rows
 from holdfair.labels.data import LabelledData
 from holdfair.labels.out_of_fold import OutOfFold
 from holdfair.metrics.counts import Mask
-from holdfair.metrics.estimates import Floats, Integers
+from holdfair.metrics.estimates import Floats, Floats32, Integers
 
 SCORE, LABEL, DOUBT = "the class that the inputs suggest", "the given label", "doubt"
 _INPUTS = "the inputs"
@@ -55,7 +55,7 @@ class Drift:
     trained: Positions
     rows: Positions
     traits: list[Trait]
-    components: Callable[[Positions], NDArray[np.float32]]
+    components: Callable[[Positions], Floats32]
     _centred: dict[Trait, tuple[Floats, Floats]] = field(default_factory=dict)
 
     @classmethod

@@ -12,7 +12,6 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import softmax
 
 from holdfair.audit.agreement import contradiction_in, swapped_classes
@@ -27,13 +26,11 @@ from holdfair.labels.data import LabelledData
 from holdfair.labels.design import FEWEST_CHECKS, Draw, SamplingDesign
 from holdfair.labels.out_of_fold import OutOfFold
 from holdfair.labels.trial import Trial
-from holdfair.metrics.estimates import Floats
+from holdfair.metrics.estimates import Floats, Floats32
 from holdfair.metrics.survey import Survey
 from holdfair.model.learner import Learner
 
 FEWEST_TRAINING_ROWS, _MOST_CLASSES = 40, 1000
-
-Array = NDArray[np.float32]
 
 
 def fit_label_model(
@@ -108,7 +105,7 @@ class LabelModel:
         return Trial.of(self.correction, self.target) if self.correction else None
 
     @cached_property
-    def probabilities(self) -> Array:
+    def probabilities(self) -> Floats32:
         """Each training row's true-class probabilities, without using its own check."""
         if not self.correction:
             return self.uncorrected
@@ -119,7 +116,7 @@ class LabelModel:
         return np.where(covered, self.correction.probabilities, self.uncorrected)
 
     @cached_property
-    def uncorrected(self) -> Array:
+    def uncorrected(self) -> Floats32:
         """The given labels. Several sources are blended with the out-of-fold model of them."""
         data, scores = self.data, self.given.scores[: len(self.data.train)]
         if not data.consensus:
@@ -129,7 +126,7 @@ class LabelModel:
             found = softmax((data.consensus.shares + data.consensus.posterior + scores) / 3, axis=1)
         return np.where(data.has_vote[:, None], found, softmax(scores, axis=1))
 
-    def soft_labels(self, corrected: bool = True) -> Array:
+    def soft_labels(self, corrected: bool = True) -> Floats32:
         """Checked rows have their checked label. Uncorrected, the others have their given one."""
         found = self.probabilities if corrected else self.uncorrected
         return self.data.with_second_labels(found.copy())
@@ -163,7 +160,7 @@ class LabelModel:
         rows = np.append(self.data.train_rows, self.data.holdout_rows[kept])
         return type(self)(self.data.with_holdout(kept), self.given.take(rows), self.target)
 
-    def stored(self, corrected: bool | None = None) -> tuple[Array, dict[str, Any]]:
+    def stored(self, corrected: bool | None = None) -> tuple[Floats32, dict[str, Any]]:
         """The labels to train on, and a record of how they were made. The trial is the default."""
         data, classes = self.data, self.data.train.classes
         corrected = bool(self.trial and (self.trial.is_passed if corrected is None else corrected))

@@ -13,7 +13,7 @@ from holdfair.core.errors import HoldfairError, listing
 from holdfair.core.progress import progress
 from holdfair.core.seeds import Stream, derive, probe_rows
 from holdfair.labels.data import LabelledData
-from holdfair.metrics.estimates import Integers
+from holdfair.metrics.estimates import Floats32, Integers
 from holdfair.model.calibration import calibrated
 from holdfair.model.columns import TERMS
 from holdfair.model.dense import dense_encoder
@@ -25,16 +25,14 @@ _FOLDS, _MOST_ROWS_FOR_ALL_FOLDS = 4, 100_000  # larger tables use 2 folds, whic
 _COMPONENTS, _ROWS_FOR_COMPONENTS = 256, 3000
 _MOST_GROUPS, _FEWEST_IN_GROUP = 32, 20
 
-Features = NDArray[np.float32]
-
 
 @dataclass(frozen=True)
 class OutOfFold:
     """Out-of-fold predictions of the given labels, for the training rows and then the holdout."""
 
-    scores: NDArray[np.float32]  # log probabilities, calibrated to each group's given labels
+    scores: Floats32  # log probabilities, calibrated to each group's given labels
     groups: Integers  # numbered from 0; each has training rows
-    components: Callable[[Positions], Features]  # maps rows to their principal components
+    components: Callable[[Positions], Floats32]  # maps rows to their principal components
     seed: int
 
     @classmethod
@@ -42,7 +40,7 @@ class OutOfFold:
         return cls.from_scores(data, out_of_fold(data, learner, seed), seed)
 
     @classmethod
-    def from_scores(cls, data: LabelledData, scores: Features, seed: int) -> Self:
+    def from_scores(cls, data: LabelledData, scores: Floats32, seed: int) -> Self:
         groups = _groups(data)
         for group in range(groups.max() + 1):
             rows = np.flatnonzero(groups == group)
@@ -78,17 +76,17 @@ class OutOfFold:
         return cls.from_scores(data, np.full(shape, -np.log(shape[1]), np.float32), seed)
 
     def take(self, rows: Positions) -> Self:
-        def components(some: Positions) -> Features:
+        def components(some: Positions) -> Floats32:
             return self.components(rows[some])
 
         return type(self)(self.scores[rows], self.groups[rows], components, self.seed)
 
-    def doubt(self, rows: Positions, labels: Integers) -> Features:
+    def doubt(self, rows: Positions, labels: Integers) -> Floats32:
         """The probability that a row like each would have been given another label."""
         return 1 - np.exp(self.scores[rows, labels])
 
 
-def out_of_fold(data: LabelledData, learner: Learner, seed: int) -> NDArray[np.float32]:
+def out_of_fold(data: LabelledData, learner: Learner, seed: int) -> Floats32:
     """A holdout row is scored as a training row is: by one model, which saw none of its family."""
     rows, family = len(data.train), data.families
     count = min(_FOLDS if rows <= _MOST_ROWS_FOR_ALL_FOLDS else 2, family[:rows].max() + 1)
@@ -120,7 +118,7 @@ def _groups(data: LabelledData) -> Integers:
     return numbers[codes]
 
 
-def _components(data: LabelledData, seed: int) -> Callable[[Positions], Features]:
+def _components(data: LabelledData, seed: int) -> Callable[[Positions], Floats32]:
     """PCA on both sets' distinct rows. Fitted on one set, it would make the other look shifted."""
     if not (read := data.read_inputs):
         return lambda rows: np.zeros((len(rows), 0), np.float32)
@@ -132,7 +130,7 @@ def _components(data: LabelledData, seed: int) -> Callable[[Positions], Features
     return np.concatenate([project(read(rows)) for rows in parts]).__getitem__
 
 
-def components_of(sample: Any) -> Callable[[Any], Features]:
+def components_of(sample: Any) -> Callable[[Any], Floats32]:
     """A function from inputs like these to rows of length about 1, the widest direction first."""
     encode = _tf_idf(sample) if sparse.issparse(sample) else _tamed(sample)
     spreads, axes = _principal(features := encode(sample))
@@ -143,7 +141,7 @@ def components_of(sample: Any) -> Callable[[Any], Features]:
     return lambda inputs: ((encode(inputs) @ axes - centre) / length).astype(np.float32)
 
 
-def _tamed(sample: Any) -> Callable[[Any], Features]:
+def _tamed(sample: Any) -> Callable[[Any], Floats32]:
     """An encoder that centres columns, and scales down any whose spread would dominate the PCA."""
     encode = dense_encoder(sample)
     centre, spreads = (features := encode(sample)).mean(axis=0), features.std(axis=0)
@@ -167,7 +165,7 @@ def _tf_idf(sample: Any) -> Callable[[Any], Any]:
     return encode
 
 
-def _principal(features: Any) -> tuple[Features, Features]:
+def _principal(features: Any) -> tuple[Floats32, Floats32]:
     """Singular values, largest first, and an axis in each column."""
     if features.shape[1] > 1024:
         from sklearn.utils.extmath import randomized_svd

@@ -4,10 +4,9 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import log_softmax, softmax
 
-from holdfair.metrics.estimates import Floats, Integers
+from holdfair.metrics.estimates import Floats, Floats32, Integers
 from holdfair.model.calibration import Loss, minimise
 
 _MOST_CLASSES_MEASURED = 8
@@ -21,10 +20,10 @@ _INPUT_SPREADS = 0.02, 0.5, 1.0, 2.0, 4.0, 8.0
 class Design:
     """The regression's design matrices. With every weight at 0, the logits are the `offset`."""
 
-    offset: NDArray[np.float32]  # by row and class
-    tied: NDArray[np.float32]  # by row, class and term: one weight serves every class
-    own: NDArray[np.float32]  # by row, class and term: each class has a weight for its own value
-    common: NDArray[np.float32]  # by row and term: each class has a weight for the one value
+    offset: Floats32  # by row and class
+    tied: Floats32  # by row, class and term: one weight serves every class
+    own: Floats32  # by row, class and term: each class has a weight for its own value
+    common: Floats32  # by row and term: each class has a weight for the one value
 
     def take(self, rows: Integers) -> Self:
         return type(self)(*(each[rows] for each in vars(self).values()))
@@ -41,7 +40,7 @@ class Evidence:
     def take(self, rows: Integers) -> Self:
         return type(self)(self.design.take(rows), self.labels[rows], self.weights[rows])
 
-    def loss(self, logits: Floats) -> tuple[float, NDArray[np.float32]]:
+    def loss(self, logits: Floats) -> tuple[float, Floats32]:
         """The weighted cross-entropy, and its gradient with respect to the logits."""
         fitted = log_softmax(logits, axis=1)
         own = (range(len(logits)), self.labels)
@@ -49,7 +48,7 @@ class Evidence:
         errors[own] -= 1
         return -self.weights @ fitted[own], (self.weights[:, None] * errors).astype(np.float32)
 
-    def curvature(self, logits: Floats) -> NDArray[np.float32]:
+    def curvature(self, logits: Floats) -> Floats32:
         probabilities = softmax(logits, axis=1)
         return (self.weights[:, None] * probabilities * (1 - probabilities)).astype(np.float32)
 
@@ -114,7 +113,7 @@ class Regression:
         return replace(self, spreads=np.sqrt((squares + _PRIOR_WEIGHT * self.usual**2) / counts))
 
 
-def _gradients(design: Design, by_logit: NDArray[np.float32]) -> tuple[Floats, Floats]:
+def _gradients(design: Design, by_logit: Floats32) -> tuple[Floats, Floats]:
     """Gradients with respect to the tied weights and to the per-class weights."""
     own = np.einsum("rct,rc->tc", design.own, by_logit)
     return np.tensordot(by_logit, design.tied), np.vstack([own, design.common.T @ by_logit])

@@ -4,15 +4,12 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import log_softmax
 
 from holdfair.labels.consensus import Consensus
 from holdfair.labels.regression import Design, Regression
 from holdfair.metrics.counts import Mask
-from holdfair.metrics.estimates import Floats, Integers
-
-Array = NDArray[np.float32]
+from holdfair.metrics.estimates import Floats, Floats32, Integers
 
 # Each block's prior scale: small for per-class terms, which may be many, and larger per group.
 _BY_CLASS, _BY_GROUP = (0.03, 0.05), (0.1, 0.7)  # each is (sharpening, floor removal)
@@ -34,12 +31,12 @@ class Terms:
     The first two, and the bias, may also differ by group.
     """
 
-    floors: Array  # by group and class
-    means: Array  # each class's mean probability
-    centres: Array  # by class, the means of the sharpening and floor terms
+    floors: Floats32  # by group and class
+    means: Floats32  # each class's mean probability
+    centres: Floats32  # by class, the means of the sharpening and floor terms
 
     @classmethod
-    def of(cls, scores: Array, groups: Integers) -> Self:
+    def of(cls, scores: Floats32, groups: Integers) -> Self:
         """Fit the floors and centres on training rows, which must include every group."""
         probabilities = np.exp(scores)
         sides = (probabilities[groups == each] for each in range(groups.max() + 1))
@@ -51,7 +48,7 @@ class Terms:
         sums = np.einsum("rc,rct->ct", probabilities, shapes)
         return cls(floors, probabilities.mean(axis=0), sums / probabilities.sum(axis=0)[:, None])
 
-    def design(self, scores: Array, groups: Integers, inputs: Array) -> Design:
+    def design(self, scores: Floats32, groups: Integers, inputs: Floats32) -> Design:
         shapes = _shapes(scores, self.floors[groups])
         shapes -= np.einsum("rc,rct->rt", np.exp(scores), shapes)[:, None] + self.centres
         members = (groups[:, None] == range(self._groups)).astype(np.float32)
@@ -86,8 +83,8 @@ def with_sources(
     consensus: Consensus,
     rows: Integers,
     has_vote: Mask,
-    from_inputs: Array,
-    components: Array,
+    from_inputs: Floats32,
+    components: Floats32,
 ) -> Design:
     """Add the sources' features. The offset averages the vote, Dawid-Skene and `design`'s own."""
     opinions = [design.offset]
@@ -113,7 +110,7 @@ def _blank(design: Design, usual: list[float], sizes: list[int]) -> Regression:
     return Regression.of_no_effect(design, blocks, np.array([*usual, 1.0]))
 
 
-def _shapes(scores: Array, floors: Array) -> Any:
+def _shapes(scores: Floats32, floors: Floats32) -> Any:
     ratio = np.exp(scores) / floors
     above = np.logaddexp(0, 2 * (ratio - 1)) / 2  # a smooth max(0, ratio - 1)
     return np.dstack([scores, np.log(above / ratio + 1e-3)])

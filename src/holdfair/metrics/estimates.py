@@ -16,6 +16,7 @@ from scipy.special import betaincinv, stdtrit
 from holdfair.core.errors import HoldfairError
 
 Floats = NDArray[np.float64]
+Floats32 = NDArray[np.float32]
 Integers = NDArray[np.int64]
 
 ALPHA = 0.05

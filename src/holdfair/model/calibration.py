@@ -5,12 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import expit, log_softmax, logit, logsumexp, softmax
 
 from holdfair.core.lbfgs import lbfgs
 from holdfair.core.seeds import probe_rows
-from holdfair.metrics.estimates import Floats, Integers
+from holdfair.metrics.estimates import Floats, Floats32, Integers
 
 _MOST_FITTED_VALUES = 500_000
 _MOST_CLASSES_TOLD_APART = 200  # with more, every mistake is taken to be as likely as any other
@@ -23,7 +22,7 @@ Loss = tuple[float, Sequence[Floats]]  # with its gradient by each parameter
 
 
 def probability_right(
-    scores: NDArray[np.float32], labels: Integers, train_rows: int
+    scores: Floats32, labels: Integers, train_rows: int
 ) -> tuple[Floats, Integers]:
     """Each training label's probability of being right, and each holdout row's likeliest class.
 
@@ -66,9 +65,7 @@ def probability_right(
     return right, (scale * scores[train_rows:] + own).argmax(axis=1)
 
 
-def calibrated(
-    scores: NDArray[np.float32], known: Integers, labels: Integers, weights: Floats
-) -> NDArray[np.float32]:
+def calibrated(scores: Floats32, known: Integers, labels: Integers, weights: Floats) -> Floats32:
     """Log probabilities, at the temperature and biases that best fit the weighted rows `known`."""
     classes = scores.shape[1]
     kept = probe_rows(len(known), 0, max(2000, _MOST_FITTED_VALUES // classes))

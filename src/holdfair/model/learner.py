@@ -14,7 +14,7 @@ from scipy.special import log_softmax
 from holdfair.core.seeds import Stream, derive, probe_rows
 from holdfair.core.settings import Objective
 from holdfair.core.split import Split
-from holdfair.metrics.estimates import Floats, Integers
+from holdfair.metrics.estimates import Floats, Floats32, Integers
 from holdfair.model.folds import fold_of_each
 
 _NOISE_RATES = np.array([0.001, 0.01, 0.03, 0.1, 0.2, 0.3, 0.4, 0.5])[:, None]
@@ -28,9 +28,9 @@ class Fitted(Protocol):
     def details(self) -> dict[str, Any]:
         """What the fit chose, such as the step at which it stopped."""
 
-    def losses(self, rows: Split) -> NDArray[np.float32]: ...
+    def losses(self, rows: Split) -> Floats32: ...
 
-    def log_probabilities(self, rows: Split) -> NDArray[np.float32]:
+    def log_probabilities(self, rows: Split) -> Floats32:
         """By row and class, where the objective has classes."""
 
     def save(self, folder: Path) -> None: ...
@@ -211,16 +211,16 @@ class FittedClassifier:
     def details(self) -> dict[str, Any]:
         return self.predictor.details
 
-    def log_probabilities(self, rows: Split) -> NDArray[np.float32]:
+    def log_probabilities(self, rows: Split) -> Floats32:
         logits = self.predictor.logits(rows.inputs()) - self.shift
         return log_softmax(logits, axis=1).astype(np.float32)
 
-    def losses(self, rows: Split) -> NDArray[np.float32]:
+    def losses(self, rows: Split) -> Floats32:
         return _losses(self.log_probabilities(rows), np.asarray(rows.labels))
 
     def save(self, folder: Path) -> None:
         self.predictor.save(folder)
 
 
-def _losses(log_probabilities: Any, labels: Integers) -> NDArray[np.float32]:
+def _losses(log_probabilities: Any, labels: Integers) -> Floats32:
     return -log_probabilities[np.arange(len(labels)), labels]

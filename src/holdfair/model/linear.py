@@ -7,14 +7,13 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from safetensors.numpy import load_file, save
 from scipy import sparse
 from scipy.special import entr, log_softmax
 
 from holdfair.core.seeds import probe_rows
 from holdfair.core.split import Split
-from holdfair.metrics.estimates import Floats, Integers
+from holdfair.metrics.estimates import Floats, Floats32, Integers
 from holdfair.model.columns import TERMS, Categories, Expanding, Text, batches_of_rows
 from holdfair.model.learner import Check, Examples, WholeSet
 from holdfair.model.ridge import RidgeSolver
@@ -39,10 +38,10 @@ class Scaling:
     A sparse matrix ends in counts of words and of runs of letters. Each kind becomes TF-IDF.
     """
 
-    centre: NDArray[np.float32]
-    scale: NDArray[np.float32]
+    centre: Floats32
+    scale: Floats32
     terms: Integers  # the columns of counts that training had
-    idf: NDArray[np.float32]
+    idf: Floats32
 
     @classmethod
     def fit(cls, inputs: Any) -> Self:
@@ -80,7 +79,7 @@ class Scaling:
 @dataclass(frozen=True)
 class Coefficients:
     scaling: Scaling
-    weights: NDArray[np.float32]  # by feature and class; the last row is the bias
+    weights: Floats32  # by feature and class; the last row is the bias
     penalty: float
 
     @property

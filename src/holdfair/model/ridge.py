@@ -9,11 +9,13 @@ from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 
-Array = NDArray[np.float32]
-Loss = Callable[[Array], tuple[float, Array]]  # the sum over rows, and its gradient by each logit
+from holdfair.metrics.estimates import Floats32
+
+Loss = Callable[
+    [Floats32], tuple[float, Floats32]
+]  # the sum over rows, and its gradient by each logit
 
 _MOST_ROTATED = 2048  # features
 _LEAST_IN_BLOCK, _MOST_BLOCKS = 1_000_000, 4  # stored values per block, and blocks
@@ -28,8 +30,8 @@ class RidgeSolver:
 
     blocks: list[Any]  # blocks of rows, projected onto the `axes` if there are any
     axes: Any  # orthonormal columns, which span every row
-    squares: Array  # each feature's sum of squares
-    centre: Array  # the mean row, subtracted implicitly so that sparse data stays sparse
+    squares: Floats32  # each feature's sum of squares
+    centre: Floats32  # the mean row, subtracted implicitly so that sparse data stays sparse
 
     @classmethod
     def of(cls, features: Any) -> Self:
@@ -46,7 +48,7 @@ class RidgeSolver:
         squares, axes = np.linalg.eigh(features.T @ features)
         return cls([features @ axes], axes, squares.clip(0), centre)
 
-    def solved(self, loss: Loss, penalty: float, start: Array) -> Array:
+    def solved(self, loss: Loss, penalty: float, start: Floats32) -> Floats32:
         """Weights by feature and class, like `start`. The last row is the bias."""
         ends = np.cumsum([block.shape[0] for block in self.blocks])
         rows, classes = int(ends[-1]), start.shape[1]
@@ -60,10 +62,10 @@ class RidgeSolver:
         pool = ThreadPoolExecutor(len(self.blocks))
         each: Any = pool.map if len(self.blocks) > 1 else map
 
-        def at_centre(weights: Array) -> Array:
+        def at_centre(weights: Floats32) -> Floats32:
             return np.einsum("fc,fc->c", centre, weights[:-1])
 
-        def objective(scaled: Array) -> tuple[float, Array]:
+        def objective(scaled: Floats32) -> tuple[float, Floats32]:
             weights = scaled * unit
             logits = np.vstack([*each(lambda block: block @ weights[:-1], self.blocks)])
             value, errors = loss(_by_class(logits + (weights[-1] - at_centre(weights))))
@@ -81,26 +83,26 @@ class RidgeSolver:
         found[-1] -= at_centre(found)
         return _by_class(self._turned(found, back=True))
 
-    def _turned(self, weights: Array, back: bool) -> Array:
+    def _turned(self, weights: Floats32, back: bool) -> Floats32:
         if self.axes is None:
             return weights
         return np.vstack([(self.axes if back else self.axes.T) @ weights[:-1], weights[-1]])
 
 
-def _contrasts(by_class: Array) -> Array:
+def _contrasts(by_class: Floats32) -> Floats32:
     """Project K class columns onto K - 1, since a softmax ignores a shift. That saves work."""
     root = float(np.sqrt(by_class.shape[1]))
     shared = (by_class.sum(axis=1, keepdims=True) / root - by_class[:, -1:]) / (root - 1)
     return by_class[:, :-1] - shared
 
 
-def _by_class(contrasts: Array) -> Array:
+def _by_class(contrasts: Floats32) -> Floats32:
     """The inverse of `_contrasts`. Both are one Householder reflection, so lengths are kept."""
     root, total = float(np.sqrt(contrasts.shape[1] + 1)), contrasts.sum(axis=1, keepdims=True)
     return np.hstack([contrasts - total / (root * (root - 1)), total / root])
 
 
-def _lbfgs(objective: Callable[[Array], tuple[float, Array]], point: Array) -> Array:
+def _lbfgs(objective: Callable[[Floats32], tuple[float, Floats32]], point: Floats32) -> Floats32:
     """L-BFGS in float32. On text, SciPy's float64 L-BFGS-B took 40% of the solver's time."""
     (value, gradient), history = objective(point), deque[Any](maxlen=_REMEMBERED_STEPS)
     scale = 1 / max(np.sqrt(_dot(gradient, gradient)), 1e-3)
@@ -130,7 +132,7 @@ def _lbfgs(objective: Callable[[Array], tuple[float, Array]], point: Array) -> A
     return point
 
 
-def _dot(first: Array, second: Array) -> float:
+def _dot(first: Floats32, second: Floats32) -> float:
     """A dot product without BLAS, whose idle threads would spin and slow the blocks' threads."""
     return float(np.einsum("ij,ij->", first, second))
 
