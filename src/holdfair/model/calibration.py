@@ -143,8 +143,6 @@ def _fitted(
     rows: Scored, offset: Floats, groups: int, slope_prior: float, group_prior: float
 ) -> tuple[float, float, Floats]:
     """Ridge logistic regression of the labels: a slope, an intercept, and one for each group."""
-    from scipy.optimize import minimize
-
     scales, logits = np.array([slope_prior, _FREE, *[group_prior] * groups]), rows.logits
 
     def objective(standard: Floats) -> tuple[float, Floats]:
@@ -156,5 +154,5 @@ def _fitted(
         loss = np.sum(np.logaddexp(0, fitted) - rows.labels * fitted)
         return loss + standard @ standard / 2, scales * gradient + standard
 
-    weights = scales * minimize(objective, np.zeros(len(scales)), jac=True, method="L-BFGS-B").x
+    weights = scales * lbfgs(objective, np.zeros(len(scales)))
     return weights[0], weights[1], weights[2:]
