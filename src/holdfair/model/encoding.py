@@ -121,8 +121,8 @@ class Encoding:
     def _features(self, rows: Rows, form: InputForm) -> dict[str, Any]:
         if rows.scan and not self.layout.text and form == "streamed":
             return self._streamed(rows, rows.scan)
-        with self._noting_drift(rows) as notes:
-            columns, digests, contents = self._parsed(rows, notes)
+        columns, digests, contents = self._parsed(rows, notes := Drift())
+        notes.tell(rows.origin, len(rows), self.blank_shares or {})
         is_held = form != "columns" and np.prod(columns.shape) <= _MOST_HELD_VALUES
         source = columns[:] if is_held else columns
         return {"source": source, "digests": digests, "contents": contents, "columns": columns}
@@ -144,21 +144,12 @@ class Encoding:
                 notes.unseen[column.name].update(column.unseen(values))
         return Expanding(self.columns, parsed), digests, contents
 
-    @contextmanager
-    def _noting_drift(self, rows: Rows) -> Iterator[Drift]:
-        yield (notes := Drift())
-        notes.tell(rows.origin, len(rows), self.blank_shares or {})
-
     def _streamed(self, rows: Rows, scan: Scan) -> dict[str, Any]:
         """Encoded a chunk at a time, once, into the cache."""
 
         def pieces(digests: NDArray[np.uint64]) -> Iterator[Piece]:
-            done = 0
-            with (
-                progress("Encoding", len(rows), "row") as bar,
-                self._noting_drift(rows) as notes,
-                _once_for_each_column(),
-            ):
+            done, notes = 0, Drift()
+            with progress("Encoding", len(rows), "row") as bar, _once_for_each_column():
                 for chunk in scan.chunks(rows.table.index):
                     part = Rows(rows.origin, chunk, None, rows.layout)
                     source, found, _ = self._parsed(part, notes)
@@ -169,6 +160,7 @@ class Encoding:
                         yield done + start + np.arange(len(features)), features
                     done += len(chunk)
                     bar.update(len(chunk))
+            notes.tell(rows.origin, len(rows), self.blank_shares or {})
 
         columns = [plain(column) for column in self.columns], rows.layout.missing
         key = fingerprint(files_key(scan.files), columns, rows.table.index.to_numpy())
