@@ -291,7 +291,7 @@ def measured_groups(
     tpr, fpr = confusion.tpr, confusion.fpr
     support = map(_whole, (grouping.rows, tpr.rows, fpr.rows))
     rates = tpr, tpr.complement, fpr, confusion.precision, confusion.flagged
-    of_scores = scores.figures(grouping).values() if scores else ()
+    of_scores = scores.figures(grouping) if scores else ()
     return list(map(Group, names, *support, *map(Counts.estimates, rates), *of_scores))
 
 

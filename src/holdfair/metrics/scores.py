@@ -11,7 +11,6 @@ from holdfair.metrics.counts import Counts, Grouping, Mask
 from holdfair.metrics.estimates import Estimate, Floats, Integers, estimates, exact_interval
 from holdfair.metrics.survey import Survey
 
-_KEYS = "auc", "brier", "expected", "observed", "calibration"
 _THRESHOLDS = 41
 _MOST_BINS, _RARER_ROWS_A_BIN = 8, 25
 
@@ -25,19 +24,16 @@ class Scores:
     def are_probabilities(self) -> bool:
         return bool(self.values.min() >= 0 and self.values.max() <= 1)
 
-    def figures(self, grouping: Grouping) -> dict[str, list[Any]]:
-        """Each of `_KEYS`, by group. Scores that are no probabilities have only an AUC."""
-        blank = [Estimate()] * grouping.size
-        found = {**dict.fromkeys(_KEYS, blank), "expected": [np.nan] * grouping.size}
+    def figures(self, grouping: Grouping) -> tuple[list[Any], ...]:
+        """`Group`'s fields from `auc` on. Scores that are no probabilities have only an AUC."""
         with np.errstate(invalid="ignore", divide="ignore"):
-            found["auc"] = self._auc(grouping)
-            if self.are_probabilities:
-                observed, expected = self._calibration(grouping)
-                ratios = np.array([observed.rates, *observed.interval()]) / expected
-                found["calibration"] = estimates(*np.where(expected, ratios, np.nan))
-                found["expected"], found["observed"] = expected.tolist(), observed.estimates()
-                found["brier"] = self._brier(grouping)
-        return found  # type: ignore[return-value]
+            auc, blank = self._auc(grouping), [Estimate()] * grouping.size
+            if not self.are_probabilities:
+                return auc, blank, [np.nan] * grouping.size, blank, blank
+            observed, expected = self._calibration(grouping)
+            ratios = np.array([observed.rates, *observed.interval()]) / expected
+            calibration = estimates(*np.where(expected, ratios, np.nan))
+            return auc, self._brier(grouping), expected.tolist(), observed.estimates(), calibration
 
     def _calibration(self, grouping: Grouping) -> tuple[Counts, Floats]:
         """The share of positives, and the mean score."""
@@ -173,7 +169,7 @@ def _curve(
     rarer = min(positive.sum(), (~positive).sum())
     count = int(np.clip(rarer // _RARER_ROWS_A_BIN, 1, _MOST_BINS))
     edges = np.unique(values[np.arange(count) * len(rows) // count])  # equal scores share a bin
-    entities = None if grouping.entities is None else grouping.entities[rows]
+    entities = grouping.take(rows).entities
     bins = Grouping(np.searchsorted(edges, values, "right") - 1, len(edges), entities)
     expected = (bins.total(values) / bins.rows).tolist()
     return Curve(name, thresholds, tpr, fpr, expected, bins.counts(positive).estimates())
