@@ -29,7 +29,6 @@ from holdfair.metrics.wording import (
 _RANKS_CASES = 0.55  # the AUC above which another threshold is worth trying
 _MORE_ROWS = "Measure on more rows, above all of the smallest groups."
 _UNFIT = "Do not rely on this model."
-_RECALL_OF_ALL = "A group's recall is its share of rows that are right."
 _MOST_IN_HEADLINE = 3
 _FAULTS = {"tpr": "misses more true cases", "fpr": "gives more false positives"}
 
@@ -46,12 +45,11 @@ def summary(
         )
     rows = "the rows" if is_estimated else counted(overall.rows, "row")
     right = likely(vars(accuracy), f"{rows} right")
-    if is_estimated:
-        return f"By the checked rows, the model gets {right}. {_RECALL_OF_ALL}"
-    if positive is not None and not overall.positives:
-        return f"The model gets {right}. None is a true case of {framing.called(positive)}."
     if positive is None:
-        return f"The model gets {right}. {_RECALL_OF_ALL}"
+        subject = "By the checked rows, the model" if is_estimated else "The model"
+        return f"{subject} gets {right}. A group's recall is its share of rows that are right."
+    if not overall.positives:
+        return f"The model gets {right}. None is a true case of {framing.called(positive)}."
     found = round(overall.tpr.value * overall.positives)
     flagged = round(overall.flagged.value * overall.rows)
     text = (
