@@ -14,7 +14,7 @@ from holdfair.core.objects import Chain, rows_of
 from holdfair.core.settings import Objective
 from holdfair.core.split import Split
 from holdfair.metrics.estimates import Floats, Integers
-from holdfair.model.learner import Examples, Fitted, FittedClassifier
+from holdfair.model.learner import Examples, FittedClassifier
 
 _LEAST_PROBABILITY = 1e-6  # a forest or a nearest neighbour gives zeros
 _LEAST_TARGET = 0.03  # smaller soft labels are randomly rounded to this weight or to 0
@@ -69,10 +69,7 @@ class Estimator:
         targets: Floats | None = None,
         weights: Floats | None = None,
         adjustment: Floats | None = None,
-        check_on: Split | None = None,
-        effort: float = 1.0,
-        start: Fitted | None = None,
-        choices: dict[str, Any] | None = None,
+        **_: Any,
     ) -> FittedClassifier:
         shift = np.zeros(len(rows.classes))
         shift[: 0 if adjustment is None else len(adjustment)] = adjustment
