@@ -27,7 +27,6 @@ from holdfair.metrics.scores import Curve, Scores, curves
 
 # Among many rows any difference is significant. To matter, it must reach one of these.
 _LEAST_DIFFERENCE, _LEAST_RATIO = 0.02, 1.25
-_MOST_CURVES = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -281,7 +280,7 @@ def break_down(
         too_small=names[level.grouping.rows < framing.smallest_in_verdict].tolist(),
         compared_with=level.compared_with,
         differences=_differences(level),
-        curves=curves(scores, level.grouping, _largest(level)) if scores and is_drawn else [],
+        curves=curves(scores, level.grouping, names) if scores and is_drawn else [],
     )
 
 
@@ -312,11 +311,6 @@ def _differences(level: Level) -> list[Difference]:
         for counts in (level.confusion.tpr, level.confusion.fpr)
     )
     return list(map(Difference, level.names[~is_base], tpr, fpr))
-
-
-def _largest(level: Level) -> dict[int, str]:
-    codes = np.argsort(-level.grouping.rows, kind="stable")[:_MOST_CURVES]
-    return {code: level.names[code] for code in codes.tolist()}
 
 
 def _cells(outcomes: Outcomes, level: Level) -> list[Cell]:

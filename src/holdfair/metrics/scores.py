@@ -11,7 +11,7 @@ from holdfair.metrics.counts import Counts, Grouping, Mask
 from holdfair.metrics.estimates import Estimate, Floats, Integers, estimates, exact_interval
 from holdfair.metrics.survey import Survey
 
-_THRESHOLDS = 41
+_THRESHOLDS, _MOST_CURVES = 41, 6
 _MOST_BINS, _RARER_ROWS_A_BIN = 8, 25
 
 
@@ -144,14 +144,14 @@ class Curve:
     observed: list[Estimate]
 
 
-def curves(scores: Scores, grouping: Grouping, names: dict[int, str]) -> list[Curve]:
-    """Threshold and calibration curves for the groups whose codes are in `names`."""
+def curves(scores: Scores, grouping: Grouping, names: pd.Index) -> list[Curve]:
+    """Threshold and calibration curves for the largest groups."""
     if not len(finite := scores.values[np.isfinite(scores.values)]):
         return []
-    thresholds = np.linspace(finite.min(), np.quantile(finite, 0.999), _THRESHOLDS)
+    thresholds = np.linspace(finite.min(), np.quantile(finite, 0.999), _THRESHOLDS).tolist()
     return [
-        _curve(name, scores, np.flatnonzero(grouping.codes == code), grouping, thresholds.tolist())
-        for code, name in names.items()
+        _curve(names[code], scores, np.flatnonzero(grouping.codes == code), grouping, thresholds)
+        for code in np.argsort(-grouping.rows, kind="stable")[:_MOST_CURVES]
     ]
 
 
