@@ -13,9 +13,7 @@ from scipy import sparse
 
 from holdfair.metrics.estimates import Floats32
 
-Loss = Callable[
-    [Floats32], tuple[float, Floats32]
-]  # the sum over rows, and its gradient by each logit
+Loss = Callable[[Floats32], tuple[float, Floats32]]  # the sum over rows, and its gradient by logit
 
 _MOST_ROTATED = 2048  # features
 _LEAST_IN_BLOCK, _MOST_BLOCKS = 1_000_000, 4  # stored values per block, and blocks
