@@ -65,3 +65,15 @@ def test_several_sets_are_excluded_and_a_subset_is_checked(select, rows, tests, 
 def test_a_set_that_could_match_nothing_is_refused(rows, trusted, exclude, cause):
     with pytest.raises(hf.HoldfairError, match=cause):
         hf.select_text(rows, trusted, keep=0.5, exclude=exclude)
+
+
+def test_a_passage_with_many_questions_is_still_looked_for(rows, trusted, tests):
+    passage = " ".join(row["text"] for row in trusted[:3])
+    asked = [test | {"passage": passage} for test in tests[:21]] + tests
+    selection = hf.select_text([{"text": passage}, *rows], trusted, keep=1, exclude=asked)
+    assert selection.kept.tolist() == list(range(1, len(rows) + 1))
+
+
+def test_a_list_of_folders_is_no_list_of_texts(rows, trusted, tmp_path):
+    (tmp_path / "a.jsonl").write_text(json.dumps(rows[0]))
+    assert hf.select_text(rows, trusted, keep=1, exclude=[str(tmp_path)]).kept[0] == 1

@@ -3,6 +3,7 @@
 import html
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -37,8 +38,11 @@ class EvaluationSet:
     def fit(cls, corpora: Sequence[Corpus]) -> Self:
         blocks = (block for corpus in corpora for _, block in corpus.blocks(None))
         rows = [_passages(record) for block in blocks for _, record in block.records()]
-        long = [(at, text) for at, row in enumerate(rows) for text in row]
-        passages, hashes = _windows([text for _, text in long])
+        texts = []
+        for text, uses in Counter(text for row in rows for text in row).items():
+            # A long text that only some rows share is what they ask about, and no instruction.
+            texts += [text] * (1 if len(text) >= _LONG_RUN and uses <= len(rows) / 2 else uses)
+        passages, hashes = _windows(texts)
         order = np.lexsort((passages, hashes))
         passages, hashes = passages[order], hashes[order]
         is_new = np.diff(hashes, prepend=np.uint64(0)).astype(bool)
@@ -46,9 +50,9 @@ class EvaluationSet:
         _, counts = np.unique(hashes[is_new], return_counts=True)
         is_own = np.repeat(counts <= np.clip(len(rows) // 2, 2, _TEMPLATE), counts)
         passages, hashes = passages[is_new][is_own], hashes[is_new][is_own]
-        sizes = np.bincount(passages, minlength=len(long))
-        is_usable = sizes >= [min(len(text) - _WINDOW + 1, _FEWEST_OWN) for _, text in long]
-        if not (matchable := {long[passage][0] for passage in np.flatnonzero(is_usable)}):
+        sizes = np.bincount(passages, minlength=len(texts))
+        is_usable = sizes >= [min(len(text) - _WINDOW + 1, _FEWEST_OWN) for text in texts]
+        if not (usable := {texts[passage] for passage in np.flatnonzero(is_usable)}):
             raise HoldfairError(
                 f"No row of {corpora[0].name} has a text of its own with {_WINDOW} letters or "
                 "digits. Give --exclude the evaluation set's questions or passages."
@@ -56,7 +60,7 @@ class EvaluationSet:
         needed = np.where(is_usable, np.minimum(_MOST_OF * sizes, _LONG_RUN), np.inf)
         is_taken = np.zeros(8 << len(hashes).bit_length(), bool)
         is_taken[_slots(is_taken, hashes)] = True
-        return cls(hashes, passages, needed, is_taken, len(rows) - len(matchable))
+        return cls(hashes, passages, needed, is_taken, sum(map(usable.isdisjoint, rows)))
 
     def overlaps(self, texts: Sequence[str]) -> Mask:
         rows, hashes = _windows([_folded(text) for text in texts])

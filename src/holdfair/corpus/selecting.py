@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from importlib.metadata import version
 from numbers import Integral, Real
 from os import PathLike
+from os.path import isdir
 from pathlib import Path
 from typing import Any
 
@@ -220,8 +221,10 @@ class Request:
 def _sources(given: Any) -> Sequence[Any]:
     """A list of paths is several sources. Any other list holds the rows of one source."""
     if isinstance(given, list | tuple):
-        names = (Path(each) for each in given if isinstance(each, str))
-        if all(isinstance(each, PathLike) for each in given) or any(map(is_known, names)):
+        names = [each for each in given if isinstance(each, str)]
+        # `Path.is_dir` would raise on a text that is too long for a path.
+        is_named = any(is_known(Path(name)) or isdir(name) for name in names)  # noqa: PTH112
+        if is_named or all(isinstance(each, PathLike) for each in given):
             return given
     return [] if given is None else [given]
 

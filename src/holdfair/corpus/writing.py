@@ -72,7 +72,7 @@ def _kept(corpus: Corpus, rows: Ints) -> Iterator[tuple[Block, Ints]]:
 
 
 def _as_lines(block: Block, places: Ints) -> bytes:
-    if isinstance(block, Lines):
+    if isinstance(block, Lines) and not block.partition:
         return block.lines(places)
     return "".join(f"{_as_json(record)}\n" for _, record in block.records(places)).encode()
 
