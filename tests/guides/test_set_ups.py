@@ -3,6 +3,7 @@
 import copy
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 import torch.distributed as dist
@@ -11,6 +12,7 @@ from torch.utils.checkpoint import checkpoint
 from torch.utils.data import DataLoader, SubsetRandomSampler, WeightedRandomSampler
 
 import holdfair as hf
+from holdfair.guided.guides.baselines import Pooled
 
 X = torch.randn(48, 4, generator=torch.Generator().manual_seed(0))
 ROWS, GROUPS = (X, (X[:, 0] > 0).long()), ["a", "b"] * 24
@@ -161,3 +163,29 @@ def test_rows_that_are_only_augmented_or_rescaled_are_accepted(measured):
     for rows in Augmented(inputs, targets), (2 * inputs, targets), copy.deepcopy(measured[0]):
         assert len(guide.loader(rows, 20)) == 300
     assert torch.equal(torch.get_rng_state(), before)
+
+
+def test_a_holdout_with_its_columns_in_another_order_is_refused():
+    inputs = pd.DataFrame(X.numpy(), columns=list("abcd"))
+    guide = hf.Reweight((inputs[list("bacd")], ROWS[1]))
+    with pytest.raises(hf.HoldfairError, match="in another order"):
+        guide.loader((inputs, ROWS[1]), 8)
+    assert len(guide.loader((inputs[list("bacd")], ROWS[1]), 8)) == 6
+
+
+def test_quotas_for_groups_named_like_the_classes_are_not_given_to_the_classes():
+    groups = {"groups": (np.arange(48) < 6) * 1, "holdout_groups": np.arange(48) % 2}
+    reference = hf.fit_reference(Net, ROWS, ROWS, steps=2, repair="quotas", **groups)
+    with pytest.raises(hf.HoldfairError, match="sets quotas"):
+        hf.RhoLoss(reference)
+    by_class = hf.fit_reference(Net, ROWS, ROWS, steps=2, repair="quotas")
+    assert hf.RhoLoss(by_class).state_dict()["quotas.picked"].shape == (2,)
+
+
+def test_a_pooled_holdout_counts_for_its_share_though_that_is_under_a_row():
+    def loss_fn(_, data):
+        return data[0][:, 0]
+
+    guide = Pooled(hf.Holdout.of((torch.ones(5, 4), ROWS[1][:5])), 0.004, loss_fn=loss_fn)
+    batch = next(iter(guide.loader((torch.zeros(48, 4), ROWS[1]), 32)))
+    assert guide.loss(Net(), batch).item() == pytest.approx(0.004)

@@ -16,6 +16,7 @@ from holdfair.core.devices import Table, may_not_block
 from holdfair.core.disk import per_row
 from holdfair.core.draws import matching_weights, resampled
 from holdfair.core.errors import HoldfairError
+from holdfair.core.objects import is_frame, is_hugging_face, to_frame, with_matched_class_ids
 from holdfair.core.seeds import Stream, derive
 from holdfair.guided.batch import (
     Batch,
@@ -47,6 +48,7 @@ class Holdout:
     groups: pd.Categorical | None = field(default=None, repr=False)
     repair: Mapping[str, Any] = field(default_factory=dict)
     seed: int = 0
+    source: Any = field(default=None, repr=False)  # as the user gave it
 
     @classmethod
     def of(
@@ -67,7 +69,20 @@ class Holdout:
         named = None if attributes.empty else groups_of(attributes)
         load = partial(load_batch, dataset, collate_fn or collate)
         require_targets(load, len(dataset))
-        return cls(load, np.ones(len(dataset)), named, seed=seed)
+        return cls(load, np.ones(len(dataset)), named, seed=seed, source=rows)
+
+    def require_like(self, train: Any) -> None:
+        """Refuse training rows whose columns or classes come in another order than these rows'."""
+        parts = (each if isinstance(each, tuple) else (each,) for each in (train, self.source))
+        for ours, theirs in zip(*parts, strict=False):
+            frames = [e for e in (ours, theirs) if is_frame(e) and not is_hugging_face(e)]
+            names = [list(to_frame(each, "train").columns) for each in frames]
+            is_moved = len(names) == 2 and names[0] != names[1] and {*names[0]} == {*names[1]}
+            if is_moved or with_matched_class_ids((ours, theirs))[1] is not theirs:
+                raise HoldfairError(
+                    "The guide's holdout has its columns or its classes in another order than the "
+                    "training rows. Give both the same order, and make the guide again."
+                )
 
     @property
     def group_names(self) -> list[str]:

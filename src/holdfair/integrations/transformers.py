@@ -18,7 +18,7 @@ from transformers import Trainer
 
 from holdfair.commands.metrics import group_metrics
 from holdfair.core.checkpoints import save_tensors
-from holdfair.guided.batch import Batch, ShortlistCollator, as_dataset, indexed
+from holdfair.guided.batch import Batch, ShortlistCollator, indexed
 from holdfair.guided.guides.base import Guide
 from holdfair.guided.losses import sequence_loss as sequence_loss
 from holdfair.guided.selecting import Selecting
@@ -64,7 +64,7 @@ class GuidedTrainer(Trainer):  # type: ignore[misc]
     def _check_set_up(self) -> None:
         if self.train_dataset is None:
             return
-        self.guide._check_dataset(as_dataset(self.train_dataset))
+        self.guide._check_dataset(self.train_dataset)
         size, self._pool = self._train_batch_size, None
         can_pool = not self.is_deepspeed_enabled  # DeepSpeed would update after each selected row
         is_selecting = type(self.guide).batch_loss is Selecting.batch_loss  # not overridden

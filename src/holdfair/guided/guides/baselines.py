@@ -27,7 +27,7 @@ class Uniform(Guide):
         loss_fn: Gives each row's loss from `(model, data)`, as in `Guide`.
         groups: Each training row's group, for the tally.
         reference: A value for each training row, against which batches are checked.
-        keep: The share of each batch to train on.
+        keep: For a subclass that selects rows. This guide trains on all of them.
         repair: What a repair did, for the guard, if there is no reference.
 
     Examples:
@@ -77,11 +77,13 @@ class Pooled(Guide):
         return problem if candidates < 2 else None
 
     def batch_loss(self, model: nn.Module, batch: Batch) -> Tensor:
-        held = max(1, round(self._holdout_share * len(batch.rows)))
+        held = int(np.clip(round(self._holdout_share * len(batch.rows)), 1, len(batch.rows) - 1))
         ours = batch.take(slice(held, None))
         both = ours.joined(drawn_beside(batch, self.holdout, self.tally.steps, held))
         self.tally.add(ours.rows)
-        return row_losses(self.loss_fn, model, both).mean()
+        # A small holdout's share is under one row of a batch, so that row has to count for less.
+        own, trusted = row_losses(self.loss_fn, model, both).split([len(ours.rows), held])
+        return torch.lerp(own.mean(), trusted.mean(), self._holdout_share)
 
 
 class Balanced(Guide):

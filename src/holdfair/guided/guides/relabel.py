@@ -41,7 +41,7 @@ class Relabel(Guide):
         if holdout is not None:
             held = Holdout.of(holdout)
             weights = np.array(record["holdout_weights"])[held.labels()]
-            self._holdout = replace(held, weights=weights)
+            self.holdout = replace(held, weights=weights)
             self._holdout_ratio = record["fresh_holdout_share"] * weights.sum() / len(reference)
 
     @classmethod
@@ -55,7 +55,7 @@ class Relabel(Guide):
         if not self._holdout_ratio:
             return _soft_loss(classify(model, batch.data)[0], targets)
         count = max(1, round(self._holdout_ratio * rows))
-        held = drawn_beside(batch, self._holdout, self.tally.steps, count)
+        held = drawn_beside(batch, self.holdout, self.tally.steps, count)
         # Token batches differ in padding, so run apart. Others share a pass, for BatchNorm.
         parts = [batch, held] if isinstance(batch.data, Mapping) else [batch.joined(held)]
         logits, labels = map(torch.cat, zip(*(classify(model, p.data) for p in parts), strict=True))

@@ -1,6 +1,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Self, get_args
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -65,6 +66,8 @@ class RhoLoss(Selecting):
         self._last = LastLosses(len(reference)) if self._is_lazy else None
         self._steering = Steering.of(steer, self.tally.attributes, reference.labels, positive)
         attributes = self.tally.attributes
+        if groups is None and not _counts_classes(reference):  # the tally fell back on the classes
+            attributes = attributes.iloc[:, :0]
         self._quotas = Quotas.of(reference, attributes) or Floors.of(reference, attributes)
 
     @classmethod
@@ -117,3 +120,10 @@ class RhoLoss(Selecting):
         """The positions of the selected rows, best first."""
         ranked, count = self._ranked(scores, loaded), self._kept(len(rows))
         return ranked[self._quotas.choose(rows[ranked], count) if self._quotas else slice(count)]
+
+
+def _counts_classes(reference: Reference) -> bool:
+    """Whether its repair's groups are the classes, which names such as 0 and 1 do not show."""
+    rows = [each["train_rows"] for each in reference.repair.get("groups", ())]
+    classes = [] if reference.labels is None else np.bincount(reference.labels).tolist()
+    return sorted(filter(None, rows)) == sorted(filter(None, classes))
