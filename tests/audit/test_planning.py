@@ -73,3 +73,17 @@ def test_a_plan_needs_a_budget_groups_and_rows(pool):
     }.items():
         with pytest.raises(HoldfairError, match=cause):
             plan_holdout(**flags)
+
+
+def test_rows_that_the_holdout_has_are_not_chosen_again(pool):
+    pool = pool.assign(person=range(600))
+    plan = plan_holdout(pool, budget=100, group="sex", holdout=pool[::2], id="person")
+    assert len(plan.rows) == 100 and (plan.rows[["row", "person"]] % 2 == 1).all(axis=None)
+    assert "300 rows of the pool" in plan.notes[0]
+
+
+def test_an_audit_needs_no_groups_for_the_test_rows(make_table):
+    train, holdout = make_table(300, 0), make_table(100, 1)
+    test = train[:50].drop(columns="region")
+    audit = audit_holdout(train, holdout, test=test, label="hired", group="region")
+    assert audit.findings[0].kind == "shared_rows"

@@ -7,7 +7,7 @@ import pytest
 
 from holdfair import HoldfairError
 from holdfair.io import archives
-from holdfair.io.reading import read_rows
+from holdfair.io.reading import find_shards, read_rows
 from holdfair.io.tables import read_table, write_table
 
 CLEAN = {"code": ["01", "1", "#7"], "area": ["NA", "None", "EU"], "note": ["'a", "b'", "c, d"]}
@@ -152,3 +152,10 @@ def test_a_sheets_errors_and_unworked_formulas_are_named(tmp_path, caplog):
 )
 def test_the_header_is_never_taken_for_a_title_or_a_short_row(tmp_path, content, expected):
     assert read(tmp_path, content).to_dict("list") == expected
+
+
+def test_a_table_beside_parquet_shards_is_not_passed_over_silently(make_table, tmp_path, caplog):
+    make_table(30, 0).to_parquet(tmp_path / "part-0.parquet")
+    make_table(30, 1).to_csv(tmp_path / "part-1.csv", index=False)
+    assert find_shards(tmp_path, "train") == [tmp_path / "part-0.parquet"]
+    assert "not 'part-1.csv'" in caplog.text

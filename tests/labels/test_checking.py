@@ -275,3 +275,25 @@ def test_what_cannot_be_written_is_refused(plan, tmp_path, monkeypatch):
         with pytest.raises(hf.HoldfairError, match="Plan a smaller round"):
             plan.save(tmp_path / name)
     assert not any(tmp_path.iterdir())
+
+
+def test_answers_that_match_no_row_are_not_passed_over(train, plan, read):
+    filled = plan.rows.assign(checked_label=1 - plan.rows["hired"])
+    with pytest.raises(hf.HoldfairError, match="none of its rows is matched"):
+        read(filled, id=None)
+
+
+def test_an_answer_for_an_id_that_repeats_is_refused(train, read):
+    table = train.assign(person=np.arange(600) // 3)
+    with pytest.raises(hf.HoldfairError, match="several rows"):
+        read(table[["person", "hired"]][2::3], table=table)
+
+
+def test_a_probability_that_is_no_number_is_refused(answered, read):
+    with pytest.raises(hf.HoldfairError, match="'1/6'"):
+        read(answered.assign(inclusion_probability="1/6"))
+
+
+def test_a_check_may_spell_a_blank_in_another_way(train, read):
+    table = train.assign(remark=["a", None] * 300)
+    assert read(table[:50].fillna({"remark": "NA"}), table=table) == read(table[:50], table=table)

@@ -21,7 +21,7 @@ from holdfair.core.settings import Settings
 from holdfair.core.values import name_of
 from holdfair.io.layout import Layout
 from holdfair.io.pixels import choose_shape, decode
-from holdfair.io.rows import Rows
+from holdfair.io.rows import Rows, has_column
 from holdfair.io.sets import Sets
 from holdfair.io.targets import Target
 from holdfair.metrics.classes import convention, positive_class
@@ -71,7 +71,11 @@ def audit_sets(sets: Sets) -> Audit:
         )
     train, holdout, label = splits["train"], splits["holdout"], sets.label
     names = train.attribute_names(sets.groups, label)
-    groups = {role: rows.attributes(names) for role, rows in splits.items() if names}
+    groups = {
+        role: rows.attributes(names)
+        for role, rows in splits.items()
+        if names and (role != "test" or all(has_column(rows, name) for name in names))
+    }
     if groups:
         warn_of_other_spellings(groups["train"], groups["holdout"])
         labels = list(_labels(train, holdout, label)) if label else []

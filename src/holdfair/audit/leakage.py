@@ -13,7 +13,7 @@ from scipy.special import betainc
 
 from holdfair.audit.result import Finding, Overlap
 from holdfair.core.errors import HoldfairError
-from holdfair.core.values import MISSING, as_text, folded
+from holdfair.core.values import BLANK, MISSING, as_text, folded
 from holdfair.io.column_types import as_models_read
 from holdfair.io.rows import Rows
 from holdfair.metrics.estimates import rates
@@ -76,7 +76,7 @@ def comparable(tables: Sequence[Rows], name: str) -> Comparable:
         return Comparable(np.concatenate(text_codes([t.column(name) for t in tables])), str(error))
     if first.type.kind == "category":
         names = [pd.Series(map(folded, part.cat.categories), dtype="str") for part in parts]
-        places = text_codes([each.mask(each.isin(MISSING)) for each in names])
+        places = text_codes([each.mask(each.isin([*MISSING, BLANK])) for each in names])
         codes = (np.append(at, -1)[part.cat.codes] for at, part in zip(places, parts, strict=True))
         return Comparable(np.concatenate(list(codes)))
     if first.type.kind == "text":
@@ -107,7 +107,7 @@ def shared_inputs(
         is_shared, has_twin = ours.isin(theirs), theirs.duplicated(keep=False)
         is_shared &= ~excused.get((other, split), np.False_)
         rate = has_twin.mean()
-        if groups:  # a balanced holdout may favour the groups whose rows repeat most
+        if split in groups:  # a balanced holdout may favour the groups whose rows repeat most
             by_group = has_twin.groupby(groups[other], observed=True).mean()
             rate = max(rate, (by_group * groups[split].value_counts(normalize=True)).sum())
         overlap = Overlap(split, other, "inputs", int(is_shared.sum()), rate * len(ours))

@@ -16,9 +16,10 @@ from holdfair.core.draws import Composition, shuffled
 from holdfair.core.errors import HoldfairError, counted, listing
 from holdfair.core.objects import TEXT
 from holdfair.core.options import ColumnOptions, Names
+from holdfair.core.values import as_text
 from holdfair.io.layout import Layout
 from holdfair.io.reading import as_rows
-from holdfair.io.rows import Role, Rows
+from holdfair.io.rows import Role, Rows, has_column
 from holdfair.io.targets import Target, target_shares
 from holdfair.metrics.estimates import Shown
 
@@ -90,6 +91,17 @@ def plan_holdout(
     names = splits[source].attribute_names(group, label)
     groups = {role: rows.attributes(names) for role, rows in splits.items()}
     shares = target_shares(target, groups[source], groups.get("holdout"))
+    notes = []
+    if (
+        layout.id
+        and {"pool", "holdout"} <= splits.keys()
+        and has_column(splits["holdout"], layout.id)
+    ):
+        ours, theirs = (as_text(splits[role].column(layout.id)) for role in ("pool", "holdout"))
+        left = np.flatnonzero(~ours.isin(theirs.dropna()))
+        if taken := len(ours) - len(left):
+            notes = [f"{counted(taken, 'row')} of the pool had a holdout row's id, and stay out."]
+            splits["pool"], groups["pool"] = splits["pool"].take(left), groups["pool"].iloc[left]
     tallies = {role: groups_of(frame).value_counts().to_dict() for role, frame in groups.items()}
     held, available = tallies.get("holdout", {}), tallies.get("pool")
 
@@ -104,7 +116,7 @@ def plan_holdout(
         columns=["group", "holdout_rows", "add", "wanted", "target_share"],
     )
     rows = None if pool is None else _choose(splits["pool"], groups["pool"], label, turns, seed)
-    return Plan(table, rows, tuple(_notes(table, budget, available or {})))
+    return Plan(table, rows, (*notes, *_notes(table, budget, available or {})))
 
 
 def turns_of(

@@ -135,6 +135,8 @@ def _encoded(kind: type[Inputs], sets: Sets, settings: Settings, deciding: Any) 
     }
     splits["train"] = replace(splits["train"], votes=votes)
     splits |= _without_tested(splits)
+    if "test" in splits and not settings.generates:
+        _require_unseen(splits["test"], splits["train"], splits.get("holdout"))
     for role, split in list(splits.items())[1:]:
         warn_of_other_spellings(splits["train"].groups, split.groups)
         is_fresh = originals(splits["train"], split) < 0
@@ -180,6 +182,27 @@ def _without_tested(splits: dict[str, Split]) -> dict[str, Split]:
         first = originals(train, holdout)
         found["holdout"] = holdout.take(np.flatnonzero((first < 0) | is_kept[first]))
     return found
+
+
+def _require_unseen(test: Split, train: Split, holdout: Split | None) -> None:
+    """Refuse test rows that the holdout has too, and warn of entities that training has."""
+    if train.entities is not None and test.entities is not None:
+        known = test.entities[test.entities != 0]
+        if shared := _repeated(known, train.entities):
+            log.warning(
+                f"{shared:,} of the {len(test):,} test rows have the entity of a training row, so "
+                "the figures may not hold for new entities."
+            )
+    if not holdout:
+        return
+    shared, repeats = (_repeated(*input_hashes(holdout, other)) for other in (test, train))
+    # Inputs that repeat by chance would be among the training rows too.
+    by_chance = 2 * repeats * max(1, len(test) / len(train))
+    if shared > by_chance + _SHARED_BY_CHANCE * min(len(test), len(holdout)):
+        raise HoldfairError(
+            f"{shared:,} of the {len(holdout):,} holdout rows are test rows too, and a model cannot "
+            "be measured on rows that steered it. Give other test rows. `fit` needs none."
+        )
 
 
 def warn_of_unused(given: Iterable[str], runs: Iterable[Settings]) -> None:

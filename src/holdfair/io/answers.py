@@ -97,10 +97,15 @@ def with_answers(
     rows: Rows, train: Rows, label: str, truth: str, originals: Positions
 ) -> tuple[Rows, pd.DataFrame]:
     """The rows, with `truth` cleaned to classes and blanks, and each answer's status and author."""
+    column = ANSWER if ANSWER in rows.columns and ANSWER not in train.columns else truth
     if not (is_again := originals >= 0).any():
+        if column != truth and as_text(rows.column(ANSWER)).notna().any():
+            raise HoldfairError(
+                f"{rows.origin} has answers in {ANSWER!r}, but none of its rows is matched to "
+                f"{train.origin}. Name their --id, or for new rows give --truth {ANSWER}."
+            )
         return rows, pd.DataFrame({"status": "", "by": rows.origin}, range(len(rows)))
     rows = rows.in_memory()
-    column = ANSWER if ANSWER in rows.columns and ANSWER not in train.columns else truth
     if column != truth and has_column(rows, truth):
         # A plan's table has both the doubtful label and a column for answers.
         was, now = as_text(train.column(label).iloc[originals]), as_text(rows.column(truth))

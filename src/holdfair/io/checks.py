@@ -18,9 +18,9 @@ from holdfair.core.errors import HoldfairError, listing, suggestion
 from holdfair.core.fingerprint import fingerprint
 from holdfair.core.progress import log
 from holdfair.core.split import Split
-from holdfair.core.values import BLANK, as_categories, as_text, folded
+from holdfair.core.values import BLANK, MISSING, as_categories, as_text, folded
 from holdfair.io.answers import disagreement_notes, gap_notes, with_answers
-from holdfair.io.column_types import read_numbers
+from holdfair.io.column_types import only_numbers
 from holdfair.io.rows import Picture, Pictures, Rows, has_column
 
 Drawn = Literal["random", "by-class", "by-group", "chosen"]
@@ -150,7 +150,7 @@ def recorded(rows: Rows, drawn: str) -> pd.DataFrame:
     sampling = unrecorded(len(rows), drawn)
     if not has_column(rows, PROBABILITY):
         return sampling
-    chances = read_numbers(rows.column(PROBABILITY), rows.origin)[0].to_numpy(float)
+    chances = only_numbers(rows.column(PROBABILITY), rows.origin).to_numpy(float)
     if (odd := (chances <= 0) | (chances > 1)).any():
         raise HoldfairError(
             f"Row {rows.table.index[odd.argmax()] + 1} of {rows.origin} has the {PROBABILITY} "
@@ -158,7 +158,7 @@ def recorded(rows: Rows, drawn: str) -> pd.DataFrame:
             "with all of its digits."
         )
     if has_column(rows, ROUND):
-        sampling["round"] = read_numbers(rows.column(ROUND), rows.origin)[0].fillna(1).to_numpy(int)
+        sampling["round"] = only_numbers(rows.column(ROUND), rows.origin).fillna(1).to_numpy(int)
     # A row that was added to a plan by hand was not drawn by it.
     added = drawn or ("" if np.isnan(chances).all() else "chosen")
     return sampling.assign(probability=chances, drawn=np.where(np.isnan(chances), added, ""))
@@ -201,6 +201,11 @@ def _originals(rows: Rows, train: Rows, inputs: Sequence[str]) -> Positions:
             "are the same row, restore or delete that column there. If not, give them different "
             "ids, and every input column."
         )
+    if lacking and not is_plan(rows) and near.index.has_duplicates:
+        raise HoldfairError(
+            f"{looked_up} But several rows of {train.origin} have the id "
+            f"{near.index[near.index.duplicated()][0]!r}. Give each row an id of its own."
+        )
     if lacking and (places < 0).any():
         raise HoldfairError(
             f"{looked_up} But the id {theirs.iloc[places.argmin()]!r} is not in {train.origin}. "
@@ -238,6 +243,7 @@ def _alike(train: Rows, ours: Rows, theirs: Rows, name: str) -> tuple[NDArray[np
             each.astype(object).fillna("").map(lambda v: folded(" ".join(str(v).split())))
             for each in (was, now)
         )
+        was, now = (each.mask(each.isin([*MISSING, BLANK]), "") for each in (was, now))
 
     def agree(was: pd.Series) -> NDArray[np.bool_]:
         if kind.kind in ("category", "text"):

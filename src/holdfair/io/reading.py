@@ -129,6 +129,10 @@ def find_shards(path: Path, role: Role) -> list[Path]:
     shards = table_files(path)
     if not shards:
         raise HoldfairError(f"The folder {path} is not a folder of shards. Name the table itself.")
+    # A lone JSON file beside Parquet shards describes them.
+    unread = [each for each in visible(path) if each not in shards and each.suffix != ".json"]
+    if others := [each.name for each in unread if is_table(each) and each.name[0] != "_"]:
+        log.warning("Only the Parquet files of %s are read, and not %s.", path, listing(others))
     roles = {
         shard: role_named(shard.name) or role_named(shard.parent.name, whole=True)
         for shard in shards

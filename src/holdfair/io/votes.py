@@ -14,7 +14,7 @@ from holdfair.core.draws import Positions
 from holdfair.core.errors import HoldfairError, counted, listing
 from holdfair.core.progress import log
 from holdfair.core.values import BLANK, MISSING, as_categories, as_text, in_natural_order, name_of
-from holdfair.io.column_types import read_numbers
+from holdfair.io.column_types import only_numbers
 from holdfair.io.rows import Rows, has_column
 
 _MARKS = {"-1", "skip", "skipped", "abstain", "unknown", "unsure", "unclear", "cannot tell"}
@@ -118,7 +118,7 @@ def read_votes(
                 f"{listing(columns)}."
             )
         ours = sources == columns.index(name)
-        sure[ours] = read_numbers(rows.column(column), rows.origin)[0].to_numpy(float)[at[ours]]
+        sure[ours] = only_numbers(rows.column(column), rows.origin).to_numpy(float)[at[ours]]
     votes = replace(votes, confidence=sure if confidence else None)
     return _gathered(rows, votes, source, truth) if source else (rows, votes)
 
