@@ -91,8 +91,8 @@ FAULTS = [
     Fault(
         "a stored threshold that `predict` ignores",
         "commands/predict.py",
-        "record.decision)",
-        "None)",
+        "= record.decision,",
+        "= None,",
         "tests/verdicts/test_thresholds.py",
     ),
     Fault(
@@ -135,7 +135,7 @@ FAULTS = [
     Fault(
         "a row's own check reaching its prediction",
         "labels/cross_fitting.py",
-        "found.without(np.flatnonzero(folds[size:] == fold))",
+        "found.without(np.flatnonzero(is_ours))",
         "found",
         "tests/labels/test_figures.py",
     ),
@@ -173,8 +173,11 @@ def first_failure(fault):
     return failed and failed[1]
 
 
-chosen = [fault for fault in FAULTS if any(words in fault.name for words in sys.argv[1:] or [""])]
-failures = {fault.name: first_failure(fault) for fault in chosen}
-for name, test in failures.items():
-    print(f"{name}: {f'caught by {test}' if test else 'NOT CAUGHT'}")
-sys.exit(not all(failures.values()))
+if __name__ == "__main__":
+    chosen = [
+        fault for fault in FAULTS if any(words in fault.name for words in sys.argv[1:] or [""])
+    ]
+    failures = {fault.name: first_failure(fault) for fault in chosen}
+    for name, test in failures.items():
+        print(f"{name}: {f'caught by {test}' if test else 'NOT CAUGHT'}")
+    sys.exit(not all(failures.values()))

@@ -5,6 +5,10 @@ import pytest
 from holdfair import group_metrics
 from holdfair.core.errors import HoldfairError
 from holdfair.metrics.classes import positive_class
+from holdfair.metrics.classification import read_predictions
+from holdfair.metrics.outcomes import CheckedOutcomes
+from holdfair.metrics.paired import compared
+from holdfair.metrics.survey import Survey
 
 GROUPS = list("aabb")
 BINARY = [1, 0, 1, 0]
@@ -122,3 +126,20 @@ def test_a_mark_for_no_label_does_not_become_a_third_class(mark):
     with pytest.raises(HoldfairError, match=f"'{mark}' in row 4"):
         group_metrics(["1", "0", "1", mark], [1, 0, 1, 0], list("aabb"))
     assert group_metrics(["EU", "AS", mark], ["EU", "AS", mark]).accuracy.value == 1
+
+
+def test_groups_named_like_the_classes_are_compared_as_groups():
+    rows = np.arange(3000)
+    labels, sex = rows % 3, rows % 2
+    after = np.where((sex == 1) & (rows < 900), (labels + 1) % 3, labels)
+    survey = Survey(rows, labels, np.ones(3000))
+
+    def side(guesses):
+        given = read_predictions(labels, guesses, {"sex": sex}, None, None)
+        ours = given.outcomes
+        return given._replace(
+            outcomes=CheckedOutcomes(ours.labels, ours.predictions, survey=survey)
+        )
+
+    changes = compared(side(labels), side(after)).changes[1:]
+    assert [each.change.value for each in changes] == pytest.approx([0, -0.3])

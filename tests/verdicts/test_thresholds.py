@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import holdfair as hf
-from holdfair.model.thresholds import Ranking, Rule, choose
+from holdfair.model.thresholds import Ranking, Rule, callers_classes, choose
 from holdfair.runs import folder
 
 COLUMNS = {"label": "hired", "group": "region", "model": "linear"}
@@ -263,3 +263,13 @@ def test_sites_that_differ_are_not_taken_for_memorised_rows(tmp_path):
     new = rows[4000:].assign(site=site[4000:] + 8)
     run = hf.train_model(rows[:4000], test=new, out=tmp_path, **flags)
     assert run.metrics["overall"]["flagged"]["value"] == pytest.approx(0.15, abs=0.03)
+
+
+def test_classes_that_are_equal_as_numbers_stay_apart():
+    assert callers_classes(("1.1", "1.10"), None).tolist() == ["1.1", "1.10"]
+
+
+def test_a_comparison_on_checks_does_not_ignore_a_threshold():
+    stored = Path(__file__).parents[1] / "promises/format-2"
+    with pytest.raises(hf.HoldfairError, match="holdfair decide"):
+        hf.compare_runs(stored / "trees", stored / "blend-of-trees", threshold=0.9)

@@ -139,7 +139,7 @@ def measure(
     outcomes, attributes, classes, positive = predictions
     labels = outcomes.labels
     survey = outcomes.survey if isinstance(outcomes, CheckedOutcomes) else None
-    label_attributes = {name for name, groups in attributes.items() if _repeats(labels, groups)}
+    label_attributes = {name for name, groups in attributes.items() if is_label(groups, labels)}
     # Beside the label, another attribute keeps the positive class if one is known.
     is_known = positive is not None or convention(classes) is not None
     chosen = positive_class(classes, positive, bool(label_attributes) and not is_known)
@@ -209,7 +209,7 @@ def scalars_of(metrics: dict[str, Any]) -> dict[str, float]:
     return {name: each["value"] for name, each in figures.items() if each["value"] is not None}
 
 
-def _repeats(labels: pd.Categorical, groups: pd.Categorical) -> bool:
+def is_label(groups: pd.Categorical, labels: pd.Categorical) -> bool:
     """Whether an attribute is the label, under whichever column name."""
     as_label = labels.categories.get_indexer([name_of(name) for name in groups.categories])
     is_one_to_one = len(set(as_label)) == len(as_label)

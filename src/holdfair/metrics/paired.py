@@ -10,7 +10,13 @@ from scipy.special import ndtri
 
 from holdfair.core.attributes import intersect, joined
 from holdfair.metrics.classes import table_of
-from holdfair.metrics.classification import GroupMetrics, Predictions, measure, read_predictions
+from holdfair.metrics.classification import (
+    GroupMetrics,
+    Predictions,
+    is_label,
+    measure,
+    read_predictions,
+)
 from holdfair.metrics.estimates import ALPHA, Estimate, Floats, Shown, as_json
 from holdfair.metrics.framing import Framing
 from holdfair.metrics.outcomes import CheckedOutcomes, Outcomes
@@ -144,8 +150,7 @@ def compared(before: Predictions, after: Predictions) -> Comparison:
         attributes[joined(attributes)] = intersect(list(attributes.values()))
     for part, groups in zip([*was.attributes, was], attributes.values(), strict=True):
         rates = ["tpr"] if part.positive is None else ["tpr", "fpr"]
-        are_classes = set(groups.categories) <= set(before.outcomes.labels.categories)
-        by_class = part.positive is None and are_classes
+        by_class = part.positive is None and is_label(groups, before.outcomes.labels)
         for rate in rates:
             changes += _changes(*sides, rate, part.attribute, groups, part.positive, by_class)
     return Comparison(was, now, changes)

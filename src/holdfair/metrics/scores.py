@@ -57,7 +57,8 @@ class Scores:
 
     def _outranked(self, grouping: Grouping) -> Floats:
         """How many of its group's rows of the other class each row outscores. A tie is half."""
-        order = self._order[np.argsort(grouping.codes[self._order].astype(np.int16), kind="stable")]
+        short = grouping.codes[self._order].astype(np.min_scalar_type(grouping.size))  # sorts fast
+        order = self._order[np.argsort(short, kind="stable")]
         codes, values, positive = grouping.codes[order], self.values[order], self.is_positive[order]
         starts = np.append(True, (codes[1:] != codes[:-1]) | (values[1:] != values[:-1]))
         ties, outranked = np.cumsum(starts) - 1, np.zeros(len(order))

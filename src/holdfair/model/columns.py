@@ -275,6 +275,7 @@ def _centre_and_scale(values: pd.Series) -> tuple[float, float, bool]:
     if values.isna().all():
         return 0.0, 1.0, False
     mean, spread = float(values.mean()), float(values.std(ddof=0))
+    spread *= bool(values.max() > values.min())  # rounding gives a constant column some spread
     sample = values.iloc[:: len(values) // _SURVEYED + 1].dropna().to_numpy()
     median = float(np.median(sample)) if len(sample) else mean
     deviations = np.abs(sample - median)[sample != median]

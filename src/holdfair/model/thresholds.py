@@ -284,6 +284,7 @@ def callers_classes(classes: tuple[str, ...], text_classes: tuple[str, ...] | No
     if not text_classes:
         with suppress(ValueError):  # JSON reads 1, 2.5 and true, and neither 01 nor a word
             values = [json.loads(name_of(name)) for name in classes]
-            if all(isinstance(value, int | float) for value in values):
+            are_numbers = all(isinstance(value, int | float) for value in values)
+            if are_numbers and len(set(values)) == len(values):  # 1.1 and 1.10 may be two codes
                 return pd.Index(values)
     return pd.Index(text_classes or classes)

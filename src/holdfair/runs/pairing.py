@@ -10,7 +10,7 @@ import pandas as pd
 
 from holdfair.core.errors import HoldfairError, listing
 from holdfair.core.options import ColumnOptions, Location, Names
-from holdfair.core.values import as_categories
+from holdfair.core.values import as_categories, name_of
 from holdfair.io.layout import Layout
 from holdfair.io.reading import read_predictions
 from holdfair.io.rows import Rows, has_column
@@ -70,6 +70,12 @@ def compare_runs(
             "file, or add each one's predictions to a file of labels and groups, and compare those."
         )
     is_weighted = any(CHECKS in run.record.checksums for run in runs)
+    is_other_class = any(positive and name_of(positive) != r.record.flagged_class for r in runs)
+    if len(runs) == 2 and is_weighted and (threshold or is_other_class):
+        raise HoldfairError(
+            "Runs that were measured on checks are compared as they decide. Leave out --threshold "
+            "and --positive, and set each run's threshold with `holdfair decide`."
+        )
     asked = [group] if isinstance(group, str) else group or ()
     is_own = all({*asked} <= {*run.record.groups} for run in runs)
     if len(runs) == 2 and (is_weighted or (is_own and not (positive or threshold or layout.id))):
