@@ -296,4 +296,5 @@ def test_a_probability_that_is_no_number_is_refused(answered, read):
 
 def test_a_check_may_spell_a_blank_in_another_way(train, read):
     table = train.assign(remark=["a", None] * 300)
-    assert read(table[:50].fillna({"remark": "NA"}), table=table) == read(table[:50], table=table)
+    found, _ = read(table[:50].fillna({"remark": "NA"}), table=table)
+    assert [each.original for each in found] == list(range(50))

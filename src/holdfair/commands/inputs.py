@@ -200,8 +200,8 @@ def _require_unseen(test: Split, train: Split, holdout: Split | None) -> None:
     by_chance = 2 * repeats * max(1, len(test) / len(train))
     if shared > by_chance + _SHARED_BY_CHANCE * min(len(test), len(holdout)):
         raise HoldfairError(
-            f"{shared:,} of the {len(holdout):,} holdout rows are test rows too, and a model cannot "
-            "be measured on rows that steered it. Give other test rows. `fit` needs none."
+            f"{shared:,} of the {len(holdout):,} holdout rows are test rows too, and a model "
+            "cannot be measured on rows that steered it. Give other test rows. `fit` needs none."
         )
 
 

@@ -75,7 +75,7 @@ def by_matching(
         for group in by_group:  # a guide may show one group's rows far more often than another's
             if _has_both(is_seen[group]):
                 shifts[group] = _shifts(ours[group], theirs[group], is_seen[group])
-    scores[:, flagged] += np.mean(found or [0], axis=0)
+    scores[:, flagged] += np.mean(found, axis=0) if found else 0
     return softmax(scores, axis=1)
 
 
