@@ -74,7 +74,7 @@ def test_a_copy_predicts_alike_and_a_changed_member_is_refused(run, tmp_path):
 def test_the_report_gives_the_command_that_made_it(run):
     page = (run.folder / "report.html").read_text()
     assert "--quality best" in page and "--model blend" not in page
-    assert "may be a few points better" in page
+    assert "is likely to be better" in page
 
 
 def test_the_defaults_command_takes_the_flag_that_its_report_advises(table, bert, cli, tmp_path):

@@ -96,11 +96,11 @@ def test_a_run_outlives_a_change_to_its_encoders_settings(with_settings, train, 
         np.testing.assert_allclose(hf.predict(each, rows)["confidence"], trained_on(each), 1e-5)
 
 
-def test_an_unfinished_run_goes_on_with_its_features(with_settings, train, monkeypatch):
+def test_an_unfinished_run_goes_on_with_its_features(with_settings, train, rows, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(Outcome, "save", lambda *_: 1 / 0)
-        train(with_settings("cls_token"), guide="rho-loss", split=(0.3,), repair="none")
-    run = train(with_settings("max_tokens"), guide="rho-loss", split=(0.3,), repair="none")
+        train(with_settings("cls_token"), guide="rho-loss", holdout=rows[:18], repair="none")
+    run = train(with_settings("max_tokens"), guide="rho-loss", holdout=rows[:18], repair="none")
     assert run.record.encoder_recipe.pooling == ("cls",)
 
 

@@ -71,7 +71,7 @@ class Holdout:
         require_targets(load, len(dataset))
         return cls(load, np.ones(len(dataset)), named, seed=seed, source=rows)
 
-    def require_like(self, train: Any) -> None:
+    def _require_like(self, train: Any) -> None:
         """Refuse training rows whose columns or classes come in another order than these rows'."""
         parts = (each if isinstance(each, tuple) else (each,) for each in (train, self.source))
         for ours, theirs in zip(*parts, strict=False):

@@ -199,7 +199,7 @@ class Guide(Stateful, ABC):
     def _check_dataset(self, dataset: Any) -> None:
         check_dataset(as_dataset(dataset), len(self.tally.attributes), self._reference)
         if isinstance(holdout := getattr(self, "holdout", None), Holdout):
-            holdout.require_like(dataset)
+            holdout._require_like(dataset)
 
     def _size_problem(self, candidates: int) -> str | None:
         """Why the method would not work on batches of this size, and the remedy."""
