@@ -1,6 +1,7 @@
 """Table 1, its kin and the forecast's record: `python -m benchmarks.paper.table_1 STUDY`.
 
-STUDY is the folder of `holdfair study cifar-quick`, `cifar-pixels` or `cifar-table-1`.
+STUDY is the folder of `holdfair study cifar-quick`, `cifar-pixels`, `cifar-table-1`, or the
+`resnet18.toml` beside this file.
 """
 
 import json
@@ -86,9 +87,10 @@ def from_pixels(study):
     table = pd.DataFrame(means(grid, ["balanced"])).iloc[:, 1:]
     if grid.experiment.published:
         table = pd.DataFrame(beside_the_paper(grid))
-    publish(name, table, grid.every_run[0].record.device)
-    publish(f"{name}-changes", pd.DataFrame(changes(grid)), grid.every_run[0].record.device)
-    publish(f"{name}-picks", pd.DataFrame(picks_over_time(grid)), grid.every_run[0].record.device)
+    publish(name, table, device := grid.every_run[0].record.device)
+    publish(f"{name}-picks", pd.DataFrame(picks_over_time(grid)), device)
+    if len(study.record.recipe.seeds) > 1:
+        publish(f"{name}-changes", pd.DataFrame(changes(grid)), device)
     if study.audited:
         print(pd.DataFrame(forecasts(study, {"coarse": grid})).to_string())
 
