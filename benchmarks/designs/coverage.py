@@ -17,7 +17,7 @@ from benchmarks.tables import publish
 from holdfair.core.files import atomic
 from holdfair.io.checks import unrecorded
 from holdfair.labels.cross_fitting import cross_fitted
-from holdfair.labels.unseen import by_refitting
+from holdfair.labels.unseen import StandIns
 from holdfair.metrics.classification import Predictions, measure
 from holdfair.metrics.counts import Grouping
 from holdfair.metrics.framing import Framing
@@ -157,7 +157,11 @@ def of_fit(case, found):
     data, size = found.data, len(found.data.train)
     given = data.training_set(*found.stored())
     model = case.learner.fit(given.rows, targets=given.targets, weights=given.weights)
-    as_if_new = by_refitting(model, case.learner, given, data.train, 0)
+    own, stand_ins = (
+        np.exp(model.log_probabilities(data.train)),
+        StandIns(case.learner, given, 0, model.details),
+    )
+    as_if_new = stand_ins.as_if_new(own, data.train, data.train.group.codes, 1)
     fresh = decided(case, np.exp(model.log_probabilities(case.test)), as_if_new)
     guesses = np.zeros(size, int)
     for fold in cross_fitted(found, case.learner, model.details):

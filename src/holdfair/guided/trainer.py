@@ -15,7 +15,6 @@ from torch import nn
 
 from holdfair.core.checkpoints import Checkpoint, checkpoints_in, load_weights, save_weights
 from holdfair.core.devices import autocast, best_device, describe, seeded
-from holdfair.core.draws import Positions
 from holdfair.core.errors import HoldfairError
 from holdfair.core.progress import silenced
 from holdfair.core.seeds import probe_rows
@@ -32,7 +31,7 @@ from holdfair.guided.network_learner import Network
 from holdfair.guided.networks import build_classifier
 from holdfair.guided.references.fitting import problem_of, reference_for
 from holdfair.labels.data import TrainingSet
-from holdfair.labels.unseen import by_matching
+from holdfair.labels.unseen import StandIns
 from holdfair.metrics.estimates import Floats
 from holdfair.runs.predictions import Predicted, Scorer, check_measurable, write_predictions
 from holdfair.runs.reference import KINDS_OF_SOFT_LABEL, Reference
@@ -158,25 +157,19 @@ class Classification(Trainer):
         def predict(role: str, rows: NDArray[np.int64]) -> NDArray[np.float32]:
             return class_probabilities(model, self.feed(self.job.splits[role]), rows)
 
-        def as_if_new(rows: NDArray[np.int64]) -> NDArray[np.float32]:
-            return self._as_if_new(predict("train", rows), rows, picks)
-
-        scorer = Scorer(predict, as_if_new, self.job.guide.adds_holdout)
+        scorer = Scorer.of(self.job, predict, self._stand_ins(picks), self.job.guide.adds_holdout)
         return write_predictions(self.job, scorer, self.used, folder)
 
-    def _as_if_new(self, own: NDArray[Any], rows: Positions, picks: Floats) -> NDArray[np.float32]:
-        """The stand-in needs no guide. It draws each row in proportion to the guide's picks."""
-        job, seed = self.job, self.settings.seed
-        if picks.max() <= 1 and not job.encoding.layout.text:
-            return own  # in one pass, a network memorises only words
+    def _stand_ins(self, picks: Floats) -> StandIns | None:
+        """They need no guide, since they draw each row in proportion to the guide's picks."""
+        if picks.max() <= 1 and not self.job.encoding.layout.text:
+            return None  # in one pass, a network memorises only words
         soft = self.used.values if self.used and self.used.kind in KINDS_OF_SOFT_LABEL else None
-        given = TrainingSet(job.train, picks, None if soft is None else soft.astype(float))
         saved = checkpoints_in(self.work and self.work / "stand-in")
         parts = self.make_model, self.settings, self.feed
         learner = Network(*parts, checkpoints=saved, is_ours=True, title="Thresholds")
-        groups = job.deciding_groups(job.train).codes[rows]
-        flagged = job.train.classes.index(str(job.flagged_class))
-        return by_matching(own, learner, given, rows, groups, flagged, seed)
+        given = TrainingSet(self.job.train, picks, None if soft is None else soft.astype(float))
+        return StandIns(learner, given, self.settings.seed)
 
     def guesses(self) -> NDArray[np.int64]:
         """The class of each evaluated row, from a run that keeps nothing and warns of nothing."""

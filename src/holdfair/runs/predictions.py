@@ -21,7 +21,7 @@ from holdfair.labels.cross_fitting import Fold, Probabilities
 from holdfair.labels.data import TrainingSet
 from holdfair.labels.label_model import LabelModel
 from holdfair.labels.rates import bias_told
-from holdfair.labels.unseen import by_refitting
+from holdfair.labels.unseen import StandIns, may_memorise
 from holdfair.metrics.classification import measure, read_predictions
 from holdfair.metrics.framing import Framing
 from holdfair.metrics.survey import weights_by_round
@@ -176,16 +176,29 @@ class Scorer:
     def of_one_fit(
         cls, run: RunInputs, learner: Learner, given: TrainingSet, model: Fitted
     ) -> Self:
-        def read(role: str, rows: Positions) -> Split:
-            return learner.prepared(run.splits[role]).take(rows)
+        def predict(role: str, rows: Positions) -> NDArray[np.float32]:
+            return np.exp(model.log_probabilities(learner.prepared(run.splits[role]).take(rows)))
 
-        return cls(
-            lambda role, rows: np.exp(model.log_probabilities(read(role, rows))),
-            lambda rows: by_refitting(
-                model, learner, given, read("train", rows), run.settings.seed
-            ),
-            given.targets is not None or len(given.rows) > len(run.train),
-        )
+        stand_ins = StandIns(learner, given, run.settings.seed, model.details)
+        saw_holdout = given.targets is not None or len(given.rows) > len(run.train)
+        needed = stand_ins if may_memorise(learner, given.rows) else None
+        return cls.of(run, predict, needed, saw_holdout)
+
+    @classmethod
+    def of(
+        cls, run: RunInputs, predict: Predict, stand_ins: StandIns | None, saw_holdout: bool
+    ) -> Self:
+        """Without `stand_ins`, the model is taken to have memorised nothing."""
+
+        def as_if_new(rows: Positions) -> NDArray[np.float32]:
+            if not stand_ins:
+                return predict("train", rows)
+            read = stand_ins.learner.prepared(run.train).take(rows)
+            groups = run.deciding_groups(run.train).codes[rows]
+            flagged = run.train.classes.index(str(run.flagged_class))
+            return stand_ins.as_if_new(predict("train", rows), read, groups, flagged)
+
+        return cls(predict, as_if_new, saw_holdout)
 
     def for_tuning(self, role: str, rows: Positions) -> NDArray[np.float32]:
         return self.as_if_new(rows) if role == "train" else self.predict(role, rows)
