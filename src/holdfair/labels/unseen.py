@@ -69,12 +69,10 @@ class StandIns:
         return softmax(scores, axis=1)
 
     def _fitted(self, kept: TrainingSet) -> Fitted:
-        """Steps and a ridge penalty shrink with the rows, so that each row counts as it did."""
-        share = len(kept.rows) / len(self.given.rows)
-        choices = {k: v * share if k == "penalty" else v for k, v in self.choices.items()}
-        return self.learner.fit(
-            kept.rows, targets=kept.targets, weights=kept.weights, effort=share, choices=choices
-        )
+        """With fewer steps, it sees each row as often as the model did."""
+        labels: Any = {"targets": kept.targets, "weights": kept.weights}
+        effort = len(kept.rows) / len(self.given.rows)
+        return self.learner.fit(kept.rows, **labels, effort=effort, choices=self.choices)
 
 
 def _shifts(ours: Floats, theirs: Floats, is_seen: Mask) -> Floats:
@@ -85,12 +83,9 @@ def _shifts(ours: Floats, theirs: Floats, is_seen: Mask) -> Floats:
     """
     grid, sides = np.quantile(ours, _QUANTILES, method="nearest"), (is_seen, ~is_seen)
     levels = np.array([(1 + np.sign(grid - ours[side, None]).mean(axis=0)) / 2 for side in sides])
-    is_shared = ((levels > 0) & (levels < 1)).all(axis=0)
-    grid, levels = grid[is_shared], levels[:, is_shared]
+    levels = levels[:, ((levels > 0) & (levels < 1)).all(axis=0)]
     seen, unseen = (np.quantile(theirs[s], at) for s, at in zip(sides, levels, strict=True))
-    if len(np.unique(seen)) < 2:
-        return np.zeros(len(ours))
-    return np.interp(ours, grid, (unseen - seen) * grid.std() / seen.std())  # on the model's scale
+    return np.interp(ours, seen, unseen - seen) if len(seen) else np.zeros(len(ours))
 
 
 def _log_odds(scores: NDArray[Any], of: int) -> NDArray[Any]:
