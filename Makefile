@@ -5,7 +5,7 @@ BIN := .venv/bin
 INSTALL = $(BIN)/pip install --quiet --no-compile
 unexport PYTHONDONTWRITEBYTECODE
 # uv is several times as fast, but knows nothing of a mirror in pip's settings.
-install = $(BIN)/uv pip install --quiet --native-tls --python $(BIN)/python $(1) || $(INSTALL) $(1)
+install = $(BIN)/uv pip install --quiet --system-certs --python $(BIN)/python $(1) || $(INSTALL) $(1)
 TORCH := torch==2.13.0
 OLDEST ?= build/oldest
 LIGHT ?= build/light
