@@ -6,6 +6,8 @@ INSTALL = $(BIN)/pip install --quiet --no-compile
 unexport PYTHONDONTWRITEBYTECODE
 # uv is several times as fast, but knows nothing of a mirror in pip's settings.
 install = $(BIN)/uv pip install --quiet --system-certs --python $(BIN)/python $(1) || $(INSTALL) $(1)
+# Written inside a call, these commas would part its arguments.
+EXTRAS := diffusers,encoders,transformers
 TORCH := torch==2.13.0
 OLDEST ?= build/oldest
 LIGHT ?= build/light
@@ -60,7 +62,7 @@ gpu: .venv/.installed-dev
 	touch $@
 
 .venv/.installed: pyproject.toml | .venv/.torch
-	$(call install,--editable ".[diffusers,encoders,transformers]")
+	$(call install,--editable ".[$(EXTRAS)]")
 	touch $@
 
 .venv/.installed-dev: pyproject.toml | .venv/.torch

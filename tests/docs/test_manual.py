@@ -11,7 +11,7 @@ import re
 import shlex
 import subprocess
 import tomllib
-from contextlib import redirect_stdout
+from contextlib import chdir, redirect_stdout
 from functools import partial
 from pathlib import Path
 
@@ -67,7 +67,8 @@ def parse(words):
             given, extra, _ = command.make_parser(click.Context(command)).parse_args(rest)
             assert not extra
             if name == "study" and isinstance(given["recipe"], str) and given["recipe"] != "RECIPE":
-                recipe.load_recipe(given["recipe"], given.get("overrides", ()))
+                with chdir(ROOT):
+                    recipe.load_recipe(given["recipe"], given.get("overrides", ()))
         case ["torchrun", *rest]:
             parse(rest[rest.index("-m") + 1 :])
         case ["python", "-m", module, *rest]:
@@ -337,3 +338,11 @@ def test_sentences_name_real_commands_flags_and_files(page):
 def test_a_block_cannot_slip_through(block, complaint, cli):
     with pytest.raises(Exception, match=complaint):
         Reader(cli, {}).follow(block)
+
+
+@pytest.mark.parametrize("target", ["demo", "test", "test-oldest"])
+def test_a_fresh_clone_is_installed_by_whole_commands(target):
+    words = ["make", "--dry-run", "--always-make", target]
+    script = subprocess.run(words, cwd=ROOT, check=True, capture_output=True, text=True).stdout
+    projects = [word for word in shlex.split(script) if word.startswith(".[")]
+    assert projects and all(re.fullmatch(r"\.\[[\w,]+\]", each) for each in projects)
