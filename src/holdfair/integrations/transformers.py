@@ -64,7 +64,7 @@ class GuidedTrainer(Trainer):  # type: ignore[misc]
     def _check_set_up(self) -> None:
         if self.train_dataset is None:
             return
-        self.guide._check_dataset(self.train_dataset)
+        self.guide._checked_dataset(self.train_dataset)
         size, self._pool = self._train_batch_size, None
         can_pool = not self.is_deepspeed_enabled  # DeepSpeed would update after each selected row
         is_selecting = type(self.guide).batch_loss is Selecting.batch_loss  # not overridden

@@ -98,8 +98,12 @@ class TrainingSet:
     weights: Floats | None = None
     targets: Floats | None = None
 
-    def fitted_by(self, learner: Learner, choices: dict[str, Any] | None = None) -> Fitted:
-        return learner.fit(self.rows, targets=self.targets, weights=self.weights, choices=choices)
+    def fitted_by(
+        self, learner: Learner, choices: dict[str, Any] | None = None, effort: float = 1.0
+    ) -> Fitted:
+        return learner.fit(
+            self.rows, targets=self.targets, weights=self.weights, choices=choices, effort=effort
+        )
 
     def take(self, positions: Positions) -> Self:
         parts = (None if each is None else each[positions] for each in (self.weights, self.targets))

@@ -70,9 +70,7 @@ class StandIns:
 
     def _fitted(self, kept: TrainingSet) -> Fitted:
         """With fewer steps, it sees each row as often as the model did."""
-        labels: Any = {"targets": kept.targets, "weights": kept.weights}
-        effort = len(kept.rows) / len(self.given.rows)
-        return self.learner.fit(kept.rows, **labels, effort=effort, choices=self.choices)
+        return kept.fitted_by(self.learner, self.choices, len(kept.rows) / len(self.given.rows))
 
 
 def _shifts(ours: Floats, theirs: Floats, is_seen: Mask) -> Floats:

@@ -155,8 +155,7 @@ class Guide(Stateful, ABC):
         self, dataset: Any, batch_size: int, shuffle: bool = True, **options: Any
     ) -> DataLoader[Batch]:
         """A DataLoader that draws `batch_size` candidates, and reads only those that are needed."""
-        self._check_dataset(dataset)
-        dataset = as_dataset(dataset)
+        dataset = self._checked_dataset(dataset)
         self._check_size(batch_size)
         if "batch_sampler" in options:
             raise HoldfairError(
@@ -196,10 +195,11 @@ class Guide(Stateful, ABC):
         if self._admitted <= _CHECKED_BATCHES:
             self._check_batch(batch)
 
-    def _check_dataset(self, dataset: Any) -> None:
-        check_dataset(as_dataset(dataset), len(self.tally.attributes), self._reference)
+    def _checked_dataset(self, given: Any) -> Any:
+        check_dataset(dataset := as_dataset(given), len(self.tally.attributes), self._reference)
         if isinstance(holdout := getattr(self, "holdout", None), Holdout):
-            holdout._require_like(dataset)
+            holdout._require_like(given)
+        return dataset
 
     def _size_problem(self, candidates: int) -> str | None:
         """Why the method would not work on batches of this size, and the remedy."""
